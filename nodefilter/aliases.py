@@ -1,0 +1,24 @@
+"""Site aliases: names that stand for a filter."""
+
+from typing import Dict, Iterable, Mapping, Tuple
+
+from .errors import Error
+from .parser import parse
+from .syntax import Filter, alternatives, bare_names
+
+MAX_ALIAS_DEPTH = 4
+
+
+def aliases_used(filters: Iterable[Filter], aliases: Mapping[str, str], _path: Tuple[str, ...] = ()) -> Dict[str, str]:
+    """Those of `aliases` that the filters name, directly or through another alias."""
+    names = {word.text.lower() for parsed in filters for node in alternatives(parsed) for word in bare_names(node)}
+    used = {}
+    for name in sorted(names.intersection(aliases)):
+        path = (*_path, name)
+        if name in _path:
+            raise Error(f"the alias '{name}' is defined by itself: {' -> '.join(path)}.")
+        if len(path) > MAX_ALIAS_DEPTH:
+            raise Error(f"aliases may nest at most {MAX_ALIAS_DEPTH} deep: {' -> '.join(path)}.")
+        used[name] = aliases[name]
+        used.update(aliases_used([parse(aliases[name])], aliases, path))
+    return used

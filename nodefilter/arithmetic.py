@@ -1,0 +1,77 @@
+"""Typing the numeric side of a comparison: `ncpus`, `2gb`, `mem/ncpus`."""
+
+import re
+from typing import Iterator, List, Mapping, Tuple, Union
+
+import attr
+
+from .conditions import Product, Resource
+from .errors import FilterError, Span, excerpt
+from .schema import PER_CORE, Schema, resource_name
+from .syntax import Word
+from .values import DESCRIPTIONS, Kind, Number, read_number, read_size
+
+MAX_FACTORS = 8
+_FACTORS = re.compile(r"(^|[*/])([^*/]*)")
+
+Factor = Union[Resource, Number]
+
+
+@attr.frozen
+class Quantity:
+    """A product, and the power of bytes that is its unit: 1 for a size, 0 for a plain number."""
+
+    product: Product
+    dimension: int
+
+    @property
+    def constant(self) -> bool:
+        return not any(isinstance(factor, Resource) for factor in self.product.times + self.product.over)
+
+
+def starts_as_number(word: Word) -> bool:
+    return word.text.lstrip("+-.")[:1].isdigit()
+
+
+def read_quantity(word: Word, schema: Schema, aliases: Mapping[str, str]) -> Quantity:
+    sides: Tuple[List[Factor], List[Factor]] = ([], [])
+    dimension = 0
+    for divides, piece in _pieces(word):
+        for inverted, factor, is_size in _read_piece(piece, schema, aliases):
+            sides[divides != inverted].append(factor)
+            dimension += -is_size if divides != inverted else is_size
+    return Quantity(Product(tuple(sides[0]), tuple(sides[1])), dimension)
+
+
+def _pieces(word: Word) -> Iterator[Tuple[bool, Word]]:
+    span = word.span
+    verbatim = span.source[span.start : span.end] == word.text
+    for number, found in enumerate(_FACTORS.finditer(word.text)):
+        place = Span(span.source, span.start + found.start(2), span.start + found.end(2)) if verbatim else span
+        if not found.group(2).strip():
+            raise FilterError("* and / need a number or a resource on each side, as in mem/ncpus.", span)
+        if number == MAX_FACTORS:
+            raise FilterError(f"a ratio may have at most {MAX_FACTORS} factors.", span)
+        yield found.group(1) == "/", Word(found.group(2).strip(), place)
+
+
+def _read_piece(word: Word, schema: Schema, aliases: Mapping[str, str]) -> List[Tuple[bool, Factor, bool]]:
+    """Its factors, each as (is it a divisor, factor, is it a size)."""
+    number, size = read_number(word.text), read_size(word.text)
+    if number is not None:
+        return [(False, number, False)]
+    if size is not None:
+        return [(False, size, True)]
+    if starts_as_number(word):
+        raise FilterError(f"'{excerpt(word.text)}' is not a number or a size. Write it like 16 or 64gb.", word.span)
+    name = resource_name(word)
+    resource = schema.find(name)
+    if resource is None and name in PER_CORE:
+        return [(False, Resource("mem", Kind.SIZE), True), (True, Resource("ncpus", Kind.LONG), False)]
+    if resource is None and "+" in name:
+        raise FilterError("only * and / can be used in a ratio.", word.span)
+    if resource is None:
+        raise schema.unknown(name, word, aliases)
+    if not resource.kind.numeric:
+        raise FilterError(f"'{name}' is {DESCRIPTIONS[resource.kind]}, and a number belongs here.", word.span)
+    return [(False, resource, resource.kind is Kind.SIZE)]

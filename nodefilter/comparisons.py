@@ -1,0 +1,143 @@
+"""Typing one comparison. The resource's type decides how the other side is read."""
+
+import math
+from typing import List, Mapping, Optional, Tuple, Union
+
+import attr
+
+from .arithmetic import Quantity, read_quantity, starts_as_number
+from .conditions import AnyOf, Condition, Equals, IsSet, Matches, Not, Ordered, Ratio, Resource, Subject
+from .errors import Error, FilterError, excerpt
+from .patterns import read_pattern
+from .schema import Schema, resource_name
+from .syntax import MIRRORED, Comparison, Word
+from .values import DESCRIPTIONS, Kind, Number, Value, read_number
+
+_ANY = "pbs.any"
+_SAME = "pbs.same"
+# PBS reads a bare number as bytes, but nobody who writes mem>=512 means that.
+_SMALLEST_BARE_SIZE = 2**20
+
+
+def same_group(word: Word) -> Optional[str]:
+    """The group if `word` is `pbs.same` ("") or `pbs.same.a` ("a"), else None."""
+    text = word.text.lower()
+    return text[len(_SAME) + 1 :] if text == _SAME or text.startswith(_SAME + ".") else None
+
+
+@attr.frozen
+class Typer:
+    schema: Schema
+    aliases: Mapping[str, str]
+
+    def comparison(self, node: Comparison) -> Condition:
+        if starts_as_number(node.subject) and len(node.choices) == 1 and not starts_as_number(node.choices[0]):
+            node = Comparison(node.choices[0], MIRRORED[node.operator], (node.subject,))
+        subject = self.subject(node.subject)
+        if node.operator not in ("==", "!="):
+            return self._ordering(node, subject)
+        condition = _any_of([self._equality(node.subject, subject, word) for word in node.choices])
+        return Not(condition) if node.operator == "!=" else condition
+
+    def subject(self, word: Word) -> Union[Resource, Quantity]:
+        resource = None if starts_as_number(word) else self.schema.find(resource_name(word))
+        if resource:
+            return resource
+        quantity = read_quantity(word, self.schema, self.aliases)
+        if quantity.constant:
+            raise FilterError("a comparison needs a resource, as in ncpus>=16.", word.span)
+        return quantity
+
+    def _ordering(self, node: Comparison, subject: Union[Resource, Quantity]) -> Condition:
+        word = node.choices[0]
+        if len(node.choices) > 1 or word.text.lower() == _ANY or same_group(word) is not None:
+            raise FilterError(f"'{node.operator}' needs one plain value. Use == or != here.", node.choices[-1].span)
+        if isinstance(subject, Quantity) or subject.kind.numeric:
+            measured, bound = self._numeric(node.subject, word)
+            return Ordered(measured, node.operator, bound)
+        if subject.kind is not Kind.STRING:
+            problem = f"'{subject.name}' is {DESCRIPTIONS[subject.kind]}, which has no order. Use == or !=."
+            raise FilterError(problem, node.subject.span)
+        if "*" in word.text:
+            raise FilterError("a pattern has no order. Use == or != with it.", word.span)
+        return Ordered(subject, node.operator, subject.read(word.text))
+
+    def _equality(self, name: Word, subject: Union[Resource, Quantity], word: Word) -> Condition:
+        if same_group(word) is not None:
+            problem = "pbs.same can only be ANDed at the top level, as in model==pbs.same and ncpus>=16."
+            raise FilterError(problem, word.span)
+        if word.text.lower() == _ANY:
+            if isinstance(subject, Quantity):
+                raise FilterError("pbs.any needs a resource, not a ratio.", name.span)
+            return IsSet(subject)
+        if isinstance(subject, Quantity) or subject.kind.numeric:
+            measured, value = self._numeric(name, word)
+            return Equals(measured, (value,))
+        try:
+            return self._textual(subject, word.text)
+        except Error as error:
+            raise FilterError(f"{error}.", word.span) from None
+
+    def _textual(self, resource: Resource, text: str) -> Condition:
+        if resource.kind is Kind.BOOLEAN:
+            return Equals(resource, (resource.read(text),))
+        if text.lower().startswith("pbs.") and not self.schema.exists(resource, text):
+            raise Error(f"unknown word '{excerpt(text)}'. Write pbs.same or pbs.any")
+        text = text.lower() if resource.name == "host" else text
+        ranges = resource.name in ("host", "vnode") and "[" in text and not self.schema.exists(resource, text)
+        if ranges or "*" in text:
+            return Matches(resource, read_pattern(text, ranges))
+        return Equals(resource, (text,))
+
+    def _numeric(self, name: Word, word: Word) -> Tuple[Subject, Number]:
+        left = read_quantity(name, self.schema, self.aliases)
+        right = self._right_side(name, left, word)
+        lone = left.product.lone
+        if not right.constant:
+            return Ratio(left.product, right.product), 0
+        value = right.product.value(lambda _: None)
+        if math.isnan(value):
+            raise FilterError("this divides by zero.", word.span)
+        if not isinstance(lone, Resource):
+            return Ratio(left.product), value
+        if lone.kind is Kind.LONG and not value.is_integer():
+            raise FilterError(f"'{lone.name}' is a whole number, and '{excerpt(word.text)}' is not.", word.span)
+        # A lone literal is kept as it is: a float cannot hold every 64-bit number.
+        literal = right.product.lone
+        return lone, literal if isinstance(literal, int) else value
+
+    def _right_side(self, name: Word, left: Quantity, word: Word) -> Quantity:
+        wanted = "a size, such as 64gb" if left.dimension == 1 else "a number, such as 16"
+        shown = f"'{excerpt(name.text)}' is {wanted}"
+        if (
+            not starts_as_number(word)
+            and not {"*", "/"} & set(word.text)
+            and not self.schema.knows(resource_name(word))
+        ):
+            raise FilterError(f"{shown}, and '{excerpt(word.text)}' is not.", word.span)
+        right = read_quantity(word, self.schema, self.aliases)
+        bare = read_number(word.text)
+        if left.dimension == 1 and bare is not None and 0 < bare < _SMALLEST_BARE_SIZE:
+            raise FilterError(f"a size needs its unit. Write {word.text}gb, or {word.text}b for bytes.", word.span)
+        if left.dimension != right.dimension and not (bare == 0 or (left.dimension == 1 and bare is not None)):
+            if left.dimension not in (0, 1):
+                raise FilterError(
+                    "this ratio is neither a size nor a plain number. Write it like mem/ncpus.", name.span
+                )
+            raise FilterError(f"{shown}, and '{excerpt(word.text)}' is not.", word.span)
+        return right
+
+
+def _any_of(conditions: List[Condition]) -> Condition:
+    """Plain values of one subject become one test, so that a long list is one look-up."""
+    first = conditions[0]
+    values: List[Value] = []
+    others: List[Condition] = []
+    for condition in conditions:
+        if isinstance(condition, Equals) and isinstance(first, Equals) and condition.subject == first.subject:
+            values.extend(condition.choices)
+        else:
+            others.append(condition)
+    if isinstance(first, Equals):
+        others.insert(0, Equals(first.subject, tuple(dict.fromkeys(values))))
+    return others[0] if len(others) == 1 else AnyOf(tuple(others))

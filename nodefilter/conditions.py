@@ -1,0 +1,202 @@
+"""A filter with its names and values typed, and what it means for one vnode.
+
+This is the definition of the language. `placement` gives the same answers from indexes.
+"""
+
+import math
+import operator
+from typing import Any, Callable, Dict, Iterable, Iterator, Optional, Tuple, Union
+
+import attr
+
+from .patterns import Pattern
+from .values import Kind, Number, Value, read, version_key
+
+ORDERINGS: Dict[str, Callable[[Any, Any], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+@attr.frozen
+class Resource:
+    """A vnode's own value, or with `whole_host` the sum over its host's vnodes."""
+
+    name: str
+    kind: Kind
+    whole_host: bool = False
+
+    def read(self, text: str) -> Value:
+        # Host names are the one string whose case PBS ignores.
+        return read(self.kind, text.lower() if self.name == "host" else text)
+
+    @property
+    def unset(self) -> Optional[Value]:
+        """What PBS takes the value to be on a vnode that has none."""
+        return 0 if self.kind.numeric else False if self.kind is Kind.BOOLEAN else None
+
+
+def host_sum(values: Iterable[Any]) -> Optional[Value]:
+    """Unset only if it is unset on every vnode. Sorted, so that floats add up alike in any order."""
+    present = sorted(value for value in values if value is not None)
+    return sum(present) if present else None
+
+
+# Gives a vnode's value of a resource, or None if it has none.
+Lookup = Callable[[Resource], Optional[Value]]
+
+
+@attr.frozen
+class Product:
+    times: Tuple[Union[Resource, Number], ...]
+    over: Tuple[Union[Resource, Number], ...] = ()
+
+    @property
+    def lone(self) -> Union[Resource, Number, None]:
+        """The factor, if there is only one."""
+        return self.times[0] if len(self.times) == 1 and not self.over else None
+
+    def value(self, lookup: Lookup) -> float:
+        """NaN if it divides by zero."""
+        divisor = _multiply(self.over, lookup)
+        # Fifteen digits drop the binary noise that would make 2.6*3 differ from 7.8.
+        return float(f"{_multiply(self.times, lookup) / divisor:.15g}") if divisor else math.nan
+
+
+def _multiply(factors: Tuple[Union[Resource, Number], ...], lookup: Lookup) -> float:
+    product = 1.0
+    for factor in factors:
+        number: Any = lookup(factor) if isinstance(factor, Resource) else factor
+        product *= number or 0
+    return product
+
+
+@attr.frozen
+class Ratio:
+    """`left` minus `right`. The right side is there only when resources stand on both sides."""
+
+    left: Product
+    right: Product = Product((0,))
+
+    def resources(self) -> Tuple[Resource, ...]:
+        factors = self.left.times + self.left.over + self.right.times + self.right.over
+        return tuple(dict.fromkeys(factor for factor in factors if isinstance(factor, Resource)))
+
+    def value(self, lookup: Lookup) -> Optional[float]:
+        difference = self.left.value(lookup) - self.right.value(lookup)
+        return None if math.isnan(difference) else difference
+
+
+Subject = Union[Resource, Ratio]
+
+
+def _values(subject: Subject, lookup: Lookup) -> Tuple[Any, ...]:
+    """What a comparison looks at: nothing, one value, or the items of an array."""
+    if isinstance(subject, Ratio):
+        value: Optional[Value] = subject.value(lookup)
+    else:
+        value = lookup(subject)
+        value = subject.unset if value is None else value
+    return () if value is None else value if isinstance(value, tuple) else (value,)
+
+
+@attr.frozen
+class Equals:
+    subject: Subject
+    choices: Tuple[Value, ...]
+
+    def holds(self, lookup: Lookup) -> bool:
+        return any(value in self.choices for value in _values(self.subject, lookup))
+
+
+@attr.frozen
+class Ordered:
+    subject: Subject
+    operator: str
+    bound: Value
+
+    def holds(self, lookup: Lookup) -> bool:
+        key: Any = version_key if isinstance(self.bound, str) else lambda number: number
+        compare = ORDERINGS[self.operator]
+        return any(compare(key(value), key(self.bound)) for value in _values(self.subject, lookup))
+
+
+@attr.frozen
+class Matches:
+    subject: Resource
+    pattern: Pattern
+
+    def holds(self, lookup: Lookup) -> bool:
+        return any(map(self.pattern.matches, _values(self.subject, lookup)))
+
+
+@attr.frozen
+class IsSet:
+    subject: Resource
+
+    def holds(self, lookup: Lookup) -> bool:
+        return lookup(self.subject) is not None
+
+
+@attr.frozen
+class Not:
+    operand: "Condition"
+
+    def holds(self, lookup: Lookup) -> bool:
+        return not self.operand.holds(lookup)
+
+
+@attr.frozen
+class All:
+    operands: Tuple["Condition", ...]
+
+    def holds(self, lookup: Lookup) -> bool:
+        return all(operand.holds(lookup) for operand in self.operands)
+
+
+@attr.frozen
+class AnyOf:
+    operands: Tuple["Condition", ...]
+
+    def holds(self, lookup: Lookup) -> bool:
+        return any(operand.holds(lookup) for operand in self.operands)
+
+
+Leaf = Union[Equals, Ordered, Matches, IsSet]
+Condition = Union[Leaf, Not, All, AnyOf]
+
+
+@attr.frozen
+class Same:
+    """`resource==pbs.same`, or with a group `resource==pbs.same.group`."""
+
+    resource: Resource
+    group: str = ""
+
+
+@attr.frozen
+class Alternative:
+    """One part of a filter between its `else`s. Its condition asks that each of `same` is set."""
+
+    condition: Condition
+    same: Tuple[Same, ...] = ()
+
+
+def leaves(condition: Condition) -> Iterator[Leaf]:
+    if isinstance(condition, Not):
+        yield from leaves(condition.operand)
+    elif isinstance(condition, (All, AnyOf)):
+        for operand in condition.operands:
+            yield from leaves(operand)
+    else:
+        yield condition
+
+
+def conjuncts(condition: Condition) -> Iterator[Condition]:
+    if isinstance(condition, All):
+        for operand in condition.operands:
+            yield from conjuncts(operand)
+    else:
+        yield condition

@@ -1,0 +1,59 @@
+"""Errors, and the way they show a user's text."""
+
+from typing import Iterable
+
+import attr
+
+_CONTEXT = 60
+
+
+class Error(Exception):
+    """Root of all our errors. Its text is written for the person who will read it."""
+
+
+@attr.frozen
+class Span:
+    """A place in a filter's text."""
+
+    source: str
+    start: int
+    end: int
+
+    def underlined(self) -> str:
+        end = min(self.end, self.start + _CONTEXT)
+        first, last = max(0, self.start - _CONTEXT), end + _CONTEXT
+        before = ("..." if first else "") + printable(self.source[first : self.start])
+        marked = printable(self.source[self.start : end])
+        after = printable(self.source[end:last]) + ("..." if last < len(self.source) else "")
+        return f"    {before}{marked}{after}\n    {' ' * len(before)}{'^' * max(1, len(marked))}"
+
+
+class FilterError(Error):
+    """A filter is malformed, or does not fit the resources that it names."""
+
+    def __init__(self, problem: str, span: Span) -> None:
+        super().__init__(problem, span)
+        self._problem = problem
+        self._span = span
+
+    def __str__(self) -> str:
+        return f"{self._problem}\n{self._span.underlined()}"
+
+
+def printable(text: str) -> str:
+    """`text` as one line of ASCII, so that it cannot forge a log line or drive a terminal."""
+    return "".join(char if " " <= char <= "~" else " " if char.isspace() else "?" for char in text)
+
+
+def excerpt(text: str, limit: int = _CONTEXT) -> str:
+    """A user's text, cut to a size that fits in a message."""
+    return printable(text[:limit]) + ("..." if len(text) > limit else "")
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest of `choices`, or lists them when none is close."""
+    import difflib  # Only a failure pays for the import.
+
+    known = sorted(choices)
+    close = difflib.get_close_matches(word[:_CONTEXT].lower(), known, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {excerpt(', '.join(known), 600)}."

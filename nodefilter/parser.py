@@ -1,0 +1,125 @@
+"""Text to syntax tree, within the limits of the language."""
+
+import functools
+from typing import Any, List, Tuple
+
+import lark
+
+from .errors import FilterError, Span
+from .grammar import GRAMMAR
+from .syntax import MIRRORED, Both, Comparison, Either, Filter, Flag, Negation, Node, Word
+from .syntax_errors import check_characters, misplaced_word, unexpected
+
+MAX_LENGTH = 4096
+MAX_DEPTH = 32
+
+_SPELLINGS = {"=": "==", ".eq.": "==", ".ne.": "!=", ".lt.": "<", ".le.": "<=", ".gt.": ">", ".ge.": ">="}
+
+
+def parse(text: str) -> Filter:
+    """Parse a filter, or raise `FilterError`. Its resources are checked when it is matched."""
+    if len(text) > MAX_LENGTH:
+        problem = f"a filter may have at most {MAX_LENGTH:,} characters, and this one has {len(text):,}."
+        raise FilterError(problem, Span(text, MAX_LENGTH, len(text)))
+    return _parse(text)
+
+
+@functools.lru_cache(maxsize=256)
+def _parse(text: str) -> Filter:
+    check_characters(text)
+    tree = _read(text)
+    parts = tree.children if tree.data == "start" else [tree]
+    return Filter(tuple(_Builder(text).node(part) for part in parts))
+
+
+@functools.lru_cache(maxsize=None)
+def _lark() -> lark.Lark:
+    # Never `cache=True`: that unpickles a predictable file in the temp folder, and we run as root.
+    return lark.Lark(GRAMMAR, parser="lalr", lexer="contextual")
+
+
+def _read(text: str) -> Any:
+    parser: Any = _lark().parse_interactive(text)
+    depth = _Depth(text)
+    try:
+        for token in parser.iter_parse():
+            depth.count(token)
+        return parser.feed_eof()
+    except lark.UnexpectedInput as error:
+        raise unexpected(text, error) from None
+
+
+class _Depth:
+    """Counts open groups and pending `not`s as tokens arrive, so that nothing deep is ever built."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._open: List[str] = []
+
+    def count(self, token: Any) -> None:
+        if token.type in ("LPAR", "LBRACE", "_NOT"):
+            self._open.append(token.type)
+        elif token.type in ("RPAR", "RBRACE", "WORD", "QUOTED"):
+            if token.type in ("RPAR", "RBRACE"):
+                del self._open[-1:]
+            while self._open[-1:] == ["_NOT"]:
+                self._open.pop()
+        if len(self._open) > MAX_DEPTH:
+            raise FilterError(f"a filter may nest at most {MAX_DEPTH} deep.", _span(self._text, token, token))
+
+
+def _span(text: str, first: Any, last: Any) -> Span:
+    return Span(text, first.start_pos, last.end_pos)
+
+
+class _Builder:
+    """Turns lark's tree into ours. Each method after `node` is named after a rule of the grammar."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def node(self, tree: Any) -> Any:
+        return getattr(self, tree.data)(*tree.children)
+
+    def either(self, *operands: Any) -> Node:
+        return Either(tuple(map(self.node, operands)))
+
+    def both(self, *operands: Any) -> Node:
+        return Both(tuple(map(self.node, operands)))
+
+    def negation(self, operand: Any) -> Node:
+        return Negation(self.node(operand))
+
+    def flag(self, name: Any) -> Node:
+        return Flag(self.node(name))
+
+    def member(self, subject: Any, items: Any) -> Node:
+        return Comparison(self.node(subject), "==", self.node(items))
+
+    def non_member(self, subject: Any, items: Any) -> Node:
+        return Comparison(self.node(subject), "!=", self.node(items))
+
+    def comparison(self, first: Any, *rest: Any) -> Node:
+        left = self.node(first)
+        operators = [_SPELLINGS.get(token.lower(), str(token)) for token in rest[::2]]
+        sides = [self.node(choices) for choices in rest[1::2]]
+        if len(operators) == 1:
+            return Comparison(left, operators[0], sides[0])
+        if [operator[0] for operator in operators] not in (["<", "<"], [">", ">"]) or len(sides[0]) > 1:
+            problem = "join comparisons with 'and' or 'or'. Only a range chains, as in 16<=ncpus<=32."
+            raise FilterError(problem, _span(self._text, rest[2], rest[2]))
+        middle = sides[0][0]
+        return Both((Comparison(middle, MIRRORED[operators[0]], (left,)), Comparison(middle, operators[1], sides[1])))
+
+    def choices(self, *operands: Any) -> Tuple[Word, ...]:
+        return tuple(map(self.node, operands))
+
+    items = choices
+
+    def operand(self, *tokens: Any) -> Word:
+        """Tokens in a row are one ratio with spaces in it, or a mistake."""
+        for before, token in zip(tokens, tokens[1:]):
+            if "QUOTED" in (before.type, token.type) or (before[-1] not in "*/" and token[0] not in "*/"):
+                raise misplaced_word(str(before), _span(self._text, token, token))
+        text = "".join(token[1:-1] if token.type == "QUOTED" else token for token in tokens)
+        return Word(text, _span(self._text, tokens[0], tokens[-1]))

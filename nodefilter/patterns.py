@@ -1,0 +1,116 @@
+"""Name patterns such as `a100*` and `san[001-004,009]`.
+
+They are matched by hand because a user's text must never become a regular expression.
+"""
+
+import itertools
+import re
+from typing import Iterator, List, Set, Tuple, Union
+
+import attr
+
+from .errors import Error, excerpt
+
+MAX_RANGE_NAMES = 100_000
+_MAX_DIGITS = 18
+_STARS = re.compile(r"(\*)\**")
+_STARS_AND_RANGES = re.compile(r"(\*)\**|(\[[^\[\]]*\])")
+_INTERVAL = re.compile(r"\s*([0-9]{1,18})\s*(?:-\s*([0-9]{1,18})\s*)?")
+_DIGITS = re.compile(r"[0-9]*")
+
+
+@attr.frozen
+class Numbers:
+    """The inside of one pair of brackets, as (lowest, highest, zero-padded width)."""
+
+    intervals: Tuple[Tuple[int, int, int], ...]
+
+    def count(self) -> int:
+        return sum(high - low + 1 for low, high, _ in self.intervals)
+
+    def spellings(self) -> List[str]:
+        return [str(n).zfill(width) for low, high, width in self.intervals for n in range(low, high + 1)]
+
+    def holds(self, digits: str) -> bool:
+        number = int(digits)
+        return any(low <= number <= high and str(number).zfill(width) == digits for low, high, width in self.intervals)
+
+
+Part = Union[str, Numbers]
+
+
+@attr.frozen
+class Pattern:
+    """Literal text, `*` and ranges, in order."""
+
+    parts: Tuple[Part, ...]
+
+    @property
+    def finite(self) -> bool:
+        return "*" not in self.parts
+
+    @property
+    def weight(self) -> int:
+        """Roughly what one call of `matches` costs."""
+        return sum(1 if isinstance(part, str) else 1 + len(part.intervals) for part in self.parts)
+
+    def count(self) -> int:
+        """How many names the ranges spell."""
+        total = 1
+        for part in self.parts:
+            total *= 1 if isinstance(part, str) else part.count()
+        return total
+
+    def names(self) -> Iterator[str]:
+        """Every name of a finite pattern."""
+        choices = ([part] if isinstance(part, str) else part.spellings() for part in self.parts)
+        return map("".join, itertools.product(*choices))
+
+    def matches(self, name: str) -> bool:
+        # Tracking every place that the parts so far can end at leaves nothing to backtrack over.
+        ends = {0}
+        for part in self.parts:
+            ends = _advance(part, name, ends)
+            if not ends:
+                return False
+        return len(name) in ends
+
+
+def _advance(part: Part, name: str, starts: Set[int]) -> Set[int]:
+    if isinstance(part, Numbers):
+        return {end for start in starts for end in _digit_ends(name, start) if part.holds(name[start:end])}
+    if part == "*":
+        return set(range(min(starts), len(name) + 1))
+    return {start + len(part) for start in starts if name.startswith(part, start)}
+
+
+def _digit_ends(name: str, start: int) -> range:
+    run = _DIGITS.match(name, start, start + _MAX_DIGITS)
+    return range(start + 1, run.end() + 1 if run else start)
+
+
+def read_pattern(text: str, ranges: bool) -> Pattern:
+    """Brackets are ranges only if `ranges` is set."""
+    pieces = filter(None, (_STARS_AND_RANGES if ranges else _STARS).split(text))
+    pattern = Pattern(tuple(_read_part(piece) if ranges else piece for piece in pieces))
+    if pattern.count() > MAX_RANGE_NAMES:
+        raise Error(f"a host range may hold at most {MAX_RANGE_NAMES:,} names. Use * for the rest")
+    return pattern
+
+
+def _read_part(piece: str) -> Part:
+    if piece.startswith("[") and piece.endswith("]"):
+        return Numbers(tuple(_read_interval(item) for item in piece[1:-1].split(",")))
+    if "[" in piece or "]" in piece:
+        raise Error("the brackets do not pair up. Write a range as in n[001-004,009]")
+    return piece
+
+
+def _read_interval(item: str) -> Tuple[int, int, int]:
+    found = _INTERVAL.fullmatch(item)
+    if not found:
+        raise Error(f"'{excerpt(item)}' is not a number or a range. Write a range as in n[001-004,009]")
+    low, high = found.group(1), found.group(2) or found.group(1)
+    if int(low) > int(high):
+        raise Error(f"the range {low}-{high} runs backwards. Write {high}-{low}")
+    return int(low), int(high), len(low)

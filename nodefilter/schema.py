@@ -1,0 +1,53 @@
+"""What the names in a filter stand for."""
+
+import re
+from typing import Callable, Mapping, Optional
+
+import attr
+
+from .conditions import Resource
+from .errors import FilterError, did_you_mean, excerpt
+from .syntax import Word
+from .values import Kind
+
+PER_CORE = ("mem_per_core", "gigs_per_core")
+_HOST_PREFIX = "host_"
+_PATH_NOISE = re.compile(r"[\s'\"\]]")
+
+
+@attr.frozen
+class Schema:
+    """`kinds` has the vnode-level resources by lower-case name. `exists` says if a vnode has such a value."""
+
+    kinds: Mapping[str, Kind]
+    exists: Callable[[Resource, str], bool]
+
+    def find(self, name: str) -> Optional[Resource]:
+        if name in self.kinds:
+            return Resource(name, self.kinds[name])
+        summed = name[len(_HOST_PREFIX) :]
+        if name.startswith(_HOST_PREFIX) and summed in self.kinds and self.kinds[summed].numeric:
+            return Resource(summed, self.kinds[summed], whole_host=True)
+        return None
+
+    def knows(self, name: str) -> bool:
+        return name in PER_CORE or self.find(name) is not None
+
+    def unknown(self, name: str, word: Word, aliases: Mapping[str, str]) -> FilterError:
+        if name in aliases:
+            return FilterError(f"'{name}' is a site alias, so it stands alone. Write {name} or not {name}.", word.span)
+        choices = [*self.kinds, *aliases, PER_CORE[0], "host_mem", "host_ncpus"]
+        return FilterError(f"unknown resource '{excerpt(name)}'. {did_you_mean(name, choices)}", word.span)
+
+
+def resource_name(word: Word) -> str:
+    """The name in any of `mem`, `resources_available.mem` and `node['resources_available']['mem']`."""
+    path = _PATH_NOISE.sub("", word.text.lower()).replace("[", ".").split(".")
+    if path[0] in ("node", "vnode") and len(path) > 1:
+        del path[0]
+    if path[0] == "resources_assigned":
+        problem = "a filter sees resources_available only. Ask in the chunk for what must be free."
+        raise FilterError(problem, word.span)
+    if path[0] == "resources_available" and len(path) > 1:
+        del path[0]
+    return ".".join(path)

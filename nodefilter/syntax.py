@@ -1,0 +1,103 @@
+"""A filter as it was written, before anything is known about the resources that it names."""
+
+import re
+from typing import Iterator, Tuple, Union
+
+import attr
+
+from .errors import Span
+from .grammar import WORD
+
+MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+
+_PLAIN = re.compile(WORD, re.IGNORECASE)
+
+
+@attr.frozen
+class Word:
+    """Quotes only keep a word together. They mean nothing, because qsub may have stripped them."""
+
+    text: str
+    span: Span = attr.field(eq=False, repr=False)
+
+    def __str__(self) -> str:
+        if _PLAIN.fullmatch(self.text) and not self.text.lower().startswith("not."):
+            return self.text
+        return f'"{self.text}"' if "'" in self.text else f"'{self.text}'"
+
+
+@attr.frozen
+class Flag:
+    """A bare name: a boolean resource or a site alias."""
+
+    name: Word
+
+    def __str__(self) -> str:
+        return str(self.name)
+
+
+@attr.frozen
+class Comparison:
+    subject: Word
+    operator: str
+    choices: Tuple[Word, ...]
+
+    def __str__(self) -> str:
+        return f"{self.subject}{self.operator}{'|'.join(map(str, self.choices))}"
+
+
+@attr.frozen
+class Negation:
+    operand: "Node"
+
+    def __str__(self) -> str:
+        return f"not {_grouped(self.operand, (Both, Either))}"
+
+
+@attr.frozen
+class Both:
+    operands: Tuple["Node", ...]
+
+    def __str__(self) -> str:
+        return " and ".join(_grouped(operand, (Both, Either)) for operand in self.operands)
+
+
+@attr.frozen
+class Either:
+    operands: Tuple["Node", ...]
+
+    def __str__(self) -> str:
+        return " or ".join(_grouped(operand, (Either,)) for operand in self.operands)
+
+
+Node = Union[Flag, Comparison, Negation, Both, Either]
+
+
+@attr.frozen
+class Filter:
+    """A parsed filter. `str()` gives text that parses back to an equal one."""
+
+    _alternatives: Tuple[Node, ...]
+
+    def __str__(self) -> str:
+        return " else ".join(map(str, self._alternatives))
+
+
+def alternatives(parsed: Filter) -> Tuple[Node, ...]:
+    """The parts of a filter between its `else`s."""
+    return parsed._alternatives
+
+
+def bare_names(node: Node) -> Iterator[Word]:
+    if isinstance(node, Flag):
+        yield node.name
+    elif isinstance(node, Negation):
+        yield from bare_names(node.operand)
+    elif not isinstance(node, Comparison):
+        for operand in node.operands:
+            yield from bare_names(operand)
+
+
+def _grouped(node: Node, looser: Tuple[type, ...]) -> str:
+    # Braces, because qsub refuses a `)` in the middle of a select.
+    return f"{{{node}}}" if isinstance(node, looser) else str(node)

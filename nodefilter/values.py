@@ -1,0 +1,104 @@
+"""PBS's types of resource, and how their values are read, ordered and shown."""
+
+import enum
+import re
+from typing import Any, Optional, Tuple, Union
+
+from .errors import Error, excerpt
+
+Number = Union[int, float]
+Value = Union[bool, int, float, str, Tuple[str, ...]]
+
+_UNITS = ("", "k", "m", "g", "t", "p")
+_WORD_BYTES = 8
+_NUMBER = re.compile(r"[-+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,2})?")
+_SIZE = re.compile(r"([0-9]{0,24})(?:\.([0-9]{1,24}))?(?:([kmgtp])(?:i(?=b))?)?([bw]?)")
+_RUNS = re.compile(r"([0-9]+)|([^0-9]+)")
+_TRUE = ("true", "t", "1", "y", "yes")
+_FALSE = ("false", "f", "0", "n", "no")
+
+
+class Kind(enum.Enum):
+    """A resource's type, under the name that qmgr gives it."""
+
+    LONG = "long"
+    FLOAT = "float"
+    SIZE = "size"
+    BOOLEAN = "boolean"
+    STRING = "string"
+    ARRAY = "string_array"
+
+    @property
+    def numeric(self) -> bool:
+        return self in (Kind.LONG, Kind.FLOAT, Kind.SIZE)
+
+
+DESCRIPTIONS = {
+    Kind.LONG: "a whole number",
+    Kind.FLOAT: "a number",
+    Kind.SIZE: "a size",
+    Kind.BOOLEAN: "true or false",
+    Kind.STRING: "a string",
+    Kind.ARRAY: "a list of strings",
+}
+
+
+def read_number(text: str) -> Optional[Number]:
+    if not _NUMBER.fullmatch(text):
+        return None
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
+
+
+def read_size(text: str) -> Optional[Number]:
+    """Bytes. As in PBS, a unit is a power of 1024 and a bare number is bytes."""
+    found = _SIZE.fullmatch(text.lower())
+    if not found or not (found.group(1) or found.group(2)):
+        return None
+    whole, fraction, unit, suffix = found.groups("")
+    scaled = (int(whole + fraction) << 10 * _UNITS.index(unit)) * (_WORD_BYTES if suffix == "w" else 1)
+    divisor: int = 10 ** len(fraction)
+    return scaled / divisor if scaled % divisor else scaled // divisor
+
+
+def _read_long(text: str) -> Optional[int]:
+    number = read_number(text)
+    return int(number) if number is not None and number == int(number) else None
+
+
+def _read_boolean(text: str) -> Optional[bool]:
+    return True if text.lower() in _TRUE else False if text.lower() in _FALSE else None
+
+
+def _read_array(text: str) -> Tuple[str, ...]:
+    items = (item.strip().strip("\"'") for item in text.split(","))
+    return tuple(item for item in items if item)
+
+
+_READERS: Any = {
+    Kind.LONG: _read_long,
+    Kind.FLOAT: read_number,
+    Kind.SIZE: read_size,
+    Kind.BOOLEAN: _read_boolean,
+    Kind.STRING: str,
+    Kind.ARRAY: _read_array,
+}
+
+
+def read(kind: Kind, text: str) -> Value:
+    value: Optional[Value] = _READERS[kind](text)
+    if value is None:
+        raise Error(f"'{excerpt(text)}' is not {DESCRIPTIONS[kind]}")
+    return value
+
+
+def version_key(text: str) -> Tuple[Any, str]:
+    """Orders strings as versions: runs of digits by their value, so 8.10 comes after 8.6."""
+    runs = ((other, digits.lstrip("0")) for digits, other in _RUNS.findall(text))
+    return tuple((other, len(digits), digits) for other, digits in runs), text
+
+
+def format_size(size: Number) -> str:
+    """A size for people, rounded down so that it never promises more than there is."""
+    power = min(max(0, int(size).bit_length() - 1) // 10, len(_UNITS) - 1)
+    tenths = int(size * 10) >> 10 * power
+    return f"{tenths // 10}{f'.{tenths % 10}' if tenths % 10 else ''}{_UNITS[power]}b"
