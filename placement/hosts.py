@@ -1,0 +1,36 @@
+"""Hosts, as runs of neighbouring vnodes. In a bitset of hosts, a host is the bit of its last vnode."""
+
+import bisect
+from typing import Iterator, Sequence
+
+from .bitset import mask_of
+
+
+class Hosts:
+    def __init__(self, ends: Sequence[int]) -> None:
+        """`ends` has, for each host, the position after its last vnode."""
+        size = ends[-1] if ends else 0
+        self._ends = ends
+        self.all = mask_of((end - 1 for end in ends), size)
+        self._inner = ((1 << size) - 1) ^ self.all
+
+    def __iter__(self) -> Iterator[range]:
+        return map(range, [0, *self._ends], self._ends)
+
+    def of(self, vnodes: int) -> int:
+        """The hosts that have any of `vnodes`."""
+        # Adding ones to a host's inner bits carries into its last bit exactly when one of them is set.
+        return (((vnodes & self._inner) + self._inner) | vnodes) & self.all
+
+    def vnodes(self, hosts: int) -> int:
+        """All vnodes of `hosts`."""
+        spread = edge = hosts
+        while edge:
+            edge = (edge >> 1) & self._inner
+            spread |= edge
+        return spread
+
+    def around(self, position: int) -> range:
+        """The positions of the host that has the vnode at `position`."""
+        host = bisect.bisect_right(self._ends, position)
+        return range(self._ends[host - 1] if host else 0, self._ends[host])

@@ -1,0 +1,115 @@
+"""Reading and writing `select`. Whatever is not changed is written back exactly as it came."""
+
+import re
+from typing import Iterable, Iterator, Mapping, Optional, Pattern, Tuple
+
+import attr
+
+from nodefilter.errors import Error, excerpt
+
+MAX_LENGTH = 65_536
+MAX_CHUNKS = 1_000
+FILTER_KEYS = ("node_filter", "nfilter")
+TAG_KEY = "nf_set"
+
+_QUOTED = r""""[^"]*"|'[^']*'"""
+_CHUNK = re.compile(rf"(?:{_QUOTED}|[^+])*")
+# As in PBS, quotes hide a colon only at the start of a value. In a filter they do so anywhere.
+_FIELD = re.compile(rf"\s*(?:{'|'.join(FILTER_KEYS)})\s*=(?:{_QUOTED}|[^:])*|[^:=]*(?:=\s*(?:{_QUOTED})?[^:]*)?", re.I)
+_ONE_QUOTED = re.compile(_QUOTED)
+_COUNT = re.compile(r"\s*[0-9]+\s*")
+_KEY = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
+_MAX_COUNT_DIGITS = 9
+
+
+def unquoted(text: str) -> str:
+    """Without the quotes that enclose all of it."""
+    text = text.strip()
+    while _ONE_QUOTED.fullmatch(text):
+        text = text[1:-1].strip()
+    return text
+
+
+@attr.frozen
+class Field:
+    """One `key=value`."""
+
+    text: str
+
+    @property
+    def key(self) -> str:
+        return self.text.partition("=")[0].strip().lower()
+
+    @property
+    def value(self) -> str:
+        return unquoted(self.text.partition("=")[2])
+
+
+@attr.frozen
+class Chunk:
+    """One chunk specification: what stands between two `+`."""
+
+    written_count: str
+    fields: Tuple[Field, ...]
+    bracketed: bool = False
+
+    @property
+    def count(self) -> int:
+        return int(self.written_count or 1)
+
+    @property
+    def filters(self) -> Tuple[str, ...]:
+        return tuple(field.value for field in self.fields if field.key in FILTER_KEYS)
+
+    def get(self, key: str) -> Optional[str]:
+        return next((field.value for field in self.fields if field.key == key), None)
+
+    def without(self, *keys: str) -> "Chunk":
+        return attr.evolve(self, fields=tuple(field for field in self.fields if field.key not in keys))
+
+    def with_values(self, values: Mapping[str, str]) -> "Chunk":
+        added = tuple(Field(f"{key}={value}") for key, value in values.items())
+        return attr.evolve(self, fields=self.without(*values).fields + added)
+
+    def __str__(self) -> str:
+        text = ":".join(filter(None, [self.written_count, *(field.text for field in self.fields)])) or "1"
+        return f"({text})" if self.bracketed else text
+
+
+def parse_select(text: str) -> Tuple[Chunk, ...]:
+    if len(text) > MAX_LENGTH:
+        raise Error(f"a select may have at most {MAX_LENGTH:,} characters, and this one has {len(text):,}.")
+    pieces = list(_split(_CHUNK, text))
+    if len(pieces) > MAX_CHUNKS:
+        raise Error(f"a select may have at most {MAX_CHUNKS:,} chunk specifications, and this one has {len(pieces):,}.")
+    return tuple(_parse_chunk(number, piece) for number, piece in enumerate(pieces, 1))
+
+
+def format_select(chunks: Iterable[Chunk]) -> str:
+    return "+".join(map(str, chunks))
+
+
+def _split(piece: Pattern[str], text: str) -> Iterator[str]:
+    """`piece` matches up to the next separator, which is one character."""
+    start = 0
+    while start <= len(text):
+        found = piece.match(text, start)
+        end = found.end() if found else len(text)
+        yield text[start:end]
+        start = end + 1
+
+
+def _parse_chunk(number: int, text: str) -> Chunk:
+    if not text.strip():
+        raise Error(f"chunk {number} of the select is empty. Remove the extra '+'.")
+    bracketed = text.startswith("(") and text.endswith(")")
+    pieces = list(_split(_FIELD, text[1:-1] if bracketed else text))
+    count = pieces.pop(0) if _COUNT.fullmatch(pieces[0]) else ""
+    if len(count.strip()) > _MAX_COUNT_DIGITS:
+        raise Error(f"chunk {number}: a count may have at most {_MAX_COUNT_DIGITS} digits.")
+    # PBS lets a chunk end in a colon.
+    fields = tuple(map(Field, pieces[:-1] if pieces and not pieces[-1].strip() else pieces))
+    for field in fields:
+        if "=" not in field.text or not _KEY.fullmatch(field.key):
+            raise Error(f"chunk {number}: '{excerpt(field.text)}' is not resource=value. Write it like 2:ncpus=4.")
+    return Chunk(count, fields, bracketed)

@@ -1,0 +1,80 @@
+"""The vnodes' resources as text, by column. This is what a snapshot stores."""
+
+import itertools
+from typing import Callable, Dict, List, Mapping, Optional, Tuple
+
+import attr
+
+from nodefilter.errors import Error, excerpt
+
+from .definitions import BUILT_IN, Definition, infer
+
+Column = Dict[str, List[int]]
+
+
+@attr.frozen
+class Table:
+    """Vnodes are in order of host, and `host_ends` has the position after each host's last one.
+
+    `columns` maps a resource and a value to positions. `repeats` has the positions whose value is
+    another vnode's, already counted for the same host.
+    """
+
+    names: List[str]
+    host_ends: List[int]
+    definitions: Dict[str, Definition]
+    columns: Dict[str, Column]
+    repeats: Dict[str, List[int]]
+
+
+def follow(vnode: str, value_on: Callable[[str], Optional[str]]) -> Tuple[str, Optional[str]]:
+    """A value and the vnode that owns it. PBS writes a shared one as `@owner`, and allows one hop."""
+    value = value_on(vnode)
+    if value is not None and value.startswith("@"):
+        return value[1:], value_on(value[1:])
+    return vnode, value
+
+
+def _text(value: object) -> str:
+    items = value if isinstance(value, (list, tuple)) else () if value is None else (value,)
+    return ",".join(map(str, items))
+
+
+def _rows(vnodes: Mapping[str, Mapping[str, object]]) -> Dict[str, Dict[str, str]]:
+    rows = {}
+    for name, resources in vnodes.items():
+        texts = {key.lower(): _text(value) for key, value in resources.items()}
+        rows[name] = {"host": name, "vnode": name, **{key: text for key, text in texts.items() if text}}
+    return rows
+
+
+def tabulate(vnodes: Mapping[str, Mapping[str, object]], declared: Mapping[str, Definition]) -> Table:
+    rows = _rows(vnodes)
+    hosts: Dict[str, List[str]] = {}
+    for name, row in rows.items():
+        hosts.setdefault(row["host"].lower(), []).append(name)
+    names = list(itertools.chain.from_iterable(hosts.values()))
+    columns: Dict[str, Column] = {}
+    repeats: Dict[str, List[int]] = {}
+    counted = set()
+    for position, name in enumerate(names):
+        for resource in rows[name]:
+            owner, text = _owned_value(rows, name, resource)
+            columns.setdefault(resource, {}).setdefault(text, []).append(position)
+            share = (rows[name]["host"].lower(), resource, owner)
+            if share in counted:
+                repeats.setdefault(resource, []).append(position)
+            counted.add(share)
+    for column in columns.values():
+        column.pop("", None)
+    known = {**BUILT_IN, **declared}
+    guessed = {resource: infer(resource, column) for resource, column in columns.items() if resource not in known}
+    ends = list(itertools.accumulate(map(len, hosts.values())))
+    return Table(names, ends, {**known, **guessed}, columns, repeats)
+
+
+def _owned_value(rows: Mapping[str, Mapping[str, str]], name: str, resource: str) -> Tuple[str, str]:
+    owner, text = follow(name, lambda vnode: rows.get(vnode, {}).get(resource))
+    if owner not in rows:
+        raise Error(f"{excerpt(name)} takes its {excerpt(resource)} from {excerpt(owner)}, which is not listed.")
+    return owner, text or ""
