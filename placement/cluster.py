@@ -24,14 +24,20 @@ class Cluster:
     """`scheduled` has the resources that every scheduler checks, and None means all.
 
     `default_ncpus` is the least that any queue gives to a chunk that asks for no cores.
+    `hidden` has the resources that users may not see.
     """
 
     def __init__(
-        self, inventory: Inventory, scheduled: Optional[AbstractSet[str]] = None, default_ncpus: int = 1
+        self,
+        inventory: Inventory,
+        scheduled: Optional[AbstractSet[str]] = None,
+        default_ncpus: int = 1,
+        hidden: AbstractSet[str] = frozenset(),
     ) -> None:
         self.inventory = inventory
         self.scheduled = scheduled
         self.default_ncpus = default_ncpus
+        self.hidden = hidden
         self.condition = functools.lru_cache(maxsize=512)(self._condition)
         self._read_alike = functools.lru_cache(maxsize=None)(self._scheduler_reads_alike)
 
@@ -40,6 +46,11 @@ class Cluster:
 
     def matched(self, criteria: Criteria) -> int:
         return self.inventory.mask(self.condition(criteria))
+
+    def forbids(self, name: str) -> bool:
+        """Whether users may not put the resource in a select."""
+        definition = self.inventory.table.definitions.get(name)
+        return definition.restricted if definition else name in self.hidden
 
     def _checks(self, name: str) -> bool:
         return name not in _PROVISIONING and (self.scheduled is None or name in self.scheduled)
@@ -88,7 +99,7 @@ class Cluster:
         if not isinstance(test, c.Equals) or len(test.choices) > 1 or not isinstance(test.subject, c.Resource):
             return None
         resource, value, negated = test.subject, test.choices[0], test is not condition
-        if not self._checks(resource.name) or self.inventory.table.definitions[resource.name].restricted:
+        if not self._checks(resource.name) or self.forbids(resource.name):
             return None
         if isinstance(value, bool):
             return resource.name, str(value != negated)

@@ -16,6 +16,7 @@ _QUOTED = r""""[^"]*"|'[^']*'"""
 _CHUNK = re.compile(rf"(?:{_QUOTED}|[^+])*")
 # As in PBS, quotes hide a colon only at the start of a value. In a filter they do so anywhere.
 _FIELD = re.compile(rf"\s*(?:{'|'.join(FILTER_KEYS)})\s*=(?:{_QUOTED}|[^:])*|[^:=]*(?:=\s*(?:{_QUOTED})?[^:]*)?", re.I)
+_FILTER_KEY = re.compile(rf"(?:^|[:+(])\s*(?:{'|'.join(FILTER_KEYS)})\s*=", re.I)
 _ONE_QUOTED = re.compile(_QUOTED)
 _COUNT = re.compile(r"\s*[0-9]+\s*")
 _KEY = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
@@ -83,6 +84,11 @@ def parse_select(text: str) -> Tuple[Chunk, ...]:
     if len(pieces) > MAX_CHUNKS:
         raise Error(f"a select may have at most {MAX_CHUNKS:,} chunk specifications, and this one has {len(pieces):,}.")
     return tuple(_parse_chunk(number, piece) for number, piece in enumerate(pieces, 1))
+
+
+def has_filter(text: str) -> bool:
+    """Works on any text, so that a select which is none of our business is never refused."""
+    return bool(_FILTER_KEY.search(text))
 
 
 def format_select(chunks: Iterable[Chunk]) -> str:

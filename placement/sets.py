@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import re
-from typing import Dict, FrozenSet, Mapping, Optional, Tuple
+from typing import Dict, FrozenSet, List, Mapping, Optional, Tuple
 
 import attr
 
@@ -33,8 +33,11 @@ class NodeSet:
 
 
 class Sets:
+    """`granted` has each (tag, user) that `tag_for` has newly given out."""
+
     def __init__(self, known: Mapping[str, NodeSet], limits: Limits) -> None:
         self.by_tag: Dict[str, NodeSet] = dict(known)
+        self.granted: List[Tuple[str, str]] = []
         self._limits = limits
 
     def tag_for(self, criteria: Criteria, members: int, user: str, share: bool = True) -> str:
@@ -46,8 +49,10 @@ class Sets:
             min(fitting, key=lambda tag: self._preference(tag, criteria, user)) if fitting else self._new_tag(criteria)
         )
         known = self.by_tag.get(tag, NodeSet(criteria, members))
-        self._check_limits(known, user)
-        self.use(tag, known, user)
+        if user not in known.users:
+            self._check_limits(known, user)
+            self.use(tag, known, user)
+            self.granted.append((tag, user))
         return tag
 
     def use(self, tag: str, otherwise: NodeSet, user: str) -> None:
@@ -75,8 +80,6 @@ class Sets:
         return next(tag for tag in tags if tag not in self.by_tag)
 
     def _check_limits(self, wanted: NodeSet, user: str) -> None:
-        if user in wanted.users:
-            return
         limits, known = self._limits, self.by_tag.values()
         advice = "Reuse a filter of a queued job, or wait for jobs to end."
         if sum(user in each.users for each in known) >= limits.sets_per_user:

@@ -1,0 +1,57 @@
+"""The commands for admins: `install`, `uninstall` and `bundle`."""
+
+import argparse
+import tempfile
+from pathlib import Path
+from typing import List
+
+from placement.explain import plural
+
+from ..bundle import QMGR_FILE, write_bundle
+from ..commands import Commands
+from ..install import Step, dependent_jobs, install_steps, installed_config, require_server, uninstall_steps
+from .sources import load_config
+
+
+def install(options: argparse.Namespace) -> int:
+    given = load_config(options.config)
+    commands = _local_server()
+    with tempfile.TemporaryDirectory(prefix="nodefilter-") as scratch:
+        config = given if options.config else installed_config(commands)
+        _take(install_steps(commands, config, Path(scratch)), options.dry_run, "nodefilter is installed.")
+    return 0
+
+
+def uninstall(options: argparse.Namespace) -> int:
+    commands = _local_server()
+    jobs = dependent_jobs(commands)
+    print(f"Depending on nodefilter: {plural(len(jobs), 'job')}.")
+    for job, state in jobs.items():
+        print(f"  {job} ({state})")
+    if jobs and not options.force:
+        print("Nothing was changed. Let them end, or give --force to hold them and go on.")
+        return 1
+    _take(uninstall_steps(commands, list(jobs)), options.dry_run, "nodefilter is removed.")
+    return 0
+
+
+def bundle(options: argparse.Namespace) -> int:
+    for path in write_bundle(Path(options.output), load_config(options.config)):
+        print(path)
+    print(f"Review these, then follow the comments at the top of {QMGR_FILE}.")
+    return 0
+
+
+def _local_server() -> Commands:
+    commands = Commands.of_this_host()
+    require_server(commands)
+    return commands
+
+
+def _take(steps: List[Step], dry_run: bool, done: str) -> None:
+    for step in steps:
+        print(step.description, flush=True)
+        remark = None if dry_run else step.run()
+        if remark:
+            print(remark)
+    print("This was a dry run: nothing was changed." if dry_run else done)

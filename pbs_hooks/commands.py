@@ -1,0 +1,59 @@
+"""Running PBS's own commands. Never from a hook other than the periodic one: the server would wait for itself."""
+
+import os
+import subprocess
+from pathlib import Path
+from typing import Mapping, Sequence
+
+import attr
+
+from nodefilter.errors import Error, excerpt
+
+_TIMEOUT = 600
+
+
+@attr.frozen
+class Commands:
+    exec_folder: Path
+    home: Path
+
+    @classmethod
+    def from_conf(cls, conf: Mapping[str, str]) -> "Commands":
+        return cls(Path(conf["PBS_EXEC"]), Path(conf["PBS_HOME"]))
+
+    @classmethod
+    def of_this_host(cls) -> "Commands":
+        """From pbs.conf, which the environment overrides as it does for PBS."""
+        path = Path(os.environ.get("PBS_CONF_FILE", "/etc/pbs.conf"))
+        try:
+            pairs = (line.partition("=") for line in path.read_text(errors="replace").splitlines())
+            conf = {"PBS_HOME": "/var/spool/pbs", **{key.strip(): value.strip() for key, _, value in pairs}}
+            return cls.from_conf({**conf, **os.environ})
+        except (OSError, KeyError):
+            raise Error(f"no PBS here: {path} is missing or has no PBS_EXEC.") from None
+
+    def run(self, name: str, *arguments: str, given: str = "") -> str:
+        try:
+            done = subprocess.run(
+                [str(self.exec_folder / "bin" / name), *arguments],
+                input=given,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+                timeout=_TIMEOUT,
+                # The times that we hand to qalter are UTC, which has no hour that happens twice.
+                env={**os.environ, "TZ": "UTC"},
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise Error(f"cannot run {name}: {excerpt(str(error), 300)}") from None
+        # When qmgr reads its commands from a pipe, it ends with 0 whatever failed.
+        if done.returncode or (given and "qmgr: " in done.stderr):
+            raise Error(f"{name} failed: {excerpt(done.stderr.strip(), 600)}")
+        return done.stdout
+
+    def qmgr(self, lines: Sequence[str]) -> str:
+        """qmgr goes on after a line that fails."""
+        if len(lines) == 1:
+            return self.run("qmgr", "-c", lines[0])
+        return self.run("qmgr", given="".join(line + "\n" for line in lines)) if lines else ""

@@ -1,0 +1,94 @@
+"""The site's config: JSON, format version 1."""
+
+import json
+import re
+from typing import Any, Collection, Dict, List, Tuple
+
+import attr
+
+from nodefilter import Error, parse
+from nodefilter.aliases import aliases_used
+from nodefilter.errors import did_you_mean, excerpt
+from nodefilter.grammar import KEYWORDS
+from placement.sets import Limits
+
+VERSION = 1
+_ALIAS_NAME = re.compile(r"[a-z][a-z0-9_-]*")
+_NO_MATCH = ("reject", "queue")
+
+
+@attr.frozen
+class Config:
+    aliases: Dict[str, str] = attr.Factory(dict)
+    no_match: str = "reject"
+    period: int = 15
+    retire_after: int = 3600
+    limits: Limits = Limits()
+
+    def to_json(self) -> str:
+        return json.dumps({"version": VERSION, **attr.asdict(self)}, indent=2) + "\n"
+
+
+def read_config(text: str) -> Config:
+    try:
+        data = json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise Error(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).") from None
+    _check_object("the config", data, ["version", *attr.fields_dict(Config)])
+    if data.get("version", VERSION) != VERSION:
+        raise Error(f"this release reads version {VERSION} of the config. Upgrade nodefilter, or correct 'version'.")
+    default = Config()
+    no_match = data.get("no_match", default.no_match)
+    if no_match not in _NO_MATCH:
+        raise Error('no_match must be "reject" or "queue".')
+    return Config(
+        _aliases(data.get("aliases", {})),
+        no_match,
+        # PBS prints a hook's freq into a buffer of four digits.
+        _whole("period", data.get("period", default.period), 9999),
+        _whole("retire_after", data.get("retire_after", default.retire_after), 10**8),
+        _limits(data.get("limits", {})),
+    )
+
+
+def _without_repeats(pairs: List[Tuple[str, Any]]) -> Dict[str, Any]:
+    data: Dict[str, Any] = {}
+    for key, value in pairs:
+        if key.lower() in data:
+            raise Error(f"'{excerpt(key)}' is given twice. Keep one.")
+        data[key.lower()] = value
+    return data
+
+
+def _check_object(what: str, data: Any, keys: Collection[str] = ()) -> None:
+    if not isinstance(data, dict):
+        raise Error(f"{what} must be a JSON object, in braces.")
+    for key in data:
+        if keys and key not in keys:
+            raise Error(f"unknown key '{excerpt(key)}' in {what}. {did_you_mean(key, keys)}")
+
+
+def _whole(name: str, value: Any, most: int) -> int:
+    if type(value) is not int or not 1 <= value <= most:
+        raise Error(f"{name} must be a whole number from 1 to {most:,}, without quotes.")
+    return value
+
+
+def _limits(data: Any) -> Limits:
+    _check_object("limits", data, attr.fields_dict(Limits))
+    return Limits(**{key: _whole(f"limits.{key}", value, 1000) for key, value in data.items()})
+
+
+def _aliases(data: Any) -> Dict[str, str]:
+    _check_object("aliases", data)
+    for name, text in data.items():
+        if not _ALIAS_NAME.fullmatch(name) or name in KEYWORDS:
+            raise Error(f"'{excerpt(name)}' cannot name an alias. Use letters, digits, _ and -, and no keyword.")
+        if not isinstance(text, str):
+            raise Error(f"the alias '{name}' must be a filter in quotes.")
+        try:
+            parse(text)
+        except Error as error:
+            raise Error(f"the alias '{name}': {error}") from None
+    aliases_used(map(parse, data), data)
+    return dict(data)

@@ -1,0 +1,79 @@
+"""Imports the modules that a hook script carries.
+
+All hooks share one interpreter, so ours live under a package name of their own. `sys.path` is untouched,
+and another hook's `import attr` never meets our copy. The launcher runs this file before anything can be
+imported, so it uses nothing of ours.
+"""
+
+import builtins
+import contextlib
+import marshal
+import os
+import sys
+from importlib.machinery import ModuleSpec
+from types import CodeType, ModuleType
+from typing import Any, Dict, Optional, Sequence
+
+PREFIX = "_nodefilter_"
+
+
+class Importer:
+    def __init__(self, package: str, files: Dict[str, str], state_folder: str) -> None:
+        self.package = package
+        self._files = files
+        self._state_folder = state_folder
+        self._carried = {path.partition("/")[0] for path in files}
+        self._builtins = {**vars(builtins), "__import__": self._import}
+
+    def find_spec(self, name: str, _path: Any = None, _target: Any = None) -> Optional[ModuleSpec]:
+        package, _, inner = name.partition(".")
+        stem = inner.replace(".", "/")
+        loader: Any = self
+        for path in (f"{stem}/__init__.py", f"{stem}.py"):
+            if package == self.package and path in self._files:
+                return ModuleSpec(name, loader, origin=path, is_package=path.endswith("/__init__.py"))
+        return None
+
+    def create_module(self, _spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: Any) -> None:
+        module.__builtins__ = self._builtins
+        exec(self._code(module.__spec__.origin), vars(module))  # noqa: S102 (the bundle's own source)
+
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
+    ) -> Any:
+        top = name.partition(".")[0]
+        if level or top not in self._carried:
+            return __import__(name, globals, locals, fromlist, level)
+        module = __import__(f"{self.package}.{name}", globals, locals, fromlist)
+        return module if fromlist else sys.modules[f"{self.package}.{top}"]
+
+    def _code(self, path: str) -> CodeType:
+        """The server restarts Python every so often, and compiling again each time would stall it."""
+        folder = os.path.join(self._state_folder, "code")
+        python = f"{sys.hexversion:x}-{sys.flags.optimize}"
+        cached = os.path.join(folder, f"{self.package}-{python}-{path.replace('/', '.')}c")
+        with contextlib.suppress(OSError, EOFError, ValueError, TypeError), open(cached, "rb") as stored:
+            loaded = marshal.loads(stored.read())
+            if isinstance(loaded, CodeType):
+                return loaded
+        code = compile(self._files[path], f"<nodefilter>/{path}", "exec", dont_inherit=True)
+        with contextlib.suppress(OSError):
+            for each in (self._state_folder, folder):
+                os.makedirs(each, mode=0o700, exist_ok=True)
+            with open(f"{cached}.{os.getpid()}", "wb") as draft:
+                marshal.dump(code, draft)
+            os.replace(draft.name, cached)
+        return code
+
+
+def mount(package: ModuleType, files: Dict[str, str], state_folder: str) -> None:
+    """Make `package` the root of `files`, in place of any other release's."""
+    for name in [name for name in sys.modules if name.startswith(PREFIX)]:
+        del sys.modules[name]
+    others = [finder for finder in sys.meta_path if not type(finder).__module__.startswith(PREFIX)]
+    sys.meta_path[:] = [Importer(package.__name__, files, state_folder), *others]
+    package.__path__ = []
+    sys.modules[package.__name__] = package

@@ -1,0 +1,99 @@
+"""One period: read the server, tag vnodes, write the snapshot, and let waiting jobs go."""
+
+import re
+import time
+from typing import Callable, Dict, List, Mapping, Optional, Sequence, Set
+
+from nodefilter.errors import Error
+from placement.select import TAG_KEY
+
+from .commands import Commands
+from .config import Config
+from .jobs import Job
+from .live import read_live
+from .reconcile import Outcome, reconcile, tag_changes
+from .state import Snapshot, State
+
+# qmgr reads # as a comment and @ as the start of a server's name.
+_ADDRESSABLE = re.compile(r"[A-Za-z0-9_.\[\]^/-]+")
+_JOBS_PER_COMMAND = 500
+
+Log = Callable[[str], None]
+
+
+def run_period(commands: Commands, state: State, config: Config, jobs: Sequence[Job], log: Log) -> None:
+    claims = state.claims()
+    cluster, tags = read_live(commands)
+    try:
+        known, rebuilt = state.snapshot().sets, False
+    except Error:
+        known, rebuilt = {}, True
+    outcome = reconcile(cluster, known, list(claims.values()), jobs, config, int(time.time()))
+    for problem in outcome.problems:
+        log(problem)
+    changes = tag_changes(outcome.members, cluster.inventory.table.names, tags)
+    # Vnodes first: a set in the snapshot is a promise that its tag is there.
+    _tag(commands, changes, log)
+    state.save(Snapshot(cluster, outcome.sets))
+    state.forget(claims)
+    _alter(commands, outcome, log)
+    gained = any(wanted - tags[vnode] for vnode, wanted in changes.items() if _ADDRESSABLE.fullmatch(vnode))
+    if gained or rebuilt or outcome.alterations:
+        _start_cycle(commands, jobs, outcome, log)
+
+
+def _tag(commands: Commands, changes: Mapping[str, Set[str]], log: Log) -> None:
+    lines = []
+    for vnode, tags in changes.items():
+        if not _ADDRESSABLE.fullmatch(vnode):
+            log(f"qmgr cannot name the vnode {vnode}, so it stays out of every set.")
+        elif tags:
+            lines.append(f'set node {vnode} resources_available.{TAG_KEY} = "{",".join(sorted(tags))}"')
+        else:
+            lines.append(f"unset node {vnode} resources_available.{TAG_KEY}")
+    try:
+        commands.qmgr(lines)
+    except Error as error:
+        log(str(error))  # Most likely a vnode was deleted meanwhile. The next period tries again.
+
+
+def _alter(commands: Commands, outcome: Outcome, log: Log) -> None:
+    for job, changes in outcome.alterations.items():
+        if any('"' in value and "'" in value for value in changes.values()):
+            log(f"{job}: qalter cannot carry a select with both kinds of quote. The runjob hook will correct it.")
+        else:
+            _qalter(commands, [f"-l{key}={_whole(value)}" for key, value in changes.items()], [job], log)
+    by_start: Dict[Optional[int], List[str]] = {}
+    for job, start in outcome.releases.items():
+        by_start.setdefault(start, []).append(job)
+    for start, waiting in by_start.items():
+        # A time that has passed unsets Execution_Time. The job keeps any hold, and a cycle starts only if allowed.
+        _qalter(commands, [*_at(start or int(time.time()) - 60), "-W", "comment="], waiting, log)
+
+
+def _start_cycle(commands: Commands, jobs: Sequence[Job], outcome: Outcome, log: Log) -> None:
+    """New tags start no cycle, and `scheduling=true` could undo an admin's `false`. The end of a job's wait does.
+
+    A wait resets the job's etime, so the newest job is chosen.
+    """
+    if any(job.state == "W" and job.id in outcome.releases and not outcome.releases[job.id] for job in jobs):
+        return
+    queued = [job.id for job in jobs if job.state == "Q" and job.alterable]
+    _qalter(commands, _at(int(time.time()) + 2), queued[-1:], log)
+
+
+def _at(moment: int) -> List[str]:
+    return ["-a", time.strftime("%Y%m%d%H%M.%S", time.gmtime(moment))]
+
+
+def _whole(value: str) -> str:
+    """Quoted so that qalter hands on exactly `value`. It strips the kind of quote that it meets first."""
+    return f"'{value}'" if '"' in value else f'"{value}"'
+
+
+def _qalter(commands: Commands, options: List[str], jobs: List[str], log: Log) -> None:
+    for first in range(0, len(jobs), _JOBS_PER_COMMAND):
+        try:
+            commands.run("qalter", *options, *jobs[first : first + _JOBS_PER_COMMAND])
+        except Error as error:
+            log(str(error))  # The job may have started or gone since this period began.

@@ -1,0 +1,1 @@
+"""Readers of what PBS prints. They take text and return data."""

@@ -1,0 +1,131 @@
+"""The one module that knows the objects of PBS's `pbs` module. It turns them into plain data and back."""
+
+import functools
+from pathlib import Path
+from typing import Any, Dict, Iterable, List, Mapping, Optional, Union
+
+from nodefilter.errors import printable
+from placement.select import FILTER_KEYS
+
+from .commands import Commands
+from .jobs import Job
+from .names import REQUEST_KEY, RESOURCES
+from .qsub import Submission, decode_arguments
+from .runjob import Start
+
+_STATES = {"QUEUED": "Q", "HELD": "H", "WAITING": "W", "BEGUN": "B"}
+_ENDED = ("FINISHED", "MOVED", "EXPIRED")
+
+
+def _get(resources: Any, name: str) -> Optional[str]:
+    # Only [] loads a resource list that came from the server. getattr and keys() find it empty until then.
+    try:
+        value = resources[name]
+    except AttributeError:
+        return None  # The server has no such resource.
+    return None if value is None else str(value)
+
+
+def _values(resources: Any, names: Iterable[str]) -> Dict[str, str]:
+    texts = ((name, _get(resources, name)) for name in names)
+    return {name: text for name, text in texts if text is not None}
+
+
+def _time(value: Any) -> Optional[int]:
+    return int(value) if value else None
+
+
+class Server:
+    def __init__(self, pbs: Any) -> None:
+        self._pbs = pbs
+        self._event = pbs.event()
+        self._vnode = functools.lru_cache(maxsize=None)(lambda name: pbs.server().vnode(name))
+
+    @property
+    def event(self) -> str:
+        names = ("queuejob", "modifyjob", "runjob", "periodic")
+        return next(name for name in names if getattr(self._pbs, name.upper()) == self._event.type)
+
+    @property
+    def requestor(self) -> str:
+        return str(self._event.requestor)
+
+    @property
+    def commands(self) -> Commands:
+        return Commands.from_conf(self._pbs.pbs_conf)
+
+    @property
+    def config_file(self) -> Optional[Path]:
+        name = self._pbs.hook_config_filename
+        return Path(name) if name else None
+
+    def log(self, message: str) -> None:
+        self._pbs.logmsg(self._pbs.LOG_WARNING, f"nodefilter: {printable(message)}")
+
+    def submission(self) -> Submission:
+        job = self._event.job
+        listed = job.Resource_List
+        known = {name: str(listed[name]) for name in listed.keys()}  # noqa: SIM118 (it cannot be iterated)
+        # Resources that the server lacks show only in the list's text, so they are what is left of that.
+        unknown = str(listed)
+        for name, value in sorted(known.items(), key=lambda item: -len(item[0] + item[1])):
+            shown = f'{name}="{value}"' if "," in value and '"' not in value else f"{name}={value}"
+            unknown = f",{unknown},".replace(f",{shown},", ",", 1)[1:-1]
+        return Submission(
+            {name.lower(): value for name, value in known.items()},
+            unknown,
+            decode_arguments(str(job.Submit_arguments or "")),
+            self.requestor,
+            _time(job.Execution_Time),
+        )
+
+    def altered(self) -> Dict[str, str]:
+        """The resources that a qalter sets, of those that concern us."""
+        return _values(self._event.job.Resource_List, ("select", "nodes", *RESOURCES))
+
+    def start(self) -> Start:
+        job = self._event.job
+        return Start(self._job(job), str(job.exec_vnode), str(job.schedselect), self.requestor == "Scheduler")
+
+    def filtered_jobs(self) -> List[Job]:
+        """Oldest first, without subjobs and those that have ended."""
+        ended = [getattr(self._pbs, f"JOB_STATE_{name}") for name in _ENDED]
+        found = [
+            self._job(job)
+            for job in self._pbs.server().jobs()
+            if int(job.job_state) not in ended and _values(job.Resource_List, (REQUEST_KEY, *FILTER_KEYS))
+        ]
+        return [job for job in found if not job.is_subjob]
+
+    def _job(self, job: Any) -> Job:
+        letters = {getattr(self._pbs, f"JOB_STATE_{name}"): letter for name, letter in _STATES.items()}
+        return Job(
+            str(job.id),
+            str(job.Job_Owner).partition("@")[0],
+            letters.get(int(job.job_state), "R"),
+            _values(job.Resource_List, ("select", "nodes", *RESOURCES)),
+            _time(job.Execution_Time),
+        )
+
+    def read_vnode(self, vnode: str, resource: str) -> Optional[str]:
+        found = self._vnode(vnode)
+        if found is None:
+            return None
+        resources = found.resources_available
+        text = _get(resources, resource)
+        if text is None and not hasattr(resources, resource):
+            # We keep names in lower case, and reading one needs the case of its definition.
+            names = resources.keys()
+            return next((_get(resources, name) for name in names if name.lower() == resource), None)
+        return text
+
+    def change_job(self, resources: Mapping[str, Union[str, bool, None]], execution_time: Optional[int] = None) -> None:
+        job = self._event.job
+        types = {"select": self._pbs.select, "place": self._pbs.place}
+        for name, value in resources.items():
+            job.Resource_List[name] = types[name](value) if value and name in types else value
+        if execution_time:
+            job.Execution_Time = execution_time
+
+    def set_comment(self, text: str) -> None:
+        self._event.job.comment = text
