@@ -2,6 +2,7 @@
 
 import getopt
 import html
+import itertools
 import re
 import shlex
 from typing import Dict, Iterator, List, Optional, Sequence, Tuple
@@ -72,14 +73,20 @@ def _directives(script: str, prefix: str) -> Iterator[str]:
     for line in script.replace("\\\n", "").splitlines():
         text = line.strip()
         if prefix and text.startswith(prefix):
-            try:
-                words = shlex.split(text[len(prefix) :])
-            except ValueError:
-                raise Error(f"qsub would refuse this line, as a quote is not closed: {excerpt(text, 200)}") from None
-            options, _ = read_options(words[: next((n for n, word in enumerate(words) if word[:1] == "#"), None)])
+            options, _ = read_options(_words(text[len(prefix) :]))
             yield from (value for option, value in options if option == "-l")
         elif text and not text.startswith(("#", ":")):
             return
+
+
+def _words(directive: str) -> List[str]:
+    """As a shell would split them, except that a backslash means nothing inside quotes."""
+    lexer = shlex.shlex(directive, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escapedquotes = True, "", ""
+    try:
+        return list(itertools.takewhile(lambda word: not word.startswith("#"), lexer))
+    except ValueError:
+        raise Error(f"qsub would refuse a directive, as a quote is not closed: {excerpt(directive, 200)}") from None
 
 
 def stripped_quote(value: str) -> str:

@@ -1,0 +1,71 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pbs_hooks import launcher, names
+from pbs_hooks.bundle import hook_script, write_bundle
+from pbs_hooks.config import Config
+from tests.conftest import ROOT
+
+
+def python(version):
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    for path in [*pyenv.glob(f"versions/{version}.*/bin/python"), shutil.which(f"python{version}")]:
+        if path and subprocess.run([str(path), "-V"], stdout=subprocess.PIPE, stderr=subprocess.PIPE).returncode == 0:
+            return str(path)
+    return pytest.skip(f"there is no Python {version} on the PATH or in pyenv")
+
+
+@pytest.mark.parametrize("version", ["this", "3.6", "3.13"])
+def test_the_hooks_run_isolated_as_in_pbs(version, tmp_path):
+    write_bundle(tmp_path / "bundle", Config())
+    interpreter = sys.executable if version == "this" else python(version)
+    script = ROOT / "tests" / "isolated_run.py"
+    printed = subprocess.check_output(
+        [interpreter, "-I", "-S", "-OO", str(script), str(tmp_path / "bundle"), str(tmp_path)]
+    )
+    vnodes, refusals, leaked, same_path, log = json.loads(printed.decode())
+    assert vnodes == ["has1", "bro1"]
+    assert refusals == [
+        "nodefilter: san1 does not match the filter of chunk 1 (model==bro or model==h*).",
+        "nodefilter: unknown resource 'modle'. Did you mean 'model'?",
+    ]
+    assert (leaked, same_path, log) == ([], True, [])
+
+
+def test_the_script_carries_the_licences_of_its_libraries():
+    header = hook_script().partition('"""')[0]
+    assert all(f"# {library} " in header for library in ("attrs", "lark", "sortedcontainers"))
+    assert header.count("Permission is hereby granted") == 2 and "Apache License" in header
+
+
+def test_the_script_carries_the_source_unchanged():
+    scope = {}
+    exec(hook_script().rpartition("import pbs\n")[0], scope)  # noqa: S102
+    for name in ("nodefilter/grammar.py", "pbs_hooks/bundle.py", "placement/select.py"):
+        assert scope["sources"]()[name] == (ROOT / name).read_text() + "\n"
+
+
+def test_the_launcher_knows_our_names():
+    assert set(launcher.OUR_RESOURCES) == set(names.RESOURCES) - {"nf_set"}
+    assert launcher.STATE_FOLDER == names.STATE_FOLDER
+
+
+def test_damaged_cached_code_is_compiled_again(server):
+    def restart_python():
+        for name in [name for name in sys.modules if name.startswith("_nodefilter_")]:
+            del sys.modules[name]
+
+    restart_python()
+    server.period()
+    cached = list((server.home / "server_priv" / "nodefilter" / "code").iterdir())
+    for path in cached:
+        path.write_bytes(path.read_bytes()[:50])
+    restart_python()
+    assert server.qsub("-l node_filter=bigmem").state == "Q"
+    assert any(path.stat().st_size > 50 for path in cached)

@@ -1,0 +1,101 @@
+"""Properties of the language and of matching."""
+
+import contextlib
+import functools
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+import nodefilter
+from nodefilter.resolver import resolve
+from nodefilter.values import Kind
+from pbs_hooks.guard import LiveVnodes
+from placement import Inventory, index
+from placement.definitions import Definition
+from placement.table import tabulate
+
+VALUES = {
+    "ncpus": ["0", "4", "16", "28"],
+    "mem": ["0b", "32gb", "33554436kb", "64gb", "1tb"],
+    "ghz": ["2.25", "2.6", "3"],
+    "os": ["7.9", "8.6", "8.10", "8.06", "rhel8", "x"],
+    "bigmem": ["True", "False"],
+    "features": ["avx", "avx,avx2", "ib, avx2"],
+    "host": ["h1", "h2", "H2", "h03", "h10"],
+}
+KINDS = {"ghz": Kind.FLOAT, "os": Kind.STRING, "bigmem": Kind.BOOLEAN, "features": Kind.ARRAY}
+
+vnodes = st.fixed_dictionaries({}, optional={name: st.sampled_from(values) for name, values in VALUES.items()})
+clusters = st.lists(vnodes, max_size=14).map(lambda rows: {f"v{n}": row for n, row in enumerate(rows)})
+
+
+def comparisons(subjects, operators, values):
+    return st.tuples(*map(st.sampled_from, (subjects, operators, values))).map("".join)
+
+
+EQUAL = ["==", "!=", "=", ".ne."]
+ANY = [*EQUAL, "<", "<=", ">", " .ge. "]
+leaves = st.one_of(
+    comparisons(["ncpus", "host_ncpus", "ncpus*2", "ghz*ncpus"], ANY, [*VALUES["ncpus"], "20", "32"]),
+    comparisons(["mem", "host_mem", "mem/ncpus", "gigs_per_core"], ANY, [*VALUES["mem"], "2gb", "ncpus*2gb"]),
+    comparisons(["ghz", "host_ghz"], ANY, [*VALUES["ghz"], "4.85"]),
+    comparisons(["os"], ANY, [*VALUES["os"], "8", "'a b'"]),
+    comparisons(["os", "features"], EQUAL, ["8*", "*", "*v*2", "avx", "avx2|x|7*", "pbs.any"]),
+    comparisons(["host", "vnode"], EQUAL, ["H2", "h[1-2]", "h[01-10]", "v[0-99]", "v[1,3]*", "*[0-1]"]),
+    comparisons(["ncpus", "host_mem", "bigmem"], EQUAL, ["pbs.any", "0"]),
+    st.sampled_from(["bigmem", "4<=ncpus<28", "os in [7.9,8.10]", "ncpus not in (0,4)"]),
+)
+filters = st.recursive(
+    leaves,
+    lambda inner: st.one_of(
+        inner.map("not {}".format),
+        inner.map("({})".format),
+        st.tuples(inner, st.sampled_from([" and ", " or "]), inner).map("".join),
+    ),
+    max_leaves=6,
+)
+
+
+@given(clusters, filters, st.sampled_from([2, 5, 256]))
+def test_indexed_matching_equals_node_by_node_evaluation(rows, text, kept):
+    # A small cluster needs few kept bitsets to have answers that fall between them.
+    usual, index._KEPT = index._KEPT, kept
+    try:
+        inventory = Inventory(tabulate(rows, {name: Definition(kind) for name, kind in KINDS.items()}))
+        indexed = set(inventory.match(nodefilter.parse(text)))
+    finally:
+        index._KEPT = usual
+    (alternative,) = resolve(nodefilter.parse(text), inventory.schema)
+    live = LiveVnodes(lambda name, resource: {"host": name, "vnode": name, **rows[name]}.get(resource), inventory)
+    assert indexed == {name for name in rows if alternative.condition.holds(functools.partial(live.value, name))}
+
+
+@given(st.lists(filters, min_size=1, max_size=3).map(" else ".join))
+def test_printing_then_parsing_changes_nothing(text):
+    parsed = nodefilter.parse(text)
+    assert nodefilter.parse(str(parsed)) == parsed
+
+
+PIECES = [
+    *"()[]{}|,!<>='\"*/ .-\n&\u201c",
+    "and",
+    "or",
+    "not",
+    "in",
+    "else",
+    ".ge.",
+    "mem",
+    "host",
+    "1",
+    "gb",
+    "pbs.same",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=10).map("".join))
+def test_any_text_is_a_filter_or_one_of_our_errors(text):
+    inventory = Inventory.from_mapping({"n1": {"mem": "1gb"}})
+    with contextlib.suppress(nodefilter.FilterError):
+        parsed = nodefilter.parse(text)
+        assert nodefilter.parse(str(parsed)) == parsed
+        assert set(inventory.match(parsed)) <= {"n1"}

@@ -1,0 +1,184 @@
+"""Every spelling that a real qsub was given, and what its hook then saw."""
+
+import json
+import re
+import shlex
+
+import pytest
+
+from pbs_hooks.config import Config
+from pbs_hooks.dry_run import dry_run
+from pbs_hooks.qsub import decode_arguments, requested_resources
+from pbs_hooks.record import Record
+from pbs_hooks.testkit.objects import Rejected
+from tests.conftest import DATA
+
+ROWS = [json.loads(line) for line in (DATA / "qsub-quoting.jsonl").read_text(encoding="utf-8").splitlines()]
+SEEN = [row for row in ROWS if "hook_sees" in row]
+PLANNER = re.compile("pbs.same|ranks=|:gigs_per_core=")
+HOW = "Put the filter in double quotes and the whole value in single quotes, in a #PBS line too:"
+
+BIG, BRO_HAS = "has3", "bro1 bro2 bro3 has1 has2 has3"
+NOT_SAN = "bro1 bro2 bro3 gpu1[0] gpu1[1] has1 has2 has3"
+ALL = NOT_SAN + " san1 san2 san3"
+# The start of what was typed, without quotes: the count and the vnodes that were meant for each chunk.
+MEANT = {
+    "select=1:mpiprocs=1:model=has:nfilter": [(1, BIG), (100, ALL)],
+    "select=1:node_filter=mem>=512gb+2": [(1, BIG), (2, ALL)],
+    "select=1:node_filter=mem>=512gb and ncpus": [(1, BIG), (2, ALL)],
+    "select=1:node_filter=model==bro or": [(1, BRO_HAS)],
+    "select=1:node_filter=mem>=512gb and bigmem": [(1, BIG)],
+    "select=1:node_filter=not bigmem": [(1, ALL.replace(" has3", ""))],
+    "select=1:node_filter=mem >= 1gb": [(1, ALL)],
+    "select=1:node_filter=model in [bro,has] job": [(1, BRO_HAS)],
+    "select=1:node_filter=model in [bro,has] and": [(1, BRO_HAS), (2, ALL)],
+    "select=1:node_filter=node[resources_available][model]==bro": [(1, "bro1 bro2 bro3"), (2, ALL)],
+    "select=1:node_filter=mem>3gb and (": [(1, BRO_HAS), (2, ALL)],
+    "select=1:node_filter={model==": [(1, BRO_HAS), (2, ALL)],
+    "select=1:node_filter=(model==": [(1, BRO_HAS), (2, ALL)],
+    "select=1:node_filter=mem.ge.512gb": [(1, BIG), (2, ALL)],
+    "select=1:node_filter={model.eq.": [(1, BRO_HAS)],
+    "select=1:node_filter=model.ne.san": [(1, NOT_SAN)],
+    "select=1:node_filter=model=bro|has": [(1, BRO_HAS)],
+    "select=1:node_filter=host!=san[001-004]": [(1, ALL)],
+    "node_filter=mem>=512gb and": [(1, BIG)],
+    "node_filter=(model==": [(1, BRO_HAS)],
+    "nodes=2:ppn=8": [(2, "bro1 bro2 bro3")],
+}
+# qsub makes strays of these that no hook can drop.
+UNRECOVERABLE = ("mem >= 1gb", '"model in [bro,has]"', "model==bro,has")
+
+
+def name(row):
+    return f"{row['where']}-{ROWS.index(row)}"
+
+
+def as_typed(row):
+    """The arguments and the script."""
+    return (shlex.split(row["typed"])[1:], "") if row["where"] == "bash" else (["job.sh"], row["typed"])
+
+
+def recorded_resources(row):
+    listed = row["hook_sees"]["str(Resource_List)"]
+    pairs = re.findall(r'([^=,]+)=("[^"]*"|[^,]*)', listed)
+    return {key: value.strip('"') for key, value in pairs}
+
+
+def meant(row):
+    plain = re.sub(r"""["'\\]""", "", row["typed"]).partition("-l ")[2] + " job"
+    (chunks,) = [chunks for start, chunks in MEANT.items() if plain.startswith(start)]
+    return chunks
+
+
+def allowed(server, job):
+    """For each chunk, the vnodes that carry all that it asks for besides amounts."""
+    server.period()
+    found = []
+    for chunk in job.resources["select"].split("+"):
+        count, *fields = chunk.split(":")
+        asked = [field.split("=") for field in fields if field.split("=")[0] in ("nf_set", "model", "bigmem")]
+        names = [n for n, has in server.vnodes.items() if all(v in has.get(k, "False").split(",") for k, v in asked)]
+        found.append((int(count), " ".join(sorted(names))))
+    return found
+
+
+@pytest.mark.parametrize("row", SEEN, ids=name)
+def test_our_model_of_qsub_sends_what_qsub_sent(row):
+    arguments, script = as_typed(row)
+    assert requested_resources(arguments, script) == recorded_resources(row)
+    assert decode_arguments(row["hook_sees"]["Submit_arguments"]) == tuple(arguments)
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if "qsub_error" in row], ids=name)
+def test_check_refuses_what_qsub_refused(row, example):
+    assert not dry_run(*as_typed(row), example, Config()).accepted
+
+
+@pytest.mark.parametrize("row", [row for row in SEEN if not PLANNER.search(row["typed"])], ids=name)
+def test_a_row_gives_what_was_meant_or_shows_the_quoting(row, install):
+    server = install(no_match="queue")
+    resources, arguments = recorded_resources(row), decode_arguments(row["hook_sees"]["Submit_arguments"])
+    was_cut = bool(set(resources) - {"select", "nodes", "node_filter"})
+    if was_cut and (row["where"] == "directive" or any(text in row["typed"] for text in UNRECOVERABLE)):
+        with pytest.raises(Rejected) as caught:
+            server.submit(resources, arguments)
+        message, _, option = str(caught.value).rpartition("\n")
+        assert message.endswith(HOW)
+        if row["where"] == "bash" and "bro,has " not in row["typed"]:
+            assert allowed(server, server.qsub(option)) == meant(row)
+            assert allowed(server, server.qsub("job.sh", script="#PBS" + option)) == meant(row)
+    else:
+        job = server.submit(resources, arguments)
+        assert allowed(server, job) == meant(row)
+        assert not {"and", "or", "bigmem"} & set(job.resources)
+
+
+def test_a_cut_directive_is_shown_how_to_quote(server):
+    with pytest.raises(Rejected) as caught:
+        server.qsub("job.sh", script='#PBS -l select=2:node_filter="mem>=64gb and ncpus>=20"+1:ncpus=1')
+    assert str(caught.value) == (
+        f"nodefilter: qsub cut the filter at a space or a comma. {HOW}\n    -l 'select=2:node_filter=\"mem>=64gb ...\"'"
+    )
+
+
+@pytest.mark.parametrize(
+    "line, select, filters",
+    [
+        (
+            '-l select=2:node_filter="mem>=64gb and ncpus>=20"+1:ncpus=1,walltime=1:00:00',
+            "2:node_filter=mem>=64gb and ncpus>=20+1:ncpus=1",
+            (),
+        ),
+        ('-hlselect=1:nfilter="bigmem OR not model==san" -l walltime=60', "1:nfilter=bigmem OR not model==san", ()),
+        ("""-l select=1:nfilter="model!='a b' and bigmem":arch=x""", "1:nfilter=model!='a b' and bigmem:arch=x", ()),
+        ('-l node_filter="not bigmem",walltime=60', None, ("not bigmem",)),
+        ('-l "node_filter=bigmem walltime=60"', None, ("bigmem",)),
+        ('-l node_filter="model in [bro]"', None, ("model in [bro]",)),
+        (
+            "-l node_filter=model!=san -l node_filter=model!=bro,nfilter=ncpus.gt.1",
+            None,
+            ("model!=san", "model!=bro", "ncpus.gt.1"),
+        ),
+    ],
+)
+def test_recovery_keeps_the_rest_of_the_command_line(install, line, select, filters):
+    job = install(no_match="queue").qsub(line)
+    request = Record.decode(job.resources["nf_request"]).request
+    assert (request.select, request.filters) == (select, filters)
+    assert ("walltime" in job.resources) == ("walltime" in line)
+
+
+@pytest.mark.parametrize(
+    "line, script",
+    [
+        # The command line's stray `and` hides the script's.
+        ('-l select=1:node_filter="bigmem and ncpus>1"', '#PBS -l node_filter="ncpus>1 and model==san"'),
+        # The stray has displaced the script's model.
+        ('-l node_filter="not model==bro"', "#PBS -l model=has"),
+        ('-l bigmem=true -l node_filter="not bigmem"', ""),
+        ("", '#PBS -l node_filter="not model=bro"'),
+        ("", '#PBS -l node_filter="model==bro switch==sw1"'),
+        ("", "#PBS -l select=1:node_filter=host!=san[1-2,3]"),
+    ],
+)
+def test_a_cut_that_might_lose_something_is_refused(server, line, script):
+    with pytest.raises(Rejected, match="qsub cut the filter"):
+        server.qsub(line + " job.sh", script)
+
+
+def test_a_cut_select_that_another_hook_changed_is_refused(server):
+    with pytest.raises(Rejected, match="qsub cut the filter"):
+        server.submit({"select": "1:node_filter=bigmem:mem=1gb", "or": ""}, ["-l", "select=1:node_filter=bigmem or x"])
+
+
+def test_our_keywords_do_not_let_a_cut_plain_job_in(server):
+    with pytest.raises(Rejected, match="'or' is not a resource that a job can ask for"):
+        server.qsub('-l select=1:model="bro or has"')
+
+
+@pytest.mark.parametrize("flag", ["hr", "hi"])
+def test_recovery_does_not_smuggle_in_a_restricted_resource(server, flag):
+    server.qmgr(f"create resource secret type=string,flag={flag}")
+    server.period()
+    with pytest.raises(Rejected, match="users may not ask for 'secret' in a select"):
+        server.qsub('-l select=1:node_filter="bigmem and ncpus>1"+1:secret=x')
