@@ -10,7 +10,7 @@ from placement.select import TAG_KEY
 from .commands import Commands
 from .config import Config
 from .jobs import Job
-from .live import read_live
+from .live import read_live, sched_configs
 from .reconcile import Outcome, reconcile, tag_changes
 from .state import Snapshot, State
 
@@ -39,7 +39,7 @@ def run_period(commands: Commands, state: State, config: Config, jobs: Sequence[
     _alter(commands, outcome, log)
     gained = any(wanted - tags[vnode] for vnode, wanted in changes.items() if _ADDRESSABLE.fullmatch(vnode))
     if gained or rebuilt or outcome.alterations:
-        _start_cycle(commands, jobs, outcome, log)
+        _start_cycle(commands)
 
 
 def _tag(commands: Commands, changes: Mapping[str, Set[str]], log: Log) -> None:
@@ -71,15 +71,13 @@ def _alter(commands: Commands, outcome: Outcome, log: Log) -> None:
         _qalter(commands, [*_at(start or int(time.time()) - 60), "-W", "comment="], waiting, log)
 
 
-def _start_cycle(commands: Commands, jobs: Sequence[Job], outcome: Outcome, log: Log) -> None:
-    """New tags start no cycle, and `scheduling=true` could undo an admin's `false`. The end of a job's wait does.
+def _start_cycle(commands: Commands) -> None:
+    """Neither new tags nor a changed select start a scheduling cycle.
 
-    A wait resets the job's etime, so the newest job is chosen.
+    Setting `scheduling` does, but `= true` could undo an admin's `false`. On a boolean `+=` is "or", so this
+    leaves the value as it is at that instant, and starts a cycle only if it is true.
     """
-    if any(job.state == "W" and job.id in outcome.releases and not outcome.releases[job.id] for job in jobs):
-        return
-    queued = [job.id for job in jobs if job.state == "Q" and job.alterable]
-    _qalter(commands, _at(int(time.time()) + 2), queued[-1:], log)
+    commands.qmgr([f"set sched {name} scheduling += false" for name in sched_configs(commands)])
 
 
 def _at(moment: int) -> List[str]:

@@ -33,15 +33,12 @@ def test_a_tag_follows_its_filter_without_a_change_to_the_job(server):
     assert (tagged(server, job), job.resources["select"]) == (["bro1", "new1"], select)
 
 
-def test_newly_tagged_vnodes_start_a_cycle_by_the_end_of_a_short_wait(server, later):
-    job = server.qsub("-l select=1:node_filter=ncpus==28")
+def test_newly_tagged_vnodes_start_a_cycle_without_turning_scheduling_on(server):
+    server.qsub("-l select=1:node_filter=ncpus==28")
     server.period()
     server.add_vnode("new1", ncpus=28, mem="1gb")
     server.period()
-    assert job.state == "W"
-    later(3)
-    server.cycle()
-    assert job.state == "R"
+    assert server.commands[-1] == ["qmgr", "-c", "set sched default scheduling += false"]
 
 
 @pytest.mark.parametrize("key", ["select=1:node_filter", "node_filter"])

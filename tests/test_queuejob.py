@@ -134,7 +134,7 @@ def test_a_new_filter_waits_one_period_with_a_plain_reason(server):
     server.period()
     assert (job.state, job.comment) == ("Q", "")
     assert server.qsub("-l node_filter=ncpus.gt.16").state == "Q"
-    assert not any("scheduling" in word for command in server.commands for word in command)
+    assert not any("scheduling =" in word for command in server.commands for word in command)
 
 
 def test_a_hold_survives_the_wait(server):
