@@ -102,7 +102,7 @@ def qmgr_script(config: Config) -> str:
         f"#     qmgr < {QMGR_FILE}",
         f"# Then add {TAG_KEY} to the resources: line of each scheduler's sched_config, and send it SIGHUP.",
         "",
-        "# The tag, the stored request, the job-wide filter, and the words at which qsub cuts a filter.",
+        "# The tag, what a job stores, its job-wide options, and the words at which qsub cuts a filter.",
         *map(create_resource, RESOURCES),
     ]
     for name in HOOKS:

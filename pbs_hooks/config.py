@@ -10,11 +10,18 @@ from nodefilter import Error, parse
 from nodefilter.aliases import aliases_used
 from nodefilter.errors import did_you_mean, excerpt
 from nodefilter.grammar import KEYWORDS
+from placement.layout import OVERSUBSCRIPTION
 from placement.sets import Limits
 
 VERSION = 1
 _ALIAS_NAME = re.compile(r"[a-z][a-z0-9_-]*")
 _NO_MATCH = ("reject", "queue")
+
+
+@attr.frozen
+class LayoutRules:
+    plain_jobs: bool = False
+    oversubscription: str = "allow"
 
 
 @attr.frozen
@@ -24,6 +31,7 @@ class Config:
     period: int = 15
     retire_after: int = 3600
     limits: Limits = Limits()
+    layout: LayoutRules = LayoutRules()
 
     def to_json(self) -> str:
         return json.dumps({"version": VERSION, **attr.asdict(self)}, indent=2) + "\n"
@@ -35,7 +43,7 @@ def read_config(text: str) -> Config:
     except json.JSONDecodeError as error:
         raise Error(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).") from None
     _check_object("the config", data, ["version", *attr.fields_dict(Config)])
-    if data.get("version", VERSION) != VERSION:
+    if _whole("version", data.get("version", VERSION), 1000) != VERSION:
         raise Error(f"this release reads version {VERSION} of the config. Upgrade nodefilter, or correct 'version'.")
     default = Config()
     no_match = data.get("no_match", default.no_match)
@@ -48,6 +56,7 @@ def read_config(text: str) -> Config:
         _whole("period", data.get("period", default.period), 9999),
         _whole("retire_after", data.get("retire_after", default.retire_after), 10**8),
         _limits(data.get("limits", {})),
+        _layout(data.get("layout", {})),
     )
 
 
@@ -77,6 +86,16 @@ def _whole(name: str, value: Any, most: int) -> int:
 def _limits(data: Any) -> Limits:
     _check_object("limits", data, attr.fields_dict(Limits))
     return Limits(**{key: _whole(f"limits.{key}", value, 1000) for key, value in data.items()})
+
+
+def _layout(data: Any) -> LayoutRules:
+    _check_object("layout", data, attr.fields_dict(LayoutRules))
+    rules = LayoutRules(**data)
+    if not isinstance(rules.plain_jobs, bool):
+        raise Error("layout.plain_jobs must be true or false, without quotes.")
+    if rules.oversubscription not in OVERSUBSCRIPTION:
+        raise Error('layout.oversubscription must be "allow", "reject" or "correct".')
+    return rules
 
 
 def _aliases(data: Any) -> Dict[str, str]:

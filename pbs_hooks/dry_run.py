@@ -1,7 +1,7 @@
 """From qsub's arguments to the verdict that the queuejob hook would give."""
 
 import re
-from typing import List, Mapping, Sequence, Tuple
+from typing import List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
@@ -9,14 +9,18 @@ from nodefilter.errors import Error, did_you_mean, excerpt
 from nodefilter.values import Kind
 from placement.cluster import LAYOUT_RESOURCES, Cluster
 from placement.fit import Fit, GaveUp
-from placement.plan import Planned
+from placement.layout import LAYOUT_KEYS
+from placement.load import Load
+from placement.plan import need_of
+from placement.search import Situation
 from placement.select import FILTER_KEYS, TAG_KEY, Chunk, format_select, has_filter
 from placement.sets import Sets
+from placement.wish import Part
 
 from .config import Config
 from .names import RESOURCES
 from .old_style import chunk_resources
-from .qsub import Submission, requested_resources
+from .qsub import Submission, read_options, requested_resources
 from .queuejob import admit
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
@@ -33,6 +37,7 @@ class Verdict:
     accepted: bool
     message: str
     chunks: Tuple[Tuple[Chunk, List[str]], ...] = ()
+    same: Mapping[str, str] = attr.Factory(dict)
 
     @property
     def select(self) -> str:
@@ -44,29 +49,39 @@ def submission_of(arguments: Sequence[str], script: str, cluster: Cluster) -> Su
     found = requested_resources(arguments, script)
     defined = {*RESOURCES, *cluster.inventory.schema.kinds}
     known = {name: value for name, value in found.items() if name in defined or (value and _NAME.fullmatch(name))}
-    return Submission(known, ",".join(f"{name}={found[name]}" for name in found if name not in known), tuple(arguments))
+    unknown = ",".join(f"{name}={found[name]}" for name in found if name not in known)
+    return Submission(known, unknown, tuple(arguments), queue=dict(read_options(arguments)[0]).get("-q", ""))
 
 
-def dry_run(arguments: Sequence[str], script: str, cluster: Cluster, config: Config) -> Verdict:
+def dry_run(
+    arguments: Sequence[str], script: str, cluster: Cluster, config: Config, load: Optional[Load] = None
+) -> Verdict:
+    """Without a `load` the cluster is taken to be empty."""
     try:
         submission = submission_of(arguments, script, cluster)
         _check_as_qsub(submission)
-        admission = admit(submission, cluster, Sets({}, config.limits), config, now=0)
+        admission = admit(
+            submission, cluster, load or Load.empty(cluster.inventory), Sets({}, config.limits), config, 0
+        )
         _check_as_server({**submission.resources, **admission.changes}, admission.chunks, cluster)
     except Error as error:
         return Verdict(False, str(error))
-    chunks = tuple((chunk, _usable(each, cluster)) for chunk, each in zip(admission.chunks, admission.planned))
-    if admission.never:
-        return Verdict(True, f"the job would wait for vnodes to be added. As it is, {admission.never}", chunks)
-    return Verdict(True, "the job can run.", chunks)
+    planned = admission.plan
+    situation = Situation(cluster, cluster.any_queue, "", Load.empty(cluster.inventory))
+    chunks = tuple((chunk, _usable(part, situation)) for chunk, part in zip(admission.chunks, planned.parts))
+    if planned.never:
+        return Verdict(True, f"the job would wait for vnodes to be added. As it is, {planned.never}", chunks)
+    doubt = "" if planned.in_queue else ", but not on the vnodes of its queue"
+    return Verdict(True, f"the job can run{doubt}.", chunks, planned.same)
 
 
-def _usable(planned: Planned, cluster: Cluster) -> List[str]:
+def _usable(part: Part, situation: Situation) -> List[str]:
+    inventory, need = situation.cluster.inventory, need_of(part, situation)
     try:
-        mask = Fit(cluster.inventory, "").usable(planned.need)
+        mask = Fit(inventory, "").usable(need)
     except GaveUp:
-        mask = planned.need.eligible
-    return list(cluster.inventory.named(mask))
+        mask = need.eligible
+    return list(inventory.named(mask))
 
 
 def _check_as_qsub(submission: Submission) -> None:
@@ -95,7 +110,7 @@ def _check_as_server(changed: Mapping[str, object], chunks: Sequence[Chunk], clu
         keys = [field.key for field in chunk.fields]
         for field in chunk.fields:
             if field.key not in kinds:
-                advice = did_you_mean(field.key, [*kinds, *FILTER_KEYS])
+                advice = did_you_mean(field.key, [*kinds, *FILTER_KEYS, *LAYOUT_KEYS])
                 raise Error(f"PBS would refuse the unknown resource '{excerpt(field.key)}'. {advice}")
             if keys.count(field.key) > 1:
                 raise Error(f"PBS would refuse '{field.key}' twice in one chunk.")

@@ -14,13 +14,15 @@ from placement.cluster import Cluster
 from placement.select import FILTER_KEYS, TAG_KEY
 
 from .bundle import create_resource, hook_commands, write_bundle
+from .clusters import load_of
 from .commands import Commands
 from .config import Config, read_config
 from .live import read_live, sched_configs
 from .names import HOOKS, REQUEST_KEY, RESOURCES, STATE_FOLDER
 from .readers.qmgr import Objects, read_listing, read_server
 from .sched_config import with_resource, without_resource
-from .state import Snapshot, State
+from .snapshot import Snapshot
+from .state import State
 
 
 @attr.frozen
@@ -122,7 +124,8 @@ def _first_snapshot(commands: Commands, state: State) -> None:
     try:
         state.snapshot()
     except Error:
-        state.save(Snapshot(read_live(commands)[0], {}))
+        cluster, nodes = read_live(commands)
+        state.save(Snapshot(cluster, {}, load_of(nodes, cluster.inventory)))
 
 
 def dependent_jobs(commands: Commands) -> Dict[str, str]:

@@ -1,28 +1,51 @@
 """A queued job, as the runjob and periodic hooks see it."""
 
-from typing import Dict, Mapping, Optional, Tuple
+import hashlib
+import re
+from typing import Dict, Mapping, Optional, Sequence, Tuple
 
 import attr
 
-from nodefilter.errors import Error
+from nodefilter.errors import Error, excerpt
 from nodefilter.grammar import KEYWORDS
-from placement.criteria import Criteria
+from placement.cluster import Cluster
 from placement.request import Request
 from placement.select import FILTER_KEYS, TAG_KEY, Chunk, format_select, parse_select, unquoted
+from placement.wish import Part, Wish, read_wishes
 
-from .names import REQUEST_KEY
-from .record import Record
+from .names import PLAN_KEY, REQUEST_KEY, WAIT_KEY
+from .record import Binding, Chosen, Record
+
+_DURATION = re.compile(r"(?:(?:([0-9]{1,6}):)?([0-9]{1,6}):)?([0-9]{1,9})")
+
+
+@attr.frozen
+class Standing:
+    """A job's request, and the specifications of its select as it is now. If `reshaped`, a hook has split those."""
+
+    request: Request
+    wishes: Tuple[Wish, ...]
+    parts: Tuple[Part, ...]
+    binding: Binding
+    reshaped: bool
 
 
 @attr.frozen
 class Job:
-    """`state` is qstat's letter."""
+    """`state` is qstat's letter. `schedselect` is the select with PBS's defaults filled in."""
 
     id: str
     owner: str
     state: str
+    queue: str
     resources: Dict[str, str]
+    schedselect: str
     execution_time: Optional[int] = None
+    eligible_since: Optional[int] = None
+
+    @property
+    def is_ours(self) -> bool:
+        return any(self.resources.get(key) for key in (REQUEST_KEY, *FILTER_KEYS))
 
     @property
     def is_subjob(self) -> bool:
@@ -33,27 +56,59 @@ class Job:
         # The scheduler places a subjob by its parent's select, so changing its own would only mislead.
         return self.state in "QHWB" and not self.is_subjob
 
+    @property
+    def digest(self) -> str:
+        """Changes when someone alters what a new select would be built on."""
+        texts = [self.queue, *(self.resources.get(key) for key in ("select", "place", REQUEST_KEY, PLAN_KEY))]
+        return hashlib.sha256(ascii(texts).encode()).hexdigest()[:8]
+
     def record(self) -> Record:
         text = self.resources.get(REQUEST_KEY)
         return Record.decode(text) if text else Record(Request(None))
 
-    def filtered_chunks(self, aliases: Mapping[str, str]) -> Tuple[Tuple[Chunk, Criteria], ...]:
-        """Each specification of the select as it is now, with what its owner asked of it."""
+    def _request(self, aliases: Mapping[str, str]) -> Request:
         if any(self.resources.get(word) for word in KEYWORDS):
             raise Error("qsub cut this job's filter while nodefilter was off. Submit the job again.")
         request = self.record().request
         # A job-wide filter can also come from a queue's defaults, which PBS applies after queuejob.
         late = tuple(unquoted(self.resources[key]) for key in FILTER_KEYS if self.resources.get(key))
-        if not set(late) <= set(request.filters):
-            request = attr.evolve(request, filters=request.filters + late).using({**aliases, **dict(request.aliases)})
-        chunks = parse_select(self.resources["select"])
-        return tuple(zip(chunks, request.criteria_for(chunks)))
+        if set(late) <= set(request.filters):
+            return request
+        return attr.evolve(request, filters=request.filters + late).using({**aliases, **dict(request.aliases)})
 
-    def retagged(self, tags: Mapping[int, str]) -> Dict[str, str]:
-        """The resource to set so that the specifications at these positions ask for these tags."""
-        chunks = parse_select(self.resources["select"])
+    def standing(self, cluster: Cluster, aliases: Mapping[str, str]) -> Standing:
+        request, chunks = self._request(aliases), parse_select(self.resources["select"])
+        written = request.chunks() if request.select else (Chunk("", ()),) * len(chunks)
+        criteria = request.criteria() if request.select else request.criteria() * len(chunks)
+        wishes = read_wishes(written, criteria, cluster, cluster.queue(self.queue))
+        binding = Binding.decode(self.resources[PLAN_KEY]) if self.resources.get(PLAN_KEY) else Binding()
+        chosen = binding.chosen or tuple(map(Chosen, range(len(wishes))))
+        narrowed = [attr.evolve(wishes[each.source].criteria, picks=each.picks, bound=each.bound) for each in chosen]
+        reshaped = len(chosen) != len(chunks)
+        if reshaped and (len(set(narrowed)) > 1 or any(wish.ranks for wish in wishes)):
+            raise Error(
+                f"the filters were written for {len(chosen)} chunk specifications, and the select now has "
+                f"{len(chunks)}. Submit the job again."
+            )
+        at = [0] * len(chunks) if reshaped else range(len(chunks))
+        parts = tuple(Part(chosen[n].source, chunk, narrowed[n]) for n, chunk in zip(at, chunks))
+        return Standing(request, wishes, parts, binding, reshaped)
+
+    def with_select(self, chunks: Sequence[Chunk]) -> Dict[str, str]:
+        """The resource to set so that the job has this select. One that PBS generates gets its tag job-wide."""
+        now = parse_select(self.resources["select"])
         generated = self.record().request.select is None and "nodes" not in self.resources
-        if generated and len(chunks) == 1 and chunks[0].get(TAG_KEY) == self.resources.get(TAG_KEY):
-            return {TAG_KEY: tags[0]}
-        tagged = (chunk.with_values({TAG_KEY: tags[n]}) if n in tags else chunk for n, chunk in enumerate(chunks))
-        return {"select": format_select(tagged)}
+        tag = chunks[0].get(TAG_KEY)
+        only_tag = [chunk.without(TAG_KEY) for chunk in chunks] == [now[0].without(TAG_KEY)]
+        if generated and tag and only_tag and now[0].get(TAG_KEY) == self.resources.get(TAG_KEY):
+            return {TAG_KEY: tag}
+        return {"select": format_select(chunks)}
+
+
+def hold_out_seconds(resources: Mapping[str, str]) -> int:
+    text = resources.get(WAIT_KEY) or "0"
+    found = _DURATION.fullmatch(text)
+    if not found:
+        raise Error(f"{WAIT_KEY}={excerpt(text)} is not a time. Write it like {WAIT_KEY}=01:30:00.")
+    hours, minutes, seconds = map(int, found.groups("0"))
+    return hours * 3600 + minutes * 60 + seconds

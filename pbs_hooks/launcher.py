@@ -10,41 +10,64 @@ import types
 # Annotations are in quotes, so that a plain job does not pay for importing typing.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Dict, Tuple
+    from typing import Any, Callable, Dict, Set, Tuple
 
 FILTER_KEYS = ("node_filter", "nfilter")
-OUR_RESOURCES = (*FILTER_KEYS, "nf_request", "and", "or", "not", "in", "else")
+LAYOUT_KEYS = ("mem_per_rank", "mem_per_core", "gigs_per_core", "ranks", "ranks_per_node")
+OUR_RESOURCES = (*FILTER_KEYS, "nf_request", "nf_plan", "and", "or", "not", "in", "else")
 STATE_FOLDER = "server_priv/nodefilter"
 # PBS cuts a message at about 3,170 characters.
 LONGEST_MESSAGE = 3000
 
 
+UNDEFINED = object()
+
+
+def resource(job: "Any", name: str) -> "Any":
+    try:
+        # Not getattr: only [] loads a resource list that came from the server.
+        return job.Resource_List[name]
+    except AttributeError:
+        return UNDEFINED
+
+
 def has_any(job: "Any", names: "Tuple[str, ...]") -> bool:
-    resources = job.Resource_List
-    for name in names:
-        try:
-            # Not getattr: only [] loads a resource list that came from the server.
-            if resources[name] is not None:
-                return True
-        except AttributeError:
-            pass  # The server has no such resource.
-    return False
+    values = (resource(job, name) for name in names)
+    return any(value is not None and value is not UNDEFINED for value in values)
 
 
-def select_has_filter(job: "Any") -> bool:
-    select = str(job.Resource_List["select"]).lower()
-    if "filter" not in select:
-        return False
-    fields = select.replace("+", ":").replace("(", ":").split(":")
-    return any(field.partition("=")[0].strip() in FILTER_KEYS for field in fields)
+def select_keys(job: "Any") -> "Set[str]":
+    fields = str(resource(job, "select")).lower().replace("+", ":").replace("(", ":").split(":")
+    return {field.partition("=")[0].strip() for field in fields}
+
+
+def select_is_ours(job: "Any") -> bool:
+    """A resource that the site has defined under the name of a layout key stays the site's."""
+    keys = select_keys(job)
+    return any(key in FILTER_KEYS or (key in LAYOUT_KEYS and resource(job, key) is UNDEFINED) for key in keys)
 
 
 def concerns_us(pbs: "Any", event: "Any") -> bool:
     if event.type == pbs.PERIODIC or has_any(event.job, OUR_RESOURCES):
         return True
-    if event.type == pbs.MODIFYJOB and has_any(event.job, ("select", "nodes")) and has_any(event.job_o, OUR_RESOURCES):
+    reshapes = event.type == pbs.MODIFYJOB and has_any(event.job, ("select", "nodes", "node_filter_wait"))
+    if reshapes and has_any(event.job_o, OUR_RESOURCES):
         return True
-    return event.type != pbs.RUNJOB and select_has_filter(event.job)
+    return event.type != pbs.RUNJOB and select_is_ours(event.job)
+
+
+def wants_layout_defaults(pbs: "Any", event: "Any") -> bool:
+    """For a plain job. The config is read only if the defaults could change anything."""
+    keys = ("mpiprocs", "ompthreads")
+    if event.type != pbs.QUEUEJOB or (select_keys(event.job).isdisjoint(keys) and not has_any(event.job, keys)):
+        return False
+    try:
+        import json
+
+        with open(pbs.hook_config_filename, encoding="utf-8-sig") as file:
+            return json.loads(file.read().lower())["layout"]["plain_jobs"] is True
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
 
 
 def load(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]") -> "Any":
@@ -62,15 +85,20 @@ def load(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]") -> "
 
 def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]") -> None:
     event = pbs.event()
-    if not concerns_us(pbs, event):
+    plain = not concerns_us(pbs, event)
+    if plain and not wants_layout_defaults(pbs, event):
         event.accept()
     try:
-        refusal = load(pbs, package, sources).handle(pbs)
+        refusal = load(pbs, package, sources).handle(pbs, plain)
     except Exception:
         import traceback
 
         pbs.logmsg(pbs.LOG_ERROR, "nodefilter failed: " + ascii(traceback.format_exc()[-LONGEST_MESSAGE:]))
-        refusal = "an internal error keeps filters from working. Ask the admin to look in the server's log."
+        refusal = (
+            None
+            if plain
+            else "an internal error keeps filters from working. Ask the admin to look in the server's log."
+        )
     if refusal is None:
         event.accept()
     if event.type == pbs.PERIODIC:

@@ -4,6 +4,8 @@ from nodefilter.grammar import KEYWORDS
 from placement.select import FILTER_KEYS, TAG_KEY
 
 REQUEST_KEY = "nf_request"
+PLAN_KEY = "nf_plan"
+WAIT_KEY = "node_filter_wait"
 STATE_FOLDER = "server_priv/nodefilter"
 
 # Name: (type, flag). qsub turns the rest of a cut filter into a resource named after its first word,
@@ -11,7 +13,8 @@ STATE_FOLDER = "server_priv/nodefilter"
 RESOURCES = {
     TAG_KEY: ("string_array", "hr"),
     REQUEST_KEY: ("string", "r"),
-    **dict.fromkeys(FILTER_KEYS + KEYWORDS, ("string", "")),
+    PLAN_KEY: ("string", "r"),
+    **dict.fromkeys((*FILTER_KEYS, WAIT_KEY, *KEYWORDS), ("string", "")),
 }
 
 PERIODIC_HOOK = "nodefilter_periodic"

@@ -7,12 +7,15 @@ from typing import Callable, Dict, List, Mapping, Optional, Sequence, Set
 from nodefilter.errors import Error
 from placement.select import TAG_KEY
 
+from .clusters import load_of
 from .commands import Commands
 from .config import Config
 from .jobs import Job
 from .live import read_live, sched_configs
+from .readers.nodes import AVAILABLE
 from .reconcile import Outcome, reconcile, tag_changes
-from .state import Snapshot, State
+from .snapshot import Snapshot
+from .state import State
 
 # qmgr reads # as a comment and @ as the start of a server's name.
 _ADDRESSABLE = re.compile(r"[A-Za-z0-9_.\[\]^/-]+")
@@ -23,18 +26,21 @@ Log = Callable[[str], None]
 
 def run_period(commands: Commands, state: State, config: Config, jobs: Sequence[Job], log: Log) -> None:
     claims = state.claims()
-    cluster, tags = read_live(commands)
+    cluster, nodes = read_live(commands)
+    tags = {name: set(each.get(AVAILABLE + TAG_KEY, "").split(",")) - {""} for name, each in nodes.items()}
     try:
         known, rebuilt = state.snapshot().sets, False
     except Error:
         known, rebuilt = {}, True
-    outcome = reconcile(cluster, known, list(claims.values()), jobs, config, int(time.time()))
+    outcome = reconcile(
+        cluster, load_of(nodes, cluster.inventory), known, list(claims.values()), jobs, config, int(time.time())
+    )
     for problem in outcome.problems:
         log(problem)
     changes = tag_changes(outcome.members, cluster.inventory.table.names, tags)
     # Vnodes first: a set in the snapshot is a promise that its tag is there.
     _tag(commands, changes, log)
-    state.save(Snapshot(cluster, outcome.sets))
+    state.save(Snapshot(cluster, outcome.sets, outcome.load))
     state.forget(claims)
     _alter(commands, outcome, log)
     gained = any(wanted - tags[vnode] for vnode, wanted in changes.items() if _ADDRESSABLE.fullmatch(vnode))

@@ -43,6 +43,7 @@ class Submission:
     arguments: Tuple[str, ...] = ()
     user: str = ""
     execution_time: Optional[int] = None
+    queue: str = ""
 
 
 def decode_arguments(submit_arguments: str) -> Tuple[str, ...]:

@@ -6,39 +6,44 @@ import attr
 
 from nodefilter.errors import Error
 from nodefilter.values import Kind
-from placement.cluster import Cluster
-from placement.plan import Planned, plan, why_never
-from placement.request import Request
-from placement.select import FILTER_KEYS, TAG_KEY, Chunk, format_select
+from placement.cluster import LAYOUT_RESOURCES, Cluster
+from placement.layout import lay_out
+from placement.load import Load
+from placement.plan import Plan, plan
+from placement.request import Request, in_chunk
+from placement.search import Situation
+from placement.select import FILTER_KEYS, TAG_KEY, Chunk, format_select, parse_select
 from placement.sets import Sets
+from placement.tagging import tagged
+from placement.wish import check_cost, has_choices, read_wishes, uses_layout
 
 from .config import Config
-from .names import REQUEST_KEY
+from .jobs import hold_out_seconds
+from .names import PLAN_KEY, REQUEST_KEY
 from .old_style import chunk_resources, convert_nodes, single_chunk
 from .qsub import Submission
 from .quoting import Meant, recover
-from .record import Record
+from .record import Binding, Record
 
 # The periodic hook ends the wait. This only bounds it in case that hook is not running.
 _LONGEST_WAIT = 600
 
-Changes = Dict[str, Union[str, bool, None]]
+Changes = Dict[str, Union[str, int, None]]
 
 
 @attr.frozen
 class Admission:
-    """`changes` has the resources to set, or with None to unset. `never` is why the job cannot run today."""
+    """`changes` has the resources to set, or with None to unset. `chunks` are those of the job's select to be."""
 
     changes: Changes
     chunks: Tuple[Chunk, ...]
-    planned: Tuple[Planned, ...]
-    never: Optional[str]
+    plan: Plan
     wait_until: Optional[int] = None
 
 
-def admit(submission: Submission, cluster: Cluster, sets: Sets, config: Config, now: int) -> Admission:
+def admit(submission: Submission, cluster: Cluster, load: Load, sets: Sets, config: Config, now: int) -> Admission:
     """Adds the sets that the job needs to `sets`."""
-    for key in (REQUEST_KEY, TAG_KEY):
+    for key in (REQUEST_KEY, PLAN_KEY, TAG_KEY):
         if key in submission.resources:
             raise Error(f"{key} is set by nodefilter. Remove it and give a node_filter.")
     meant = recover(submission, cluster)
@@ -46,30 +51,67 @@ def admit(submission: Submission, cluster: Cluster, sets: Sets, config: Config, 
     resources = {**meant.resources, **converted}
     request = Request(resources.get("select"), meant.filters).using(config.aliases)
     written = request.chunks() if request.select else (single_chunk(meant.resources, cluster.inventory),)
-    planned = plan(written, request.criteria(), cluster)
-    never = why_never(planned, resources.get("place") or "", cluster)
-    if never and config.no_match == "reject":
-        raise Error(never)
+    ours = bool(request.filters) or any(chunk.filters or uses_layout(chunk, cluster) for chunk in written)
 
-    additions = [_additions(each, sets, submission.user) for each in planned]
-    chunks = tuple(each.chunk.with_values(added) for each, added in zip(planned, additions))
-    if not any(each.criteria.filters for each in planned):
-        return Admission({}, chunks, planned, never)
+    queue = cluster.queue(submission.queue)
+    laid_out = ours or (config.layout.plain_jobs and not converted)
+    wishes = read_wishes(written, request.criteria(), cluster, queue, config.layout.oversubscription, laid_out)
+    check_cost(wishes, cluster)
+    situation = Situation(cluster, queue, resources.get("place") or "", load)
+    planned = plan(wishes, request.filters, situation, hold_out=hold_out_seconds(meant.resources) > 0)
+    if planned.never and (planned.gave_up or config.no_match == "reject"):
+        raise Error(planned.never)
+    if not ours:
+        return Admission({}, tuple(wish.chunk for wish in wishes), planned)
+
+    open_choices = has_choices(wishes, cluster)
+    # Without a select of its own, a job is re-bound through its tag alone.
+    chunks = tagged(planned.parts, cluster, sets, submission.user, always=open_choices and not request.select)
     changes: Changes = dict.fromkeys(meant.dropped)
     changes.update(converted)
-    changes.update({"select": format_select(chunks)} if request.select else _job_wide(additions[0], cluster))
+    changes.update(_select_changes(request.select, written, chunks, cluster))
     changes.update({key: meant.filters[-1] for key in FILTER_KEYS if key in submission.resources})
-    tags = [added[TAG_KEY] for added in additions if TAG_KEY in added]
+    changes.update({PLAN_KEY: Binding.of(planned.parts, now).encode()} if open_choices else {})
     record = Record(request)
-    if not all(sets.by_tag[tag].published for tag in tags):
+    if not sets.published(chunks):
         record = _waiting(record, submission.execution_time, now + _LONGEST_WAIT + 2 * config.period)
-    return Admission({**changes, REQUEST_KEY: record.encode()}, chunks, planned, never, record.wait)
+    return Admission({**changes, REQUEST_KEY: record.encode()}, chunks, planned, record.wait)
 
 
-def _job_wide(additions: Dict[str, str], cluster: Cluster) -> Changes:
-    """PBS builds the missing select from the job-wide resources, after the queue's defaults, and takes these along."""
-    kinds = cluster.inventory.schema.kinds
-    return {name: text == "True" if kinds.get(name) is Kind.BOOLEAN else text for name, text in additions.items()}
+def lay_out_plain(submission: Submission, cluster: Cluster, config: Config) -> Changes:
+    """The defaults for `ncpus` and `ompthreads`, for a site that wants them on plain jobs too."""
+    select = submission.resources.get("select")
+    if "nodes" in submission.resources:
+        return {}
+    try:
+        written = parse_select(select) if select else (single_chunk(submission.resources, cluster.inventory),)
+    except Error:
+        return {}  # Not ours to judge.
+    chunks = []
+    for number, chunk in enumerate(written, 1):
+        try:
+            chunks.append(
+                lay_out(chunk, (), cluster.queue(submission.queue).default_chunk, config.layout.oversubscription)[0]
+            )
+        except Error as error:
+            raise in_chunk(error, number, len(written)) from None
+    return {} if tuple(chunks) == written else _select_changes(select, written, tuple(chunks), cluster)
+
+
+def _select_changes(
+    select: Optional[str], written: Tuple[Chunk, ...], chunks: Tuple[Chunk, ...], cluster: Cluster
+) -> Changes:
+    if select:
+        return {"select": format_select(chunks)}
+    # PBS builds the missing select from the job-wide resources, after the queue's defaults, and takes these along.
+    added = (field for field in chunks[0].fields if field not in written[0].fields)
+    return {field.key: _typed(field.key, field.value, cluster) for field in added}
+
+
+def _typed(name: str, text: str, cluster: Cluster) -> Union[str, int]:
+    """PBS takes no text for a boolean or a number."""
+    kind = Kind.LONG if name in LAYOUT_RESOURCES else cluster.inventory.schema.kinds.get(name)
+    return text == "True" if kind is Kind.BOOLEAN else int(text) if kind is Kind.LONG else text
 
 
 def _with_select(meant: Meant, cluster: Cluster) -> Dict[str, Optional[str]]:
@@ -80,17 +122,8 @@ def _with_select(meant: Meant, cluster: Cluster) -> Dict[str, Optional[str]]:
     if resources.get("select") or resources.get("place"):
         raise Error("nodes= cannot be used with select= or place=. Write the request as select= alone.")
     select, place = convert_nodes(resources, cluster.inventory)
-    return {
-        **dict.fromkeys(["nodes", *chunk_resources(resources, cluster.inventory)]),
-        "select": select,
-        "place": place,
-    }
-
-
-def _additions(planned: Planned, sets: Sets, user: str) -> Dict[str, str]:
-    if planned.plain is not None:
-        return planned.plain
-    return {TAG_KEY: sets.tag_for(planned.criteria, planned.matched, user)}
+    replaced = dict.fromkeys(["nodes", *chunk_resources(resources, cluster.inventory)])
+    return {**replaced, "select": select, "place": place}
 
 
 def _waiting(record: Record, start: Optional[int], until: int) -> Record:

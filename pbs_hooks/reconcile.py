@@ -1,19 +1,24 @@
 """One period's decisions: which sets there are, and what must change on vnodes and jobs. No I/O."""
 
-from typing import Dict, Iterable, List, Mapping, Optional, Sequence, Set, Tuple
+import contextlib
+from typing import Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Set, Tuple
 
 import attr
 
 from nodefilter.errors import Error
 from placement.bitset import positions_of
 from placement.cluster import Cluster
-from placement.criteria import Criteria
-from placement.plan import matches_all
+from placement.load import Load
 from placement.select import TAG_KEY, Chunk
 from placement.sets import TAG, NodeSet, Sets
+from placement.tagging import tagged
+from placement.wish import Part
 
 from .config import Config
-from .jobs import Job
+from .jobs import Job, Standing
+from .names import PLAN_KEY
+from .rebinding import Rebinder
+from .record import Binding
 from .state import Claim
 
 
@@ -21,15 +26,25 @@ from .state import Claim
 class Outcome:
     """`members` is what each tag must be on. `releases` maps a waiting job to the start that its owner asked for."""
 
-    sets: Dict[str, NodeSet]
-    members: Dict[str, int]
-    alterations: Dict[str, Dict[str, str]]
-    releases: Dict[str, Optional[int]]
-    problems: List[str]
+    load: Load
+    sets: Dict[str, NodeSet] = attr.Factory(dict)
+    members: Dict[str, int] = attr.Factory(dict)
+    alterations: Dict[str, Dict[str, str]] = attr.Factory(dict)
+    releases: Dict[str, Optional[int]] = attr.Factory(dict)
+    problems: List[str] = attr.Factory(list)
+
+    @contextlib.contextmanager
+    def about(self, job: Job) -> Iterator[None]:
+        """One job's problem must not stop the period."""
+        try:
+            yield
+        except Error as error:
+            self.problems.append(f"{job.id}: {error}")
 
 
 def reconcile(
     cluster: Cluster,
+    load: Load,
     known: Mapping[str, NodeSet],
     claims: Sequence[Claim],
     jobs: Sequence[Job],
@@ -39,13 +54,18 @@ def reconcile(
     """Jobs are the truth. `known` and `claims` only say which criteria a tag follows, and may be lost."""
     followed = {**{claim.tag: NodeSet(claim.criteria, 0) for claim in claims}, **known}
     sets = Sets(dict(_refreshed(followed, cluster)), config.limits)
-    outcome = Outcome({}, {}, {}, {}, [])
+    outcome = Outcome(load)
     for claim in claims:
         if claim.tag in sets.by_tag:
             sets.use(claim.tag, sets.by_tag[claim.tag], claim.user)
-    astray = [(job, _astray(job, cluster, sets, config, outcome)) for job in jobs]
-    for job, chunks in astray:
-        _replan(job, chunks, cluster, sets, outcome)
+    standings = dict(_standings(jobs, cluster, sets, config, outcome))
+    rebinder = Rebinder(cluster, load, config.period, now)
+    for job in jobs:
+        with outcome.about(job):
+            moved = rebinder.visit(job, standings.get(job.id))
+            if job.id in standings and job.alterable:
+                _alter(job, standings[job.id], moved, cluster, sets, outcome, now)
+    outcome.load = rebinder.load
     # A retired tag stays on its vnodes for one more period, for a job that was given it a moment ago.
     outcome.members = {tag: each.members for tag, each in sets.by_tag.items()}
     sets.retire(now, config.retire_after)
@@ -55,47 +75,63 @@ def reconcile(
 
 def _refreshed(known: Mapping[str, NodeSet], cluster: Cluster) -> Iterable[Tuple[str, NodeSet]]:
     for tag, each in known.items():
-        try:
+        # If a resource that it names is gone, its jobs report that.
+        with contextlib.suppress(Error):
             yield tag, attr.evolve(each, members=cluster.matched(each.criteria), users=frozenset())
-        except Error:
-            continue  # A resource that it names is gone. Its jobs report that.
 
 
-def _astray(job: Job, cluster: Cluster, sets: Sets, config: Config, outcome: Outcome) -> Dict[int, Criteria]:
-    """Counts the job's use of its sets. Returns the specifications that no longer say what their criteria do."""
-    try:
-        record = job.record()
-        if record.wait and record.wait == job.execution_time and job.alterable:
-            outcome.releases[job.id] = record.start
-        chunks = enumerate(job.filtered_chunks(config.aliases))
-        return {n: criteria for n, (chunk, criteria) in chunks if not _exact(chunk, criteria, job, cluster, sets)}
-    except Error as error:
-        outcome.problems.append(f"{job.id}: {error}")
-        return {}
+def _standings(
+    jobs: Sequence[Job], cluster: Cluster, sets: Sets, config: Config, outcome: Outcome
+) -> Iterator[Tuple[str, Standing]]:
+    """Of the jobs that are ours. Counts their use of sets, and notes those whose wait is over."""
+    for job in filter(lambda job: job.is_ours, jobs):
+        with outcome.about(job):
+            record = job.record()
+            if record.wait and record.wait == job.execution_time and job.alterable:
+                outcome.releases[job.id] = record.start
+            standing = job.standing(cluster, config.aliases)
+            for part in standing.parts:
+                tag = part.chunk.get(TAG_KEY)
+                if tag and TAG.fullmatch(tag):
+                    sets.use(tag, NodeSet(part.criteria, cluster.matched(part.criteria)), job.owner)
+            yield job.id, standing
 
 
-def _exact(chunk: Chunk, criteria: Criteria, job: Job, cluster: Cluster, sets: Sets) -> bool:
-    if not criteria.filters:
-        return True
-    matched = cluster.matched(criteria)
-    tag = chunk.get(TAG_KEY)
+def _alter(
+    job: Job,
+    standing: Standing,
+    moved: Optional[Sequence[Part]],
+    cluster: Cluster,
+    sets: Sets,
+    outcome: Outcome,
+    now: int,
+) -> None:
+    if moved:
+        binding = Binding.of(moved, now)
+        chunks: Sequence[Chunk] = tagged(moved, cluster, sets, job.owner, always=standing.request.select is None)
+    else:
+        binding = standing.binding
+        chunks = [
+            part.chunk if _exact(part, cluster, sets) else _retagged(part, cluster, sets, job.owner)
+            for part in standing.parts
+        ]
+    if binding.chosen != standing.binding.chosen or list(chunks) != [part.chunk for part in standing.parts]:
+        outcome.alterations[job.id] = {
+            **job.with_select(chunks),
+            PLAN_KEY: attr.evolve(binding, was=job.digest).encode(),
+        }
+
+
+def _exact(part: Part, cluster: Cluster, sets: Sets) -> bool:
+    """Whether the chunk still keeps the scheduler to its criteria."""
+    tag = part.chunk.get(TAG_KEY)
     if tag is None:
-        plain = cluster.plain_form(criteria)
-        says_it = plain is not None and all(chunk.get(key) == value for key, value in plain.items())
-        return says_it or matches_all(matched, cluster)
-    if not TAG.fullmatch(tag):
-        return False
-    sets.use(tag, NodeSet(criteria, matched), job.owner)
-    return sets.by_tag[tag].members == matched
+        return cluster.plain_form(part.chunk, part.criteria) == {}
+    return tag in sets.by_tag and sets.by_tag[tag].members == cluster.matched(part.criteria)
 
 
-def _replan(job: Job, astray: Mapping[int, Criteria], cluster: Cluster, sets: Sets, outcome: Outcome) -> None:
-    if astray and job.alterable:
-        try:
-            tags = {n: sets.tag_for(criteria, cluster.matched(criteria), job.owner) for n, criteria in astray.items()}
-            outcome.alterations[job.id] = job.retagged(tags)
-        except Error as error:
-            outcome.problems.append(f"{job.id}: {error}")
+def _retagged(part: Part, cluster: Cluster, sets: Sets, user: str) -> Chunk:
+    return part.chunk.with_values({TAG_KEY: sets.tag_for(part.criteria, cluster.matched(part.criteria), user)})
 
 
 def tag_changes(

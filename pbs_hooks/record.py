@@ -1,25 +1,47 @@
-"""The original request as a job keeps it in `nf_request`, format version 1.
+"""What a job keeps in its read-only resources, format version 1.
 
-It reads `v=1&select=...&filter=...&alias.NAME=...`. Values are percent-encoded, so that no comma, quote
-or semicolon of a user's reaches an accounting record or the way that PBS splits a resource list.
+Both are `key=value` pairs with percent-encoded values, so that no comma, quote or semicolon of a user's reaches an
+accounting record or the way that PBS splits a resource list.
 """
 
-from typing import Optional
+import contextlib
+from typing import Iterable, Iterator, List, Optional, Tuple
 from urllib.parse import quote, unquote
 
 import attr
 
 from nodefilter.errors import Error
+from placement.criteria import Pairs
 from placement.request import Request
+from placement.wish import Part
 
 VERSION = "1"
-_READABLE = " !()*+/:<=>@[]{|}"
-_ALIAS = "alias."
+_ALIAS, _BOUND = "alias.", "is."
+
+
+def _encode(pairs: Iterable[Tuple[str, object]], separator: str, readable: str) -> str:
+    present = ((key, value) for key, value in [("v", VERSION), *pairs] if value is not None)
+    return separator.join(f"{key}={quote(str(value), readable)}" for key, value in present)
+
+
+@contextlib.contextmanager
+def _decoding(text: str, separator: str) -> Iterator[List[Tuple[str, str]]]:
+    pairs = [(key, unquote(value)) for key, _, value in (pair.partition("=") for pair in text.split(separator))]
+    try:
+        if pairs[0] != ("v", VERSION):
+            raise ValueError(text)
+        yield pairs
+    except (ValueError, IndexError):
+        raise Error("the job's stored request is damaged, or from a later release of nodefilter.") from None
+
+
+def _number(text: Optional[str]) -> Optional[int]:
+    return None if text is None else int(text)
 
 
 @attr.frozen
 class Record:
-    """`wait` is the Execution_Time that we set, and `start` the one that the owner had asked for."""
+    """`nf_request`, which never changes. `wait` is the Execution_Time that we set, and `start` the owner's own."""
 
     request: Request
     wait: Optional[int] = None
@@ -27,25 +49,66 @@ class Record:
 
     def encode(self) -> str:
         pairs = [
-            ("v", VERSION),
             ("select", self.request.select),
             *(("filter", text) for text in self.request.filters),
             *((_ALIAS + name, text) for name, text in self.request.aliases),
             ("wait", self.wait),
             ("start", self.start),
         ]
-        return "&".join(f"{key}={quote(str(value), _READABLE)}" for key, value in pairs if value is not None)
+        return _encode(pairs, "&", " !()*+/:<=>@[]{|}")
 
     @classmethod
     def decode(cls, text: str) -> "Record":
-        pairs = [(key, unquote(value)) for key, _, value in (pair.partition("=") for pair in text.split("&"))]
-        fields = dict(pairs)
-        times = [fields.get("wait"), fields.get("start")]
-        if fields.get("v") != VERSION or not all(time is None or time.isdigit() for time in times):
-            raise Error("the job's stored request is damaged, or from a later release of nodefilter.")
-        request = Request(
-            fields.get("select"),
-            tuple(value for key, value in pairs if key == "filter"),
-            tuple((key[len(_ALIAS) :], value) for key, value in pairs if key.startswith(_ALIAS)),
-        )
-        return cls(request, *(None if time is None else int(time) for time in times))
+        with _decoding(text, "&") as pairs:
+            fields = dict(pairs)
+            request = Request(
+                fields.get("select"),
+                tuple(value for key, value in pairs if key == "filter"),
+                tuple((key[len(_ALIAS) :], value) for key, value in pairs if key.startswith(_ALIAS)),
+            )
+            return cls(request, _number(fields.get("wait")), _number(fields.get("start")))
+
+
+@attr.frozen
+class Chosen:
+    """For one specification of the select: the one of the request that it serves, and its `Criteria`'s choices."""
+
+    source: int
+    picks: Tuple[int, ...] = ()
+    bound: Pairs = ()
+
+
+@attr.frozen
+class Binding:
+    """`nf_plan`, which changes with the select. It goes through qalter, which refuses `&`.
+
+    It was made at the time `since`, in place of a state of the job with the digest `was`.
+    """
+
+    chosen: Tuple[Chosen, ...] = ()
+    since: int = 0
+    was: Optional[str] = None
+
+    @classmethod
+    def of(cls, parts: Iterable[Part], since: int) -> "Binding":
+        return cls(tuple(Chosen(part.source, part.criteria.picks, part.criteria.bound) for part in parts), since)
+
+    def encode(self) -> str:
+        pairs: List[Tuple[str, object]] = [("since", self.since), ("was", self.was)]
+        for each in self.chosen:
+            pairs += [("chunk", each.source + 1), ("else", ".".join(str(pick + 1) for pick in each.picks) or None)]
+            pairs += [(_BOUND + name, text) for name, text in each.bound]
+        return _encode(pairs, "/", "")
+
+    @classmethod
+    def decode(cls, text: str) -> "Binding":
+        with _decoding(text, "/") as pairs:
+            chosen: List[Chosen] = []
+            for key, value in pairs:
+                if key == "chunk":
+                    chosen.append(Chosen(int(value) - 1))
+                elif key == "else":
+                    chosen[-1] = attr.evolve(chosen[-1], picks=tuple(int(pick) - 1 for pick in value.split(".")))
+                elif key.startswith(_BOUND):
+                    chosen[-1] = attr.evolve(chosen[-1], bound=(*chosen[-1].bound, (key[len(_BOUND) :], value)))
+            return cls(tuple(chosen), int(dict(pairs).get("since", 0)), dict(pairs).get("was"))

@@ -1,26 +1,27 @@
-"""Refusing a start on excluded vnodes, and correcting the select that led to it."""
+"""The guard: refusing a start that breaks the original request, and correcting the select that led to it."""
 
-from typing import Dict, Optional
+from typing import Dict, Iterator, List, Optional
 
 import attr
 
 from nodefilter.errors import Error
+from placement.audit import Placed, filter_fault, first_excluded, layout_faults
 from placement.cluster import Cluster
-from placement.select import TAG_KEY, parse_select
+from placement.select import TAG_KEY, Chunk, parse_select
 from placement.sets import Sets
+from placement.wish import uses_layout
 
 from .config import Config
-from .guard import LiveVnodes, ReadVnode, breaches
-from .jobs import Job
+from .exec_vnode import LiveVnodes, ReadVnode, placements
+from .jobs import Job, Standing
 
 
 @attr.frozen
 class Start:
-    """A proposal to start a job. `schedselect` is its select with PBS's defaults filled in."""
+    """A proposal to start a job."""
 
     job: Job
     exec_vnode: str
-    schedselect: str
     by_scheduler: bool
 
 
@@ -32,29 +33,51 @@ class Refusal:
 
 
 def judge(start: Start, cluster: Cluster, sets: Sets, config: Config, read: ReadVnode, now: int) -> Optional[Refusal]:
-    job = start.job
-    chunks, criteria = zip(*job.filtered_chunks(config.aliases))
-    counts = [chunk.count for chunk in parse_select(start.schedselect)]
-    if len(counts) != len(chunks):
+    job, live = start.job, LiveVnodes(read, cluster.inventory)
+    standing = job.standing(cluster, config.aliases)
+    counts = [chunk.count for chunk in parse_select(job.schedselect)]
+    if len(counts) != len(standing.parts):
         raise Error("the job's select and schedselect disagree. Submit the job again.")
-    found = breaches(start.exec_vnode, counts, criteria, cluster, LiveVnodes(read, cluster.inventory))
-    if not found:
+    placed, in_order = placements(start.exec_vnode, counts, standing.parts, live)
+    fault = next(filter(None, _faults(standing, placed, in_order, cluster, live)), None)
+    if fault is None:
         return None
     if not start.by_scheduler:
-        return Refusal(str(found[0]))
-    if cluster.scheduled is not None and TAG_KEY not in cluster.scheduled:
-        return Refusal(f"{found[0]} Ask the admin to put {TAG_KEY} on the resources: line of sched_config.")
-    message = f"{found[0]} The job waits for vnodes that do."
-    if not job.alterable:
-        return Refusal(message)
+        return Refusal(fault)
+    if not cluster.checks(TAG_KEY):
+        return Refusal(f"{fault} Ask the admin to put {TAG_KEY} on the resources: line of sched_config.")
+    message = f"{fault} The job waits for other vnodes."
     try:
-        # The snapshot is behind, so sets that look alike in it may not be.
-        own = {b.position: sets.tag_for(b.criteria, cluster.matched(b.criteria), job.owner, share=False) for b in found}
+        chunks = _corrected(standing, placed, cluster, sets, job.owner, live) if job.alterable and in_order else None
     except Error as error:
         return Refusal(f"{message} {error}")
-    tags = {position: tag for position, tag in own.items() if chunks[position].get(TAG_KEY) != tag}
-    if not tags:
+    if not chunks or chunks == [part.chunk for part in standing.parts]:
         return Refusal(message)
     # A changed select starts no scheduling cycle, but the end of a wait does.
-    ready = all(sets.by_tag[tag].published for tag in tags.values())
-    return Refusal(message, job.retagged(tags), now + 2 + (0 if ready else config.period))
+    return Refusal(message, job.with_select(chunks), now + 2 + (0 if sets.published(chunks) else config.period))
+
+
+def _faults(
+    standing: Standing, placed: List[Placed], in_order: bool, cluster: Cluster, live: LiveVnodes
+) -> Iterator[Optional[str]]:
+    yield filter_fault(standing.wishes, standing.request.filters, placed, cluster, live.value)
+    for number, written in enumerate(standing.request.chunks()):
+        if uses_layout(written, cluster):
+            yield None if in_order else "the vnodes do not pair up with the chunks of the job's layout."
+            yield from layout_faults(
+                standing.wishes[number], [each for each in placed if each.part.source == number], cluster, live.value
+            )
+
+
+def _corrected(
+    standing: Standing, placed: List[Placed], cluster: Cluster, sets: Sets, user: str, live: LiveVnodes
+) -> List[Chunk]:
+    """Each part that strayed gets a tag of its own: the snapshot is behind, so sets alike in it may differ."""
+    strayed = {
+        each.part for each in placed if first_excluded(cluster.condition(each.part.criteria), each.vnodes, live.value)
+    }
+    chunks = []
+    for part in standing.parts:
+        tag = part in strayed and sets.tag_for(part.criteria, cluster.matched(part.criteria), user, share=False)
+        chunks.append(part.chunk.with_values({TAG_KEY: tag}) if tag and tag != part.chunk.get(TAG_KEY) else part.chunk)
+    return chunks

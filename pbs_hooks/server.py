@@ -2,18 +2,20 @@
 
 import functools
 from pathlib import Path
-from typing import Any, Dict, Iterable, List, Mapping, Optional, Union
+from typing import Any, Dict, Iterable, List, Mapping, Optional, Tuple, Union
+
+import attr
 
 from nodefilter.errors import printable
-from placement.select import FILTER_KEYS
 
 from .commands import Commands
 from .jobs import Job
-from .names import REQUEST_KEY, RESOURCES
+from .names import RESOURCES
 from .qsub import Submission, decode_arguments
 from .runjob import Start
 
 _STATES = {"QUEUED": "Q", "HELD": "H", "WAITING": "W", "BEGUN": "B"}
+_READ = ("select", "place", "nodes", *RESOURCES)
 _ENDED = ("FINISHED", "MOVED", "EXPIRED")
 
 
@@ -77,25 +79,26 @@ class Server:
             decode_arguments(str(job.Submit_arguments or "")),
             self.requestor,
             _time(job.Execution_Time),
+            str(job.queue or ""),
         )
 
-    def altered(self) -> Dict[str, str]:
-        """The resources that a qalter sets, of those that concern us."""
-        return _values(self._event.job.Resource_List, ("select", "nodes", *RESOURCES))
+    def alteration(self) -> Tuple[Dict[str, str], Job]:
+        """The resources that a qalter sets, of those that concern us, and the job as it was."""
+        return _values(self._event.job.Resource_List, _READ), self._job(self._event.job_o)
 
     def start(self) -> Start:
-        job = self._event.job
-        return Start(self._job(job), str(job.exec_vnode), str(job.schedselect), self.requestor == "Scheduler")
+        job = self._job(self._event.job)
+        if job.is_subjob:
+            # A subjob that has been tried before keeps its old resources, but is placed by those of its parent.
+            parent = self._pbs.server().job(job.id.partition("[")[0] + "[]" + job.id.partition("]")[2])
+            job = attr.evolve(self._job(parent), id=job.id)
+        return Start(job, str(self._event.job.exec_vnode), self.requestor == "Scheduler")
 
-    def filtered_jobs(self) -> List[Job]:
-        """Oldest first, without subjobs and those that have ended."""
+    def jobs(self) -> List[Job]:
+        """Those that wait and those that are ours, oldest first. No subjobs, and none that have ended."""
         ended = [getattr(self._pbs, f"JOB_STATE_{name}") for name in _ENDED]
-        found = [
-            self._job(job)
-            for job in self._pbs.server().jobs()
-            if int(job.job_state) not in ended and _values(job.Resource_List, (REQUEST_KEY, *FILTER_KEYS))
-        ]
-        return [job for job in found if not job.is_subjob]
+        found = (self._job(job) for job in self._pbs.server().jobs() if int(job.job_state) not in ended)
+        return [job for job in found if not job.is_subjob and (job.is_ours or job.state in "QB")]
 
     def _job(self, job: Any) -> Job:
         letters = {getattr(self._pbs, f"JOB_STATE_{name}"): letter for name, letter in _STATES.items()}
@@ -103,8 +106,11 @@ class Server:
             str(job.id),
             str(job.Job_Owner).partition("@")[0],
             letters.get(int(job.job_state), "R"),
-            _values(job.Resource_List, ("select", "nodes", *RESOURCES)),
+            str(job.queue),
+            _values(job.Resource_List, _READ),
+            str(job.schedselect),
             _time(job.Execution_Time),
+            _time(job.etime),
         )
 
     def read_vnode(self, vnode: str, resource: str) -> Optional[str]:
@@ -119,7 +125,7 @@ class Server:
             return next((_get(resources, name) for name in names if name.lower() == resource), None)
         return text
 
-    def change_job(self, resources: Mapping[str, Union[str, bool, None]], execution_time: Optional[int] = None) -> None:
+    def change_job(self, resources: Mapping[str, Union[str, int, None]], execution_time: Optional[int] = None) -> None:
         job = self._event.job
         types = {"select": self._pbs.select, "place": self._pbs.place}
         for name, value in resources.items():

@@ -2,47 +2,65 @@
 
 import functools
 import re
-from typing import AbstractSet, Dict, Optional, Tuple
+from typing import AbstractSet, Dict, Iterator, Mapping, Optional, Tuple
 
+from nodefilter import Error, parse
 from nodefilter import conditions as c
-from nodefilter.errors import Error
-from nodefilter.values import Kind, Number, Value
+from nodefilter.resolver import resolve
+from nodefilter.values import Kind, Number, Value, read_number
 
-from .criteria import Criteria
+from .criteria import Criteria, Pairs
 from .fit import Need
 from .inventory import Inventory
+from .queues import Queue
 from .select import Chunk
 
 # Asking for one of these provisions a node, and a filter only selects.
 _PROVISIONING = ("aoe", "eoe")
 # Keys that PBS reads itself, and never compares with a vnode.
 LAYOUT_RESOURCES = ("mpiprocs", "ompthreads", "nchunk")
+# Stands for any queue that is not an execution queue. No queue can have this name.
+UNROUTED = "?"
 _SAFE_IN_SELECT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.\[\]-]*")
 
 
 class Cluster:
     """`scheduled` has the resources that every scheduler checks, and None means all.
 
-    `default_ncpus` is the least that any queue gives to a chunk that asks for no cores.
-    `hidden` has the resources that users may not see.
+    `queues` has the execution queues, with the default one also under "". `hidden` has the resources that users may
+    not see.
     """
 
     def __init__(
         self,
         inventory: Inventory,
         scheduled: Optional[AbstractSet[str]] = None,
-        default_ncpus: int = 1,
+        queues: Optional[Mapping[str, Queue]] = None,
         hidden: AbstractSet[str] = frozenset(),
     ) -> None:
         self.inventory = inventory
         self.scheduled = scheduled
-        self.default_ncpus = default_ncpus
+        self.queues = dict(queues or {})
         self.hidden = hidden
+        cores = (read_number(queue.default_chunk.get("ncpus", "1")) or 0 for queue in self.queues.values())
+        # Routing and other hooks can still move a job, so a refusal must hold in the most generous of queues.
+        self.any_queue = Queue(inventory.all, {"ncpus": str(min(cores, default=1))})
         self.condition = functools.lru_cache(maxsize=512)(self._condition)
+        self.alternatives = functools.lru_cache(maxsize=512)(self._alternatives)
         self._read_alike = functools.lru_cache(maxsize=None)(self._scheduler_reads_alike)
 
+    def queue(self, name: str) -> Queue:
+        return self.queues.get(name.partition("@")[0]) or self.queues.get(UNROUTED, self.any_queue)
+
+    def _alternatives(self, text: str, aliases: Pairs) -> Tuple[c.Alternative, ...]:
+        return resolve(parse(text), self.inventory.schema, dict(aliases))
+
+    def resolved(self, criteria: Criteria) -> Tuple[Tuple[c.Alternative, ...], ...]:
+        """The alternatives of each filter."""
+        return tuple(self.alternatives(text, criteria.aliases) for text in criteria.filters)
+
     def _condition(self, criteria: Criteria) -> c.Condition:
-        return criteria.condition(self.inventory.schema)
+        return criteria.condition(self.resolved(criteria), self.inventory.schema)
 
     def matched(self, criteria: Criteria) -> int:
         return self.inventory.mask(self.condition(criteria))
@@ -52,29 +70,28 @@ class Cluster:
         definition = self.inventory.table.definitions.get(name)
         return definition.restricted if definition else name in self.hidden
 
-    def _checks(self, name: str) -> bool:
+    def checks(self, name: str) -> bool:
         return name not in _PROVISIONING and (self.scheduled is None or name in self.scheduled)
 
-    def need(self, chunk: Chunk, matched: int) -> Need:
+    def need(self, chunk: Chunk, queue: Queue) -> Need:
         """What a chunk takes. A resource is left out when we are not sure that the scheduler insists on it."""
+        eligible = queue.vnodes
         amounts = []
-        for resource, value in self._asked(chunk).items():
+        for resource, value in self._asked(queue.filled(chunk)):
             if isinstance(value, (str, bool)):
-                matched &= self.inventory.mask(c.Equals(resource, (value,)))
+                eligible &= self.inventory.mask(c.Equals(resource, (value,)))
             elif isinstance(value, (int, float)) and value > 0:
                 if self.inventory.table.definitions[resource.name].consumable:
                     amounts.append((resource, value))
                 else:
-                    matched &= self._on_hosts_with(resource, value)
-        return Need(chunk.count, matched, tuple(sorted(amounts, key=lambda amount: amount[0].name)))
+                    eligible &= self._on_hosts_with(resource, value)
+        return Need(chunk.count, eligible, tuple(sorted(amounts, key=lambda amount: amount[0].name)))
 
     def _on_hosts_with(self, resource: c.Resource, amount: Number) -> int:
         return self.inventory.mask(c.Ordered(c.Resource(resource.name, resource.kind, whole_host=True), ">=", amount))
 
-    def _asked(self, chunk: Chunk) -> Dict[c.Resource, Value]:
-        asked: Dict[c.Resource, Value] = {}
-        texts = {"ncpus": str(self.default_ncpus), **{field.key: field.value for field in chunk.fields}}
-        for name, text in texts.items():
+    def _asked(self, chunk: Chunk) -> Iterator[Tuple[c.Resource, Value]]:
+        for name, text in {field.key: field.value for field in chunk.fields}.items():
             kind = self.inventory.schema.kinds.get(name)
             if kind is None or name in LAYOUT_RESOURCES:
                 continue
@@ -83,29 +100,38 @@ class Cluster:
                 value = resource.read(text)
             except Error as error:
                 raise Error(f"{name}: {error}.") from None
-            textual = kind in (Kind.STRING, Kind.ARRAY)
-            if self._checks(name) and (not textual or (_SAFE_IN_SELECT.fullmatch(text) and self._read_alike(resource))):
-                asked[resource] = text if kind is Kind.ARRAY else value
-        return asked
+            if self.checks(name) and (kind not in (Kind.STRING, Kind.ARRAY) or self._is_plain(resource, text)):
+                yield resource, text if kind is Kind.ARRAY else value
 
-    def plain_form(self, criteria: Criteria) -> Optional[Dict[str, str]]:
-        """Ordinary `resource=value` pairs that mean exactly what the criteria do, if there are such."""
+    def plain_form(self, chunk: Chunk, criteria: Criteria) -> Optional[Dict[str, str]]:
+        """Ordinary `resource=value` pairs that keep the chunk to its criteria, or None if only a tag will do."""
         pairs = [self._plain_pair(part) for part in dict.fromkeys(c.conjuncts(self.condition(criteria)))]
-        values = dict(pair for pair in pairs if pair)
-        return values if len(values) == len(pairs) else None
+        added = {key: text for key, text in filter(None, pairs) if chunk.get(key) is None}
+        extended = chunk.with_values(added)
+        if all(pair and extended.get(pair[0]) == pair[1] for pair in pairs):
+            return added
+        # The rest of the filter may exclude nothing more today. With no such vnodes yet, nobody can tell.
+        named = (c.Equals(key, (value,)) for key, value in self._asked(extended) if isinstance(value, (str, bool)))
+        allowed = self.inventory.mask(c.All(tuple(named)))
+        return added if allowed and not allowed & ~self.matched(criteria) else None
 
     def _plain_pair(self, condition: c.Condition) -> Optional[Tuple[str, str]]:
         test = condition.operand if isinstance(condition, c.Not) else condition
         if not isinstance(test, c.Equals) or len(test.choices) > 1 or not isinstance(test.subject, c.Resource):
             return None
         resource, value, negated = test.subject, test.choices[0], test is not condition
-        if not self._checks(resource.name) or self.forbids(resource.name):
+        if not self.checks(resource.name) or self.forbids(resource.name):
             return None
         if isinstance(value, bool):
             return resource.name, str(value != negated)
-        if isinstance(value, str) and not negated and _SAFE_IN_SELECT.fullmatch(value) and self._read_alike(resource):
-            return resource.name, value
-        return None
+        return (
+            (resource.name, value)
+            if isinstance(value, str) and not negated and self._is_plain(resource, value)
+            else None
+        )
+
+    def _is_plain(self, resource: c.Resource, text: str) -> bool:
+        return bool(_SAFE_IN_SELECT.fullmatch(text)) and self._read_alike(resource)
 
     def _scheduler_reads_alike(self, resource: c.Resource) -> bool:
         """The scheduler splits even a plain string at commas, and keeps the quotes in an array."""

@@ -1,13 +1,13 @@
 """Saying why a job can never run."""
 
-from typing import Optional, Sequence, Tuple
+from typing import Iterable, Sequence
 
 from nodefilter.errors import excerpt
 
 from .bitset import count
-from .criteria import Criteria
-from .fit import arrangement
-from .select import Chunk
+from .fit import Shortage, arrangement
+from .search import Situation
+from .wish import Wish, uses_else, uses_same
 
 _LISTED = 6
 _MEANINGS = {
@@ -22,23 +22,47 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def explain(short: Sequence[Tuple[int, Chunk, Criteria, int]], room: Optional[int], place: str) -> str:
-    """`short` has the number, chunk, criteria and matched vnodes of each specification at fault."""
-    how = _MEANINGS[arrangement(place)]
-    asked = plural(sum(chunk.count for _, chunk, _, _ in short), "chunk")
-    if not short[0][3]:
+def explain_shortage(wishes: Sequence[Wish], shortage: Shortage, situation: Situation) -> str:
+    short = [wishes[number] for number in shortage.needs]
+    how = _MEANINGS[arrangement(situation.place)]
+    if not situation.cluster.matched(short[0].criteria):
         summary = "no vnode matches."
-    elif room is None:
+    elif shortage.room is None or any(wish.ranks for wish in short):
         summary = f"these chunks need the same vnodes, and do not fit together{how}."
-    elif room == 0:
+    elif shortage.room == 0:
         summary = "no host has what one chunk asks for among the vnodes that match."
     else:
-        summary = f"it asks for {asked}, and there is room for {room:,}{how}."
-    lines = [_line(*each) for each in short[:_LISTED]] + ["  ..."] * (len(short) > _LISTED)
-    return "\n".join([f"the job can never run: {summary}", *lines])
+        asked = plural(sum(wish.chunk.count for wish in short), "chunk")
+        summary = f"it asks for {asked}, and there is room for {shortage.room:,}{how}."
+    return _explanation(summary, wishes, shortage.needs, situation)
 
 
-def _line(number: int, chunk: Chunk, criteria: Criteria, matched: int) -> str:
-    found = plural(count(matched), "vnode")
-    verdict = f"{excerpt(str(criteria), 200)} matches {found}" if criteria.filters else f"no filter, {found}"
-    return f"  chunk {number} ({excerpt(str(chunk), 120)}): {verdict}"
+def explain_ranks(wishes: Sequence[Wish], number: int, asked: int, room: int, situation: Situation) -> str:
+    how = _MEANINGS["pack"] if arrangement(situation.place) == "pack" else ""
+    return _explanation(
+        f"it asks for {plural(asked, 'rank')}, and there is room for {room:,}{how}.", wishes, [number], situation
+    )
+
+
+def explain_choices(wishes: Sequence[Wish], situation: Situation) -> str:
+    """For a job that would fit if it could mix all that it allows."""
+    criteria = [wish.criteria for wish in wishes]
+    uses = {"one value of pbs.same": uses_same, "one alternative": uses_else}
+    limits = " and ".join(name for name, used in uses.items() if used(criteria, situation.cluster))
+    summary = (
+        f"the chunks do not all fit{f' on any {limits}' if limits else ''}{_MEANINGS[arrangement(situation.place)]}."
+    )
+    return _explanation(summary, wishes, range(len(wishes)), situation)
+
+
+def _explanation(summary: str, wishes: Sequence[Wish], numbers: Iterable[int], situation: Situation) -> str:
+    listed = list(numbers)
+    lines = [_line(number, wishes[number], situation) for number in listed[:_LISTED]]
+    return "\n".join([f"the job can never run: {summary}", *lines, *["  ..."] * (len(listed) > _LISTED)])
+
+
+def _line(number: int, wish: Wish, situation: Situation) -> str:
+    found = plural(count(situation.cluster.matched(wish.criteria)), "vnode")
+    verdict = f"{excerpt(str(wish.criteria), 200)} matches {found}" if wish.criteria.filters else f"no filter, {found}"
+    chunk = wish.chunk.with_values({"ranks": str(wish.ranks.least)}) if wish.ranks else wish.chunk
+    return f"  chunk {number + 1} ({excerpt(str(chunk), 120)}): {verdict}"

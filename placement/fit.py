@@ -31,6 +31,16 @@ class GaveUp(Exception):
     """The step budget ran out. That says nothing about the job."""
 
 
+@attr.define
+class Budget:
+    steps: int
+
+    def spend(self, steps: int = 1) -> None:
+        self.steps -= steps
+        if self.steps < 0:
+            raise GaveUp
+
+
 @attr.frozen
 class Need:
     """`count` chunks, each taking `amounts` from the `eligible` vnodes of one host."""
@@ -54,10 +64,10 @@ def arrangement(place: str) -> str:
 
 
 class Fit:
-    def __init__(self, inventory: Inventory, place: str, steps: int = STEP_BUDGET) -> None:
+    def __init__(self, inventory: Inventory, place: str, budget: Optional[Budget] = None) -> None:
         self._inventory = inventory
         self._arrangement = arrangement(place)
-        self._steps = steps
+        self.spend = (budget or Budget(STEP_BUDGET)).spend
 
     def shortage(self, needs: Sequence[Need]) -> Optional[Shortage]:
         """Raises `GaveUp`."""
@@ -69,7 +79,7 @@ class Fit:
         groups = list(alike.values())
         capacities = []
         for need, group in zip(merged, groups):
-            capacities.append(self._capacity(need))
+            capacities.append(self.capacity(need))
             room = self._room(capacities[-1])
             if room < need.count:
                 return Shortage(tuple(group), room)
@@ -78,14 +88,9 @@ class Fit:
 
     def usable(self, need: Need) -> int:
         """The vnodes that could give something to one chunk of `need`."""
-        hosts = _union(hosts for _, hosts in self._capacity(attr.evolve(need, count=1)))
+        hosts = _union(hosts for _, hosts in self.capacity(attr.evolve(need, count=1)))
         giving = _union(self._having(resource) for resource, _ in need.amounts) if need.amounts else -1
         return need.eligible & self._inventory.hosts.vnodes(hosts) & giving
-
-    def spend(self, steps: int = 1) -> None:
-        self._steps -= steps
-        if self._steps < 0:
-            raise GaveUp
 
     def _placed(self, need: Need) -> Need:
         if self._arrangement == "vscatter":
@@ -97,7 +102,8 @@ class Fit:
             return max((times for times, _ in capacity), default=0)
         return sum(times * count(hosts) for times, hosts in capacity)
 
-    def _capacity(self, need: Need) -> Levels:
+    def capacity(self, need: Need) -> Levels:
+        """How many chunks of `need` each host holds, up to its count."""
         most = 1 if self._arrangement == "scatter" else need.count
         hosts = self._inventory.hosts.of(need.eligible)
         levels = [(most, hosts)] if hosts else []

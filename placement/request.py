@@ -38,18 +38,6 @@ class Request:
         criteria = attr.evolve(self, aliases=tuple(aliases.items())).criteria()
         return attr.evolve(self, aliases=tuple(sorted({alias for each in criteria for alias in each.aliases})))
 
-    def criteria_for(self, chunks: Tuple[Chunk, ...]) -> Tuple[Criteria, ...]:
-        """For each specification of the job's select as it is now, which other hooks may have changed."""
-        criteria = self.criteria()
-        if len(set(criteria)) == 1:
-            return criteria[:1] * len(chunks)
-        if len(criteria) != len(chunks):
-            raise Error(
-                f"the filters were written for {len(criteria)} chunk specifications, and the select now has "
-                f"{len(chunks)}. Submit the job again."
-            )
-        return criteria
-
 
 def in_chunk(error: Error, number: int, total: int) -> Error:
     return Error(f"chunk {number}: {error}") if total > 1 else error

@@ -4,13 +4,14 @@ import hashlib
 import itertools
 import json
 import re
-from typing import Dict, FrozenSet, List, Mapping, Optional, Tuple
+from typing import Dict, FrozenSet, Iterable, List, Mapping, Optional, Tuple
 
 import attr
 
 from nodefilter.errors import Error, excerpt
 
 from .criteria import Criteria
+from .select import TAG_KEY, Chunk
 
 TAG = re.compile(r"s[0-9a-f]{7}")
 
@@ -60,6 +61,11 @@ class Sets:
         known = self.by_tag.get(tag, otherwise)
         if user not in known.users:
             self.by_tag[tag] = attr.evolve(known, users=known.users | {user}, idle_since=None)
+
+    def published(self, chunks: Iterable[Chunk]) -> bool:
+        """Whether the tags that the chunks ask for are on their vnodes yet."""
+        known = (self.by_tag.get(chunk.get(TAG_KEY) or "") for chunk in chunks)
+        return all(each.published for each in known if each)
 
     def retire(self, now: int, idle_seconds: int) -> None:
         """Forget the sets that have been idle for long, and as many more idle ones as the limit needs."""

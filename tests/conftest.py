@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from pbs_hooks.cli import main
+from pbs_hooks.clusters import cluster_of
 from pbs_hooks.example import example_nodes, example_settings
-from pbs_hooks.live import cluster_of
 from pbs_hooks.testkit.fixture import stand_in  # noqa: F401
 
 ROOT = Path(__file__).parent.parent

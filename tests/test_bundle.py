@@ -10,6 +10,7 @@ import pytest
 from pbs_hooks import launcher, names
 from pbs_hooks.bundle import hook_script, write_bundle
 from pbs_hooks.config import Config
+from placement.layout import LAYOUT_KEYS
 from tests.conftest import ROOT
 
 
@@ -52,7 +53,8 @@ def test_the_script_carries_the_source_unchanged():
 
 
 def test_the_launcher_knows_our_names():
-    assert set(launcher.OUR_RESOURCES) == set(names.RESOURCES) - {"nf_set"}
+    assert set(launcher.OUR_RESOURCES) == set(names.RESOURCES) - {"nf_set", "node_filter_wait"}
+    assert launcher.LAYOUT_KEYS == LAYOUT_KEYS
     assert launcher.STATE_FOLDER == names.STATE_FOLDER
 
 

@@ -33,7 +33,7 @@ def test_every_format_gives_the_same_answers(cli, tmp_path, name, types, resaved
 
 def test_a_version_is_read_as_a_string_and_json_gets_a_warning(cli):
     assert "has001" in cli("nodes", "os_version==8.10", "--nodes", DATA / FORMATS[0], "--json")[1]
-    assert cli("nodes", "os_version==8.1", "--nodes", DATA / FORMATS[0], "--json") == (1, "[]\n", "")
+    assert cli("nodes", "os_version==8.1", "--nodes", DATA / FORMATS[0], "--json")[:2] == (1, "[]\n")
     assert "so os_version may be misread" in cli("nodes", "os_version==8.10", "--nodes", DATA / FORMATS[1], *TYPES)[2]
 
 

@@ -8,7 +8,8 @@ from pbs_hooks.config import Config
 from pbs_hooks.dry_run import dry_run
 from placement import Inventory
 from placement.cluster import Cluster
-from placement.fit import Fit, GaveUp
+from placement.fit import Budget, GaveUp
+from placement.queues import Queue
 from tests.brute_force import can_place
 
 
@@ -88,14 +89,14 @@ def test_a_resource_that_the_scheduler_ignores_refuses_nothing(example):
 def test_a_queue_that_gives_no_cores_by_default_is_allowed_for(example):
     select = "300:node_filter=bigmem"
     assert not verdict(example, select).accepted
-    assert verdict(Cluster(example.inventory, default_ncpus=0), select).accepted
+    assert verdict(Cluster(example.inventory, queues={"q": Queue(0, {"ncpus": "0"})}), select).accepted
 
 
 def test_giving_up_accepts(example, monkeypatch):
     def spend(self, steps=1):
         raise GaveUp
 
-    monkeypatch.setattr(Fit, "spend", spend)
+    monkeypatch.setattr(Budget, "spend", spend)
     assert verdict(example, "9999:node_filter=bigmem").accepted
 
 

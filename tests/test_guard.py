@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 
 from pbs_hooks.testkit.objects import Rejected
@@ -100,7 +102,9 @@ def test_a_select_that_no_longer_says_the_filter_is_corrected(server):
 
 def test_a_subjobs_select_is_never_changed(server):
     job = server.qsub("-l select=1:node_filter=ncpus.ge.16")
-    job.id, select = "0[3].standin", job.resources["select"]
+    parent, select = copy.deepcopy(job), job.resources["select"]
+    job.id, parent.id, parent.held = "0[3].standin", "0[].standin", True
+    server.jobs[parent.id] = parent
     server.vnodes["san1"]["ncpus"] = "2"
     server.cycle()
     assert (job.state, job.resources["select"]) == ("Q", select)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import nodefilter
 from nodefilter.resolver import resolve
 from nodefilter.values import Kind
-from pbs_hooks.guard import LiveVnodes
+from pbs_hooks.exec_vnode import LiveVnodes
 from placement import Inventory, index
 from placement.definitions import Definition
 from placement.table import tabulate

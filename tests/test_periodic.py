@@ -78,6 +78,8 @@ def test_a_set_that_nothing_needs_is_retired(server, later):
 def test_a_period_with_nothing_to_do_changes_nothing(server):
     server.qsub("-l node_filter=ncpus==28")
     server.period()
+    server.cycle()
+    server.period()
     before = (state_folder(server) / "snapshot").stat().st_ino
     server.commands.clear()
     server.period()

@@ -59,7 +59,7 @@ def test_a_filter_that_needs_no_tag_starts_at_once(server, text, added):
 
 
 @pytest.mark.parametrize(
-    "chunk", ["node_filter=switch==sw2", "node_filter=ncpus==24", "model=has:node_filter=model==has"]
+    "chunk", ["node_filter=switch==sw2", "node_filter=ncpus==24", "model=has:node_filter=switch==sw1"]
 )
 def test_what_plain_resources_would_not_say_exactly_gets_a_tag(server, chunk):
     assert ":nf_set=" in server.qsub(f"-l select=1:{chunk}").resources["select"]

@@ -5,26 +5,27 @@ import json
 import os
 import sys
 import textwrap
-from typing import Any, Dict, Iterable, List, Set
+from typing import Any, Dict, Iterable, List
 
 from nodefilter import Error, parse
 from nodefilter.errors import excerpt, printable
 from nodefilter.resolver import resolve
 from placement.explain import plural
 
+from ..clusters import load_of
 from ..dry_run import Verdict, dry_run
 from ..qsub import read_options
 from .folding import fold
-from .sources import load_cluster, load_config, read_file
+from .sources import load_config, load_source, read_file
 
 
 def nodes(options: argparse.Namespace) -> int:
     parsed = parse(options.expression)
-    cluster, doubtful = load_cluster(options)
-    inventory = cluster.inventory
+    source = load_source(options)
+    inventory = source.cluster.inventory
     aliases = load_config(options.config).aliases
     names = list(inventory.named(inventory.allowed(resolve(parsed, inventory.schema, aliases))))
-    _warn(doubtful, [options.expression])
+    _warn(source.doubts, [options.expression])
     if options.json:
         print(json.dumps(names))
     else:
@@ -36,10 +37,16 @@ def nodes(options: argparse.Namespace) -> int:
 
 
 def check(options: argparse.Namespace) -> int:
-    cluster, doubtful = load_cluster(options)
+    source = load_source(options)
     script = _script(options.arguments)
-    verdict = dry_run(options.arguments, script, cluster, load_config(options.config))
-    _warn(doubtful, [*options.arguments, script])
+    verdict = dry_run(
+        options.arguments,
+        script,
+        source.cluster,
+        load_config(options.config),
+        load_of(source.nodes, source.cluster.inventory),
+    )
+    _warn(source.doubts, [*options.arguments, script])
     print(json.dumps(_as_data(verdict)) if options.json else _as_text(verdict))
     return 0 if verdict.accepted else 1
 
@@ -56,14 +63,11 @@ def _script(arguments: List[str]) -> str:
     return read_file(rest[0], lambda text: text.replace("\r\n", "\n"))
 
 
-def _warn(doubtful: Set[str], texts: Iterable[str]) -> None:
+def _warn(doubts: Dict[str, str], texts: Iterable[str]) -> None:
     asked = " ".join(texts).lower()
-    for name in sorted(name for name in doubtful if name in asked):
-        print(
-            f"nodefilter: warning: JSON prints a string such as 8.10 as the number 8.1, so {name} may be misread. "
-            "Save the output of: pbsnodes -av",
-            file=sys.stderr,
-        )
+    for name in sorted(doubts):
+        if name in asked:
+            print(f"nodefilter: warning: {doubts[name]}", file=sys.stderr)
 
 
 def _as_data(verdict: Verdict) -> Dict[str, Any]:
@@ -73,7 +77,7 @@ def _as_data(verdict: Verdict) -> Dict[str, Any]:
             {"count": chunk.count, "resources": {field.key: field.value for field in chunk.fields}, "vnodes": vnodes}
             for chunk, vnodes in verdict.chunks
         ]
-        data.update(select=verdict.select, same={}, chunks=chunks)
+        data.update(select=verdict.select, same=dict(verdict.same), chunks=chunks)
     return data
 
 
@@ -81,6 +85,7 @@ def _as_text(verdict: Verdict) -> str:
     if not verdict.accepted:
         return f"No: {verdict.message}"
     lines = [f"Yes: {verdict.message}", f"select={verdict.select}"]
+    lines += [f"  pbs.same: {printable(name)}={printable(value)}" for name, value in verdict.same.items()]
     for number, (chunk, vnodes) in enumerate(verdict.chunks, 1):
         names = textwrap.shorten(printable(" ".join(fold(vnodes))), 200, placeholder=" ...")
         lines.append(f"  chunk {number}: {chunk.count:,} on any of {plural(len(vnodes), 'vnode')}: {names}")

@@ -3,18 +3,21 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import Callable, Optional, Set, Tuple, TypeVar
+from typing import Callable, Dict, Optional, TypeVar
+
+import attr
 
 from nodefilter.conditions import Resource
 from nodefilter.errors import Error
 from nodefilter.values import Kind
 from placement.cluster import Cluster
 
+from ..clusters import cluster_of
 from ..commands import Commands
 from ..config import Config, read_config
 from ..example import example_nodes, example_settings
-from ..live import cluster_of, read_live
-from ..readers.nodes import decimals, is_json, read_nodes
+from ..live import read_live
+from ..readers.nodes import Nodes, decimals, is_json, read_nodes
 from ..readers.qmgr import ServerSettings, read_server
 
 T = TypeVar("T")
@@ -46,25 +49,45 @@ def load_config(name: Optional[str]) -> Config:
     return read_file(name, read_config) if name else Config()
 
 
-def load_cluster(options: argparse.Namespace) -> Tuple[Cluster, Set[str]]:
-    """The cluster, and the resources whose values the source may have changed."""
+@attr.frozen
+class Source:
+    """`doubts` has a warning for each resource whose values or type the source may not give rightly."""
+
+    cluster: Cluster
+    nodes: Nodes
+    doubts: Dict[str, str] = attr.Factory(dict)
+
+
+def load_source(options: argparse.Namespace) -> Source:
     if options.resources and not options.nodes:
         raise Error("--resources goes with --nodes.")
     if options.example:
-        return cluster_of(example_nodes(), example_settings()), set()
+        nodes = example_nodes()
+        return Source(cluster_of(nodes, example_settings()), nodes)
     if options.nodes:
         settings = read_file(options.resources, read_server) if options.resources else ServerSettings()
         return read_file(options.nodes, lambda text: _from_listing(text, settings))
     try:
-        return read_live(Commands.of_this_host())[0], set()
+        return Source(*read_live(Commands.of_this_host()))
     except Error as error:
         raise Error(f"{error}\nWithout a server, give --nodes FILE or --example.") from None
 
 
-def _from_listing(text: str, settings: ServerSettings) -> Tuple[Cluster, Set[str]]:
+def _from_listing(text: str, settings: ServerSettings) -> Source:
     nodes = read_nodes(text)
     cluster = cluster_of(nodes, settings)
-    for name, kind in cluster.inventory.schema.kinds.items():
+    kinds, doubts = cluster.inventory.schema.kinds, {}
+    declared = {name.lower() for name in settings.resources}
+    for name, kind in kinds.items():
         cluster.inventory.values(Resource(name, kind))  # A bad value is the file's fault, not a later job's.
-    floats = {name.lower() for name, each in settings.resources.items() if each["type"] == Kind.FLOAT.value}
-    return cluster, decimals(nodes) - floats if is_json(text) else set()
+    for name in decimals(nodes).intersection(kinds):
+        if is_json(text) and not (name in declared and kinds[name] is Kind.FLOAT):
+            doubts[name] = (
+                f"JSON prints a string such as 8.10 as the number 8.1, so {name} may be misread. "
+                "Save the output of: pbsnodes -av"
+            )
+        if name not in declared and kinds[name] is Kind.STRING:
+            doubts[name] = (
+                f"{name} is taken to be a string, so 2.25 is above 2.5, as with versions. Give --resources to be sure."
+            )
+    return Source(cluster, nodes, doubts)

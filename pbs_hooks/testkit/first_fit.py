@@ -34,12 +34,14 @@ def first_fit(database: Database, job: StandInJob) -> Optional[str]:
     """An exec_vnode. As in PBS, a resource that is not on the resources: line is ignored, unless it is a boolean."""
     checked = re.findall(r"\w+", re.findall(r"(?m)^resources:(.*)", database.sched_config.read_text())[0])
     types, used = database.types(), in_use(database)
+    own = job.queue if job.queue in database.tied.values() else None
+    usable = {vnode: has for vnode, has in database.vnodes.items() if database.tied.get(vnode) == own}
     placed: Dict[int, Tuple[str, str]] = {}
     for count, written in chunks(job.resources["select"]):
         asked = {k: v for k, v in {"ncpus": "1", **written}.items() if k in checked or types[k] == "boolean"}
         amounts = {key: _amount(value) for key, value in asked.items() if types[key] in ("long", "size")}
         wanted = len(placed) + count
-        for vnode, has in database.vnodes.items():
+        for vnode, has in usable.items():
             suits = all(key in amounts or value in has.get(key, "False").split(",") for key, value in asked.items())
             while suits and len(placed) < wanted:
                 if "scatter" in job.resources.get("place", "") and any(vnode == at for at, _ in placed.values()):

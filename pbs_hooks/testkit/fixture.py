@@ -6,16 +6,22 @@ from typing import Iterator, Optional
 
 import pytest
 
-from ..qsub import requested_resources
+from ..qsub import read_options, requested_resources
 from .objects import StandInJob
 from .server import StandIn
 
 
 class StandInWithQsub(StandIn):
     def qsub(self, line: str, script: str = "", user: str = "alice", start: Optional[int] = None) -> StandInJob:
-        """`line` has qsub's arguments as typed in a shell. Only its `-l` options have an effect."""
+        """`line` has qsub's arguments as typed in a shell. Only its `-l` and `-q` options have an effect."""
         arguments = shlex.split(line)
-        return self.submit(requested_resources(arguments, script), arguments, user, start)
+        return self.submit(
+            requested_resources(arguments, script),
+            arguments,
+            user,
+            start,
+            dict(read_options(arguments)[0]).get("-q", ""),
+        )
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """What the stand-in server keeps."""
 
+import time
 from pathlib import Path
 from typing import Dict, List, Optional
 
@@ -24,6 +25,8 @@ class StandInJob:
         self.execution_time: Optional[int] = None
         self.comment = ""
         self.held = False
+        self.queue = "workq"
+        self.etime = int(time.time())
         self.exec_vnode: Optional[str] = None
 
     @property
@@ -36,13 +39,16 @@ class StandInJob:
 
 
 class Database:
-    """Each of `resources`, `hooks` and `vnodes` maps a name to attributes as text."""
+    """Each of `resources`, `hooks`, `vnodes` and `queues` maps a name to attributes. `tied` has vnodes' queues."""
 
     def __init__(self, home: Path) -> None:
         self.home = home
         self.resources: Dict[str, Dict[str, str]] = {}
         self.hooks: Dict[str, Dict[str, str]] = {}
         self.vnodes: Dict[str, Dict[str, str]] = {}
+        self.queues: Dict[str, Dict[str, str]] = {"workq": {"queue_type": "Execution"}}
+        self.settings = {"default_queue": "workq", "default_chunk.ncpus": "1"}
+        self.tied: Dict[str, str] = {}
         self.jobs: Dict[str, StandInJob] = {}
 
     def types(self) -> Dict[str, str]:

@@ -33,7 +33,7 @@ class ResourceList:
         defined = self._defined(name)
         if defined is None:
             raise LookupError(f"resource attribute '{name}' not found")
-        if value is not None and isinstance(value, bool) != (self._types[defined] == "boolean"):
+        if value is not None and type(value) is not {"boolean": bool, "long": int}.get(self._types[defined], str):
             raise TypeError(f"{name} cannot be set to a {type(value).__name__}")
         self._values[defined] = "" if value is None else str(value)
         self.changes[defined] = self._values[defined] or None

@@ -3,6 +3,7 @@
 import shutil
 from typing import Dict, Iterator, Tuple
 
+from .first_fit import in_use
 from .objects import Database, Rejected
 
 _AVAILABLE = "resources_available."
@@ -12,10 +13,16 @@ _SUFFIXES = {"application/x-python": ".PY", "application/x-config": ".CF"}
 def pbsnodes(database: Database) -> str:
     if not database.vnodes:
         raise Rejected("pbsnodes: Server has no node list")
-    return "".join(
-        f"{name}\n     state = free\n" + "".join(f"     {_AVAILABLE}{k} = {v}\n" for k, v in values.items()) + "\n"
-        for name, values in database.vnodes.items()
-    )
+    used, lines = in_use(database), []
+    for name, values in database.vnodes.items():
+        lines += [
+            name,
+            "     state = free",
+            *([f"     queue = {database.tied[name]}"] if name in database.tied else []),
+        ]
+        lines += [f"     {_AVAILABLE}{key} = {value}" for key, value in values.items()]
+        lines += [f"     resources_assigned.{key} = {amount}" for (vnode, key), amount in used.items() if vnode == name]
+    return "\n".join(lines)
 
 
 def qmgr(database: Database, line: str) -> str:
@@ -24,9 +31,17 @@ def qmgr(database: Database, line: str) -> str:
     verb, kind, name, rest = [*line.split(None, 3), "", ""][:4]
     if verb in ("print", "list"):
         return "".join(text + "\n" for text in _listing(database, kind))
+    if kind == "server" and verb == "set":
+        database.settings.update([_pair(f"{name} {rest}")])
+        return ""
     if kind == "sched" and verb == "set":
         return ""
-    objects = {"resource": database.resources, "hook": database.hooks, "node": database.vnodes}[kind]
+    objects = {
+        "resource": database.resources,
+        "hook": database.hooks,
+        "node": database.vnodes,
+        "queue": database.queues,
+    }[kind]
     if (verb == "create") == (name in objects):
         raise Rejected(f"qmgr: cannot {verb} {kind} {name}")
     if verb == "create":
@@ -64,10 +79,11 @@ def _delete(database: Database, kind: str, name: str) -> None:
 
 def _listing(database: Database, kind: str) -> Iterator[str]:
     if kind == "server":
-        for name, attributes in database.resources.items():
-            yield f"create resource {name}"
-            yield from (f"set resource {name} {key} = {value}" for key, value in attributes.items())
-        yield "set server default_chunk.ncpus = 1"
+        for each, objects in (("resource", database.resources), ("queue", database.queues)):
+            for name, attributes in objects.items():
+                yield f"create {each} {name}"
+                yield from (f"set {each} {name} {key} = {value}" for key, value in attributes.items())
+        yield from (f"set server {key} = {value}" for key, value in database.settings.items())
         return
     schedulers: Dict[str, Dict[str, str]] = {"default": {"sched_priv": str(database.sched_config.parent)}}
     for name, attributes in {"hook": database.hooks, "sched": schedulers}[kind].items():

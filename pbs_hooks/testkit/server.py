@@ -51,6 +51,7 @@ class StandIn(Database):
         arguments: Sequence[str] = (),
         user: str = "alice",
         start: Optional[int] = None,
+        queue: str = "",
     ) -> StandInJob:
         """`resources` are those that qsub would send. Raises `Rejected`."""
         escaped = (html.escape(argument).replace("&#x27;", "&apos;") for argument in arguments)
@@ -59,13 +60,17 @@ class StandIn(Database):
             Submit_arguments="".join(f"<jsdl-hpcpa:Argument>{text}</jsdl-hpcpa:Argument>" for text in escaped),
             Execution_Time=start,
             comment="",
+            queue=queue,
         )
         self._fire(Event("queuejob", user, view))
         kept = {**{name.lower(): value for name, value in resources.items()}, **view.Resource_List.changes}
         job = StandInJob(f"{self._submitted}.standin", user, {name: value for name, value in kept.items() if value})
         self._check(kept, job.resources.get("select", "1"))
         job.execution_time, job.comment = view.Execution_Time, view.comment
-        self._change(job, {})
+        job.queue = queue or self.settings["default_queue"]
+        self._change(
+            job, {"place": job.resources.get("place") or self.queues[job.queue].get("resources_default.place")}
+        )
         self._submitted += 1
         self.jobs[job.id] = job
         return job
@@ -130,6 +135,8 @@ class StandIn(Database):
             job_state=JOB_STATES[job.state][1],
             Resource_List=ResourceList(job.resources, self.types(), lazy=True),
             Execution_Time=job.execution_time,
+            queue=job.queue,
+            etime=job.etime if job.state in "QR" else None,
             schedselect=job.resources["select"],
             exec_vnode=exec_vnode or job.exec_vnode,
         )
@@ -140,7 +147,11 @@ class StandIn(Database):
         return SimpleNamespace(resources_available=ResourceList(self.vnodes[name], self.types(), lazy=True))
 
     def _fire(self, event: Event) -> None:
-        server = SimpleNamespace(vnode=self._vnode, jobs=lambda: map(self._view, list(self.jobs.values())))
+        server = SimpleNamespace(
+            vnode=self._vnode,
+            job=lambda name: self._view(self.jobs[name]),
+            jobs=lambda: map(self._view, list(self.jobs.values())),
+        )
         for name, attributes in list(self.hooks.items()):
             if attributes.get("enabled") == "true" and event.kind in attributes["event"].split(","):
                 config = self.hook_file(name, ".CF")

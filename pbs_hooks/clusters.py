@@ -1,0 +1,108 @@
+"""Building a cluster and its load from what PBS prints."""
+
+from typing import AbstractSet, Callable, Dict, Iterator, Optional, Tuple
+
+import attr
+
+from nodefilter.conditions import Resource
+from nodefilter.errors import Error
+from nodefilter.values import Kind
+from placement.bitset import mask_of
+from placement.cluster import UNROUTED, Cluster
+from placement.definitions import Definition
+from placement.inventory import Inventory
+from placement.load import Load
+from placement.queues import Queue
+from placement.select import TAG_KEY
+from placement.table import Column, tabulate
+
+from .readers.nodes import AVAILABLE, Nodes, section
+from .readers.qmgr import ServerSettings
+
+_ASSIGNED = "resources_assigned."
+
+
+def cluster_of(nodes: Nodes, settings: ServerSettings, scheduled: Optional[AbstractSet[str]] = None) -> Cluster:
+    resources = {name.lower(): attributes for name, attributes in settings.resources.items()}
+    # Flag i hides a resource from users, and a filter must not be a way to probe it.
+    hidden = {name for name, attributes in resources.items() if "i" in attributes.get("flag", "")}
+    left_out = {TAG_KEY, *hidden}
+    vnodes = {
+        name: {key: value for key, value in section(attributes, AVAILABLE).items() if key not in left_out}
+        for name, attributes in nodes.items()
+    }
+    present = {key for values in vnodes.values() for key in values}
+    declared = {
+        name: _definition(attributes)
+        for name, attributes in resources.items()
+        if name not in left_out and (name in present or "h" in attributes.get("flag", ""))
+    }
+    inventory = Inventory(tabulate(vnodes, declared))
+    if scheduled is not None:
+        # The scheduler checks every boolean, listed or not.
+        scheduled = {*scheduled, *(name for name, kind in inventory.schema.kinds.items() if kind is Kind.BOOLEAN)}
+    return Cluster(inventory, scheduled, dict(_queues(nodes, settings, inventory)), hidden)
+
+
+def _definition(attributes: Dict[str, str]) -> Definition:
+    flags = attributes.get("flag", "")
+    return Definition(Kind(attributes["type"]), consumable="n" in flags, restricted="r" in flags or "h" not in flags)
+
+
+def _where(nodes: Nodes, inventory: Inventory, test: Callable[[Dict[str, str]], object]) -> int:
+    return mask_of((n for n, name in enumerate(inventory.table.names) if test(nodes[name])), inventory.size)
+
+
+def _grouped(nodes: Nodes, inventory: Inventory, key: str) -> Dict[str, int]:
+    """The vnodes for each item of an attribute, and under "" those without it."""
+    positions: Column = {}
+    for position, name in enumerate(inventory.table.names):
+        for item in nodes[name].get(key, "").split(","):
+            positions.setdefault(item.strip(), []).append(position)
+    return {item: mask_of(each, inventory.size) for item, each in positions.items()}
+
+
+def _queues(nodes: Nodes, settings: ServerSettings, inventory: Inventory) -> Iterator[Tuple[str, Queue]]:
+    tied, partitions = _grouped(nodes, inventory, "queue"), _grouped(nodes, inventory, "partition")
+    unrouted = _queue(inventory.all, settings.server, {})
+    yield UNROUTED, unrouted
+    for name, attributes in settings.queues.items():
+        if attributes.get("queue_type", "e").lower().startswith("e"):
+            # A queue with vnodes tied to it uses only those, and any other queue only the untied ones.
+            vnodes = tied.get(name, tied.get("", 0)) & partitions.get(attributes.get("partition", ""), 0)
+            queue = _queue(vnodes, settings.server, attributes)
+            yield from ((each, queue) for each in [name, *[""] * (name == settings.server.get("default_queue"))])
+    for reservation, vnodes in _grouped(nodes, inventory, "resv").items():
+        if reservation:
+            yield reservation.partition(".")[0], attr.evolve(unrouted, vnodes=vnodes, reserved=True)
+
+
+def _queue(vnodes: int, server: Dict[str, str], own: Dict[str, str]) -> Queue:
+    attributes = {"default_chunk.ncpus": "1", **server, **own}
+    grouping = server.get("node_group_enable", "").lower() == "true"
+    keys = attributes.get("node_group_key", "").lower().split(",") if grouping else []
+    place = attributes.get("resources_default.place", "")
+    return Queue(vnodes, section(attributes, "default_chunk."), place, tuple(filter(None, map(str.strip, keys))))
+
+
+def load_of(nodes: Nodes, inventory: Inventory) -> Load:
+    """Without the demand of waiting jobs."""
+    available = _where(nodes, inventory, lambda node: node.get("state", "free") == "free")
+    idle = available & _where(nodes, inventory, lambda node: node.get(_ASSIGNED + "ncpus", "0") == "0")
+    assigned = [section(nodes[name], _ASSIGNED) for name in inventory.table.names]
+    columns: Dict[str, Column] = {}
+    for name, definition in inventory.table.definitions.items():
+        resource = Resource(name, definition.kind)
+        for position, has in enumerate(inventory.values(resource) if definition.consumable else ()):
+            if isinstance(has, (int, float)) and nodes[inventory.table.names[position]].get("state", "free") == "free":
+                left = max(0, has - _amount(resource, assigned[position].get(name, "0")))
+                columns.setdefault(name, {}).setdefault(str(left), []).append(position)
+    return Load(Inventory(attr.evolve(inventory.table, columns=columns)), available, idle)
+
+
+def _amount(resource: Resource, text: str) -> float:
+    try:
+        amount = resource.read(text)
+    except Error:
+        return 0  # Another vnode's, written as @owner.
+    return amount if isinstance(amount, (int, float)) else 0

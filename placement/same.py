@@ -1,0 +1,53 @@
+"""The values that `pbs.same` can take, and whether vnodes agree on one."""
+
+import bisect
+import functools
+from typing import Any, Iterator, List, Sequence, Tuple
+
+from nodefilter import conditions as c
+from nodefilter.values import Kind
+
+from .criteria import SAME_SIZE, bound_to
+from .inventory import Inventory
+
+
+def resource_name(resource: c.Resource) -> str:
+    return f"host_{resource.name}" if resource.whole_host else resource.name
+
+
+def label(same: c.Same) -> str:
+    return resource_name(same.resource) + (f".{same.group}" if same.group else "")
+
+
+def candidates(inventory: Inventory, resource: c.Resource, among: int) -> Iterator[Tuple[str, int]]:
+    """Values as text, each with its vnodes. It has every value that a vnode in `among` has, and maybe others."""
+    if resource.kind in (Kind.SIZE, Kind.ARRAY):
+        texts = _band_starts(inventory, resource) if resource.kind is Kind.SIZE else inventory.index(resource).buckets
+        for text in texts:
+            yield text, inventory.mask(bound_to(resource_name(resource), text, inventory.schema))
+        return
+    values = inventory.values(resource)
+    among &= inventory.mask(c.IsSet(resource))
+    while among:
+        value = values[(among & -among).bit_length() - 1]
+        vnodes = inventory.index(resource).equal([value])
+        among &= ~vnodes
+        yield str(value), vnodes
+
+
+@functools.lru_cache(maxsize=8)
+def _band_starts(inventory: Inventory, resource: c.Resource) -> List[str]:
+    """The lowest size of each band that no other band contains."""
+    sizes = sorted(inventory.index(resource).buckets)
+    ends = [bisect.bisect_right(sizes, size * SAME_SIZE) for size in sizes]
+    return [f"{int(size)}b" for size, end, before in zip(sizes, ends, [0, *ends]) if end > before]
+
+
+def agree(resource: c.Resource, values: Sequence[Any]) -> bool:
+    if None in values or not values:
+        return not values
+    if resource.kind is Kind.SIZE:
+        return bool(max(values) <= min(values) * SAME_SIZE)
+    if resource.kind is Kind.ARRAY:
+        return bool(set(values[0]).intersection(*values))
+    return len(set(values)) == 1

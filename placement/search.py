@@ -1,0 +1,272 @@
+"""The search for a binding: an alternative for each `else`, a value for each `pbs.same`, a layout for each `ranks`.
+
+It goes depth first, best child first, and leaves a branch as soon as the chunks no longer fit together.
+"""
+
+import itertools
+from typing import Dict, Iterator, List, Optional, Sequence, Tuple
+
+import attr
+
+from nodefilter.conditions import Alternative, Same
+
+from .cluster import Cluster
+from .criteria import OPEN, Pairs
+from .fit import STEP_BUDGET, Budget, Fit, GaveUp, Need, Shortage, arrangement
+from .load import Demand, Load, demand_of, exclusive, richness
+from .queues import Queue
+from .ranks import SHAPE, Layout, Spreader
+from .same import candidates, resource_name
+from .wish import Part, Wish
+
+# Values that fit are compared this many at a time, so a resource with thousands of them is not walked to its end.
+_COMPARED = 32
+# What a test or a comparison costs for each need, besides the steps that `Fit` counts.
+_STEPS_PER_NEED = 12
+
+
+@attr.frozen
+class Situation:
+    cluster: Cluster
+    queue: Queue
+    place: str
+    load: Load
+
+
+@attr.frozen
+class Choice:
+    """A filter, and the wishes that it applies to. All of them get the same alternative."""
+
+    text: str
+    alternatives: Tuple[Alternative, ...]
+    wishes: Tuple[int, ...]
+
+
+@attr.frozen
+class Partial:
+    """Choices made so far. `masks` has the vnodes that are still open to each wish.
+
+    The scheduler picks its own group. So once one has been tried, `before_group` has the masks that will count.
+    """
+
+    masks: Tuple[int, ...]
+    picks: Tuple[int, ...] = ()
+    values: Tuple[Tuple[Same, str], ...] = ()
+    before_group: Tuple[int, ...] = ()
+    layouts: Tuple[Layout, ...] = ()
+
+    def narrowed(self, wishes: Sequence[int], vnodes: int) -> Tuple[int, ...]:
+        masks = list(self.masks)
+        for wish in wishes:
+            masks[wish] &= vnodes
+        return tuple(masks)
+
+
+class Search:
+    def __init__(
+        self, wishes: Sequence[Wish], job_wide: Sequence[str], situation: Situation, bound: bool = False
+    ) -> None:
+        """The criteria of wishes that are `bound` leave nothing to choose."""
+        self._wishes, self._situation = wishes, situation
+        self._cluster, self._inventory = situation.cluster, situation.cluster.inventory
+        self._budget = Budget(0)
+        self._now = self._grouped = False
+        self._picks: Tuple[int, ...] = ()
+        self._spreaders: Dict[Tuple[int, int], Spreader] = {}
+        self._plain = [None if wish.ranks else self._cluster.need(wish.chunk, situation.queue) for wish in wishes]
+        self._ranked = [number for number, wish in enumerate(wishes) if wish.ranks]
+        every = [] if bound else list(choices(wishes, job_wide, self._cluster))
+        self._fixed = [choice for choice in every if len(choice.alternatives) == 1]
+        self._open = [choice for choice in every if len(choice.alternatives) > 1]
+        self.root = Partial(tuple(self._cluster.matched(wish.criteria) for wish in wishes))
+        # Whether a layout may have been missed, so that finding nothing proves nothing.
+        self.unsure = False
+
+    def run(self, budget: Budget, now: bool, grouped: bool, picks: Tuple[int, ...] = ()) -> Optional[Partial]:
+        """With `now` the job must be able to start at once, and with `grouped` within one of the scheduler's groups.
+
+        `picks` fixes the alternatives. Raises `GaveUp`.
+        """
+        self._budget, self._now, self._grouped, self._picks = budget, now, grouped, picks
+        self._spreaders.clear()
+        stack: List[Iterator[Partial]] = [filter(self._passes, [self.root])]
+        while stack:
+            partial = next(stack[-1], None)
+            children = None if partial is None else self._children(partial)
+            if children is not None:
+                stack.append(children)
+            elif partial is None:
+                stack.pop()
+            elif not (now and self._situation.load.pressure(self.demands(partial), self._inventory).crowded):
+                return partial
+        return None
+
+    def unlimit(self) -> None:
+        """For looking at a result, after the budget of its search may have run out."""
+        self._budget = Budget(2**62)
+        self._spreaders.clear()
+
+    def _children(self, partial: Partial) -> Optional[Iterator[Partial]]:
+        """None if nothing is left to choose."""
+        if len(partial.picks) < len(self._open):
+            return filter(self._passes, self._alternatives(partial))
+        sames = self._sames(partial)
+        if len(partial.values) < len(sames):
+            return self._values(partial, *list(sames.items())[len(partial.values)])
+        if self._grouped and not partial.before_group:
+            return filter(self._passes, self._groups(partial))
+        if len(partial.layouts) < len(self._ranked):
+            return self._layouts(partial)
+        return None
+
+    def _alternatives(self, partial: Partial) -> Iterator[Partial]:
+        choice = self._open[len(partial.picks)]
+        for pick in self._picks[len(partial.picks) :][:1] or range(len(choice.alternatives)):
+            masks = partial.narrowed(choice.wishes, self._inventory.mask(choice.alternatives[pick].condition))
+            yield attr.evolve(partial, masks=masks, picks=(*partial.picks, pick))
+
+    def _sames(self, partial: Partial) -> Dict[Same, List[int]]:
+        """Each `pbs.same` of the chosen alternatives, with the wishes that name it."""
+        named: Dict[Same, List[int]] = {}
+        for choice, pick in [*zip(self._fixed, itertools.repeat(0)), *zip(self._open, partial.picks)]:
+            for same in choice.alternatives[pick].same:
+                named.setdefault(same, []).extend(choice.wishes)
+        return named
+
+    def _values(self, partial: Partial, same: Same, wishes: List[int]) -> Iterator[Partial]:
+        children = (
+            attr.evolve(partial, masks=partial.narrowed(wishes, vnodes), values=(*partial.values, (same, text)))
+            for text, vnodes in self._candidates(partial, wishes, same)
+        )
+        passing = filter(self._passes, children)
+        while True:
+            batch = list(itertools.islice(passing, _COMPARED))
+            if not batch:
+                return
+            yield from sorted(batch, key=lambda child: self._rating(child, wishes))
+
+    def _candidates(self, partial: Partial, wishes: Sequence[int], same: Same) -> Iterator[Tuple[str, int]]:
+        busy = [number for number in wishes if self._wishes[number].chunk.count]
+        among = self._inventory.all
+        if busy:
+            need = self._needs_of(partial, busy[0])[0]
+            among = self._fit(self._now, self._budget).usable(self._as_of(need, self._now))
+        for text, vnodes in candidates(self._inventory, same.resource, among):
+            self._budget.spend(4)
+            if vnodes & among:
+                yield text, vnodes
+
+    def _groups(self, partial: Partial) -> Iterator[Partial]:
+        everyone = range(len(self._wishes))
+        for name in self._situation.queue.grouping(self._situation.place):
+            resource = self._inventory.schema.find(name)
+            for _, vnodes in self._candidates(partial, everyone, Same(resource)) if resource else ():
+                yield attr.evolve(partial, masks=partial.narrowed(everyone, vnodes), before_group=partial.masks)
+
+    def _layouts(self, partial: Partial) -> Iterator[Partial]:
+        def child(layout: Layout) -> Partial:
+            return attr.evolve(partial, layouts=(*partial.layouts, layout))
+
+        # Filling the roomiest hosts first is the best there is for a lone chunk, or for one to a host.
+        alone = len(self._ranked) == 1 and arrangement(self._situation.place) == "scatter"
+        self.unsure = self.unsure or not (self._now or self._grouped or alone or len(self._wishes) == 1)
+        spreader = self.spreader(partial, self._ranked[len(partial.layouts)])
+        found = spreader.layouts(
+            lambda layout: self._passes(child(layout)), lambda layout: not self.shortage(child(layout)), self._now
+        )
+        return map(child, found)
+
+    def spreader(self, partial: Partial, number: int) -> Spreader:
+        key, wish, situation = (number, partial.masks[number]), self._wishes[number], self._situation
+        if key not in self._spreaders and wish.ranks:
+            self._budget.spend(_STEPS_PER_NEED)
+            fit = Fit(self._inventory, "free", self._budget)
+            self._spreaders[key] = Spreader(
+                wish.chunk, wish.ranks, key[1], self._cluster, situation.queue, situation.place, fit
+            )
+        return self._spreaders[key]
+
+    def _layout_of(self, partial: Partial, number: int) -> Optional[Layout]:
+        return dict(zip(self._ranked, partial.layouts)).get(number)
+
+    def _needs_of(self, partial: Partial, number: int) -> List[Need]:
+        plain, mask, layout = self._plain[number], partial.masks[number], self._layout_of(partial, number)
+        if plain is not None:
+            return [Need(plain.count, plain.eligible & mask, plain.amounts)]
+        spreader = self.spreader(partial, number)
+        if layout is None:
+            return [spreader.relaxed()]
+        needs = ((self._cluster.need(chunk, self._situation.queue), shape) for chunk, shape in spreader.chunks(layout))
+        return [Need(n.count, n.eligible & mask & (shape.vnodes if shape else -1), n.amounts) for n, shape in needs]
+
+    def _needs(self, partial: Partial) -> List[Need]:
+        return [need for number in range(len(self._wishes)) for need in self._needs_of(partial, number)]
+
+    def _fit(self, now: bool, budget: Budget) -> Fit:
+        return Fit(self._situation.load.free if now else self._inventory, self._situation.place, budget)
+
+    def _as_of(self, need: Need, now: bool) -> Need:
+        load = self._situation.load
+        open_now = load.idle if exclusive(self._situation.place) else load.available
+        return Need(need.count, need.eligible & open_now, need.amounts) if now else need
+
+    def _passes(self, partial: Partial) -> bool:
+        return self.shortage(partial, self._now) is None
+
+    def shortage(self, partial: Partial, now: bool = False) -> Optional[Shortage]:
+        """A test that is too long to finish counts as passed: only a certain shortage rules a choice out."""
+        needs = [self._as_of(need, now) for need in self._needs(partial)]
+        budget = Budget(STEP_BUDGET)
+        try:
+            shortage = self._fit(now, budget).shortage(needs)
+        except GaveUp:
+            shortage = None
+        self._budget.spend(STEP_BUDGET - budget.steps + _STEPS_PER_NEED * len(needs))
+        return shortage
+
+    def demands(self, partial: Partial, wishes: Optional[Sequence[int]] = None) -> List[Demand]:
+        """A range of ranks that has no layout yet counts with its most."""
+        found = []
+        for number in range(len(self._wishes)) if wishes is None else dict.fromkeys(wishes):
+            ranks, needs = self._wishes[number].ranks, self._needs_of(partial, number)
+            if ranks and self._layout_of(partial, number) is None:
+                found.append(Demand(needs[0].eligible, ranks.most * ranks.threads, True))
+            else:
+                found += [demand_of(need, self._situation.place, self._inventory) for need in needs]
+        return found
+
+    def _rating(self, partial: Partial, wishes: Sequence[int]) -> Tuple[float, ...]:
+        """The shortest queue first, and then the plainest vnodes, so that rare ones stay free."""
+        demands = self.demands(partial, wishes)
+        self._budget.spend(_STEPS_PER_NEED * len(demands) + len(self._situation.load.waiting[:_COMPARED]))
+        pressure = self._situation.load.pressure(demands, self._inventory)
+        largest = max(demands, key=lambda demand: demand.cores)
+        return (pressure.crowded, pressure.backlog, *richness(self._inventory, largest.vnodes))
+
+    def parts(self, partial: Partial) -> Tuple[Part, ...]:
+        picks = {(choice.text, n): pick for choice, pick in zip(self._open, partial.picks) for n in choice.wishes}
+        bound: List[Pairs] = [wish.criteria.bound for wish in self._wishes]
+        for (same, text), wishes in zip(partial.values, self._sames(partial).values()):
+            for number in set(wishes):
+                bound[number] += ((resource_name(same.resource), text),)
+        parts = []
+        for number, wish in enumerate(self._wishes):
+            chosen = tuple(picks.get((text, number), OPEN) for text in wish.criteria.filters)
+            criteria = attr.evolve(wish.criteria, picks=chosen if set(chosen) - {OPEN} else (), bound=bound[number])
+            layout = self._layout_of(partial, number)
+            for chunk, shape in self.spreader(partial, number).chunks(layout) if layout else [(wish.chunk, None)]:
+                narrower = shape is not None and self._cluster.matched(criteria) & ~shape.vnodes
+                extra = ((resource_name(SHAPE), shape.cores),) if shape and narrower else ()
+                parts.append(Part(number, chunk, attr.evolve(criteria, bound=criteria.bound + extra)))
+        return tuple(parts)
+
+
+def choices(wishes: Sequence[Wish], job_wide: Sequence[str], cluster: Cluster) -> Iterator[Choice]:
+    """The job-wide filters first, since their alternatives outrank a chunk's."""
+    everyone = tuple(range(len(wishes)))
+    for text in dict.fromkeys(job_wide):
+        yield Choice(text, cluster.alternatives(text, wishes[0].criteria.aliases), everyone)
+    for number, wish in enumerate(wishes):
+        for text, alternatives in zip(wish.criteria.filters, cluster.resolved(wish.criteria)):
+            if text not in job_wide:
+                yield Choice(text, alternatives, (number,))
