@@ -1,6 +1,6 @@
 """Errors, and the way they show a user's text."""
 
-from typing import Iterable
+from typing import Iterable, Optional
 
 import attr
 
@@ -50,10 +50,23 @@ def excerpt(text: str, limit: int = _CONTEXT) -> str:
     return printable(text[:limit]) + ("..." if len(text) > limit else "")
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the closest of `choices`, or lists them when none is close."""
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def closest(word: str, choices: Iterable[str]) -> Optional[str]:
+    """The choice that `word` may be a misspelling of. Case counts for nothing."""
     import difflib  # Only a failure pays for the import.
 
+    known = {choice.lower(): choice for choice in sorted(choices)}
+    typed = word[:_CONTEXT].lower()
+    close = [each for each in known if sorted(each) == sorted(typed)] or difflib.get_close_matches(typed, known, n=1)
+    close = [typed] if typed in known else close
+    return known[close[0]] if close else None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest of `choices`, or lists them when none is close."""
     known = sorted(choices)
-    close = difflib.get_close_matches(word[:_CONTEXT].lower(), known, n=1)
-    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {excerpt(', '.join(known), 600)}."
+    close = closest(word, known)
+    return f"Did you mean '{close}'?" if close else f"Choose from: {excerpt(', '.join(known), 600)}."

@@ -71,6 +71,14 @@ def hook_script() -> str:
     )
 
 
+def script_of(_hook: str) -> str:
+    return hook_script()
+
+
+def wanted_hooks(_config: Config) -> List[str]:
+    return list(HOOKS)
+
+
 def create_resource(name: str) -> str:
     kind, flag = RESOURCES[name]
     return f"create resource {name} type={kind}" + (f",flag={flag}" if flag else "")
@@ -86,7 +94,7 @@ def hook_commands(name: str, config: Config, existing: Dict[str, Dict[str, str]]
     settings = [
         f'set hook {name} {key} = "{value}"'
         for key, value in wanted.items()
-        if existing.get(name, {}).get(key) != value
+        if existing.get(name, {}).get(key) != value and not (key == "order" and name in existing)
     ]
     return [
         *([] if name in existing else [f"create hook {name} enabled=false"]),

@@ -1,6 +1,8 @@
 """Building a cluster and its load from what PBS prints."""
 
-from typing import AbstractSet, Callable, Dict, Iterator, Optional, Tuple
+import functools
+import operator
+from typing import AbstractSet, Callable, Dict, Optional, Set, Tuple
 
 import attr
 
@@ -16,13 +18,19 @@ from placement.queues import Queue
 from placement.select import TAG_KEY
 from placement.table import Column, tabulate
 
+from .exec_vnode import amounts_by_vnode
 from .readers.nodes import AVAILABLE, Nodes, section
-from .readers.qmgr import ServerSettings
+from .readers.qmgr import Objects, ServerSettings
 
 _ASSIGNED = "resources_assigned."
 
 
-def cluster_of(nodes: Nodes, settings: ServerSettings, scheduled: Optional[AbstractSet[str]] = None) -> Cluster:
+def cluster_of(
+    nodes: Nodes,
+    settings: ServerSettings,
+    scheduled: Optional[AbstractSet[str]] = None,
+    reservations: Optional[Objects] = None,
+) -> Cluster:
     resources = {name.lower(): attributes for name, attributes in settings.resources.items()}
     # Flag i hides a resource from users, and a filter must not be a way to probe it.
     hidden = {name for name, attributes in resources.items() if "i" in attributes.get("flag", "")}
@@ -41,7 +49,7 @@ def cluster_of(nodes: Nodes, settings: ServerSettings, scheduled: Optional[Abstr
     if scheduled is not None:
         # The scheduler checks every boolean, listed or not.
         scheduled = {*scheduled, *(name for name, kind in inventory.schema.kinds.items() if kind is Kind.BOOLEAN)}
-    return Cluster(inventory, scheduled, dict(_queues(nodes, settings, inventory)), hidden)
+    return Cluster(inventory, scheduled, _queues(nodes, settings, inventory, reservations or {}), hidden)
 
 
 def _definition(attributes: Dict[str, str]) -> Definition:
@@ -62,27 +70,58 @@ def _grouped(nodes: Nodes, inventory: Inventory, key: str) -> Dict[str, int]:
     return {item: mask_of(each, inventory.size) for item, each in positions.items()}
 
 
-def _queues(nodes: Nodes, settings: ServerSettings, inventory: Inventory) -> Iterator[Tuple[str, Queue]]:
+def _queues(nodes: Nodes, settings: ServerSettings, inventory: Inventory, reservations: Objects) -> Dict[str, Queue]:
     tied, partitions = _grouped(nodes, inventory, "queue"), _grouped(nodes, inventory, "partition")
-    unrouted = _queue(inventory.all, settings.server, {})
-    yield UNROUTED, unrouted
+    queues = {UNROUTED: _queue("", inventory.all, settings.server, {})}
     for name, attributes in settings.queues.items():
-        if attributes.get("queue_type", "e").lower().startswith("e"):
-            # A queue with vnodes tied to it uses only those, and any other queue only the untied ones.
-            vnodes = tied.get(name, tied.get("", 0)) & partitions.get(attributes.get("partition", ""), 0)
-            queue = _queue(vnodes, settings.server, attributes)
-            yield from ((each, queue) for each in [name, *[""] * (name == settings.server.get("default_queue"))])
+        # A queue with vnodes tied to it uses only those, and any other queue only the untied ones.
+        vnodes = tied.get(name, tied.get("", 0)) & partitions.get(attributes.get("partition", ""), 0)
+        queues[name] = _queue(name, vnodes, settings.server, attributes)
     for reservation, vnodes in _grouped(nodes, inventory, "resv").items():
-        if reservation:
-            yield reservation.partition(".")[0], attr.evolve(unrouted, vnodes=vnodes, reserved=True)
+        name = reservation.partition(".")[0]
+        shares = _shares(reservations.get(reservation, {}).get("resv_nodes", ""), inventory)
+        own = attr.evolve(queues[UNROUTED], name=name, vnodes=vnodes, reserved=True, shares=shares)
+        queues.update({name: own} if name else {})
+    for name, queue in [(name, queue) for name, queue in queues.items() if queue.routes]:
+        onward = (queues.get(each, queues[UNROUTED]) for each in queue.routes)
+        reached = functools.reduce(operator.or_, (inventory.all if each.routes else each.vnodes for each in onward))
+        queues[name] = attr.evolve(queue, vnodes=reached)
+    default = settings.server.get("default_queue", "")
+    return {**queues, **({"": queues[default]} if default in queues else {})}
 
 
-def _queue(vnodes: int, server: Dict[str, str], own: Dict[str, str]) -> Queue:
+def _shares(resv_nodes: str, inventory: Inventory) -> Dict[str, Column]:
+    positions = {name: position for position, name in enumerate(inventory.table.names)} if resv_nodes else {}
+    columns: Dict[str, Column] = {}
+    for vnode, amounts in amounts_by_vnode(resv_nodes).items():
+        for name, amount in amounts.items() if vnode in positions else ():
+            columns.setdefault(name, {}).setdefault(str(amount), []).append(positions[vnode])
+    return columns
+
+
+def _queue(name: str, vnodes: int, server: Dict[str, str], own: Dict[str, str]) -> Queue:
     attributes = {"default_chunk.ncpus": "1", **server, **own}
     grouping = server.get("node_group_enable", "").lower() == "true"
-    keys = attributes.get("node_group_key", "").lower().split(",") if grouping else []
-    place = attributes.get("resources_default.place", "")
-    return Queue(vnodes, section(attributes, "default_chunk."), place, tuple(filter(None, map(str.strip, keys))))
+    routing = own.get("queue_type", "e").lower().startswith("r")
+    return Queue(
+        vnodes,
+        section(attributes, "default_chunk."),
+        name,
+        defaults=section(attributes, "resources_default."),
+        most=section(attributes, "resources_max."),
+        least=section(attributes, "resources_min."),
+        groups=_items(attributes.get("node_group_key", "").lower() if grouping else ""),
+        routes=_items(own.get("route_destinations", "") if routing else ""),
+        enabled=not name or own.get("enabled", "").lower() == "true",
+    )
+
+
+def _items(text: str) -> Tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.split(","))))
+
+
+def tags_of(nodes: Nodes) -> Dict[str, Set[str]]:
+    return {name: set(_items(attributes.get(AVAILABLE + TAG_KEY, ""))) for name, attributes in nodes.items()}
 
 
 def load_of(nodes: Nodes, inventory: Inventory) -> Load:

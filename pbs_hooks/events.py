@@ -5,43 +5,66 @@ import time
 from pathlib import Path
 from typing import Any, Optional, Tuple
 
-from nodefilter.errors import Error
-from nodefilter.grammar import KEYWORDS
-from placement.layout import LAYOUT_KEYS
-from placement.select import FILTER_KEYS, has_filter, parse_select
+from nodefilter.errors import Error, excerpt
+from placement.cluster import Cluster
+from placement.load import Load
+from placement.sets import Sets
 
 from .config import Config, read_config
-from .jobs import hold_out_seconds
-from .names import PLAN_KEY, REQUEST_KEY, STATE_FOLDER
-from .queuejob import admit, lay_out_plain
-from .record import Binding
+from .modifyjob import check_rebinding, readmit
+from .names import CHECK_KEY, PLAN_KEY, STATE_FOLDER
+from .queuejob import Admission, admit, lay_out_plain
+from .resvsub import admit_reservation
 from .runjob import judge
 from .server import Server
 from .state import State, identity
+from .verdict import Verdict, judge_submitted
 
 
 def handle(pbs: Any, plain: bool) -> Optional[str]:
     """The reason to reject the event, or None to accept it. A `plain` job is here only for the layout defaults."""
     server = Server(pbs)
-    handlers = {"queuejob": _queuejob, "modifyjob": _modifyjob, "runjob": _runjob, "periodic": _periodic}
+    handlers = {
+        "queuejob": _plain_job if plain else _queuejob,
+        "check": _check,
+        "modifyjob": _modifyjob,
+        "resvsub": _resvsub,
+        "runjob": _runjob,
+        "periodic": _periodic,
+    }
     try:
-        (_plain_job if plain else handlers[server.event])(server, State(server.commands.home / STATE_FOLDER))
+        handlers[server.event](server, State(server.commands.home / STATE_FOLDER))
     except Error as error:
-        return str(error)
+        is_dry_run = server.event == "queuejob" and server.submission().check is not None
+        return Verdict.refusal(error).text(False) if is_dry_run else str(error)
     return None
 
 
-def _queuejob(server: Server, state: State) -> None:
+def _world(server: Server, state: State) -> Tuple[Cluster, Load, Sets, Config]:
     config = _config(server)
     snapshot, sets = state.sets(config.limits)
-    load = snapshot.load.with_demands(state.demands())
-    admission = admit(server.submission(), snapshot.cluster, load, sets, config, int(time.time()))
+    return snapshot.cluster, snapshot.load.with_demands(state.demands()), sets, config
+
+
+def _keep(state: State, sets: Sets, admission: Admission) -> None:
     state.claim(sets)
     if admission.plan.demands:
         state.demand(admission.plan.demands)
-    server.change_job(admission.changes, admission.wait_until)
-    if admission.wait_until:
-        server.set_comment(f"Waiting for nodefilter to mark the vnodes that match, about {config.period} s at most")
+
+
+def _apply(server: Server, admission: Admission, config: Config) -> None:
+    server.change_job(admission.changes, admission.start_at)
+    if admission.start_at:
+        waiting = f"Waiting for nodefilter to mark the vnodes that match, about {config.period} s at most"
+        server.set_comment(waiting if admission.waits else "")
+
+
+def _queuejob(server: Server, state: State) -> None:
+    submission, (cluster, load, sets, config) = server.submission(), _world(server, state)
+    admission = admit(submission, cluster, load, sets, config, int(time.time()))
+    if submission.check is None:
+        _keep(state, sets, admission)
+    _apply(server, admission, config)
 
 
 def _plain_job(server: Server, state: State) -> None:
@@ -52,23 +75,48 @@ def _plain_job(server: Server, state: State) -> None:
     server.change_job(lay_out_plain(server.submission(), cluster, config))
 
 
-def _modifyjob(server: Server, _state: State) -> None:
+def _check(server: Server, state: State) -> None:
+    """The last of the queuejob hooks. It answers a dry run by rejecting it."""
+    submission = server.submission()
+    if submission.check is None:
+        return
+    if submission.check not in ("", "ever", "now"):
+        raise Error(f"{CHECK_KEY} takes ever or now, not '{excerpt(submission.check)}'.")
+    world = _world(server, state)
+    try:
+        if submission.unknown:
+            raise Error(f"PBS would refuse '{excerpt(submission.unknown.partition('=')[0])}', which is no resource.")
+        verdict = judge_submitted(submission.resources, submission.queue, *world)
+    except Error as error:
+        verdict = Verdict.refusal(error)
+    raise Error(verdict.text(submission.check == "now"))
+
+
+def _modifyjob(server: Server, state: State) -> None:
     """The launcher sends only a qalter that names something of ours, or that reshapes a job which is ours."""
-    altered, job = server.alteration()
-    hold_out_seconds(altered)
-    select = altered.get("select", "")
-    laid_out = any(chunk.get(key) for chunk in parse_select(select or "1") for key in LAYOUT_KEYS)
-    if has_filter(select) or (laid_out and not job.is_ours) or altered.keys() & {*FILTER_KEYS, *KEYWORDS, REQUEST_KEY}:
-        raise Error("qalter cannot add, change or remove a filter or a layout. Delete the job and submit it again.")
-    # The periodic hook alters jobs as root, and the guard holds them to their requests all the same.
-    if job.is_ours and altered.keys() & {"select", "nodes"} and (laid_out or server.requestor != "root"):
-        raise Error("qalter cannot change the chunks of a job with a filter. Delete the job and submit it again.")
-    if PLAN_KEY in altered and Binding.decode(altered[PLAN_KEY]).was != job.digest:
-        raise Error("the job was altered while its new binding was being worked out.")
+    altered, job = server.submission(), server.altered_job()
+    if PLAN_KEY in altered.resources:
+        check_rebinding(altered, job)
+        return
+    cluster, load, sets, config = _world(server, state)
+    admission = readmit(altered, job, cluster, load, sets, config, int(time.time()))
+    if admission:
+        _keep(state, sets, admission)
+        _apply(server, admission, config)
+
+
+def _resvsub(server: Server, state: State) -> None:
+    cluster, load, sets, config = _world(server, state)
+    admission = admit_reservation(server.submission(), cluster, load, sets, config, int(time.time()))
+    state.claim(sets)
+    if admission.waits:
+        # The scheduler would deny it at once, and a reservation cannot be made to wait.
+        raise Error(f"the vnodes that match are being marked. Run the same pbs_rsub again in {config.period + 5} s.")
+    server.change_job(admission.changes)
 
 
 def _runjob(server: Server, state: State) -> None:
-    config = _config_or_default(server)
+    config = _sound_config(server) or Config()
     snapshot, sets = state.sets(config.limits)
     refusal = judge(server.start(), snapshot.cluster, sets, config, server.read_vnode, int(time.time()))
     if refusal:
@@ -80,7 +128,7 @@ def _runjob(server: Server, state: State) -> None:
 def _periodic(server: Server, state: State) -> None:
     from .periodic import run_period  # Only the periodic child pays for the readers.
 
-    run_period(server.commands, state, _config_or_default(server), server.jobs(), server.log)
+    run_period(server.commands, state, _sound_config(server), [*server.jobs(), *server.reservations()], server.log)
 
 
 def _config(server: Server) -> Config:
@@ -91,13 +139,13 @@ def _config(server: Server) -> Config:
         raise Error(f"the site's config is broken, so no filter can be accepted. Tell the admin: {error}") from None
 
 
-def _config_or_default(server: Server) -> Config:
+def _sound_config(server: Server) -> Optional[Config]:
     """Queued jobs carry their own aliases, so they need not wait for the config to be mended."""
     try:
         return _config(server)
     except Error as error:
         server.log(str(error))
-        return Config()
+        return None
 
 
 @functools.lru_cache(maxsize=4)

@@ -47,6 +47,13 @@ def placements(
     return [Placed(part, vnodes, {}) for part in parts], False
 
 
+def amounts_by_vnode(exec_vnode: str) -> Dict[str, Dict[str, float]]:
+    pieces: Dict[str, List[str]] = {}
+    for piece in (piece for group in _groups(exec_vnode) for piece in group):
+        pieces.setdefault(_name(piece), []).append(piece)
+    return {vnode: _amounts(own) for vnode, own in pieces.items()}
+
+
 def _groups(exec_vnode: str) -> Iterator[List[str]]:
     """One list for each chunk, which may span the vnodes of a host: `(a[0]:ncpus=1+a[1]:ncpus=1)+(b:ncpus=1)`."""
     group: List[str] = []

@@ -11,16 +11,19 @@ import attr
 from nodefilter import Error, parse
 from nodefilter.resolver import resolve
 from placement.cluster import Cluster
-from placement.select import FILTER_KEYS, TAG_KEY
+from placement.select import TAG_KEY
 
 from .bundle import create_resource, hook_commands, write_bundle
 from .clusters import load_of
 from .commands import Commands
 from .config import Config, read_config
-from .live import read_live, sched_configs
-from .names import HOOKS, REQUEST_KEY, RESOURCES, STATE_FOLDER
+from .doctor import order_faults
+from .live import job_of, read_live, sched_configs, start_cycle
+from .names import HOOKS, RESOURCES, SITE_KEY, STATE_FOLDER
 from .readers.qmgr import Objects, read_listing, read_server
+from .readers.qstat import read_status
 from .sched_config import with_resource, without_resource
+from .site import Site
 from .snapshot import Snapshot
 from .state import State
 
@@ -61,8 +64,7 @@ def installed_config(commands: Commands) -> Config:
 
 def install_steps(commands: Commands, config: Config, scratch: Path) -> List[Step]:
     """`scratch` is an empty folder for the files that qmgr imports."""
-    cluster, _ = read_live(commands)
-    _check_aliases(config, cluster)
+    _check_aliases(config, read_live(commands).cluster)
     write_bundle(scratch, config)
     hooks, state = _hooks(commands), State(commands.home / STATE_FOLDER)
     return [
@@ -70,6 +72,8 @@ def install_steps(commands: Commands, config: Config, scratch: Path) -> List[Ste
         *_scheduler_steps(commands, f"add {TAG_KEY} to", with_resource),
         Step(f"write the snapshot in {state.folder}", functools.partial(_first_snapshot, commands, state)),
         *(_qmgr(commands, line) for name in HOOKS for line in hook_commands(name, config, hooks, scratch)),
+        Step(f"show the config to users in the server's {SITE_KEY}", functools.partial(_show_site, commands, config)),
+        Step("start a scheduling cycle, unless scheduling is off", functools.partial(start_cycle, commands)),
     ]
 
 
@@ -91,7 +95,7 @@ def _resource_commands(existing: Objects) -> Iterator[str]:
         elif existing[name]["type"] != kind or flags not in (set(flag), _retired_flags(name)):
             raise Error(f"the server has a resource '{name}' of its own, and nodefilter needs that name.")
         elif flags != set(flag):
-            yield f"unset resource {name} flag"
+            yield f"set resource {name} flag = {flag}" if flag else f"unset resource {name} flag"
 
 
 def _scheduler_steps(commands: Commands, verb: str, edit: Callable[[str, str], str]) -> Iterator[Step]:
@@ -124,19 +128,19 @@ def _first_snapshot(commands: Commands, state: State) -> None:
     try:
         state.snapshot()
     except Error:
-        cluster, nodes = read_live(commands)
-        state.save(Snapshot(cluster, {}, load_of(nodes, cluster.inventory)))
+        live = read_live(commands)
+        state.save(Snapshot(live.cluster, {}, load_of(live.nodes, live.cluster.inventory)))
+
+
+def _show_site(commands: Commands, config: Config) -> str:
+    commands.qmgr([Site(config, read_live(commands).scheduled or frozenset()).qmgr_line()])
+    return "\n".join(f"  Warning: {fault.text} {fault.cure}" for fault in order_faults(_hooks(commands)))
 
 
 def dependent_jobs(commands: Commands) -> Dict[str, str]:
     """The jobs with a filter that have not ended, each with its state."""
-    jobs = {}
-    for block in commands.run("qstat", "-f").split("Job Id: ")[1:]:
-        name, *lines = block.splitlines()
-        attributes = {key.strip(): value for key, _, value in (line.partition(" = ") for line in lines)}
-        if any(f"Resource_List.{key}" in attributes for key in (REQUEST_KEY, *FILTER_KEYS)):
-            jobs[name.strip()] = attributes.get("job_state", "?")
-    return jobs
+    jobs = (job_of(*each) for each in read_status(commands.run("qstat", "-f")).items())
+    return {job.id: job.state for job in jobs if job.is_ours}
 
 
 def uninstall_steps(commands: Commands, to_hold: List[str]) -> List[Step]:
@@ -149,6 +153,7 @@ def uninstall_steps(commands: Commands, to_hold: List[str]) -> List[Step]:
         *(_qmgr(commands, f"delete hook {name}") for name in reversed(list(HOOKS)) if name in hooks),
         *_scheduler_steps(commands, f"take {TAG_KEY} off", without_resource),
         *removal,
+        *([_qmgr(commands, f"unset server resources_available.{SITE_KEY}")] if SITE_KEY in resources else []),
         *(
             Step(f"qmgr: delete resource {name}", functools.partial(_delete_resource, commands, name))
             for name in RESOURCES

@@ -11,6 +11,7 @@ from nodefilter.grammar import KEYWORDS
 from placement.cluster import Cluster
 from placement.request import Request
 from placement.select import FILTER_KEYS, TAG_KEY, Chunk, format_select, parse_select, unquoted
+from placement.tagging import untagged
 from placement.wish import Part, Wish, read_wishes
 
 from .names import PLAN_KEY, REQUEST_KEY, WAIT_KEY
@@ -28,6 +29,13 @@ class Standing:
     parts: Tuple[Part, ...]
     binding: Binding
     reshaped: bool
+
+    def open_wishes(self, cluster: Cluster) -> Tuple[Wish, ...]:
+        """The wishes with their choices open again, and with what others have changed in the chunks since."""
+        if self.reshaped:
+            return tuple(Wish(part.chunk.without(TAG_KEY), part.criteria) for part in self.parts)
+        first = {part.source: part for part in reversed(self.parts)}
+        return tuple(attr.evolve(wish, chunk=untagged(first[n], wish, cluster)) for n, wish in enumerate(self.wishes))
 
 
 @attr.frozen
@@ -78,10 +86,13 @@ class Job:
 
     def standing(self, cluster: Cluster, aliases: Mapping[str, str]) -> Standing:
         request, chunks = self._request(aliases), parse_select(self.resources["select"])
-        written = request.chunks() if request.select else (Chunk("", ()),) * len(chunks)
+        written = (
+            request.chunks() if request.select else [each.without(TAG_KEY, *self.record().added) for each in chunks]
+        )
         criteria = request.criteria() if request.select else request.criteria() * len(chunks)
-        wishes = read_wishes(written, criteria, cluster, cluster.queue(self.queue))
-        binding = Binding.decode(self.resources[PLAN_KEY]) if self.resources.get(PLAN_KEY) else Binding()
+        wishes = read_wishes(written, criteria, cluster, cluster.queue(self.queue), laid_out=bool(request.select))
+        stored = self.resources.get(PLAN_KEY) or self.record().binding
+        binding = Binding.decode(stored) if stored else Binding()
         chosen = binding.chosen or tuple(map(Chosen, range(len(wishes))))
         narrowed = [attr.evolve(wishes[each.source].criteria, picks=each.picks, bound=each.bound) for each in chosen]
         reshaped = len(chosen) != len(chunks)
@@ -105,10 +116,15 @@ class Job:
         return {"select": format_select(chunks)}
 
 
+def read_duration(text: str) -> Optional[int]:
+    found = _DURATION.fullmatch(text)
+    hours, minutes, seconds = map(int, found.groups("0")) if found else (0, 0, 0)
+    return hours * 3600 + minutes * 60 + seconds if found else None
+
+
 def hold_out_seconds(resources: Mapping[str, str]) -> int:
     text = resources.get(WAIT_KEY) or "0"
-    found = _DURATION.fullmatch(text)
-    if not found:
+    seconds = read_duration(text)
+    if seconds is None:
         raise Error(f"{WAIT_KEY}={excerpt(text)} is not a time. Write it like {WAIT_KEY}=01:30:00.")
-    hours, minutes, seconds = map(int, found.groups("0"))
-    return hours * 3600 + minutes * 60 + seconds
+    return seconds

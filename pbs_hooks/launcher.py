@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from typing import Any, Callable, Dict, Set, Tuple
 
 FILTER_KEYS = ("node_filter", "nfilter")
+# qalter lets a user put a read-only resource in a select, so the tag is looked for too.
+SELECT_KEYS = (*FILTER_KEYS, "nf_set")
+CHECK_HOOK = "nodefilter_check"
 LAYOUT_KEYS = ("mem_per_rank", "mem_per_core", "gigs_per_core", "ranks", "ranks_per_node")
 OUR_RESOURCES = (*FILTER_KEYS, "nf_request", "nf_plan", "and", "or", "not", "in", "else")
 STATE_FOLDER = "server_priv/nodefilter"
@@ -44,22 +47,27 @@ def select_keys(job: "Any") -> "Set[str]":
 def select_is_ours(job: "Any") -> bool:
     """A resource that the site has defined under the name of a layout key stays the site's."""
     keys = select_keys(job)
-    return any(key in FILTER_KEYS or (key in LAYOUT_KEYS and resource(job, key) is UNDEFINED) for key in keys)
+    return any(key in SELECT_KEYS or (key in LAYOUT_KEYS and resource(job, key) is UNDEFINED) for key in keys)
 
 
 def concerns_us(pbs: "Any", event: "Any") -> bool:
-    if event.type == pbs.PERIODIC or has_any(event.job, OUR_RESOURCES):
+    if event.type == pbs.PERIODIC:
         return True
-    reshapes = event.type == pbs.MODIFYJOB and has_any(event.job, ("select", "nodes", "node_filter_wait"))
-    if reshapes and has_any(event.job_o, OUR_RESOURCES):
-        return True
-    return event.type != pbs.RUNJOB and select_is_ours(event.job)
+    job = event.resv if event.type == pbs.RESVSUB else event.job
+    if event.hook_name == CHECK_HOOK:
+        return "node_filter_check=" in str(job.Resource_List).lower()
+    if event.type == pbs.RUNJOB:
+        return has_any(job, OUR_RESOURCES)
+    reshapes = event.type == pbs.MODIFYJOB and has_any(job, ("select", "nodes", "node_filter_wait"))
+    return has_any(job, OUR_RESOURCES) or select_is_ours(job) or (reshapes and has_any(event.job_o, OUR_RESOURCES))
 
 
 def wants_layout_defaults(pbs: "Any", event: "Any") -> bool:
     """For a plain job. The config is read only if the defaults could change anything."""
     keys = ("mpiprocs", "ompthreads")
-    if event.type != pbs.QUEUEJOB or (select_keys(event.job).isdisjoint(keys) and not has_any(event.job, keys)):
+    if event.type != pbs.QUEUEJOB or event.hook_name == CHECK_HOOK:
+        return False
+    if select_keys(event.job).isdisjoint(keys) and not has_any(event.job, keys):
         return False
     try:
         import json
@@ -83,6 +91,12 @@ def load(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]") -> "
     return sys.modules[events]
 
 
+def shortened(text: str) -> str:
+    """At the end of a line, if there is one."""
+    kept = text[: LONGEST_MESSAGE - 4]
+    return text if len(text) <= LONGEST_MESSAGE else (kept.rpartition("\n")[0] or kept) + "\n..."
+
+
 def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]") -> None:
     event = pbs.event()
     plain = not concerns_us(pbs, event)
@@ -103,4 +117,4 @@ def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]") ->
         event.accept()
     if event.type == pbs.PERIODIC:
         pbs.logmsg(pbs.LOG_ERROR, "nodefilter: " + ascii(refusal))
-    event.reject("nodefilter: " + refusal[:LONGEST_MESSAGE])
+    event.reject(shortened("nodefilter: " + refusal))

@@ -5,24 +5,31 @@ from placement.select import FILTER_KEYS, TAG_KEY
 
 REQUEST_KEY = "nf_request"
 PLAN_KEY = "nf_plan"
+RESERVED_KEY = "nf_reserved"
+SITE_KEY = "nf_site"
 WAIT_KEY = "node_filter_wait"
+# This one is never defined. So even with our hooks off, PBS refuses a dry run and does not queue it.
+CHECK_KEY = "node_filter_check"
 STATE_FOLDER = "server_priv/nodefilter"
 
-# Name: (type, flag). qsub turns the rest of a cut filter into a resource named after its first word,
-# and a hook can drop that only if such a resource exists. Hence the keywords.
+# Name: (type, flag). Flag m sends a resource to the MoMs. qsub turns the rest of a cut filter into a resource named
+# after its first word, and a hook can drop that only if such a resource exists. Hence the keywords.
 RESOURCES = {
     TAG_KEY: ("string_array", "hr"),
-    REQUEST_KEY: ("string", "r"),
-    PLAN_KEY: ("string", "r"),
+    **dict.fromkeys((REQUEST_KEY, PLAN_KEY), ("string", "rm")),
+    **dict.fromkeys((RESERVED_KEY, SITE_KEY), ("string", "r")),
     **dict.fromkeys((*FILTER_KEYS, WAIT_KEY, *KEYWORDS), ("string", "")),
 }
 
 PERIODIC_HOOK = "nodefilter_periodic"
+SUBMIT_HOOK = "nodefilter_queuejob"
+CHECK_HOOK = "nodefilter_check"
 
 # In the order of installing: no filter is accepted before the guard is there.
 # The periodic hook stands alone, because PBS mishandles one that has other events too.
 HOOKS = {
     "nodefilter_runjob": {"event": "runjob", "alarm": "30"},
     PERIODIC_HOOK: {"event": "periodic", "alarm": "900"},
-    "nodefilter_queuejob": {"event": "queuejob,modifyjob", "alarm": "30"},
+    CHECK_HOOK: {"event": "queuejob", "alarm": "30", "order": "1000"},
+    SUBMIT_HOOK: {"event": "queuejob,modifyjob,resvsub", "alarm": "30"},
 }

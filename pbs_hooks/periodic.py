@@ -7,13 +7,13 @@ from typing import Callable, Dict, List, Mapping, Optional, Sequence, Set
 from nodefilter.errors import Error
 from placement.select import TAG_KEY
 
-from .clusters import load_of
+from .clusters import load_of, tags_of
 from .commands import Commands
 from .config import Config
 from .jobs import Job
-from .live import read_live, sched_configs
-from .readers.nodes import AVAILABLE
+from .live import read_live, start_cycle
 from .reconcile import Outcome, reconcile, tag_changes
+from .site import Site
 from .snapshot import Snapshot
 from .state import State
 
@@ -24,10 +24,14 @@ _JOBS_PER_COMMAND = 500
 Log = Callable[[str], None]
 
 
-def run_period(commands: Commands, state: State, config: Config, jobs: Sequence[Job], log: Log) -> None:
-    claims = state.claims()
-    cluster, nodes = read_live(commands)
-    tags = {name: set(each.get(AVAILABLE + TAG_KEY, "").split(",")) - {""} for name, each in nodes.items()}
+def run_period(commands: Commands, state: State, sound: Optional[Config], jobs: Sequence[Job], log: Log) -> None:
+    """`sound` is the config, unless that is broken."""
+    claims, live, config = state.claims(), read_live(commands), sound or Config()
+    cluster, nodes, tags = live.cluster, live.nodes, tags_of(live.nodes)
+    site = Site(config, live.scheduled or frozenset())
+    reconfigured = sound and site != Site.shown_in(live.settings)
+    if reconfigured:
+        _qmgr(commands, [site.qmgr_line()], log)
     try:
         known, rebuilt = state.snapshot().sets, False
     except Error:
@@ -43,9 +47,10 @@ def run_period(commands: Commands, state: State, config: Config, jobs: Sequence[
     state.save(Snapshot(cluster, outcome.sets, outcome.load))
     state.forget(claims)
     _alter(commands, outcome, log)
-    gained = any(wanted - tags[vnode] for vnode, wanted in changes.items() if _ADDRESSABLE.fullmatch(vnode))
-    if gained or rebuilt or outcome.alterations:
-        _start_cycle(commands)
+    # A vnode that leaves a set counts too: the guard may just have refused it, and that starts no cycle.
+    moved = (wanted ^ tags[vnode] for vnode, wanted in changes.items() if _ADDRESSABLE.fullmatch(vnode))
+    if any(each & outcome.members.keys() for each in moved) or rebuilt or reconfigured or outcome.alterations:
+        start_cycle(commands)
 
 
 def _tag(commands: Commands, changes: Mapping[str, Set[str]], log: Log) -> None:
@@ -57,6 +62,10 @@ def _tag(commands: Commands, changes: Mapping[str, Set[str]], log: Log) -> None:
             lines.append(f'set node {vnode} resources_available.{TAG_KEY} = "{",".join(sorted(tags))}"')
         else:
             lines.append(f"unset node {vnode} resources_available.{TAG_KEY}")
+    _qmgr(commands, lines, log)
+
+
+def _qmgr(commands: Commands, lines: Sequence[str], log: Log) -> None:
     try:
         commands.qmgr(lines)
     except Error as error:
@@ -75,15 +84,6 @@ def _alter(commands: Commands, outcome: Outcome, log: Log) -> None:
     for start, waiting in by_start.items():
         # A time that has passed unsets Execution_Time. The job keeps any hold, and a cycle starts only if allowed.
         _qalter(commands, [*_at(start or int(time.time()) - 60), "-W", "comment="], waiting, log)
-
-
-def _start_cycle(commands: Commands) -> None:
-    """Neither new tags nor a changed select start a scheduling cycle.
-
-    Setting `scheduling` does, but `= true` could undo an admin's `false`. On a boolean `+=` is "or", so this
-    leaves the value as it is at that instant, and starts a cycle only if it is true.
-    """
-    commands.qmgr([f"set sched {name} scheduling += false" for name in sched_configs(commands)])
 
 
 def _at(moment: int) -> List[str]:

@@ -3,6 +3,7 @@
 import getopt
 import html
 import itertools
+import os
 import re
 import shlex
 from typing import Dict, Iterator, List, Optional, Sequence, Tuple
@@ -21,6 +22,24 @@ _VALUES = {
     "'": re.compile(r"""(?:'[^']*'|[^,\s'])*"""),
 }
 _ILLEGAL = re.compile(r"[^ -~\t\r\n\v\f]|&")
+CURLY_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' ")
+
+
+class Illegal(Error):
+    """qsub refuses `text`, a value of -l."""
+
+    def __init__(self, text: str, reason: str) -> None:
+        super().__init__(f"qsub would refuse -l {excerpt(text, 200)}: {reason}.")
+        self.text = text
+
+
+@attr.frozen
+class QsubRequest:
+    """What qsub sends. `lists` has each value of -l, and `options` the value of each other option."""
+
+    resources: Dict[str, str]
+    options: Dict[str, str]
+    lists: List[str]
 
 
 @attr.frozen
@@ -36,7 +55,10 @@ class Piece:
 
 @attr.frozen
 class Submission:
-    """A job as the queuejob hook sees it. `unknown` is the text of the resources that the server lacks."""
+    """A job as the queuejob hook sees it. `unknown` is the text of the resources that the server lacks.
+
+    `check` is the value of node_filter_check, if this is a dry run.
+    """
 
     resources: Dict[str, str]
     unknown: str = ""
@@ -44,6 +66,7 @@ class Submission:
     user: str = ""
     execution_time: Optional[int] = None
     queue: str = ""
+    check: Optional[str] = None
 
 
 def decode_arguments(submit_arguments: str) -> Tuple[str, ...]:
@@ -53,31 +76,59 @@ def decode_arguments(submit_arguments: str) -> Tuple[str, ...]:
 def read_options(arguments: Sequence[str]) -> Tuple[List[Tuple[str, str]], List[str]]:
     """The options with their values, and what follows them."""
     try:
-        return getopt.getopt(list(arguments), _OPTIONS)
+        return getopt.getopt(list(_rejoined(arguments)), _OPTIONS)
     except getopt.GetoptError as error:
         raise Error(f"qsub would refuse this: {excerpt(error.msg)}.") from None
 
 
-def requested_resources(arguments: Sequence[str], script: str) -> Dict[str, str]:
-    """What qsub sends. The command line wins over the script; on it the last value wins, and in a script the first."""
-    options, _ = read_options(arguments)
-    typed = [piece for option, value in options if option == "-l" for piece in split_resources(value)]
-    found = {piece.name.lower(): piece.value or "" for piece in typed}
-    for value in _directives(script, dict(options).get("-C", "#PBS")):
-        for piece in split_resources(value):
-            found.setdefault(piece.name.lower(), piece.value or "")
-    return found
+def _rejoined(words: Sequence[str]) -> Iterator[str]:
+    """Curly quotes keep nothing together. qsub refuses them anyway, and with the whole text we can say what works."""
+    pending: List[str] = []
+    for word in words:
+        pending.append(word)
+        text = " ".join(pending)
+        if text.count("\u201c") <= text.count("\u201d") and text.count("\u2018") <= text.count("\u2019"):
+            pending = []
+            yield text
+    yield from pending
 
 
-def _directives(script: str, prefix: str) -> Iterator[str]:
-    """The -l values in a script's #PBS lines. qsub stops looking at the first command."""
-    for line in script.replace("\\\n", "").splitlines():
-        text = line.strip()
-        if prefix and text.startswith(prefix):
-            options, _ = read_options(_words(text[len(prefix) :]))
-            yield from (value for option, value in options if option == "-l")
-        elif text and not text.startswith(("#", ":")):
-            return
+def read_request(arguments: Sequence[str], script: str, server_defaults: str = "") -> QsubRequest:
+    """The command line wins over the script, and that over the server's default_qsub_arguments.
+
+    Within each the last value wins, except for a resource in a script.
+    """
+    typed, _ = read_options(arguments)
+    prefix = dict(typed).get("-C", os.environ.get("PBS_DPREFIX", "#PBS"))
+    scripted = [pair for text in _directives(script, prefix) for pair in read_options(_words(text))[0]]
+    defaults, _ = read_options(_words(server_defaults))
+    lists = [[value for option, value in each if option == "-l"] for each in (typed, scripted + defaults)]
+    resources = {piece.name.lower(): piece.value or "" for text in lists[0] for piece in split_resources(text)}
+    for piece in (piece for text in lists[1] for piece in split_resources(text)):
+        resources.setdefault(piece.name.lower(), piece.value or "")
+    options = {option: value for option, value in defaults + scripted + typed if option != "-l"}
+    return QsubRequest(resources, options, lists[0] + lists[1])
+
+
+def unread_directives(script: str) -> List[int]:
+    """The numbers of the #PBS lines that come after the first command."""
+    lines = script.splitlines()
+    first = _first_command(lines, "#PBS")
+    return [number for number, line in enumerate(lines[first:], first + 1) if line.lstrip().startswith("#PBS")]
+
+
+def _first_command(lines: Sequence[str], prefix: str) -> int:
+    """Where qsub stops looking for directives."""
+    for number, (before, line) in enumerate(zip(["", *lines], lines)):
+        if line.strip() and not line.strip().startswith(("#", ":", prefix)) and not before.endswith("\\"):
+            return number
+    return len(lines)
+
+
+def _directives(script: str, prefix: str) -> List[str]:
+    lines = script.replace("\\\n", "").splitlines() if prefix else []
+    texts = (line.strip() for line in lines[: _first_command(lines, prefix)])
+    return [text[len(prefix) :] for text in texts if text.startswith(prefix)]
 
 
 def _words(directive: str) -> List[str]:
@@ -103,14 +154,14 @@ def split_resources(text: str) -> List[Piece]:
         pieces.append(_piece(text, position))
         position = pieces[-1].end + text.startswith(",", pieces[-1].end)
     if text.endswith(","):
-        raise _illegal(text, "it ends in a comma")
+        raise Illegal(text, "it ends in a comma")
     return pieces
 
 
 def _piece(text: str, position: int) -> Piece:
     head = _NAME.match(text, position)
     if not head or not head.group(1):
-        raise _illegal(text, "it has a space or comma where qsub expects a resource's name")
+        raise Illegal(text, "it has a space or comma where qsub expects a resource's name")
     if not head.group(3):
         return Piece(head.group(2), None, head.start(1), head.end(), head.end())
     if head.group(2) == "preempt_targets":
@@ -125,14 +176,8 @@ def _value(text: str, start: int) -> Tuple[str, int]:
     found = _VALUES[quote].match(text, start)
     end = found.end() if found else start
     if quote and text.startswith(quote, end):
-        raise _illegal(text, "a quote is not closed")
-    if _ILLEGAL.search(text, start, end):
-        raise _illegal(text, "it has & or a character outside ASCII. Write 'and' for &, and type straight quotes")
+        raise Illegal(text, "a quote is not closed")
+    illegal = _ILLEGAL.search(text, start, end)
+    if illegal:
+        raise Illegal(text, "it has &" if illegal.group() == "&" else "it has curly quotes or other text outside ASCII")
     return text[start:end].replace(quote, ""), end
-
-
-def _illegal(text: str, reason: str) -> Error:
-    return Error(
-        f"qsub would refuse -l {excerpt(text, 200)}: {reason}.\n"
-        "A filter is safe in two pairs of quotes: -l 'select=1:node_filter=\"mem>=64gb and ncpus>=20\"'"
-    )

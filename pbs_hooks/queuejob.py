@@ -1,25 +1,28 @@
 """Admitting a job: what to change on it, or why not. The hook and `nodefilter check` both call `admit`."""
 
-from typing import Dict, Optional, Tuple, Union
+import re
+from typing import Dict, Mapping, Optional, Tuple, Union
 
 import attr
 
 from nodefilter.errors import Error
 from nodefilter.values import Kind
 from placement.cluster import LAYOUT_RESOURCES, Cluster
+from placement.explain import CannotRun, Explanation, explain
 from placement.layout import lay_out
 from placement.load import Load
-from placement.plan import Plan, plan
+from placement.plan import Plan, plan_on_arrival
+from placement.queues import Queue
 from placement.request import Request, in_chunk
 from placement.search import Situation
 from placement.select import FILTER_KEYS, TAG_KEY, Chunk, format_select, parse_select
 from placement.sets import Sets
 from placement.tagging import tagged
-from placement.wish import check_cost, has_choices, read_wishes, uses_layout
+from placement.wish import check_cost, has_choices, layout_keys, read_wishes, uses_layout
 
 from .config import Config
 from .jobs import hold_out_seconds
-from .names import PLAN_KEY, REQUEST_KEY
+from .names import PLAN_KEY, REQUEST_KEY, RESERVED_KEY, RESOURCES, WAIT_KEY
 from .old_style import chunk_resources, convert_nodes, single_chunk
 from .qsub import Submission
 from .quoting import Meant, recover
@@ -33,49 +36,72 @@ Changes = Dict[str, Union[str, int, None]]
 
 @attr.frozen
 class Admission:
-    """`changes` has the resources to set, or with None to unset. `chunks` are those of the job's select to be."""
+    """`changes` has the resources to set, or with None to unset. `chunks` are those of the job's select to be.
+
+    If it `waits` for its sets, `start_at` is the Execution_Time that keeps it from the scheduler meanwhile.
+    """
 
     changes: Changes
     chunks: Tuple[Chunk, ...]
     plan: Plan
-    wait_until: Optional[int] = None
+    waits: bool = False
+    start_at: Optional[int] = None
+
+
+def is_for_us(submission: Submission, cluster: Cluster) -> bool:
+    """As the launcher decides it."""
+    keys = {
+        field.partition("=")[0].strip() for field in re.split(r"[:+(]", submission.resources.get("select", "").lower())
+    }
+    return bool(
+        submission.resources.keys() & set(RESOURCES) - {WAIT_KEY} or keys & {*FILTER_KEYS, *layout_keys(cluster)}
+    )
+
+
+def refuse_ours(resources: Mapping[str, str]) -> None:
+    for key in (REQUEST_KEY, PLAN_KEY, RESERVED_KEY, TAG_KEY):
+        if key in resources:
+            raise Error(f"{key} is set by nodefilter. Remove it and give a node_filter.")
 
 
 def admit(submission: Submission, cluster: Cluster, load: Load, sets: Sets, config: Config, now: int) -> Admission:
     """Adds the sets that the job needs to `sets`."""
-    for key in (REQUEST_KEY, PLAN_KEY, TAG_KEY):
-        if key in submission.resources:
-            raise Error(f"{key} is set by nodefilter. Remove it and give a node_filter.")
-    meant = recover(submission, cluster)
-    converted = _with_select(meant, cluster)
+    refuse_ours(submission.resources)
+    return admit_meant(recover(submission, cluster), submission, cluster, load, sets, config, now)
+
+
+def admit_meant(
+    meant: Meant, submission: Submission, cluster: Cluster, load: Load, sets: Sets, config: Config, now: int
+) -> Admission:
+    queue = cluster.queue(submission.queue)
+    converted = _with_select(meant, queue, cluster)
     resources = {**meant.resources, **converted}
     request = Request(resources.get("select"), meant.filters).using(config.aliases)
     written = request.chunks() if request.select else (single_chunk(meant.resources, cluster.inventory),)
     ours = bool(request.filters) or any(chunk.filters or uses_layout(chunk, cluster) for chunk in written)
-
-    queue = cluster.queue(submission.queue)
-    laid_out = ours or (config.layout.plain_jobs and not converted)
-    wishes = read_wishes(written, request.criteria(), cluster, queue, config.layout.oversubscription, laid_out)
-    check_cost(wishes, cluster)
-    situation = Situation(cluster, queue, resources.get("place") or "", load)
-    planned = plan(wishes, request.filters, situation, hold_out=hold_out_seconds(meant.resources) > 0)
-    if planned.never and (planned.gave_up or config.no_match == "reject"):
-        raise Error(planned.never)
+    wishes = read_wishes(written, request.criteria(), cluster, queue, config.layout.oversubscription, ours)
     if not ours:
-        return Admission({}, tuple(wish.chunk for wish in wishes), planned)
+        return Admission({}, written, Plan(()))
+    check_cost(wishes, cluster)
+    situation = Situation.of(cluster, queue, resources.get("place") or "", load)
+    planned, situation = plan_on_arrival(wishes, request.filters, situation, hold_out_seconds(meant.resources) > 0)
+    if planned.gave_up:
+        raise Error(planned.never)
+    if planned.never and config.no_match == "reject":
+        raise CannotRun(Explanation(planned.never, explain(wishes, request.filters, situation, planned.short)))
 
     open_choices = has_choices(wishes, cluster)
     # Without a select of its own, a job is re-bound through its tag alone.
     chunks = tagged(planned.parts, cluster, sets, submission.user, always=open_choices and not request.select)
-    changes: Changes = dict.fromkeys(meant.dropped)
-    changes.update(converted)
-    changes.update(_select_changes(request.select, written, chunks, cluster))
+    rewritten = _select_changes(request.select, written, chunks, cluster)
+    changes: Changes = {**dict.fromkeys(meant.dropped), **converted, **rewritten}
     changes.update({key: meant.filters[-1] for key in FILTER_KEYS if key in submission.resources})
     changes.update({PLAN_KEY: Binding.of(planned.parts, now).encode()} if open_choices else {})
-    record = Record(request)
-    if not sets.published(chunks):
+    added = (key for key in rewritten if key not in ("select", TAG_KEY) and wishes[0].chunk.get(key) is None)
+    record, waits = Record(request, added=tuple(added)), not sets.published(chunks)
+    if waits:
         record = _waiting(record, submission.execution_time, now + _LONGEST_WAIT + 2 * config.period)
-    return Admission({**changes, REQUEST_KEY: record.encode()}, chunks, planned, record.wait)
+    return Admission({**changes, REQUEST_KEY: record.encode()}, chunks, planned, waits, record.wait)
 
 
 def lay_out_plain(submission: Submission, cluster: Cluster, config: Config) -> Changes:
@@ -114,11 +140,13 @@ def _typed(name: str, text: str, cluster: Cluster) -> Union[str, int]:
     return text == "True" if kind is Kind.BOOLEAN else int(text) if kind is Kind.LONG else text
 
 
-def _with_select(meant: Meant, cluster: Cluster) -> Dict[str, Optional[str]]:
-    """What turns `nodes=` into a select."""
+def _with_select(meant: Meant, queue: Queue, cluster: Cluster) -> Dict[str, Optional[str]]:
+    """What turns `nodes=`, or the queue's default, into a select. PBS would do so too late for it to carry a tag."""
     resources = meant.resources
     if not resources.get("nodes"):
-        return {}
+        if resources.get("select") or "select" not in queue.defaults:
+            return {}
+        return {**dict.fromkeys(chunk_resources(resources, cluster.inventory)), "select": queue.defaults["select"]}
     if resources.get("select") or resources.get("place"):
         raise Error("nodes= cannot be used with select= or place=. Write the request as select= alone.")
     select, place = convert_nodes(resources, cluster.inventory)

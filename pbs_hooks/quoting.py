@@ -153,10 +153,21 @@ def _permitted(select: _Typed, cluster: Cluster) -> str:
     return meant
 
 
+def protected_options(text: str) -> Iterator[str]:
+    """A value of -l as options that survive the shell and qsub. Raises `Error` if a filter in it is malformed."""
+    for each in _rejoined(text, split_resources(text)):
+        for written in _filters_in(each.name, each.meant) if each.filtered else ():
+            parse(written)
+        yield _quoted(each.name, each.meant) if each.filtered else _option(f"{each.name}={each.text}")
+
+
+def _filters_in(name: str, meant: str) -> List[str]:
+    return [text for chunk in parse_select(meant) for text in chunk.filters] if name == "select" else [meant]
+
+
 def _cut_error(name: str, meant: str) -> Error:
-    chunks = parse_select(meant) if name == "select" else ()
     try:
-        for text in [text for chunk in chunks for text in chunk.filters] or [meant]:
+        for text in _filters_in(name, meant):
             parse(text)
     except Error as error:
         return Error(f"{error}\nAlso, {_CUT}. {_HOW}\n    {_quoted(name, meant)}")

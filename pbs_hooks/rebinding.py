@@ -14,8 +14,7 @@ from placement.plan import assess, need_of, plan
 from placement.rebind import could_improve, should_move
 from placement.search import Situation
 from placement.select import parse_select
-from placement.tagging import untagged
-from placement.wish import Part, Wish, has_choices
+from placement.wish import Part, has_choices
 
 from .jobs import Job, Standing, hold_out_seconds
 
@@ -37,8 +36,7 @@ class Rebinder:
     def visit(self, job: Job, standing: Optional[Standing]) -> Optional[Tuple[Part, ...]]:
         """The job's new binding, if it should move."""
         queue = self._cluster.queue(job.queue)
-        load = Load.empty(self._cluster.inventory) if queue.reserved else self.load
-        situation = Situation(self._cluster, queue, job.resources.get("place", ""), load)
+        situation = Situation.of(self._cluster, queue, job.resources.get("place", ""), self.load)
         moved = None
         if standing and job.alterable and not standing.reshaped and has_choices(standing.wishes, self._cluster):
             self._planned[job.state] += 1
@@ -53,11 +51,7 @@ class Rebinder:
         current = assess(standing.parts, standing.wishes, situation) if standing.binding.chosen else None
         if not could_improve(standing.wishes, current, _eligible(job)):
             return None
-        first = {part.source: part for part in reversed(standing.parts)}
-        wishes = [
-            Wish(untagged(first[number], wish, self._cluster), wish.criteria, wish.ranks)
-            for number, wish in enumerate(standing.wishes)
-        ]
+        wishes = standing.open_wishes(self._cluster)
         waited = self._now - job.eligible_since if job.eligible_since else 0
         best = plan(wishes, standing.request.filters, situation, hold_out=waited < hold_out_seconds(job.resources))
         settled = self._now - standing.binding.since >= _SETTLING_PERIODS * self._period

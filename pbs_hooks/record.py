@@ -41,11 +41,17 @@ def _number(text: Optional[str]) -> Optional[int]:
 
 @attr.frozen
 class Record:
-    """`nf_request`, which never changes. `wait` is the Execution_Time that we set, and `start` the owner's own."""
+    """`nf_request`. `wait` is the Execution_Time that we set, and `start` the owner's own.
+
+    `added` has the job-wide resources that say the filter of a job with no select. A reservation has no `nf_plan`, so
+    it keeps its `binding` here.
+    """
 
     request: Request
     wait: Optional[int] = None
     start: Optional[int] = None
+    added: Tuple[str, ...] = ()
+    binding: Optional[str] = None
 
     def encode(self) -> str:
         pairs = [
@@ -54,6 +60,8 @@ class Record:
             *((_ALIAS + name, text) for name, text in self.request.aliases),
             ("wait", self.wait),
             ("start", self.start),
+            *(("added", name) for name in self.added),
+            ("plan", self.binding),
         ]
         return _encode(pairs, "&", " !()*+/:<=>@[]{|}")
 
@@ -66,7 +74,8 @@ class Record:
                 tuple(value for key, value in pairs if key == "filter"),
                 tuple((key[len(_ALIAS) :], value) for key, value in pairs if key.startswith(_ALIAS)),
             )
-            return cls(request, _number(fields.get("wait")), _number(fields.get("start")))
+            added = tuple(value for key, value in pairs if key == "added")
+            return cls(request, _number(fields.get("wait")), _number(fields.get("start")), added, fields.get("plan"))
 
 
 @attr.frozen

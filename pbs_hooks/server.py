@@ -1,21 +1,24 @@
 """The one module that knows the objects of PBS's `pbs` module. It turns them into plain data and back."""
 
 import functools
+import re
 from pathlib import Path
-from typing import Any, Dict, Iterable, List, Mapping, Optional, Tuple, Union
+from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Union
 
 import attr
 
 from nodefilter.errors import printable
+from placement.cluster import UNROUTED
 
 from .commands import Commands
 from .jobs import Job
-from .names import RESOURCES
+from .names import CHECK_HOOK, CHECK_KEY, REQUEST_KEY, RESERVED_KEY, RESOURCES
 from .qsub import Submission, decode_arguments
 from .runjob import Start
 
 _STATES = {"QUEUED": "Q", "HELD": "H", "WAITING": "W", "BEGUN": "B"}
 _READ = ("select", "place", "nodes", *RESOURCES)
+_CHECK = re.compile(rf"(?:^|,){CHECK_KEY}=([^,]*)", re.IGNORECASE)
 _ENDED = ("FINISHED", "MOVED", "EXPIRED")
 
 
@@ -45,8 +48,13 @@ class Server:
 
     @property
     def event(self) -> str:
-        names = ("queuejob", "modifyjob", "runjob", "periodic")
-        return next(name for name in names if getattr(self._pbs, name.upper()) == self._event.type)
+        names = ("queuejob", "modifyjob", "resvsub", "runjob", "periodic")
+        kind = next(name for name in names if getattr(self._pbs, name.upper()) == self._event.type)
+        return "check" if self._event.hook_name == CHECK_HOOK else kind
+
+    @property
+    def _subject(self) -> Any:
+        return self._event.resv if self.event == "resvsub" else self._event.job
 
     @property
     def requestor(self) -> str:
@@ -65,26 +73,32 @@ class Server:
         self._pbs.logmsg(self._pbs.LOG_WARNING, f"nodefilter: {printable(message)}")
 
     def submission(self) -> Submission:
-        job = self._event.job
-        listed = job.Resource_List
+        """The job or reservation that is submitted, or what a qalter sets."""
+        listed = self._subject.Resource_List
         known = {name: str(listed[name]) for name in listed.keys()}  # noqa: SIM118 (it cannot be iterated)
         # Resources that the server lacks show only in the list's text, so they are what is left of that.
         unknown = str(listed)
         for name, value in sorted(known.items(), key=lambda item: -len(item[0] + item[1])):
             shown = f'{name}="{value}"' if "," in value and '"' not in value else f"{name}={value}"
             unknown = f",{unknown},".replace(f",{shown},", ",", 1)[1:-1]
-        return Submission(
+        check = _CHECK.search(unknown)
+        submission = Submission(
             {name.lower(): value for name, value in known.items()},
-            unknown,
-            decode_arguments(str(job.Submit_arguments or "")),
-            self.requestor,
-            _time(job.Execution_Time),
-            str(job.queue or ""),
+            _CHECK.sub("", unknown).strip(","),
+            user=self.requestor,
+            check=check.group(1).lower() if check else None,
+        )
+        if self.event == "resvsub":
+            return submission
+        job = self._event.job
+        arguments = decode_arguments(str(job.Submit_arguments or ""))
+        return attr.evolve(
+            submission, arguments=arguments, execution_time=_time(job.Execution_Time), queue=str(job.queue or "")
         )
 
-    def alteration(self) -> Tuple[Dict[str, str], Job]:
-        """The resources that a qalter sets, of those that concern us, and the job as it was."""
-        return _values(self._event.job.Resource_List, _READ), self._job(self._event.job_o)
+    def altered_job(self) -> Job:
+        """As it was before this qalter."""
+        return self._job(self._event.job_o)
 
     def start(self) -> Start:
         job = self._job(self._event.job)
@@ -99,6 +113,14 @@ class Server:
         ended = [getattr(self._pbs, f"JOB_STATE_{name}") for name in _ENDED]
         found = (self._job(job) for job in self._pbs.server().jobs() if int(job.job_state) not in ended)
         return [job for job in found if not job.is_subjob and (job.is_ours or job.state in "QB")]
+
+    def reservations(self) -> Iterator[Job]:
+        """Those with a filter, each as a job that keeps its sets in use and cannot be altered."""
+        for each in self._pbs.server().resvs():
+            stored = _values(each.Resource_List, ("select", RESERVED_KEY))
+            if stored.get(RESERVED_KEY):
+                resources = {"select": stored["select"], REQUEST_KEY: stored[RESERVED_KEY]}
+                yield Job(str(each.resvid), str(each.Reserve_Owner).partition("@")[0], "R", UNROUTED, resources, "")
 
     def _job(self, job: Any) -> Job:
         letters = {getattr(self._pbs, f"JOB_STATE_{name}"): letter for name, letter in _STATES.items()}
@@ -126,7 +148,7 @@ class Server:
         return text
 
     def change_job(self, resources: Mapping[str, Union[str, int, None]], execution_time: Optional[int] = None) -> None:
-        job = self._event.job
+        job = self._subject
         types = {"select": self._pbs.select, "place": self._pbs.place}
         for name, value in resources.items():
             job.Resource_List[name] = types[name](value) if value and name in types else value

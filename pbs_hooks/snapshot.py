@@ -19,7 +19,7 @@ from placement.queues import Queue
 from placement.sets import NodeSet
 from placement.table import Table
 
-VERSION = 1
+VERSION = 2
 
 
 @attr.frozen
@@ -89,10 +89,7 @@ def _read_cluster(text: str) -> Cluster:
     definitions = {
         name: Definition(Kind(kind), *flags) for name, (kind, *flags) in data["table"]["definitions"].items()
     }
-    queues = {
-        name: Queue(int(vnodes, 16), defaults, place, tuple(groups), reserved)
-        for name, (vnodes, defaults, place, groups, reserved) in data["queues"].items()
-    }
+    queues = {name: Queue(int(vnodes, 16), *rest) for name, (vnodes, *rest) in data["queues"].items()}
     inventory = Inventory(Table(**{**data["table"], "definitions": definitions}))
     return Cluster(
         inventory, None if data["scheduled"] is None else set(data["scheduled"]), queues, set(data["hidden"])

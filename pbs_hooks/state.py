@@ -46,6 +46,10 @@ class State:
                 "If this goes on, ask the admin to check the hook nodefilter_periodic."
             ) from None
 
+    def written(self) -> int:
+        """When the snapshot last changed."""
+        return int((self.folder / "snapshot").stat().st_mtime)
+
     def save(self, snapshot: Snapshot) -> None:
         """It takes the place of the demands too."""
         self.forget([self.folder / "demands"])
@@ -64,7 +68,7 @@ class State:
 
     def forget(self, claims: Iterable[Path]) -> None:
         for path in claims:
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(OSError):
                 path.unlink()
 
     def sets(self, limits: Limits) -> Tuple[Snapshot, Sets]:

@@ -1,6 +1,7 @@
 """The inventory together with what the scheduler makes of it."""
 
 import functools
+import itertools
 import re
 from typing import AbstractSet, Dict, Iterator, Mapping, Optional, Tuple
 
@@ -13,13 +14,14 @@ from .criteria import Criteria, Pairs
 from .fit import Need
 from .inventory import Inventory
 from .queues import Queue
+from .same import resource_name
 from .select import Chunk
 
 # Asking for one of these provisions a node, and a filter only selects.
 _PROVISIONING = ("aoe", "eoe")
 # Keys that PBS reads itself, and never compares with a vnode.
 LAYOUT_RESOURCES = ("mpiprocs", "ompthreads", "nchunk")
-# Stands for any queue that is not an execution queue. No queue can have this name.
+# Stands for any queue that we know nothing of. No queue can have this name.
 UNROUTED = "?"
 _SAFE_IN_SELECT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.\[\]-]*")
 
@@ -27,7 +29,7 @@ _SAFE_IN_SELECT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.\[\]-]*")
 class Cluster:
     """`scheduled` has the resources that every scheduler checks, and None means all.
 
-    `queues` has the execution queues, with the default one also under "". `hidden` has the resources that users may
+    `queues` has each queue, with the default one also under "". `hidden` has the resources that users may
     not see.
     """
 
@@ -65,6 +67,15 @@ class Cluster:
     def matched(self, criteria: Criteria) -> int:
         return self.inventory.mask(self.condition(criteria))
 
+    def bound_values(self, criteria: Criteria) -> Iterator[Tuple[c.Same, str]]:
+        """Each `pbs.same` of the chosen alternatives, with its value."""
+        picks = itertools.chain(criteria.picks, itertools.repeat(0))
+        sames = [same for each, pick in zip(self.resolved(criteria), picks) for same in each[max(0, pick)].same]
+        values = dict(criteria.bound)
+        return (
+            (same, values[resource_name(same.resource)]) for same in sames if resource_name(same.resource) in values
+        )
+
     def forbids(self, name: str) -> bool:
         """Whether users may not put the resource in a select."""
         definition = self.inventory.table.definitions.get(name)
@@ -77,7 +88,7 @@ class Cluster:
         """What a chunk takes. A resource is left out when we are not sure that the scheduler insists on it."""
         eligible = queue.vnodes
         amounts = []
-        for resource, value in self._asked(queue.filled(chunk)):
+        for resource, value in self.asked(queue.filled(chunk)):
             if isinstance(value, (str, bool)):
                 eligible &= self.inventory.mask(c.Equals(resource, (value,)))
             elif isinstance(value, (int, float)) and value > 0:
@@ -90,7 +101,8 @@ class Cluster:
     def _on_hosts_with(self, resource: c.Resource, amount: Number) -> int:
         return self.inventory.mask(c.Ordered(c.Resource(resource.name, resource.kind, whole_host=True), ">=", amount))
 
-    def _asked(self, chunk: Chunk) -> Iterator[Tuple[c.Resource, Value]]:
+    def asked(self, chunk: Chunk) -> Iterator[Tuple[c.Resource, Value]]:
+        """What the scheduler is sure to insist on."""
         for name, text in {field.key: field.value for field in chunk.fields}.items():
             kind = self.inventory.schema.kinds.get(name)
             if kind is None or name in LAYOUT_RESOURCES:
@@ -111,7 +123,7 @@ class Cluster:
         if all(pair and extended.get(pair[0]) == pair[1] for pair in pairs):
             return added
         # The rest of the filter may exclude nothing more today. With no such vnodes yet, nobody can tell.
-        named = (c.Equals(key, (value,)) for key, value in self._asked(extended) if isinstance(value, (str, bool)))
+        named = (c.Equals(key, (value,)) for key, value in self.asked(extended) if isinstance(value, (str, bool)))
         allowed = self.inventory.mask(c.All(tuple(named)))
         return added if allowed and not allowed & ~self.matched(criteria) else None
 

@@ -1,68 +1,171 @@
-"""Saying why a job can never run."""
+"""Saying why a job can run or cannot. qsub's messages and the command show the same."""
 
-from typing import Iterable, Sequence
+import contextlib
+import functools
+import itertools
+import operator
+from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple
 
-from nodefilter.errors import excerpt
+import attr
+
+from nodefilter import parse
+from nodefilter.conditions import Same
+from nodefilter.errors import Error, excerpt, plural
+from nodefilter.syntax import alternatives
 
 from .bitset import count
-from .fit import Shortage, arrangement
-from .search import Situation
-from .wish import Wish, uses_else, uses_same
+from .fit import Budget, GaveUp
+from .folding import abridged
+from .hints import misspelt, relaxations
+from .same import candidates, label, shown_value
+from .search import Search, Situation, choices
+from .supply import Supply, amount_on, hosts_short, shown
+from .tables import PLAIN, Bar, Cell, Row, Section, Style, number
+from .wish import Wish
 
-_LISTED = 6
-_MEANINGS = {
-    "free": "",
-    "scatter": ", one to a host (place=scatter)",
-    "vscatter": ", one to a vnode (place=vscatter)",
-    "pack": " on one host (place=pack)",
-}
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+# An explanation is made inside the server too, so it has a budget, and lists only so much.
+_BUDGET = 20_000
+_CHUNKS, _VALUES, _TRIED, _CHOICES, _HINTS = 6, 8, 24, 3, 4
 
 
-def explain_shortage(wishes: Sequence[Wish], shortage: Shortage, situation: Situation) -> str:
-    short = [wishes[number] for number in shortage.needs]
-    how = _MEANINGS[arrangement(situation.place)]
-    if not situation.cluster.matched(short[0].criteria):
-        summary = "no vnode matches."
-    elif shortage.room is None or any(wish.ranks for wish in short):
-        summary = f"these chunks need the same vnodes, and do not fit together{how}."
-    elif shortage.room == 0:
-        summary = "no host has what one chunk asks for among the vnodes that match."
-    else:
-        asked = plural(sum(wish.chunk.count for wish in short), "chunk")
-        summary = f"it asks for {asked}, and there is room for {shortage.room:,}{how}."
-    return _explanation(summary, wishes, shortage.needs, situation)
+@attr.frozen
+class Explanation:
+    """What matters most comes first, since PBS cuts a message."""
+
+    summary: str
+    sections: Tuple[Section, ...] = ()
+
+    def text(self, style: Style = PLAIN) -> str:
+        return "\n".join([self.summary, *(line for section in self.sections for line in section.lines(style))])
 
 
-def explain_ranks(wishes: Sequence[Wish], number: int, asked: int, room: int, situation: Situation) -> str:
-    how = _MEANINGS["pack"] if arrangement(situation.place) == "pack" else ""
-    return _explanation(
-        f"it asks for {plural(asked, 'rank')}, and there is room for {room:,}{how}.", wishes, [number], situation
-    )
+class CannotRun(Error):
+    def __init__(self, explanation: Explanation) -> None:
+        super().__init__(explanation.text())
+        self.explanation = explanation
 
 
-def explain_choices(wishes: Sequence[Wish], situation: Situation) -> str:
-    """For a job that would fit if it could mix all that it allows."""
-    criteria = [wish.criteria for wish in wishes]
-    uses = {"one value of pbs.same": uses_same, "one alternative": uses_else}
-    limits = " and ".join(name for name, used in uses.items() if used(criteria, situation.cluster))
-    summary = (
-        f"the chunks do not all fit{f' on any {limits}' if limits else ''}{_MEANINGS[arrangement(situation.place)]}."
-    )
-    return _explanation(summary, wishes, range(len(wishes)), situation)
+def explain(
+    wishes: Sequence[Wish], job_wide: Sequence[str], situation: Situation, short: Sequence[int] = ()
+) -> Tuple[Section, ...]:
+    """`short` has the wishes that are known not to fit. With any, the others are left out."""
+    budget = Budget(_BUDGET)
+    supplies = {n: Supply(wishes[n], situation, budget) for n in list(short or range(len(wishes)))[:_CHUNKS]}
+    hints: List[str] = []
+    sections: List[Section] = []
+    with contextlib.suppress(GaveUp):
+        for position, supply in supplies.items():
+            sections.append(_chunk(position, supply, situation))
+            own = itertools.islice(_hints(supply, situation), _HINTS)
+            hints += [f"Chunk {position + 1}: {hint}" if len(wishes) > 1 else hint for hint in own]
+        hints += _rivalry(supplies, situation) if len(short) > 1 else []
+        sections += itertools.islice(_Choices(wishes, job_wide, situation, budget).sections(), _CHOICES)
+    more = [Section(f"... and {plural(len(short or wishes) - _CHUNKS, 'more chunk')}")]
+    return (*map(Section, hints[: 2 * _HINTS]), *sections, *more * (len(short or wishes) > _CHUNKS))
 
 
-def _explanation(summary: str, wishes: Sequence[Wish], numbers: Iterable[int], situation: Situation) -> str:
-    listed = list(numbers)
-    lines = [_line(number, wishes[number], situation) for number in listed[:_LISTED]]
-    return "\n".join([f"the job can never run: {summary}", *lines, *["  ..."] * (len(listed) > _LISTED)])
+def _chunk(position: int, supply: Supply, situation: Situation) -> Section:
+    wish, inventory = supply.wish, situation.cluster.inventory
+    left = inventory.all
+    funnel: List[Row] = [["all vnodes", number(inventory.size)]]
+    for clause in supply.clauses():
+        left &= clause.vnodes
+        funnel.append([excerpt(clause.text), number(count(left), "" if left else "bad")])
+    funnel[-1] = [*funnel[-1], Cell(abridged(inventory.named(left)), "faint")]
+    chunk = wish.chunk.with_values({"ranks": str(wish.ranks)}) if wish.ranks else wish.chunk
+    tables = (funnel, list(_amounts(supply, left, situation))) if left else (funnel,)
+    return Section(f"chunk {position + 1} ({excerpt(str(chunk), 100)})", tables)
 
 
-def _line(number: int, wish: Wish, situation: Situation) -> str:
-    found = plural(count(situation.cluster.matched(wish.criteria)), "vnode")
-    verdict = f"{excerpt(str(wish.criteria), 200)} matches {found}" if wish.criteria.filters else f"no filter, {found}"
-    chunk = wish.chunk.with_values({"ranks": str(wish.ranks.least)}) if wish.ranks else wish.chunk
-    return f"  chunk {number + 1} ({excerpt(str(chunk), 120)}): {verdict}"
+def _amounts(supply: Supply, vnodes: int, situation: Situation) -> Iterator[Row]:
+    yield ["", *(number(heading, "faint") for heading in ("needed", "exist", "free"))]
+    rows: List[Any] = [
+        (supply.unit + "s", supply.asked, supply.room(vnodes), supply.room(vnodes, now=True), "{:,}".format)
+    ]
+    for resource, each in supply.amounts:
+        exist = amount_on(situation.cluster.inventory, resource, vnodes)
+        free = amount_on(situation.load.free, resource, vnodes & supply.open_now())
+        rows.append((resource.name, each * supply.asked, exist, free, functools.partial(shown, resource)))
+    for name, needed, exist, free, write in rows:
+        tones = ("", "bad" if exist < needed else "", "busy" if free < needed else "good")
+        cells = (number(write(amount), tone) for amount, tone in zip((needed, exist, free), tones))
+        yield [name, *cells, Bar(max(0, 1 - free / exist) if exist else 0)]
+
+
+def _hints(supply: Supply, situation: Situation) -> Iterator[str]:
+    inventory, clauses = situation.cluster.inventory, supply.clauses()
+    yield from (hint for clause in clauses for hint in misspelt(clause, inventory))
+    room = supply.room(supply.eligible)
+    if room < supply.asked:
+        yield from relaxations(supply, clauses, inventory)
+        yield from [f"{plural(room, supply.unit)} would fit."] if room else []
+        elsewhere = (
+            name for name, queue in situation.cluster.queues.items() if name == queue.name and not queue.routes
+        )
+        for name in itertools.islice(elsewhere, _TRIED) if situation.queue.vnodes != inventory.all else ():
+            other = supply.in_queue(situation.cluster.queues[name])
+            if not situation.cluster.queues[name].reserved and other.room(other.eligible) >= other.asked:
+                yield f"The vnodes of the queue {excerpt(name)} have room."
+
+
+def _rivalry(supplies: Dict[int, Supply], situation: Situation) -> List[str]:
+    pairs = itertools.combinations(supplies.items(), 2)
+    shared = {(a, b): first.eligible & second.eligible for (a, first), (b, second) in pairs}
+    inventory = situation.cluster.inventory
+    return [
+        f"Chunks {a + 1} and {b + 1} compete for {plural(count(vnodes), 'vnode')}: {abridged(inventory.named(vnodes))}"
+        for (a, b), vnodes in shared.items()
+        if vnodes
+    ][:_CHOICES]
+
+
+class _Choices:
+    """How each alternative and each value of `pbs.same` fares, with the job's other choices left open."""
+
+    def __init__(self, wishes: Sequence[Wish], job_wide: Sequence[str], situation: Situation, budget: Budget) -> None:
+        self._wishes, self._job_wide, self._situation, self._budget = wishes, job_wide, situation, budget
+        self._inventory = situation.cluster.inventory
+
+    def sections(self) -> Iterator[Section]:
+        every = list(choices(self._wishes, self._job_wide, self._situation.cluster))
+        named: Dict[Same, List[int]] = {}
+        for choice in every:
+            for same in choice.alternatives[0].same if len(choice.alternatives) == 1 else ():
+                named.setdefault(same, []).extend(choice.wishes)
+        for same, numbers in named.items():
+            yield self._values(same, sorted(set(numbers)))
+        for choice in (choice for choice in every if len(choice.alternatives) > 1):
+            written = list(map(str, alternatives(parse(choice.text))))
+            names = written if len(written) == len(choice.alternatives) else map("alternative {}".format, range(1, 99))
+            masks = (self._inventory.mask(each.condition) for each in choice.alternatives[:_VALUES])
+            rows: List[Row] = [
+                [excerpt(name), self._fate(choice.wishes, vnodes)[1]] for name, vnodes in zip(names, masks)
+            ]
+            yield Section(
+                f"else, in {'the job' if len(choice.wishes) > 1 else f'chunk {choice.wishes[0] + 1}'}", (rows,)
+            )
+
+    def _values(self, same: Same, numbers: List[int]) -> Section:
+        among = functools.reduce(operator.or_, (self._supply(each).eligible for each in numbers[:_CHUNKS]))
+        found = ((text, vnodes) for text, vnodes in candidates(self._inventory, same.resource, among) if vnodes & among)
+        tried = list(itertools.islice(found, _TRIED))
+        fates = sorted(((*self._fate(numbers, vnodes), text) for text, vnodes in tried), key=lambda fate: fate[0])
+        rows: List[Row] = [[excerpt(shown_value(same, text)), cell] for _, cell, text in fates[:_VALUES]]
+        return Section(f"pbs.same {excerpt(label(same))}", (rows + [["..."]] * (len(fates) > _VALUES),))
+
+    def _supply(self, position: int) -> Supply:
+        return Supply(self._wishes[position], self._situation, self._budget)
+
+    def _fate(self, numbers: Sequence[int], vnodes: int) -> Tuple[float, Cell]:
+        """With a key that sorts the best first."""
+        self._budget.spend(8 * len(self._wishes))
+        search = Search(self._wishes, self._job_wide, self._situation)
+        if search.fits(numbers, vnodes, False, self._budget):
+            now = search.fits(numbers, vnodes, True, self._budget)
+            return (-1, Cell("fits now", "good")) if now else (0, Cell("fits, but is busy", "busy"))
+        supplies = [(self._supply(each), vnodes) for each in numbers]
+        short: Optional[int] = hosts_short(supplies)
+        if short is None:
+            empty = next(n for n, (supply, _) in zip(numbers, supplies) if not supply.room(supply.eligible & vnodes))
+            return float("inf"), Cell(f"no node for chunk {empty + 1}", "bad")
+        return short, Cell(f"{plural(short, 'node')} short", "bad")

@@ -74,7 +74,7 @@ class Fit:
         alike: Dict[Need, List[int]] = {}
         for position, need in enumerate(needs):
             if need.count:
-                alike.setdefault(attr.evolve(self._placed(need), count=0), []).append(position)
+                alike.setdefault(attr.evolve(self.placed(need), count=0), []).append(position)
         merged = [attr.evolve(need, count=sum(needs[n].count for n in group)) for need, group in alike.items()]
         groups = list(alike.values())
         capacities = []
@@ -92,7 +92,8 @@ class Fit:
         giving = _union(self._having(resource) for resource, _ in need.amounts) if need.amounts else -1
         return need.eligible & self._inventory.hosts.vnodes(hosts) & giving
 
-    def _placed(self, need: Need) -> Need:
+    def placed(self, need: Need) -> Need:
+        """With vscatter, each chunk also uses up a vnode."""
         if self._arrangement == "vscatter":
             return attr.evolve(need, amounts=(*need.amounts, (_VNODES, 1)))
         return need

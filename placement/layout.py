@@ -31,6 +31,9 @@ class Ranks:
     threads: int
     mem: float
 
+    def __str__(self) -> str:
+        return str(self.least) if self.least == self.most else f"{self.least}-{self.most}"
+
     def chunk(self, template: Chunk, count: int, ranks: int, cores: int = 0) -> Chunk:
         """`count` chunks of `ranks` ranks each, with at least `cores` cores."""
         values = {

@@ -1,7 +1,7 @@
 """How busy the cluster is: what is free, and what waiting jobs are after."""
 
 import functools
-from typing import Dict, Iterable, List, Sequence, Tuple
+from typing import Dict, Iterable, List, Mapping, Sequence, Tuple
 
 import attr
 
@@ -11,6 +11,7 @@ from nodefilter.values import Kind
 from .bitset import count
 from .fit import Need
 from .inventory import Inventory
+from .table import Column
 
 CORES = Resource("ncpus", Kind.LONG)
 _MEMORY = Resource("mem", Kind.SIZE)
@@ -51,6 +52,12 @@ class Load:
     @classmethod
     def empty(cls, inventory: Inventory) -> "Load":
         return cls(inventory, inventory.all, inventory.all)
+
+    @classmethod
+    def reserved(cls, inventory: Inventory, shares: Mapping[str, Column]) -> "Load":
+        """Inside a reservation, which is taken to be idle. Of a resource that it does not name, it has all."""
+        free = Inventory(attr.evolve(inventory.table, columns={**inventory.table.columns, **shares}))
+        return cls(free, inventory.all, inventory.all)
 
     def with_demands(self, demands: Iterable[Demand]) -> "Load":
         return attr.evolve(self, waiting=merged([*self.waiting, *demands]))

@@ -5,13 +5,12 @@ from typing import Dict, Iterator, Optional, Sequence, Tuple
 
 import attr
 
-from nodefilter.values import Kind, format_size, read_size
+from nodefilter.errors import plural
 
 from .criteria import NOWHERE
-from .explain import explain_choices, explain_ranks, explain_shortage
-from .fit import Budget, Fit, GaveUp, Need
-from .load import Demand, Load
-from .same import label
+from .fit import Budget, Fit, GaveUp, Need, Shortage, arrangement
+from .load import Demand
+from .same import label, shown_value
 from .search import Partial, Search, Situation
 from .wish import Part, Wish, has_choices, uses_else, uses_same
 
@@ -19,53 +18,63 @@ from .wish import Part, Wish, has_choices, uses_else, uses_same
 SEARCH_BUDGET = 40_000
 IMPROVEMENT_BUDGET = 10_000
 
+_NEVER = "the job can never run: "
+_MEANINGS = {
+    "free": "",
+    "scatter": ", one to a host (place=scatter)",
+    "vscatter": ", one to a vnode (place=vscatter)",
+    "pack": " on one host (place=pack)",
+}
+
 
 @attr.frozen
 class Plan:
-    """`never` says why the job cannot run. Its `parts` then keep it waiting for vnodes to be added.
+    """`never` says why the job cannot run, and `short` which wishes are to blame. Its `parts` then keep it waiting.
 
     If it `gave_up`, `never` says that instead, and proves nothing.
     """
 
     parts: Tuple[Part, ...]
     never: Optional[str] = None
+    short: Tuple[int, ...] = ()
     gave_up: bool = False
     startable: bool = False
     backlog: float = 0.0
-    picks: Tuple[int, ...] = ()
     same: Dict[str, str] = attr.Factory(dict)
     demands: Tuple[Demand, ...] = ()
-    in_queue: bool = True
 
 
 def plan(wishes: Sequence[Wish], job_wide: Sequence[str], situation: Situation, hold_out: bool = False) -> Plan:
-    """With `hold_out` only the earliest alternatives that could ever run are considered."""
-    cluster = situation.cluster
-    anywhere = attr.evolve(situation, queue=cluster.any_queue, load=Load.empty(cluster.inventory))
-    if not has_choices(wishes, cluster):
-        return _without_choices(wishes, anywhere)
-    load = anywhere.load if situation.queue.reserved else situation.load
-    situation = attr.evolve(situation, place=situation.place or situation.queue.place, load=load)
+    """On the vnodes of the job's queue. With `hold_out`, on the earliest alternatives that could ever run."""
+    if not has_choices(wishes, situation.cluster):
+        return _without_choices(wishes, situation)
+    search = Search(wishes, job_wide, situation)
     try:
-        search = Search(wishes, job_wide, situation)
         found = search.run(Budget(SEARCH_BUDGET), now=False, grouped=False)
-        if found:
-            return _improved(search, found, wishes, situation, hold_out)
-        # Nothing suits the job's queue, but a later hook or a qmove may yet take it to another.
-        search = Search(wishes, job_wide, anywhere)
-        found = search.run(Budget(SEARCH_BUDGET), now=False, grouped=False)
-        if found:
-            return attr.evolve(_plan_of(search, found, anywhere), in_queue=False)
     except GaveUp:
         reason = f"the search for vnodes gave up at its limit of {SEARCH_BUDGET:,} steps"
         return _gave_up(wishes, f"{reason}. The job may be possible. Use fewer pbs.same, else or ranks.")
+    if found:
+        return _improved(search, found, wishes, situation, hold_out)
     if search.unsure:
         return _gave_up(
             wishes, "gave up on laying out the ranks beside the other chunks. Try place=scatter, or mpiprocs=."
         )
-    return Plan(
-        _parked(wishes, uses_same([wish.criteria for wish in wishes], cluster)), _why_never(search, wishes, anywhere)
-    )
+    never, short = _why_never(search, wishes, situation)
+    return Plan(_parked(wishes, uses_same([wish.criteria for wish in wishes], situation.cluster)), never, short)
+
+
+def plan_on_arrival(
+    wishes: Sequence[Wish], job_wide: Sequence[str], situation: Situation, hold_out: bool
+) -> Tuple[Plan, Situation]:
+    """A later hook or a qmove may yet take a job to another queue. So a refusal must hold in any of them."""
+    cluster = situation.cluster
+    if has_choices(wishes, cluster):
+        planned = plan(wishes, job_wide, situation, hold_out)
+        if not planned.never or planned.gave_up:
+            return planned, situation
+    anywhere = attr.evolve(situation, queue=cluster.any_queue, place=situation.own_place)
+    return plan(wishes, job_wide, anywhere, hold_out), anywhere
 
 
 def assess(parts: Sequence[Part], wishes: Sequence[Wish], situation: Situation) -> Optional[Plan]:
@@ -86,7 +95,8 @@ def _attempts(wishes: Sequence[Wish], situation: Situation) -> Iterator[Tuple[bo
     """(now, grouped), best first. If a job could fit in one group, the scheduler waits for one."""
     criteria = [wish.criteria for wish in wishes]
     ranged = any(wish.ranks and wish.ranks.least < wish.ranks.most for wish in wishes)
-    if not ranged and situation.queue.grouping(situation.place) and uses_same(criteria, situation.cluster):
+    suited = uses_same(criteria, situation.cluster) or not has_choices(wishes, situation.cluster)
+    if suited and not ranged and situation.queue.grouping(situation.place):
         yield True, True
         # An alternative that can start outranks a later one that would fit in a group some day.
         if uses_else(criteria, situation.cluster):
@@ -99,9 +109,8 @@ def _attempts(wishes: Sequence[Wish], situation: Situation) -> Iterator[Tuple[bo
 def _improved(search: Search, possible: Partial, wishes: Sequence[Wish], situation: Situation, hold_out: bool) -> Plan:
     for now, grouped in _attempts(wishes, situation):
         with contextlib.suppress(GaveUp):
-            found = (now or grouped) and search.run(
-                Budget(IMPROVEMENT_BUDGET), now, grouped, possible.picks if hold_out else ()
-            )
+            picks = possible.picks if hold_out else ()
+            found = (now or grouped) and search.run(Budget(IMPROVEMENT_BUDGET), now, grouped, picks)
             if found:
                 return _plan_of(search, found, situation, now)
     return _plan_of(search, possible, situation)
@@ -111,22 +120,18 @@ def _plan_of(search: Search, found: Partial, situation: Situation, startable: bo
     search.unlimit()
     demands = tuple(search.demands(attr.evolve(found, masks=found.before_group or found.masks)))
     backlog = situation.load.pressure(demands, situation.cluster.inventory).backlog
-    same = {
-        label(same): format_size(read_size(text) or 0) if same.resource.kind is Kind.SIZE else text
-        for same, text in found.values
-    }
-    return Plan(search.parts(found), None, False, startable, backlog, found.picks, same, demands)
+    same = {label(same): shown_value(same, text) for same, text in found.values}
+    return Plan(search.parts(found), startable=startable, backlog=backlog, same=same, demands=demands)
 
 
 def _without_choices(wishes: Sequence[Wish], situation: Situation) -> Plan:
-    cluster = situation.cluster
     parts = tuple(Part(number, wish.chunk, wish.criteria) for number, wish in enumerate(wishes))
     needs = [need_of(part, situation) for part in parts]
     try:
-        shortage = Fit(cluster.inventory, situation.place).shortage(needs)
+        shortage = Fit(situation.cluster.inventory, situation.place).shortage(needs)
     except GaveUp:
         shortage = None
-    return Plan(parts, explain_shortage(wishes, shortage, situation) if shortage else None)
+    return Plan(parts, _shortage(wishes, shortage, situation), shortage.needs) if shortage else Plan(parts)
 
 
 def need_of(part: Part, situation: Situation) -> Need:
@@ -134,14 +139,36 @@ def need_of(part: Part, situation: Situation) -> Need:
     return attr.evolve(need, eligible=need.eligible & situation.cluster.matched(part.criteria))
 
 
-def _why_never(search: Search, wishes: Sequence[Wish], situation: Situation) -> str:
+def _shortage(wishes: Sequence[Wish], shortage: Shortage, situation: Situation) -> str:
+    short = [wishes[number] for number in shortage.needs]
+    how, matched = _MEANINGS[arrangement(situation.place)], situation.cluster.matched(short[0].criteria)
+    if not matched & situation.queue.vnodes:
+        return f"{_NEVER}no vnode {f'of the queue {situation.queue.name} ' if matched else ''}matches."
+    if shortage.room is None or any(wish.ranks for wish in short):
+        return f"{_NEVER}these chunks need the same vnodes, and do not fit together{how}."
+    if shortage.room == 0:
+        return f"{_NEVER}no host has what one chunk asks for."
+    asked = plural(sum(wish.chunk.count for wish in short), "chunk")
+    return f"{_NEVER}it asks for {asked}, and there is room for {shortage.room:,}{how}."
+
+
+def _why_never(search: Search, wishes: Sequence[Wish], situation: Situation) -> Tuple[str, Tuple[int, ...]]:
     search.unlimit()
-    shortage = search.shortage(search.root)
+    how = _MEANINGS[arrangement(situation.place)]
     for number, wish in enumerate(wishes):
         room = search.spreader(search.root, number).room() if wish.ranks else None
         if wish.ranks and room is not None and room < wish.ranks.least:
-            return explain_ranks(wishes, number, wish.ranks.least, room, situation)
-    return explain_shortage(wishes, shortage, situation) if shortage else explain_choices(wishes, situation)
+            packed = how if arrangement(situation.place) == "pack" else ""
+            return f"{_NEVER}it asks for {plural(wish.ranks.least, 'rank')}, and there is room for {room:,}{packed}.", (
+                number,
+            )
+    shortage = search.shortage(search.root)
+    if shortage:
+        return _shortage(wishes, shortage, situation), shortage.needs
+    criteria = [wish.criteria for wish in wishes]
+    uses = {"one value of pbs.same": uses_same, "one alternative": uses_else}
+    limits = " and ".join(name for name, used in uses.items() if used(criteria, situation.cluster))
+    return f"{_NEVER}the chunks do not all fit{f' on any {limits}' if limits else ''}{how}.", ()
 
 
 def _gave_up(wishes: Sequence[Wish], reason: str) -> Plan:

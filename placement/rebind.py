@@ -22,7 +22,7 @@ def should_move(wishes: Sequence[Wish], current: Optional[Plan], best: Plan, eli
 
     Estimates waver, so they move only a job that has `settled`: one whose binding has stood for a while.
     """
-    if best.never or not best.in_queue:
+    if best.never:
         return False
     if current is None:
         return True

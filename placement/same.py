@@ -5,7 +5,7 @@ import functools
 from typing import Any, Iterator, List, Sequence, Tuple
 
 from nodefilter import conditions as c
-from nodefilter.values import Kind
+from nodefilter.values import Kind, format_size, read_size
 
 from .criteria import SAME_SIZE, bound_to
 from .inventory import Inventory
@@ -17,6 +17,10 @@ def resource_name(resource: c.Resource) -> str:
 
 def label(same: c.Same) -> str:
     return resource_name(same.resource) + (f".{same.group}" if same.group else "")
+
+
+def shown_value(same: c.Same, text: str) -> str:
+    return format_size(read_size(text) or 0) if same.resource.kind is Kind.SIZE else text
 
 
 def candidates(inventory: Inventory, resource: c.Resource, among: int) -> Iterator[Tuple[str, int]]:

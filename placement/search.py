@@ -27,10 +27,18 @@ _STEPS_PER_NEED = 12
 
 @attr.frozen
 class Situation:
+    """`place` is the job's `own_place`, or else its queue's."""
+
     cluster: Cluster
     queue: Queue
     place: str
+    own_place: str
     load: Load
+
+    @classmethod
+    def of(cls, cluster: Cluster, queue: Queue, place: str, load: Load) -> "Situation":
+        load = Load.reserved(cluster.inventory, queue.shares) if queue.reserved else load
+        return cls(cluster, queue, place or queue.place, place, load)
 
 
 @attr.frozen
@@ -100,6 +108,11 @@ class Search:
             elif not (now and self._situation.load.pressure(self.demands(partial), self._inventory).crowded):
                 return partial
         return None
+
+    def fits(self, wishes: Sequence[int], vnodes: int, now: bool, budget: Budget) -> bool:
+        """Whether the job might fit if `wishes` kept to `vnodes`, with every other choice left open."""
+        self._budget = budget
+        return self.shortage(Partial(self.root.narrowed(wishes, vnodes)), now) is None
 
     def unlimit(self) -> None:
         """For looking at a result, after the budget of its search may have run out."""

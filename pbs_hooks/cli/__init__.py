@@ -7,7 +7,7 @@ from typing import List, Optional
 
 from nodefilter import Error, __version__
 
-from . import admin, queries
+from . import admin, jobs, queries
 from .sources import add_source_options
 
 
@@ -27,9 +27,14 @@ def _parser() -> argparse.ArgumentParser:
 
     nodes = command(queries.nodes, "list the vnodes that match a filter")
     nodes.add_argument("expression", metavar="EXPR", help="a filter, such as 'mem>=64gb and model!=san'")
-    check = command(queries.check, "say whether a job can run, and why not", "%(prog)s [options] -- QSUB_ARGUMENTS")
+    classes = command(queries.classes, "list the kinds of node, and what there is to filter on")
+    classes.add_argument("--by", metavar="RES,...", help="the resources that make a kind (default: the telling ones)")
+    check = command(jobs.check, "say whether a job can run, and why not", "%(prog)s [options] -- QSUB_ARGUMENTS")
     check.add_argument("arguments", metavar="QSUB_ARGUMENTS", nargs="*", help="what you would give to qsub")
-    for query in (nodes, check):
+    check.add_argument("--now", action="store_true", help="say no unless the job could start at once")
+    why = command(jobs.why, "say why a queued job waits")
+    why.add_argument("job", metavar="JOBID")
+    for query in (nodes, classes, check):
         add_source_options(query)
         query.add_argument("--json", action="store_true", help="print JSON")
     install = command(admin.install, "install on this PBS server, or upgrade")
@@ -37,10 +42,11 @@ def _parser() -> argparse.ArgumentParser:
     uninstall.add_argument("--force", action="store_true", help="go on although jobs depend on it, and hold them")
     for change in (install, uninstall):
         change.add_argument("--dry-run", action="store_true", help="print the steps and change nothing")
+    command(admin.doctor, "check the installation on this PBS server")
     bundle = command(admin.bundle, "write the hook scripts and a qmgr script, to review and apply by hand")
     bundle.add_argument("--output", metavar="DIR", default="nodefilter-bundle", help="default: %(default)s")
-    for configured in (nodes, check, install, bundle):
-        configured.add_argument("--config", metavar="FILE", help="the site's config, as JSON")
+    for configured in (nodes, classes, check, install, bundle):
+        configured.add_argument("--config", metavar="FILE", help="a site config as JSON, in place of the installed one")
     return parser
 
 

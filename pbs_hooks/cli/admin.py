@@ -1,16 +1,19 @@
-"""The commands for admins: `install`, `uninstall` and `bundle`."""
+"""The commands for admins: `install`, `uninstall`, `doctor` and `bundle`."""
 
 import argparse
 import tempfile
 from pathlib import Path
 from typing import List
 
-from placement.explain import plural
+from nodefilter.errors import plural
+from placement.tables import Cell, Row, aligned
 
 from ..bundle import QMGR_FILE, write_bundle
 from ..commands import Commands
+from ..doctor import Doctor
 from ..install import Step, dependent_jobs, install_steps, installed_config, require_server, uninstall_steps
 from .sources import load_config
+from .terminal import style
 
 
 def install(options: argparse.Namespace) -> int:
@@ -33,6 +36,16 @@ def uninstall(options: argparse.Namespace) -> int:
         return 1
     _take(uninstall_steps(commands, list(jobs)), options.dry_run, "nodefilter is removed.")
     return 0
+
+
+def doctor(_options: argparse.Namespace) -> int:
+    findings = Doctor(_local_server()).examine()
+    rows: List[Row] = []
+    for each in findings:
+        rows.append([Cell("FAULT", "bad") if each.cure else Cell("ok", "good"), each.subject, each.text])
+        rows += [["", "", each.cure]] if each.cure else []
+    print("\n".join(aligned(rows, style())))
+    return int(any(each.cure for each in findings))
 
 
 def bundle(options: argparse.Namespace) -> int:

@@ -1,92 +1,96 @@
-"""The commands that answer a question: `nodes` and `check`."""
+"""The commands that ask about vnodes: `nodes` and `classes`."""
 
 import argparse
 import json
-import os
 import sys
-import textwrap
-from typing import Any, Dict, Iterable, List
+from typing import Iterator, List, Optional
 
 from nodefilter import Error, parse
-from nodefilter.errors import excerpt, printable
+from nodefilter.conditions import Resource
+from nodefilter.errors import did_you_mean, excerpt, plural, printable
 from nodefilter.resolver import resolve
-from placement.explain import plural
+from nodefilter.values import version_key
+from placement.bitset import count, mask_of
+from placement.classes import classes as classes_of
+from placement.classes import telling, texts
+from placement.cluster import Cluster
+from placement.folding import abridged, fold
+from placement.inventory import Inventory
+from placement.tables import Bar, Cell, Row, Section, aligned, number
 
 from ..clusters import load_of
-from ..dry_run import Verdict, dry_run
-from ..qsub import read_options
-from .folding import fold
-from .sources import load_config, load_source, read_file
+from .sources import load_config, load_source
+from .terminal import style, warn
 
 
 def nodes(options: argparse.Namespace) -> int:
     parsed = parse(options.expression)
     source = load_source(options)
-    inventory = source.cluster.inventory
-    aliases = load_config(options.config).aliases
-    names = list(inventory.named(inventory.allowed(resolve(parsed, inventory.schema, aliases))))
-    _warn(source.doubts, [options.expression])
+    aliases = load_config(options.config, source.site).aliases
+
+    def matching(cluster: Cluster) -> List[str]:
+        inventory = cluster.inventory
+        return list(inventory.named(inventory.allowed(resolve(parsed, inventory.schema, aliases))))
+
+    def or_none(cluster: Cluster) -> Optional[List[str]]:
+        try:
+            return matching(cluster)
+        except Error:
+            return names  # With that type the filter makes no sense, so it was not meant.
+
+    names = matching(source.cluster)
+    for doubt in source.doubts(options.expression, or_none):
+        warn(doubt)
     if options.json:
         print(json.dumps(names))
     else:
         for line in fold(names):
             print(printable(line))
         sys.stdout.flush()
-        print(f"{len(names):,} of {plural(inventory.size, 'vnode')} match.", file=sys.stderr)
+        print(f"{len(names):,} of {plural(source.cluster.inventory.size, 'vnode')} match.", file=sys.stderr)
     return 0 if names else 1
 
 
-def check(options: argparse.Namespace) -> int:
+def classes(options: argparse.Namespace) -> int:
     source = load_source(options)
-    script = _script(options.arguments)
-    verdict = dry_run(
-        options.arguments,
-        script,
-        source.cluster,
-        load_config(options.config),
-        load_of(source.nodes, source.cluster.inventory),
-    )
-    _warn(source.doubts, [*options.arguments, script])
-    print(json.dumps(_as_data(verdict)) if options.json else _as_text(verdict))
-    return 0 if verdict.accepted else 1
-
-
-def _script(arguments: List[str]) -> str:
-    _, rest = read_options(arguments)
-    if not rest or arguments[: -len(rest)][-1:] == ["--"]:
-        return ""
-    if len(rest) > 1:
-        raise Error(f"qsub takes one script after its options, not '{excerpt(' '.join(rest))}'. Check the quotes.")
-    if rest[0] != "-" and not os.path.exists(rest[0]):
-        print(f"nodefilter: there is no {excerpt(rest[0])}, so its #PBS lines are left out.", file=sys.stderr)
-        return ""
-    return read_file(rest[0], lambda text: text.replace("\r\n", "\n"))
-
-
-def _warn(doubts: Dict[str, str], texts: Iterable[str]) -> None:
-    asked = " ".join(texts).lower()
-    for name in sorted(doubts):
-        if name in asked:
-            print(f"nodefilter: warning: {doubts[name]}", file=sys.stderr)
-
-
-def _as_data(verdict: Verdict) -> Dict[str, Any]:
-    data: Dict[str, Any] = {"accepted": verdict.accepted, "message": verdict.message}
-    if verdict.accepted:
-        chunks = [
-            {"count": chunk.count, "resources": {field.key: field.value for field in chunk.fields}, "vnodes": vnodes}
-            for chunk, vnodes in verdict.chunks
+    inventory = source.cluster.inventory
+    by = [_resource(name, inventory) for name in options.by.split(",")] if options.by else telling(inventory)
+    names = [("host_" if resource.whole_host else "") + resource.name for resource in by]
+    found = {values: mask_of(each, inventory.size) for values, each in classes_of(inventory, by).items()}
+    ordered = sorted(found.items(), key=lambda item: -count(item[1]))
+    if options.json:
+        data = [
+            {
+                "count": count(mask),
+                "resources": {k: v for k, v in zip(names, values) if v},
+                "vnodes": list(inventory.named(mask)),
+            }
+            for values, mask in ordered
         ]
-        data.update(select=verdict.select, same=dict(verdict.same), chunks=chunks)
-    return data
+        print(json.dumps(data))
+        return 0
+    idle = load_of(source.nodes, inventory).idle
+    headings = (Cell(name, "title") for name in [*names, "names"])
+    rows: List[Row] = [[number("vnodes", "title"), number("idle", "title"), "", *headings]]
+    for values, mask in ordered:
+        counts: Row = [number(count(mask)), number(count(mask & idle)), Bar(1 - count(mask & idle) / count(mask))]
+        rows.append([*counts, *(excerpt(value, 24) or "-" for value in values), abridged(inventory.named(mask), 30)])
+    others = list(_others(inventory, names)) if not options.by else []
+    aliases = [[name, printable(text)] for name, text in load_config(options.config, source.site).aliases.items()]
+    more = [Section(title, (table,)) for title, table in (("Other resources", others), ("Aliases", aliases)) if table]
+    print("\n".join([*aligned(rows, style()), *(line for section in more for line in section.lines(style()))]))
+    return 0
 
 
-def _as_text(verdict: Verdict) -> str:
-    if not verdict.accepted:
-        return f"No: {verdict.message}"
-    lines = [f"Yes: {verdict.message}", f"select={verdict.select}"]
-    lines += [f"  pbs.same: {printable(name)}={printable(value)}" for name, value in verdict.same.items()]
-    for number, (chunk, vnodes) in enumerate(verdict.chunks, 1):
-        names = textwrap.shorten(printable(" ".join(fold(vnodes))), 200, placeholder=" ...")
-        lines.append(f"  chunk {number}: {chunk.count:,} on any of {plural(len(vnodes), 'vnode')}: {names}")
-    return "\n".join(lines)
+def _resource(name: str, inventory: Inventory) -> Resource:
+    resource = inventory.schema.find(name.strip().lower())
+    if resource is None:
+        raise Error(f"--by: unknown resource '{excerpt(name)}'. {did_you_mean(name, inventory.schema.kinds)}")
+    return resource
+
+
+def _others(inventory: Inventory, shown: List[str]) -> Iterator[Row]:
+    for name in sorted(inventory.table.columns.keys() - set(shown)):
+        kind = inventory.schema.kinds[name]
+        values = sorted(set(texts(inventory, Resource(name, kind))) - {""}, key=version_key)
+        yield [excerpt(name), kind.value, plural(len(values), "value"), abridged(values)]

@@ -3,14 +3,15 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import Callable, Dict, Optional, TypeVar
+from typing import Callable, Iterator, Optional, Tuple, TypeVar
 
 import attr
 
 from nodefilter.conditions import Resource
 from nodefilter.errors import Error
-from nodefilter.values import Kind
+from nodefilter.values import Kind, read_number
 from placement.cluster import Cluster
+from placement.definitions import BUILT_IN
 
 from ..clusters import cluster_of
 from ..commands import Commands
@@ -19,6 +20,7 @@ from ..example import example_nodes, example_settings
 from ..live import read_live
 from ..readers.nodes import Nodes, decimals, is_json, read_nodes
 from ..readers.qmgr import ServerSettings, read_server
+from ..site import Site
 
 T = TypeVar("T")
 
@@ -27,17 +29,17 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--nodes", metavar="FILE", help="output of pbsnodes -av or qmgr's print node; - reads stdin")
     source.add_argument("--example", action="store_true", help="use an invented cluster (default: the live server)")
-    parser.add_argument("--resources", metavar="FILE", help="output of qmgr -c 'print server', for the types")
+    parser.add_argument("--resources", metavar="FILE", help="output of qmgr -c 'print server', for types and queues")
 
 
-def read_file(name: str, reader: Callable[[str], T]) -> T:
+def read_file(name: str, reader: Callable[[str], T], encoding: str = "utf-8-sig") -> T:
     try:
         data = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
     except OSError as error:
         raise Error(f"cannot read {name}: {error.strerror}.") from None
     try:
         # Comments on vnodes and in scripts come in any encoding, and no value that PBS accepts is outside ASCII.
-        text = data.decode("utf-8-sig", errors="replace")
+        text = data.decode(encoding, errors="replace")
         if "\0" in text:
             raise Error("this is not plain text. Save it as UTF-8.")
         return reader(text)
@@ -45,17 +47,45 @@ def read_file(name: str, reader: Callable[[str], T]) -> T:
         raise Error(f"{'standard input' if name == '-' else name}: {error}") from None
 
 
-def load_config(name: Optional[str]) -> Config:
-    return read_file(name, read_config) if name else Config()
+def load_config(name: Optional[str], installed: Optional[Site] = None) -> Config:
+    return read_file(name, read_config) if name else installed.config if installed else Config()
 
 
 @attr.frozen
 class Source:
-    """`doubts` has a warning for each resource whose values or type the source may not give rightly."""
+    """`blind_spots` is what an answer from it cannot take into account."""
 
     cluster: Cluster
     nodes: Nodes
-    doubts: Dict[str, str] = attr.Factory(dict)
+    settings: ServerSettings
+    blind_spots: Tuple[str, ...] = ()
+    is_json: bool = False
+
+    @property
+    def site(self) -> Optional[Site]:
+        return Site.shown_in(self.settings)
+
+    def doubts(self, asked: str, answer: Callable[[Cluster], object]) -> Iterator[str]:
+        """A warning for each resource in `asked` that may be misread, or whose guessed type decides `answer`."""
+        declared = {*BUILT_IN, *map(str.lower, self.settings.resources)}
+        table = self.cluster.inventory.table
+        for name in sorted(name for name in decimals(self.nodes) & table.columns.keys() if name in asked.lower()):
+            kind = table.definitions[name].kind
+            if self.is_json and not (name in declared and kind is Kind.FLOAT):
+                yield (
+                    f"JSON prints a string such as 8.10 as the number 8.1, so {name} may be misread. "
+                    "Save the output of: pbsnodes -av"
+                )
+            elif name not in declared and None not in map(read_number, table.columns[name]):
+                other = Kind.FLOAT if kind is Kind.STRING else Kind.STRING
+                resources = {**self.settings.resources, name: {"type": other.value, "flag": "h"}}
+                if answer(cluster_of(self.nodes, attr.evolve(self.settings, resources=resources))) != answer(
+                    self.cluster
+                ):
+                    yield (
+                        f"{name} is taken to be a {kind.value}, and as a {other.value} the answer would differ: "
+                        "8.10 is above 8.6 only as a string. Give --resources, saved from: qmgr -c 'print server'"
+                    )
 
 
 def load_source(options: argparse.Namespace) -> Source:
@@ -63,31 +93,31 @@ def load_source(options: argparse.Namespace) -> Source:
         raise Error("--resources goes with --nodes.")
     if options.example:
         nodes = example_nodes()
-        return Source(cluster_of(nodes, example_settings()), nodes)
+        return Source(cluster_of(nodes, example_settings()), nodes, example_settings())
     if options.nodes:
         settings = read_file(options.resources, read_server) if options.resources else ServerSettings()
         return read_file(options.nodes, lambda text: _from_listing(text, settings))
     try:
-        return Source(*read_live(Commands.of_this_host()))
+        live = read_live(Commands.of_this_host())
     except Error as error:
         raise Error(f"{error}\nWithout a server, give --nodes FILE or --example.") from None
+    return Source(live.cluster, live.nodes, live.settings, _blind_spots(live.settings, live.scheduled is not None))
+
+
+def _blind_spots(settings: ServerSettings, knows_scheduler: bool) -> Tuple[str, ...]:
+    installed = Site.shown_in(settings) is not None
+    return (
+        "the site's other hooks (qsub -l node_filter_check=ever runs them)",
+        "access lists, and limits on users, groups and projects",
+        *(() if settings.queues else ("queues and defaults (give --resources)",)),
+        *(() if installed else ("the site's config (the server shows none)",)),
+        *(() if installed or knows_scheduler else ("which resources the scheduler checks",)),
+    )
 
 
 def _from_listing(text: str, settings: ServerSettings) -> Source:
-    nodes = read_nodes(text)
-    cluster = cluster_of(nodes, settings)
-    kinds, doubts = cluster.inventory.schema.kinds, {}
-    declared = {name.lower() for name in settings.resources}
-    for name, kind in kinds.items():
+    nodes, site = read_nodes(text), Site.shown_in(settings)
+    cluster = cluster_of(nodes, settings, site.scheduled if site else None)
+    for name, kind in cluster.inventory.schema.kinds.items():
         cluster.inventory.values(Resource(name, kind))  # A bad value is the file's fault, not a later job's.
-    for name in decimals(nodes).intersection(kinds):
-        if is_json(text) and not (name in declared and kinds[name] is Kind.FLOAT):
-            doubts[name] = (
-                f"JSON prints a string such as 8.10 as the number 8.1, so {name} may be misread. "
-                "Save the output of: pbsnodes -av"
-            )
-        if name not in declared and kinds[name] is Kind.STRING:
-            doubts[name] = (
-                f"{name} is taken to be a string, so 2.25 is above 2.5, as with versions. Give --resources to be sure."
-            )
-    return Source(cluster, nodes, doubts)
+    return Source(cluster, nodes, settings, _blind_spots(settings, False), is_json(text))

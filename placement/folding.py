@@ -4,6 +4,10 @@ import itertools
 import re
 from typing import Dict, Iterable, List, Tuple
 
+from nodefilter.errors import printable
+
+# Enough to fill a line, however well they fold.
+_MOST_NAMES = 20_000
 _NUMBERED = re.compile(r"([^\[\]]*?)([0-9]{1,18})([^0-9\[\]]*)")
 
 
@@ -21,3 +25,11 @@ def _numbers(numbers: List[int], width: int) -> str:
         return str(numbers[0]).zfill(width) if width else ""
     runs = ([n for _, n in run] for _, run in itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
     return "[" + ",".join("-".join(str(n).zfill(width) for n in sorted({run[0], run[-1]})) for run in runs) + "]"
+
+
+def abridged(names: Iterable[str], width: int = 60) -> str:
+    """Folded onto one line, and cut where that gets too long."""
+    text = " ".join(fold(itertools.islice(names, _MOST_NAMES)))
+    return printable(
+        text if len(text) <= width else text[: max(text.rfind(each, 0, width) for each in " ,[") + 1] + "..."
+    )

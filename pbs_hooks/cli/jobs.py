@@ -1,0 +1,109 @@
+"""The commands that ask about a job: `check` and `why`."""
+
+import argparse
+import json
+import os
+from typing import Any, Dict, List
+
+from nodefilter.errors import Error, excerpt
+from placement.cluster import Cluster
+from placement.sets import Sets
+
+from ..clusters import load_of
+from ..commands import Commands
+from ..dry_run import dry_run
+from ..live import job_of, read_live
+from ..qsub import read_options, unread_directives
+from ..readers.qstat import read_status
+from ..site import Site
+from ..verdict import Verdict, judge_queued
+from ..why import obstacles
+from .sources import load_config, load_source, read_file
+from .terminal import style, warn
+
+_STATES = {"R": "running", "E": "ending", "S": "suspended", "U": "suspended", "X": "finished", "T": "in transit"}
+
+
+def check(options: argparse.Namespace) -> int:
+    source, script = load_source(options), _script(options.arguments)
+    config, defaults = (
+        load_config(options.config, source.site),
+        source.settings.server.get("default_qsub_arguments", ""),
+    )
+
+    def judged(cluster: Cluster) -> Verdict:
+        return dry_run(options.arguments, script, cluster, config, load_of(source.nodes, cluster.inventory), defaults)
+
+    verdict = judged(source.cluster)
+    for doubt in source.doubts(" ".join([*options.arguments, script]), lambda each: _vnodes(judged(each))):
+        warn(doubt)
+    if options.json:
+        print(json.dumps({**_as_data(verdict), **({"not_considered": source.blind_spots} if verdict.accepted else {})}))
+    else:
+        print(verdict.text(options.now, style()))
+        print(
+            "".join(["Not considered:\n", *(f"  {each}\n" for each in source.blind_spots)]) * bool(source.blind_spots),
+            end="",
+        )
+    return 0 if verdict.is_yes(options.now) else 1
+
+
+def _vnodes(verdict: Verdict) -> List[List[str]]:
+    return [vnodes for _, vnodes in verdict.chunks]
+
+
+def _script(arguments: List[str]) -> str:
+    _, rest = read_options(arguments)
+    if not rest or arguments[: -len(rest)][-1:] == ["--"]:
+        return ""
+    if len(rest) > 1:
+        raise Error(f"qsub takes one script after its options, not '{excerpt(' '.join(rest))}'. Check the quotes.")
+    if rest[0] != "-" and not os.path.exists(rest[0]):
+        warn(f"there is no {excerpt(rest[0])}, so its #PBS lines are left out.")
+        return ""
+    return read_file(rest[0], lambda text: _as_meant(text, excerpt(rest[0])), "utf-8")
+
+
+def _as_meant(text: str, name: str) -> str:
+    """The answer is for the script as its author sees it. A warning says where qsub would see it otherwise."""
+    if text.startswith("\ufeff"):
+        warn(f"{name} starts with a byte order mark, so qsub would skip its #PBS lines. Save it without one.")
+    if "\r" in text:
+        warn(f"{name} has Windows line ends, so qsub would refuse it. Run: dos2unix {name}")
+    script = "".join(line + "\n" for line in text.lstrip("\ufeff").splitlines())
+    for number in unread_directives(script)[:1]:
+        warn(f"qsub skips the #PBS line {number} of {name}, since it reads only up to the first command.")
+    return script
+
+
+def _as_data(verdict: Verdict) -> Dict[str, Any]:
+    data: Dict[str, Any] = {"accepted": verdict.accepted, "message": verdict.message}
+    if verdict.accepted:
+        chunks = [
+            {"count": chunk.count, "resources": {field.key: field.value for field in chunk.fields}, "vnodes": vnodes}
+            for chunk, vnodes in verdict.chunks
+        ]
+        data.update(now=verdict.startable, select=verdict.select, same=dict(verdict.same), chunks=chunks)
+    return data
+
+
+def why(options: argparse.Namespace) -> int:
+    commands = Commands.of_this_host()
+    if not options.job[:1].isdigit():
+        raise Error(f"'{excerpt(options.job)}' is not a job's id. Write it as qstat shows it.")
+    ((name, attributes),) = read_status(commands.run("qstat", "-f", options.job)).items()
+    job = job_of(name, attributes)
+    if job.state in _STATES:
+        print(f"{job.id} does not wait: it is {_STATES[job.state]}.")
+        return 0
+    live = read_live(commands)
+    config = load_config(None, Site.shown_in(live.settings))
+    print("\n".join([f"{job.id} is in state {job.state}.", *obstacles(job, attributes, live)]))
+    try:
+        load = load_of(live.nodes, live.cluster.inventory)
+        verdict = judge_queued(job, live.cluster, load, Sets({}, config.limits), config)
+    except Error as error:
+        verdict = Verdict.refusal(error)
+    text = verdict.explanation.text(style())
+    print(text[0].upper() + text[1:])
+    return int(verdict.never)
