@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -7,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from pbs_hooks.cli import main
 from pbs_hooks.clusters import cluster_of
 from pbs_hooks.example import example_nodes, example_settings
-from pbs_hooks.testkit.fixture import stand_in  # noqa: F401
+from tests.site import SMALL, Site
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -36,36 +35,18 @@ def cli(capsys):
 
 
 @pytest.fixture
-def bare(stand_in):  # noqa: F811
-    """A small cluster without nodefilter. The scheduler checks `model`, and not `switch`."""
-    stand_in.qmgr(
-        """create resource model type=string,flag=h
-        create resource switch type=string,flag=h
-        create resource bigmem type=boolean,flag=h
-        create resource ngpus type=long,flag=hn"""
-    )
-    stand_in.sched_config.write_text('# A comment\nresources: "ncpus, mem, arch, host, vnode, model, ngpus"\n')
-    for model, ncpus, mem in (("san", 16, "32gb"), ("has", 24, "128gb"), ("bro", 28, "128gb")):
-        for number in (1, 2, 3):
-            stand_in.add_vnode(f"{model}{number}", model=model, ncpus=ncpus, mem=mem, switch=f"sw{number}")
-    stand_in.vnodes["has3"].update(mem="512gb", bigmem="True")
-    for socket in (0, 1):
-        stand_in.add_vnode(f"gpu1[{socket}]", host="gpu1", model="rom", ncpus=32, mem="256gb", ngpus=2)
-    return stand_in
+def empty(pbs_server, cli, pytestconfig):
+    """The site's resources, with no vnodes and no nodefilter."""
+    return Site(pbs_server, cli, pytestconfig.getoption("--pbs-live"))
 
 
 @pytest.fixture
-def install(bare, cli, tmp_path):
-    """Installs or upgrades, with the keyword arguments as the config."""
-
-    def run(**config):
-        (tmp_path / "site.json").write_text(json.dumps(config))
-        assert cli("install", "--config", tmp_path / "site.json")[::2] == (0, "")
-        return bare
-
-    return run
+def bare(empty):
+    """A small cluster without nodefilter."""
+    empty.add(SMALL)
+    return empty
 
 
 @pytest.fixture
-def server(install):
-    return install()
+def site(bare):
+    return bare.install()

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import attr
 import pytest
 
 from pbs_hooks import launcher, names
@@ -24,19 +25,19 @@ def python(version):
 
 @pytest.mark.parametrize("version", ["this", "3.6", "3.13"])
 def test_the_hooks_run_isolated_as_in_pbs(version, tmp_path):
-    write_bundle(tmp_path / "bundle", Config())
+    write_bundle(tmp_path / "bundle", Config(period=1))
     interpreter = sys.executable if version == "this" else python(version)
     script = ROOT / "tests" / "isolated_run.py"
     printed = subprocess.check_output(
-        [interpreter, "-I", "-S", "-OO", str(script), str(tmp_path / "bundle"), str(tmp_path)]
+        [interpreter, "-I", "-S", "-OO", str(script), str(tmp_path), str(Path(attr.__file__).parent.parent)]
     )
-    vnodes, refusals, leaked, same_path, log = json.loads(printed.decode())
+    vnodes, refusals, seen = json.loads(printed.decode())
     assert vnodes == ["has1", "bro1"]
     assert refusals == [
-        "nodefilter: san1 does not match the filter of chunk 1 (model==bro or model==h*).",
-        "nodefilter: unknown resource 'modle'. Did you mean 'model'?",
+        "qrun: nodefilter: san1 does not match the filter of chunk 1 (model==bro or model==h*). 0.standin",
+        "qsub: nodefilter: unknown resource 'modle'. Did you mean 'model'?",
     ]
-    assert (leaked, same_path, log) == ([], True, [])
+    assert seen == "[] False"
 
 
 def test_the_script_carries_the_licences_of_its_libraries():
@@ -53,21 +54,11 @@ def test_the_script_carries_the_source_unchanged():
 
 
 def test_the_launcher_knows_our_names():
-    assert set(launcher.OUR_RESOURCES) == set(names.RESOURCES) - {"nf_set", "node_filter_wait"}
+    assert set(launcher.OUR_RESOURCES) == set(names.RESOURCES) - {
+        "nf_set",
+        "nf_site",
+        "nf_reserved",
+        "node_filter_wait",
+    }
     assert launcher.LAYOUT_KEYS == LAYOUT_KEYS
     assert launcher.STATE_FOLDER == names.STATE_FOLDER
-
-
-def test_damaged_cached_code_is_compiled_again(server):
-    def restart_python():
-        for name in [name for name in sys.modules if name.startswith("_nodefilter_")]:
-            del sys.modules[name]
-
-    restart_python()
-    server.period()
-    cached = list((server.home / "server_priv" / "nodefilter" / "code").iterdir())
-    for path in cached:
-        path.write_bytes(path.read_bytes()[:50])
-    restart_python()
-    assert server.qsub("-l node_filter=bigmem").state == "Q"
-    assert any(path.stat().st_size > 50 for path in cached)

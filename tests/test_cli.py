@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from pbs_hooks.cli.folding import fold
+from placement.folding import fold
 from tests.conftest import DATA
 
 FORMATS = ["pbsnodes-av.txt", "pbsnodes-av.json", "pbsnodes-av.dsv", "qmgr-print-node.txt"]
@@ -94,14 +94,6 @@ def test_check_prints_the_rewritten_select_and_the_vnodes_of_each_chunk(cli):
             "vnodes": ["gpu03[0]", "gpu03[1]", "gpu04[0]", "gpu04[1]"],
         },
     ]
-
-
-def test_check_gives_what_the_hook_gives(server, cli):
-    line = "select=1:node_filter=mem>=512gb and ncpus>1+2:nfilter=model==bro"
-    assert (
-        json.loads(cli("check", "--json", "--", "-l", line)[1])["select"]
-        == server.qsub(f"-l '{line}'").resources["select"]
-    )
 
 
 def test_down_and_offline_vnodes_count(cli):

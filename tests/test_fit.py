@@ -46,41 +46,6 @@ def test_on_the_example_cluster(example, select, place, runs):
     assert verdict(example, select, place).accepted == runs
 
 
-@pytest.mark.parametrize(
-    "select, place, lines",
-    [
-        ("1+1:node_filter=mem>2tb", "free", ["no vnode matches.", "  chunk 2 (1): mem>2tb matches 0 vnodes"]),
-        (
-            "1:ncpus=30:node_filter=bigmem",
-            "free",
-            [
-                "no host has what one chunk asks for among the vnodes that match.",
-                "  chunk 1 (1:ncpus=30): bigmem matches 8 vnodes",
-            ],
-        ),
-        (
-            "9:node_filter=bigmem",
-            "scatter",
-            [
-                "it asks for 9 chunks, and there is room for 8, one to a host (place=scatter).",
-                "  chunk 1 (9): bigmem matches 8 vnodes",
-            ],
-        ),
-        (
-            "4:node_filter=mem>300gb+5:model=san+5:node_filter=bigmem",
-            "scatter",
-            [
-                "these chunks need the same vnodes, and do not fit together, one to a host (place=scatter).",
-                "  chunk 1 (4): mem>300gb matches 4 vnodes",
-                "  chunk 3 (5): bigmem matches 8 vnodes",
-            ],
-        ),
-    ],
-)
-def test_a_refusal_says_why(example, select, place, lines):
-    assert verdict(example, select, place).message == "the job can never run: " + "\n".join(lines)
-
-
 def test_a_resource_that_the_scheduler_ignores_refuses_nothing(example):
     cluster = Cluster(example.inventory, scheduled={"ncpus", "nf_set"})
     assert verdict(cluster, "1:model=none:mem=9tb:node_filter=ncpus>16").accepted

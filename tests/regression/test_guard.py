@@ -1,146 +1,159 @@
-import copy
+"""The runjob hook."""
 
 import pytest
 
-from pbs_hooks.testkit.objects import Rejected
+from pbs_hooks.sched_config import without_resource
+from pbs_hooks.testkit import MATCH_RE, MGR_CMD_SET, QUEUE, SCHED, PbsRunError
 
 TWO_CHUNKS = "-l select=1:node_filter=ngpus.gt.0+2:node_filter=model!=san"
 
 
-def refusal(server, job, exec_vnode, requestor="root"):
-    with pytest.raises(Rejected) as caught:
-        server.run(job, exec_vnode, requestor)
-    return str(caught.value)
+@pytest.fixture
+def stopped(site):
+    site.scheduling(False)
+    return site
 
 
-def test_qrun_onto_an_excluded_vnode_is_refused_and_changes_nothing(server):
-    job = server.qsub("-l select=1:node_filter=model==bro")
-    before = dict(job.resources)
-    assert (
-        refusal(server, job, "(san1:ncpus=1)") == "nodefilter: san1 does not match the filter of chunk 1 (model==bro)."
-    )
-    assert (job.resources, job.state) == (before, "Q")
+def queued(site, line):
+    return site.wait(site.qsub(line), job_state="Q")["id"]
 
 
-@pytest.mark.parametrize(
-    "exec_vnode",
-    [
+def refusal(site, job, exec_vnode):
+    with pytest.raises(PbsRunError) as caught:
+        site.server.runjob(job, exec_vnode)
+    return str(caught.value).partition("nodefilter: ")[2].replace(job, "").strip()
+
+
+def test_qrun_onto_an_excluded_vnode_is_refused_and_changes_nothing(stopped):
+    job = queued(stopped, "-l select=1:node_filter=model==bro")
+    before = stopped.resources(job)
+    assert refusal(stopped, job, "(san1:ncpus=1)") == "san1 does not match the filter of chunk 1 (model==bro)."
+    assert (stopped.resources(job), stopped.job(job)["job_state"]) == (before, "Q")
+    stopped.server.runjob(job, "(bro2:ncpus=1)")
+    assert stopped.vnodes(job) == ["bro2"]
+
+
+def test_a_start_on_the_right_vnodes_goes_ahead(stopped):
+    for exec_vnode in (
         "(gpu1[0]:ncpus=1)+(has1:ncpus=1)+(bro1:ncpus=1)",
         "(gpu1[0]:ncpus=1+gpu1[1]:mem=1kb)+(has1:ncpus=1)+(has1:ncpus=1)",
         "(gpu1[0]:ncpus=1)+(gpu1[1])+(has1:ncpus=1)+(bro1:ncpus=1)",
-        "gpu1[1]+has1+bro1",
-        "(gpu1[0])",
-    ],
-)
-def test_a_start_on_the_right_vnodes_goes_ahead(server, exec_vnode):
-    job = server.qsub(TWO_CHUNKS)
-    server.run(job, exec_vnode)
-    assert job.state == "R"
+        "(gpu1[0]:ncpus=1)",
+    ):
+        job = queued(stopped, TWO_CHUNKS)
+        stopped.server.runjob(job, exec_vnode)
+        assert stopped.vnodes(job)[0] == "gpu1[0]"
 
 
-@pytest.mark.parametrize(
-    "exec_vnode, culprit",
-    [
-        ("(has1:ncpus=1)+(gpu1[0]:ncpus=1)+(bro1:ncpus=1)", "has1"),
-        ("(gpu1[0]:ncpus=1)+(has1:ncpus=1)+(san1:ncpus=1)", "san1"),
-        ("(gpu1[0]:ncpus=1+has1:mem=1kb)+(bro1:ncpus=1)+(bro1:ncpus=1)", "has1"),
-        ("(gpu1[0]:ncpus=1)+(has1:ncpus=1)", "has1"),
-        ("(gpu1[0]:ncpus=1)+(gpu1[0]:ncpus=1)+(gpu1[0]:ncpus=1)+(san1)", "san1"),
-        ("nowhere", "nowhere"),
-    ],
-)
-def test_every_vnode_is_held_to_its_own_chunk(server, exec_vnode, culprit):
-    assert refusal(server, server.qsub(TWO_CHUNKS), exec_vnode).startswith(f"nodefilter: {culprit} does not match")
+def test_every_vnode_is_held_to_its_own_chunk(stopped):
+    job = queued(stopped, TWO_CHUNKS)
+    for exec_vnode, culprit in {
+        "(has1:ncpus=1)+(gpu1[0]:ncpus=1)+(bro1:ncpus=1)": "has1",
+        "(gpu1[0]:ncpus=1)+(has1:ncpus=1)+(san1:ncpus=1)": "san1",
+        "(gpu1[0]:ncpus=1+has1:mem=1kb)+(bro1:ncpus=1)+(bro1:ncpus=1)": "has1",
+        "(gpu1[0]:ncpus=1)+(has1:ncpus=1)": "has1",
+        "(gpu1[0]:ncpus=1)+(gpu1[0]:ncpus=1)+(gpu1[0]:ncpus=1)+(san1)": "san1",
+        "gpu1[1]+has1+san1": "san1",
+    }.items():
+        assert refusal(stopped, job, exec_vnode).startswith(f"{culprit} does not match")
 
 
-def test_exclhost_may_add_excluded_vnodes_of_the_same_host(server):
-    job = server.qsub("-l select=1:node_filter=vnode==gpu1[0] -l place=exclhost")
-    server.run(job, "(gpu1[0]:ncpus=1)+(gpu1[1])", "Scheduler")
-    assert job.state == "R"
+def test_a_chunk_spans_the_vnodes_of_a_host(site):
+    assert site.vnodes(site.qsub("-l select=1:ncpus=48:node_filter=host_ngpus.ge.4")) == ["gpu1[0]", "gpu1[1]"]
 
 
-def test_the_scheduler_is_refused_when_it_ignores_the_tag(server):
-    job = server.qsub("-l node_filter=ncpus==28")
-    server.sched_config.write_text('resources: "ncpus, mem"\n')
-    server.period()
-    server.cycle()
-    assert job.comment == (
-        "Not Running: PBS Error: nodefilter: san1 does not match the filter of chunk 1 (ncpus==28). "
-        "Ask the admin to put nf_set on the resources: line of sched_config."
-    )
+def test_exclhost_may_add_excluded_vnodes_of_the_same_host(site):
+    assert site.vnodes(site.qsub("-l 'select=1:node_filter=vnode==gpu1[1]|none' -l place=exclhost"))[0] == "gpu1[1]"
+
+
+def test_the_scheduler_is_refused_when_the_tag_is_off_the_resources_line(site):
+    site.sched_config.write_text(without_resource(site.sched_config.read_text(), "nf_set"))
+    site.server.manager(MGR_CMD_SET, SCHED, {"log_events": 767})
+    site.period()
+    job = site.qsub("-l 'node_filter=host==san2|has2'")
+    advice = r"does not match the filter of chunk 1 \(.*\)\. Ask the admin to put nf_set on the resources: line"
+    site.wait(job, job_state="Q", comment=(MATCH_RE, advice))
+    site.server.add_sched_resource("nf_set")
+    assert site.vnodes(job)[0] in ("san2", "has2")
 
 
 @pytest.mark.parametrize("text, change", [("mem.gt.200gb", {"mem": "1gb"}), ("host_ngpus==4", {"ngpus": "1"})])
-def test_vnodes_are_judged_as_they_are_now(server, text, change):
-    job = server.qsub(f"-l node_filter={text}")
-    server.period()
-    server.vnodes["has3"].update(change)
-    server.vnodes["gpu1[1]"].update(change)
-    server.cycle()
-    assert job.state == "Q" and "does not match the filter" in job.comment
+def test_vnodes_are_judged_as_they_are_now(stopped, text, change):
+    job = queued(stopped, f"-l node_filter={text}")
+    stopped.periodic(False)
+    for vnode in ("has3", "gpu1[0]", "gpu1[1]"):
+        stopped.change(vnode, **change)
+    stopped.scheduling(True)
+    assert stopped.wait(job, comment=(MATCH_RE, "does not match the filter"))["job_state"] != "R"
 
 
-def test_resources_with_capitals_and_shared_values_are_read(server):
-    server.qmgr("create resource Scratch type=size,flag=hn")
-    server.vnodes["gpu1[0]"]["Scratch"], server.vnodes["gpu1[1]"]["Scratch"] = "10gb", "@gpu1[0]"
-    server.period()
-    job = server.qsub("-l node_filter=scratch==10gb.and.host_scratch==10gb")
-    assert "san1 does not match" in refusal(server, job, "(san1)")
-    server.run(job, "(gpu1[1])")
+def test_resources_with_capitals_and_shared_values_are_read(stopped):
+    stopped.qmgr("create resource Scratch type=size,flag=hn")
+    stopped.change("gpu1[0]", Scratch="10gb")
+    stopped.change("gpu1[1]", Scratch="@gpu1[0]")
+    stopped.period()
+    job = queued(stopped, "-l node_filter=scratch==10gb.and.host_scratch==10gb")
+    assert "san1 does not match" in refusal(stopped, job, "(san1)")
+    stopped.server.runjob(job, "(gpu1[1])")
+    stopped.qmgr("unset node gpu1[1] resources_available.Scratch")
 
 
-def test_a_select_that_no_longer_says_the_filter_is_corrected(server):
-    job = server.qsub("-l select=1:node_filter=ncpus.ge.16")
-    server.vnodes["san1"]["ncpus"] = "2"
-    server.cycle()
-    assert job.state == "W" and "nf_set=" in job.resources["select"]
-    server.period()
-    job.execution_time = None
-    server.cycle()
-    assert job.vnodes == ["san2"]
+def outgrown(site):
+    """The snapshot says that `switch!=new` allows every vnode, and then it allows only one."""
+    site.periodic(False)
+    for vnode in set(site.tags()) - {"bro2"}:
+        site.change(vnode, switch="new")
 
 
-def test_a_subjobs_select_is_never_changed(server):
-    job = server.qsub("-l select=1:node_filter=ncpus.ge.16")
-    parent, select = copy.deepcopy(job), job.resources["select"]
-    job.id, parent.id, parent.held = "0[3].standin", "0[].standin", True
-    server.jobs[parent.id] = parent
-    server.vnodes["san1"]["ncpus"] = "2"
-    server.cycle()
-    assert (job.state, job.resources["select"]) == ("Q", select)
+def test_a_select_that_no_longer_says_the_filter_is_corrected(site):
+    outgrown(site)
+    job = site.qsub("-l select=1:node_filter=switch!=new")
+    site.wait(job, **{"Resource_List.select": (MATCH_RE, "nf_set=")})
+    site.periodic(True)
+    assert site.vnodes(job) == ["bro2"]
 
 
-def test_a_filter_that_came_after_queuejob_is_honoured(server):
-    job = server.qsub("-l select=1")
-    job.resources["node_filter"] = "ncpus==28"  # As a queue's resources_default would.
-    server.cycle()
-    server.period()
-    job.execution_time = None
-    server.cycle()
-    assert job.vnodes == ["bro1"]
+def test_a_subjobs_select_is_never_changed(site):
+    outgrown(site)
+    array = site.qsub("-J 1-2 -l select=1:node_filter=switch!=new")
+    site.server.log_match("runjob request rejected by 'nodefilter_runjob'")
+    subjobs = [array.replace("[]", f"[{number}]") for number in (1, 2)]
+    assert [site.select(job) for job in (array, *subjobs)] == ["1"] * 3
+    site.periodic(True)
+    assert list(map(site.vnodes, subjobs)) == [["bro2"], ["bro2"]]
 
 
-def test_a_select_that_another_hook_split_is_refused_if_its_filters_differ(server):
-    same, differing = server.qsub("-l select=2:nfilter=model==bro"), server.qsub(TWO_CHUNKS)
-    same.resources["select"], differing.resources["select"] = "1+1", "1+1+1"
-    server.run(same, "(bro1)+(bro2)")
-    assert refusal(server, differing, "(gpu1[0])+(gpu1[0])+(gpu1[0])") == (
-        "nodefilter: the filters were written for 2 chunk specifications, and the select now has 3. "
-        "Submit the job again."
+def test_a_filter_that_a_queue_gives_by_default_is_honoured(site):
+    site.server.manager(MGR_CMD_SET, QUEUE, {"resources_default.node_filter": "ncpus==28"}, "workq")
+    assert site.models(site.qsub("-l select=1")) == {"bro"}
+
+
+def test_a_select_that_another_hook_split_is_refused_if_its_filters_differ(stopped):
+    body = "import pbs; pbs.event().job.Resource_List['select'] = pbs.select('1+1+1')"
+    stopped.server.create_import_hook("split", {"event": "queuejob", "order": 2}, body)
+    same, differing = queued(stopped, "-l select=3:nfilter=model==bro"), queued(stopped, TWO_CHUNKS)
+    stopped.server.runjob(same, "(bro1)+(bro2)+(bro3)")
+    assert refusal(stopped, differing, "(gpu1[0])+(gpu1[0])+(gpu1[0])") == (
+        "the filters were written for 2 chunk specifications, and the select now has 3. Submit the job again."
     )
 
 
-def test_a_request_from_a_later_release_is_not_guessed_at(server):
-    job = server.qsub("-l node_filter=bigmem")
-    job.resources["nf_request"] = "v=99&rule=x"
-    assert "from a later release" in refusal(server, job, "(has3)")
+def test_a_request_from_a_later_release_is_not_guessed_at(stopped):
+    body = "import pbs; pbs.event().job.Resource_List['nf_request'] = 'v=99&rule=x'"
+    stopped.server.create_import_hook("later", {"event": "queuejob", "order": 2}, body)
+    assert "from a later release" in refusal(stopped, queued(stopped, "-l node_filter=bigmem"), "(has3)")
 
 
-@pytest.mark.parametrize("change", [{"select": "1:ncpus=1"}, {"node_filter": ""}, {"select": "1:nfilter=bigmem"}])
-def test_qalter_cannot_shed_a_filter(server, change):
-    job = server.qsub("-l node_filter=model==bro")
-    with pytest.raises(Rejected, match="qalter cannot"):
-        server.alter(job, change)
-    server.alter(job, {"walltime": "60"})
-    server.cycle()
-    assert (job.vnodes, job.resources["walltime"]) == (["bro1"], "60")
+def test_an_operator_may_choose_any_one_value_but_not_two(stopped):
+    job = queued(stopped, "-l select=2:node_filter=model==pbs.same")
+    assert refusal(stopped, job, "(has1)+(bro1)") == "the vnodes differ in model, which the job asks to be the same."
+    stopped.server.runjob(job, "(bro3)+(bro1)")
+    assert stopped.vnodes(job) == ["bro3", "bro1"]
+
+
+def test_the_layout_is_checked(stopped):
+    job = queued(stopped, "-l select=ranks=8:ranks_per_node=4:mem_per_rank=1gb -l place=scatter")
+    whole = "(has1:ncpus=4:mem=4gb)"
+    assert refusal(stopped, job, f"{whole}+{whole}") == "has1 would get 8 ranks, and ranks_per_node is 4."
+    assert refusal(stopped, job, f"{whole}+(has2:ncpus=4:mem=1gb)") == "has2 would give less than the layout's mem=4gb."
+    assert refusal(stopped, job, whole) == "the vnodes do not pair up with the chunks of the job's layout."

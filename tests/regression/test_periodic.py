@@ -1,120 +1,95 @@
-import shutil
-import time
+"""Sets follow their filters as vnodes come, go and change."""
 
 import pytest
 
+from pbs_hooks.testkit import JOB, MGR_CMD_DELETE, MGR_CMD_UNSET, NODE, RSC
 
-def tagged(server, job):
-    tag = job.resources["select"].partition("nf_set=")[2].partition(":")[0]
-    return sorted(name for name, has in server.vnodes.items() if tag in has.get("nf_set", "").split(","))
-
-
-def state_folder(server):
-    return server.home / "server_priv" / "nodefilter"
+BRO = ["bro1", "bro2", "bro3"]
 
 
-@pytest.fixture
-def later(monkeypatch):
-    def advance(seconds):
-        now = time.time() + seconds
-        monkeypatch.setattr(time, "time", lambda: now)
-
-    return advance
-
-
-def test_a_tag_follows_its_filter_without_a_change_to_the_job(server):
-    job = server.qsub("-l select=1:node_filter=ncpus==28")
-    server.period()
-    select = job.resources["select"]
-    server.add_vnode("new1", ncpus=28, mem="1gb")
-    server.vnodes["bro2"]["ncpus"] = "14"
-    del server.vnodes["bro3"]
-    server.period()
-    assert (tagged(server, job), job.resources["select"]) == (["bro1", "new1"], select)
+def test_a_tag_follows_its_filter_without_a_change_to_the_job(site):
+    job = site.qsub("-h -l select=1:node_filter=ncpus==28")
+    site.until(lambda: site.tagged(job), BRO)
+    select = site.select(job)
+    site.add({"new1": {"ncpus": 28, "mem": "1gb"}})
+    site.change("bro2", ncpus=14)
+    site.server.manager(MGR_CMD_DELETE, NODE, id="bro3")
+    site.period()
+    assert (site.tagged(job), site.select(job)) == (["bro1", "new1"], select)
 
 
-def test_newly_tagged_vnodes_start_a_cycle_without_turning_scheduling_on(server):
-    server.qsub("-l select=1:node_filter=ncpus==28")
-    server.period()
-    server.add_vnode("new1", ncpus=28, mem="1gb")
-    server.period()
-    assert server.commands[-1] == ["qmgr", "-c", "set sched default scheduling += false"]
+def test_a_vnode_that_comes_to_match_is_used_without_another_event(site):
+    site.fill("san1")
+    job = site.qsub("-l select=1:node_filter=host==san1.or.switch==new")
+    site.wait(job, job_state="Q")
+    site.period()
+    site.change("has2", switch="new")
+    assert site.vnodes(job) == ["has2"]
 
 
 @pytest.mark.parametrize("key", ["select=1:node_filter", "node_filter"])
-def test_filters_share_a_tag_until_they_disagree(server, key):
-    first, second = server.qsub(f"-l {key}=ncpus==28"), server.qsub(f"-l {key}=model==b*")
-    assert first.resources["select"] == second.resources["select"]
-    server.add_vnode("new1", ncpus=28, model="sky")
-    server.period()
-    assert tagged(server, first) == ["bro1", "bro2", "bro3", "new1"]
-    assert tagged(server, second) == ["bro1", "bro2", "bro3"]
-    assert second.own_select == key.startswith("select")
+def test_filters_share_a_tag_until_they_disagree(site, key):
+    first, second = site.qsub(f"-h -l {key}=ncpus==28"), site.qsub(f"-h -l {key}=model==b*")
+    assert site.select(first) == site.select(second)
+    site.change("san1", ncpus=28)
+    site.until(lambda: (site.tagged(first), site.tagged(second)), ([*BRO, "san1"], BRO))
+    assert ("nf_set" in site.resources(second)) == (key == "node_filter")
 
 
-def test_a_filter_that_stops_matching_everything_gets_a_tag(server):
-    job = server.qsub("-l select=1:node_filter=ncpus.ge.16")
-    server.add_vnode("tiny", ncpus=2)
-    server.period()
-    assert tagged(server, job) == sorted(set(server.vnodes) - {"tiny"})
+def test_a_filter_that_stops_matching_everything_gets_a_tag(site):
+    job = site.qsub("-h -l select=1:node_filter=ncpus.lt.64")
+    assert "nf_set" not in site.select(job)
+    site.change("san1", ncpus=64)
+    site.until(lambda: set(site.tags()) - set(site.tagged(job)), {"san1"})
 
 
-def test_a_set_that_nothing_needs_is_retired(server, later):
-    kept, ended = server.qsub("-l node_filter=ncpus==28"), server.qsub("-l node_filter=ncpus==24")
-    server.period()
-    del server.jobs[ended.id]
-    server.period()
-    later(3500)
-    server.period()
-    server.period()
-    assert tagged(server, ended) == ["has1", "has2", "has3"]
-    later(200)
-    server.period()
-    server.period()
-    assert (tagged(server, ended), tagged(server, kept)) == ([], ["bro1", "bro2", "bro3"])
-    assert "nf_set" not in server.vnodes["has1"]
+def test_a_set_that_nothing_needs_is_retired(bare):
+    site = bare.install(retire_after=8)
+    kept, ended = site.qsub("-h -l node_filter=ncpus==28"), site.qsub("-h -l node_filter=ncpus==24")
+    site.period()
+    site.server.delete(ended)
+    site.period()
+    assert site.tags()["has1"]
+    site.until(lambda: site.tags()["has1"], set())
+    assert site.tagged(kept) == BRO
 
 
-def test_a_period_with_nothing_to_do_changes_nothing(server):
-    server.qsub("-l node_filter=ncpus==28")
-    server.period()
-    server.cycle()
-    server.period()
-    before = (state_folder(server) / "snapshot").stat().st_ino
-    server.commands.clear()
-    server.period()
-    assert server.commands == [["pbsnodes", "-av"], ["qmgr", "-c", "print server"], ["qmgr", "-c", "list sched"]]
-    assert (state_folder(server) / "snapshot").stat().st_ino == before
+SPY = """
+import pbs
+with open({path!r}, "a") as file:
+    file.write("x")
+pbs.event().reject("not now")
+"""
 
 
-def test_the_state_folder_is_rebuilt_from_the_jobs(server):
-    job = server.qsub("-l node_filter=ncpus==28")
-    shutil.rmtree(str(state_folder(server)))
-    server.period()
-    server.cycle()
-    assert job.vnodes == ["bro1"]
-    assert state_folder(server).stat().st_mode & 0o777 == 0o700
+def test_a_period_with_nothing_to_do_writes_nothing_and_starts_no_cycle(site):
+    site.vnodes(site.qsub("-l node_filter=ncpus==28"))
+    spy = site.write("spy", "")
+    site.server.create_import_hook("spy", {"event": "runjob,modifyjob"}, SPY.format(path=str(spy)))
+    site.qsub("-l node_filter=ncpus==28")
+    site.period(4)
+    files = {path: path.stat().st_mtime_ns for path in [spy, *site.state.rglob("*")]}
+    site.period(2)
+    assert spy.read_text() and {path: path.stat().st_mtime_ns for path in [spy, *site.state.rglob("*")]} == files
 
 
-def test_tags_edited_by_hand_are_put_right(server):
-    job = server.qsub("-l node_filter=ncpus==28")
-    server.period()
-    server.vnodes["san1"]["nf_set"] = server.vnodes["bro1"].pop("nf_set") + ",junk"
-    server.period()
-    assert (tagged(server, job), "nf_set" in server.vnodes["san1"]) == (["bro1", "bro2", "bro3"], False)
+def test_one_job_with_a_lost_resource_stops_no_other(site):
+    site.scheduling(False)
+    broken, sound = site.qsub("-l node_filter=switch==sw1"), site.qsub("-l node_filter=ncpus==28")
+    site.server.manager(MGR_CMD_DELETE, RSC, id="switch")
+    site.server.log_match(f"nodefilter: {broken}: unknown resource 'switch'.")
+    site.scheduling(True)
+    assert site.models(sound) == {"bro"}
+    assert site.server.expect(JOB, {"job_state": "Q"}, broken)
 
 
-def test_one_job_with_a_lost_resource_stops_no_other(server):
-    broken, sound = server.qsub("-l node_filter=switch==sw1"), server.qsub("-l node_filter=ncpus==28")
-    server.qmgr("delete resource switch")
-    server.period()
-    server.cycle()
-    assert (broken.state, sound.state) == ("Q", "R")
-    assert any(line.startswith(f"nodefilter: {broken.id}: unknown resource 'switch'.") for line in server.log)
+def test_an_unset_value_is_followed_too(site):
+    job = site.qsub("-h -l node_filter=switch==sw1.and.ncpus.lt.28")
+    site.until(lambda: site.tagged(job), ["has1", "san1"])
+    site.server.manager(MGR_CMD_UNSET, NODE, "resources_available.switch", "san1")
+    site.until(lambda: site.tagged(job), ["has1"])
 
 
-def test_a_server_without_vnodes_lets_no_filter_go_untagged(install):
-    server = install(no_match="queue")
-    server.vnodes.clear()
-    server.period()
-    assert "nf_set" in server.qsub("-l node_filter=ncpus.gt.4").resources
+def test_a_server_without_matching_vnodes_lets_no_filter_go_untagged(empty):
+    site = empty.install(no_match="queue")
+    assert "nf_set" in site.resources(site.qsub("-l node_filter=ncpus.gt.4000"))

@@ -1,205 +1,179 @@
+"""Submitting a job with a filter."""
+
 import time
 
 import pytest
 
 from pbs_hooks.record import Record
-from pbs_hooks.testkit.objects import Rejected
+from pbs_hooks.testkit import JOB, SERVER, TEST_USER1, UNSET
 from placement.request import Request
 
-
-def started(server, line):
-    job = server.qsub(line)
-    server.period()
-    server.cycle()
-    return job
+WAITING = "Waiting for nodefilter to mark the vnodes that match, about 1 s at most"
 
 
-def refusal(server, line, **options):
-    with pytest.raises(Rejected) as caught:
-        server.qsub(line, **options)
-    return str(caught.value)
+def at(moment):
+    return time.strftime("%Y%m%d%H%M.%S", time.localtime(moment))
 
 
-def test_an_or_spans_both_models_and_nothing_else(server):
-    job = started(server, """-l 'select=6:ncpus=16:node_filter="model==bro or model==has"' -l place=scatter""")
-    assert job.vnodes == ["has1", "has2", "has3", "bro1", "bro2", "bro3"]
-    assert job.resources["place"] == "scatter"
+def test_an_or_spans_both_models_and_nothing_else(site):
+    job = site.qsub("""-l 'select=6:ncpus=16:node_filter="model==bro or model==has"' -l place=scatter""")
+    assert sorted(site.vnodes(job)) == ["bro1", "bro2", "bro3", "has1", "has2", "has3"]
+    assert site.resources(job)["place"] == "scatter"
 
 
-def test_each_chunk_has_its_own_filter_and_all_have_the_job_wide_one(server):
-    job = started(server, "-l select=1:nfilter=mem.ge.512gb+2:ncpus=16:nfilter=model!=has+1 -l node_filter=switch!=sw1")
-    assert job.vnodes == ["has3", "san2", "san3", "has2"]
+def test_each_chunk_has_its_own_filter_and_all_have_the_job_wide_one(site):
+    select = "1:nfilter=mem.ge.512gb+2:ncpus=16:nfilter=ncpus.lt.20+1:model=bro:ncpus=28"
+    head, *middle, last = site.vnodes(site.qsub(f"-l select={select} -l node_filter=switch!=sw1"))
+    assert (head, sorted(middle)) == ("has3", ["san2", "san3"]) and last in ("bro2", "bro3")
 
 
-def test_the_rest_of_the_select_stays_as_written(server):
-    job = server.qsub("-l select=02:mem=5G:node_filter=model==bro:ncpus=2:ompthreads=1+3")
-    assert job.resources["select"] == "02:mem=5G:ncpus=2:ompthreads=1:model=bro+3"
+def test_the_rest_of_the_select_stays_as_written(site):
+    job = site.qsub("-l select=02:mem=5G:node_filter=model==bro:ncpus=2:ompthreads=1+3")
+    assert site.select(job) == "02:mem=5G:ncpus=2:ompthreads=1:model=bro+3"
 
 
-@pytest.mark.parametrize("line", ["", "-l select=2:ncpus=9999", "-l nodes=2:ppn=8", "-l select=1:model=filter"])
-def test_a_plain_job_is_untouched(server, line):
-    job = server.qsub(line)
-    assert (job.state, job.comment) == ("Q", "")
-    assert not any("nf_" in name + value for name, value in job.resources.items())
+def test_a_plain_job_is_untouched(site):
+    site.scheduling(False)
+    for line in ("", "-l select=2:ncpus=9999", "-l nodes=2:ppn=8", "-l select=1:model=filter"):
+        job = site.job(site.qsub(line))
+        assert (job["job_state"], job.get("comment")) == ("Q", None)
+        assert "nf_" not in str(job)
 
 
-@pytest.mark.parametrize(
-    "text, added",
-    [
-        ("model==bro", ":model=bro"),
-        ("model==has.and..not.bigmem", ":model=has:bigmem=False"),
-        ("vnode==gpu1[1]", ":vnode=gpu1[1]"),
-        ("ncpus.ge.16", ""),
-    ],
-)
-def test_a_filter_that_needs_no_tag_starts_at_once(server, text, added):
-    job = server.qsub(f"-l select=1:ncpus=1:ompthreads=1:node_filter={text}")
-    server.cycle()
-    assert (job.resources["select"], job.state) == ("1:ncpus=1:ompthreads=1" + added, "R")
+def test_a_filter_that_needs_no_tag_starts_without_a_period(site):
+    site.periodic(False)
+    for text, added in {
+        "model==bro": ":model=bro",
+        "model==has.and..not.bigmem": ":model=has:bigmem=False",
+        "vnode==gpu1[1]": ":vnode=gpu1[1]",
+        "ncpus.ge.0": "",
+    }.items():
+        job = site.qsub(f"-l select=1:ncpus=1:ompthreads=1:node_filter={text}")
+        assert site.wait(job, job_state="R")["Resource_List.select"] == "1:ncpus=1:ompthreads=1" + added
 
 
-@pytest.mark.parametrize(
-    "chunk", ["node_filter=switch==sw2", "node_filter=ncpus==24", "model=has:node_filter=switch==sw1"]
-)
-def test_what_plain_resources_would_not_say_exactly_gets_a_tag(server, chunk):
-    assert ":nf_set=" in server.qsub(f"-l select=1:{chunk}").resources["select"]
+def test_what_plain_resources_would_not_say_exactly_gets_a_tag(site):
+    for chunk in ("node_filter=switch==sw2", "node_filter=ncpus==24", "model=has:node_filter=switch==sw1"):
+        assert ":nf_set=" in site.select(site.qsub(f"-l select=1:{chunk}"))
 
 
-def test_a_value_never_becomes_part_of_the_select(install):
-    server = install(no_match="queue")
-    job = server.qsub("""-l "node_filter=\\"model=='x:ncpus=9+7:a=b'\\"" """)
-    assert job.resources["select"] == "1:nf_set=" + job.resources["nf_set"]
+def test_a_value_never_becomes_part_of_the_select(bare):
+    site = bare.install(no_match="queue")
+    resources = site.resources(site.qsub("""-l "node_filter=\\"model=='x:ncpus=9+7:a=b'\\"" """))
+    assert set(resources["select"].split(":")) == {"1", "ncpus=1", "nf_set=" + resources["nf_set"]}
 
 
-def test_a_job_without_select_keeps_its_job_wide_resources(server):
-    job = started(server, "-l ncpus=4,mem=8gb,node_filter=ncpus.gt.24")
-    assert (job.vnodes, job.own_select) == (["bro1"], False)
-    assert (job.resources["ncpus"], job.resources["mem"]) == ("4", "8gb")
-    assert started(server, "-l ncpus=4,node_filter=bigmem").vnodes == ["has3"]
+def test_a_job_without_select_keeps_its_job_wide_resources(site):
+    job = site.qsub("-l ncpus=4,mem=8gb,node_filter=ncpus==28")
+    assert (site.models(job), site.request(job).select) == ({"bro"}, None)
+    assert (site.resources(job)["ncpus"], site.resources(job)["mem"]) == ("4", "8gb")
+    assert site.vnodes(site.qsub("-l ncpus=4,node_filter=bigmem")) == ["has3"]
 
 
-@pytest.mark.parametrize(
-    "old, chunks, place",
-    [
-        ("nodes=2:ppn=8", ["2:ncpus=8:mpiprocs=8"], "scatter"),
-        ("nodes=2:ppn=2:cpp=3#excl", ["2:ncpus=6:mpiprocs=2"], "scatter:excl"),
-        ("nodes=2,ncpus=8,mem=1gb", ["2:ncpus=4:mem=524288kb"], "scatter"),
-        ("nodes=bro1+1:bigmem", ["1:ncpus=1:host=bro1", "1:ncpus=1:bigmem=True"], "scatter"),
-        ("nodes=2,model=has", ["2:ncpus=1:model=has"], "scatter"),
-    ],
-)
-def test_old_style_nodes_become_a_select(server, old, chunks, place):
-    job = started(server, f"-l {old},node_filter=model!=san")
-    assert Record.decode(job.resources["nf_request"]).request.select == "+".join(chunks)
-    assert (job.resources["place"], job.state, "nodes" in job.resources) == (place, "R", False)
-    assert not any(vnode.startswith("san") for vnode in job.vnodes)
+def test_old_style_nodes_become_a_select(site):
+    for old, select, place in [
+        ("nodes=2:ppn=8", "2:ncpus=8:mpiprocs=8", "scatter"),
+        ("nodes=2,ncpus=8,mem=1gb", "2:ncpus=4:mem=524288kb", "scatter"),
+        ("nodes=bro1+1:bigmem", "1:ncpus=1:host=bro1+1:ncpus=1:bigmem=True", "scatter"),
+        ("nodes=2,model=has", "2:ncpus=1:model=has", "scatter"),
+        ("nodes=2:ppn=2:cpp=3#excl", "2:ncpus=6:mpiprocs=2", "scatter:excl"),
+    ]:
+        job = site.qsub(f"-l {old},node_filter=model!=san")
+        assert "san" not in site.models(job)
+        assert (site.request(job).select, site.resources(job)["place"]) == (select, place)
+        site.server.delete(job, wait=True)
 
 
-@pytest.mark.parametrize(
-    "line, message",
-    [
-        (
-            "-l select=1+1:nfilter=modle==bro",
-            "chunk 2: unknown resource 'modle'. Did you mean 'model'?\n    modle==bro\n    ^^^^^",
+def test_a_bad_request_is_rejected_with_its_cause(site):
+    messages = {
+        "-l select=1+1:nfilter=modle==bro": (
+            "chunk 2: unknown resource 'modle'. Did you mean 'model'?\n    modle==bro\n    ^^^^^"
         ),
-        ("-l node_filter=", "the filter is empty. Write a condition such as mem>=64gb and model!=san.\n    \n    ^"),
-        (
-            "-l node_filter=mem.gt.1tb",
-            "the job can never run: no vnode matches.\n  chunk 1 (1): mem.gt.1tb matches 0 vnodes",
+        "-l node_filter=": "the filter is empty. Write a condition such as mem>=64gb and model!=san.\n    \n    ^",
+        "-l node_filter=mem.gt.1tb": (
+            "the job can never run: no vnode matches.\nThe largest mem is 512gb.\n"
+            "chunk 1 (1)\n  all vnodes  12\n  mem>1tb      0\n  ncpus=1      0"
         ),
-        ("-l nf_request=v=1", "nf_request is set by nodefilter. Remove it and give a node_filter."),
-        (
-            "-l select=1:nf_set=s1234567:nfilter=bigmem",
-            "nf_set is set by nodefilter. Remove it and give a node_filter.",
+        "-l nodes=2:ppn=x,nfilter=bigmem": "'ppn=x' cannot be in nodes=. Write it like nodes=2:ppn=8, or use select=.",
+        "-l nodes=2,ncpus=3,nfilter=bigmem": "ncpus=3 does not agree with the 2 cores in nodes=. Leave ncpus out.",
+        """-l 'select=1:nfilter=bigmem:arch="a\rb"'""": (
+            "'arch=a b' has a character that cannot be in a select. Retype it."
         ),
-        (
-            "-l nodes=2:ppn=x,nfilter=bigmem",
-            "'ppn=x' cannot be in nodes=. Write it like nodes=2:ppn=8, or use select=.",
-        ),
-        ("-l nodes=2,ncpus=3,nfilter=bigmem", "ncpus=3 does not agree with the 2 cores in nodes=. Leave ncpus out."),
-        (
-            """-l 'select=1:nfilter=bigmem:arch="a\rb"'""",
-            "'arch=a b' has a character that cannot be in a select. Retype it.",
-        ),
-    ],
-)
-def test_a_bad_request_is_rejected_with_its_cause(server, line, message):
-    assert refusal(server, line) == "nodefilter: " + message
+    }
+    assert {line: site.refusal(line) for line in messages} == messages
 
 
-def test_a_new_filter_waits_one_period_with_a_plain_reason(server):
-    job = server.qsub("-l node_filter=ncpus.gt.16")
-    server.cycle()
-    assert (job.state, job.comment) == ("W", "Waiting for nodefilter to mark the vnodes that match, about 15 s at most")
-    server.period()
-    assert (job.state, job.comment) == ("Q", "")
-    assert server.qsub("-l node_filter=ncpus.gt.16").state == "Q"
-    assert not any("scheduling =" in word for command in server.commands for word in command)
+def test_a_new_filter_waits_one_period_with_a_plain_reason(site):
+    site.periodic(False)
+    job = site.qsub("-l node_filter=ncpus.gt.16")
+    site.server.expect(JOB, {"job_state": "W", "comment": WAITING}, job, offset=1, max_attempts=1)
+    site.periodic(True)
+    site.wait(job, job_state="R")
+    site.periodic(False)
+    assert site.models(site.qsub("-l node_filter=ncpus.gt.16")) < {"has", "bro", "gpu"}
 
 
-def test_a_hold_survives_the_wait(server):
-    job = server.qsub("-l node_filter=ncpus.gt.16")
-    job.held = True
-    server.period()
-    assert (job.state, job.execution_time) == ("H", None)
+def test_neither_a_hold_nor_scheduling_false_is_overridden(site):
+    site.scheduling(False)
+    held, free = site.qsub("-h -l node_filter=ncpus==24"), site.qsub("-l node_filter=ncpus==28")
+    site.server.expect(JOB, "Execution_Time", op=UNSET)
+    site.period()
+    assert (site.job(held)["Hold_Types"], site.job(free)["job_state"]) == ("u", "Q")
+    assert site.server.status(SERVER)[0]["scheduling"] == "False"
+    site.scheduling(True)
+    assert (site.models(free), site.job(held)["job_state"]) == ({"bro"}, "H")
 
 
 @pytest.mark.parametrize("delay", [100, 100_000])
-def test_the_owners_start_time_survives_the_wait(server, delay):
+def test_the_owners_start_time_survives_the_wait(site, delay):
     start = int(time.time()) + delay
-    job = server.qsub("-l node_filter=ncpus.gt.16", start=start)
-    server.period()
-    assert job.execution_time == start
+    job = site.qsub(f"-a {at(start)} -l node_filter=ncpus.gt.16")
+    site.period()
+    assert site.wait(job, job_state="W", Execution_Time=time.ctime(start))
 
 
-def test_a_start_time_set_during_the_wait_is_kept(server):
-    job = server.qsub("-l node_filter=ncpus.gt.16")
-    job.execution_time = later = job.execution_time + 5
-    server.period()
-    assert job.execution_time == later
+def test_a_start_time_set_during_the_wait_is_kept(site):
+    site.periodic(False)
+    job, later = site.qsub("-l node_filter=ncpus.gt.16"), int(time.time()) + 300
+    site.run(f"qalter -a {at(later)} {job}")
+    site.periodic(True)
+    site.period()
+    assert site.job(job)["Execution_Time"] == time.ctime(later)
 
 
-def test_a_site_can_queue_jobs_for_nodes_that_will_come(install):
-    server = install(no_match="queue")
-    job = started(server, "-l node_filter=mem.gt.1tb")
-    assert job.state == "Q"
-    server.add_vnode("huge", ncpus=8, mem="2tb")
-    server.period()
-    job.execution_time = None
-    server.cycle()
-    assert job.vnodes == ["huge"]
+def test_a_site_can_queue_jobs_for_nodes_that_will_come(bare):
+    site = bare.install(no_match="queue")
+    job = site.qsub("-l node_filter=mem.gt.1tb")
+    site.wait(job, job_state="Q")
+    site.add({"huge": {"ncpus": 8, "mem": "2tb"}})
+    assert site.vnodes(job) == ["huge"]
 
 
-def test_a_queued_job_keeps_the_meaning_that_its_alias_had(install):
-    server = install(aliases={"new": "model==bro or gpu", "gpu": "ngpus>0", "unused": "bigmem"})
-    job = server.qsub("-l node_filter=NEW")
-    assert Record.decode(job.resources["nf_request"]).request.aliases == (
-        ("gpu", "ngpus>0"),
-        ("new", "model==bro or gpu"),
-    )
-    install(aliases={"new": "model==san"}).period()
-    server.cycle()
-    assert job.vnodes == ["bro1"]
+def test_a_queued_job_keeps_the_meaning_that_its_alias_had(bare):
+    site = bare.install(aliases={"new": "model==bro or gpu", "gpu": "ngpus>0", "unused": "bigmem"})
+    job = site.qsub("-h -l node_filter=NEW")
+    assert site.request(job).aliases == (("gpu", "ngpus>0"), ("new", "model==bro or gpu"))
+    site.install(aliases={"new": "model==san"}).period()
+    site.server.rlsjob(job)
+    assert site.models(job) < {"bro", "gpu"}
 
 
-def test_limits_on_sets(install):
-    server = install(limits={"sets": 3, "sets_per_user": 2})
+def test_limits_on_sets(bare):
+    site = bare.install(limits={"sets": 3, "sets_per_user": 2})
     advice = "Reuse a filter of a queued job, or wait for jobs to end."
-    for text in ("host!=san1", "host!=san2", "vnode!=san1"):
-        server.qsub(f"-l node_filter={text}")
-    assert refusal(server, "-l node_filter=host!=san3") == (
-        f"nodefilter: alice may use at most 2 different sets of vnodes at a time (limits.sets_per_user). {advice}"
+    jobs = [site.qsub(f"-h -l node_filter={text}") for text in ("host!=san1", "host!=san2", "vnode!=san1")]
+    assert site.refusal("-l node_filter=host!=san3") == (
+        f"pbsuser may use at most 2 different sets of vnodes at a time (limits.sets_per_user). {advice}"
     )
-    server.qsub("-l node_filter=host!=san3", user="bob")
-    server.period()
-    assert refusal(server, "-l node_filter=host!=bro1", user="carol") == (
-        f"nodefilter: the site allows 3 different sets of vnodes at a time (limits.sets). {advice}"
+    jobs.append(site.qsub("-h -l node_filter=host!=san3", TEST_USER1))
+    assert site.refusal("-l node_filter=host!=bro1", TEST_USER1) == (
+        f"the site allows 3 different sets of vnodes at a time (limits.sets). {advice}"
     )
-    assert server.qsub("-l node_filter=host!=san1", user="carol").state == "Q"
-    server.jobs.clear()
-    server.period()
-    server.period()
-    assert server.qsub("-l node_filter=host!=bro1").state == "W"
+    jobs.append(site.qsub("-h -l node_filter=host!=san1", TEST_USER1))
+    site.wait(site.qsub(""), job_state="R")
+    site.server.delete(jobs, wait=True)
+    site.period(2)
+    assert site.vnodes(site.qsub("-l node_filter=host!=bro1")) != ["bro1"]
 
 
 def test_version_1_of_the_stored_request_stays_readable():

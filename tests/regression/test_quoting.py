@@ -8,14 +8,13 @@ import pytest
 
 from pbs_hooks.config import Config
 from pbs_hooks.dry_run import dry_run
-from pbs_hooks.qsub import decode_arguments, requested_resources
-from pbs_hooks.record import Record
-from pbs_hooks.testkit.objects import Rejected
+from pbs_hooks.qsub import decode_arguments, read_request
+from pbs_hooks.testkit import NODE
 from tests.conftest import DATA
+from tests.site import SMALL
 
 ROWS = [json.loads(line) for line in (DATA / "qsub-quoting.jsonl").read_text(encoding="utf-8").splitlines()]
 SEEN = [row for row in ROWS if "hook_sees" in row]
-PLANNER = re.compile("pbs.same|ranks=|:gigs_per_core=")
 HOW = "Put the filter in double quotes and the whole value in single quotes, in a #PBS line too:"
 
 BIG, BRO_HAS = "has3", "bro1 bro2 bro3 has1 has2 has3"
@@ -24,6 +23,10 @@ ALL = NOT_SAN + " san1 san2 san3"
 # The start of what was typed, without quotes: the count and the vnodes that were meant for each chunk.
 MEANT = {
     "select=1:mpiprocs=1:model=has:nfilter": [(1, BIG), (100, ALL)],
+    # No model has 100 vnodes here. test_example_cluster.py starts this one.
+    "select=1:mpiprocs=2:nfilter": [(1, ""), (100, "")],
+    "select=ranks=4-12": [(1, ALL)],
+    "select=1600": [(1600, ALL)],
     "select=1:node_filter=mem>=512gb+2": [(1, BIG), (2, ALL)],
     "select=1:node_filter=mem>=512gb and ncpus": [(1, BIG), (2, ALL)],
     "select=1:node_filter=model==bro or": [(1, BRO_HAS)],
@@ -70,22 +73,23 @@ def meant(row):
     return chunks
 
 
-def allowed(server, job):
+def allowed(site, job):
     """For each chunk, the vnodes that carry all that it asks for besides amounts."""
-    server.period()
+    site.wait(job, job_state="Q")
+    nodes = [each for each in site.server.status(NODE) if each["id"] in SMALL]
     found = []
-    for chunk in job.resources["select"].split("+"):
+    for chunk in site.select(job).split("+"):
         count, *fields = chunk.split(":")
         asked = [field.split("=") for field in fields if field.split("=")[0] in ("nf_set", "model", "bigmem")]
-        names = [n for n, has in server.vnodes.items() if all(v in has.get(k, "False").split(",") for k, v in asked)]
-        found.append((int(count), " ".join(sorted(names))))
+        has = [n for n in nodes if all(v in n.get(f"resources_available.{k}", "False").split(",") for k, v in asked)]
+        found.append((int(count), " ".join(sorted(each["id"] for each in has))))
     return found
 
 
 @pytest.mark.parametrize("row", SEEN, ids=name)
 def test_our_model_of_qsub_sends_what_qsub_sent(row):
     arguments, script = as_typed(row)
-    assert requested_resources(arguments, script) == recorded_resources(row)
+    assert read_request(arguments, script).resources == recorded_resources(row)
     assert decode_arguments(row["hook_sees"]["Submit_arguments"]) == tuple(arguments)
 
 
@@ -94,63 +98,63 @@ def test_check_refuses_what_qsub_refused(row, example):
     assert not dry_run(*as_typed(row), example, Config()).accepted
 
 
-@pytest.mark.parametrize("row", [row for row in SEEN if not PLANNER.search(row["typed"])], ids=name)
-def test_a_row_gives_what_was_meant_or_shows_the_quoting(row, install):
-    server = install(no_match="queue")
-    resources, arguments = recorded_resources(row), decode_arguments(row["hook_sees"]["Submit_arguments"])
-    was_cut = bool(set(resources) - {"select", "nodes", "node_filter"})
-    if was_cut and (row["where"] == "directive" or any(text in row["typed"] for text in UNRECOVERABLE)):
-        with pytest.raises(Rejected) as caught:
-            server.submit(resources, arguments)
-        message, _, option = str(caught.value).rpartition("\n")
-        assert message.endswith(HOW)
-        if row["where"] == "bash" and "bro,has " not in row["typed"]:
-            assert allowed(server, server.qsub(option)) == meant(row)
-            assert allowed(server, server.qsub("job.sh", script="#PBS" + option)) == meant(row)
-    else:
-        job = server.submit(resources, arguments)
-        assert allowed(server, job) == meant(row)
-        assert not {"and", "or", "bigmem"} & set(job.resources)
+def directive(site, line):
+    return "qsub " + site.write("directive.sh", f"#!/bin/sh\n{line}\nsleep 300\n").name
 
 
-def test_a_cut_directive_is_shown_how_to_quote(server):
-    with pytest.raises(Rejected) as caught:
-        server.qsub("job.sh", script='#PBS -l select=2:node_filter="mem>=64gb and ncpus>=20"+1:ncpus=1')
-    assert str(caught.value) == (
-        f"nodefilter: qsub cut the filter at a space or a comma. {HOW}\n    -l 'select=2:node_filter=\"mem>=64gb ...\"'"
+@pytest.mark.parametrize("where", ["bash", "directive"])
+def test_each_row_gives_what_was_meant_or_shows_the_quoting(site, where):
+    site.install(no_match="queue").scheduling(False)
+    for row in (row for row in SEEN if row["where"] == where):
+        line = row["typed"] if where == "bash" else directive(site, row["typed"])
+        was_cut = bool(set(recorded_resources(row)) - {"select", "nodes", "node_filter"})
+        if was_cut and (where == "directive" or any(text in line for text in UNRECOVERABLE)):
+            message, _, option = site.refused(line).rpartition("\n")
+            assert message.endswith(HOW), line
+            if where == "bash" and "bro,has " not in line:
+                assert allowed(site, site.qsub(option)) == meant(row), line
+                assert allowed(site, site.run(directive(site, "#PBS" + option))) == meant(row), line
+        else:
+            job = site.run(line)
+            assert allowed(site, job) == meant(row), line
+            assert not {"and", "or", "bigmem"} & set(site.resources(job))
+
+
+def test_a_cut_directive_is_shown_how_to_quote(site):
+    assert site.refused(directive(site, '#PBS -l select=2:node_filter="mem>=64gb and ncpus>=20"+1:ncpus=1')) == (
+        f"qsub cut the filter at a space or a comma. {HOW}\n    -l 'select=2:node_filter=\"mem>=64gb ...\"'"
     )
 
 
-@pytest.mark.parametrize(
-    "line, select, filters",
-    [
-        (
-            '-l select=2:node_filter="mem>=64gb and ncpus>=20"+1:ncpus=1,walltime=1:00:00',
-            "2:node_filter=mem>=64gb and ncpus>=20+1:ncpus=1",
-            (),
-        ),
-        ('-hlselect=1:nfilter="bigmem OR not model==san" -l walltime=60', "1:nfilter=bigmem OR not model==san", ()),
-        ("""-l select=1:nfilter="model!='a b' and bigmem":arch=x""", "1:nfilter=model!='a b' and bigmem:arch=x", ()),
-        ('-l node_filter="not bigmem",walltime=60', None, ("not bigmem",)),
-        ('-l "node_filter=bigmem walltime=60"', None, ("bigmem",)),
-        ('-l node_filter="model in [bro]"', None, ("model in [bro]",)),
-        (
-            "-l node_filter=model!=san -l node_filter=model!=bro,nfilter=ncpus.gt.1",
-            None,
-            ("model!=san", "model!=bro", "ncpus.gt.1"),
-        ),
-    ],
-)
-def test_recovery_keeps_the_rest_of_the_command_line(install, line, select, filters):
-    job = install(no_match="queue").qsub(line)
-    request = Record.decode(job.resources["nf_request"]).request
-    assert (request.select, request.filters) == (select, filters)
-    assert ("walltime" in job.resources) == ("walltime" in line)
+RECOVERED = [
+    (
+        '-l select=2:node_filter="mem>=64gb and ncpus>=20"+1:ncpus=1,walltime=1:00:00',
+        "2:node_filter=mem>=64gb and ncpus>=20+1:ncpus=1",
+        (),
+    ),
+    ('-hlselect=1:nfilter="bigmem OR not model==san" -l walltime=60', "1:nfilter=bigmem OR not model==san", ()),
+    ("""-l select=1:nfilter="model!='a b' and bigmem":arch=x""", "1:nfilter=model!='a b' and bigmem:arch=x", ()),
+    ('-l node_filter="not bigmem",walltime=60', None, ("not bigmem",)),
+    ('-l "node_filter=bigmem walltime=60"', None, ("bigmem",)),
+    ('-l node_filter="model in [bro]"', None, ("model in [bro]",)),
+    (
+        "-l node_filter=model!=san -l node_filter=model!=bro,nfilter=ncpus.gt.1",
+        None,
+        ("model!=san", "model!=bro", "ncpus.gt.1"),
+    ),
+]
 
 
-@pytest.mark.parametrize(
-    "line, script",
-    [
+def test_recovery_keeps_the_rest_of_the_command_line(bare):
+    site = bare.install(no_match="queue")
+    for line, select, filters in RECOVERED:
+        job = site.qsub(line)
+        assert (site.request(job).select, site.request(job).filters) == (select, filters)
+        assert ("walltime" in site.resources(job)) == ("walltime" in line)
+
+
+def test_a_cut_that_might_lose_something_is_refused(site):
+    for line, script in [
         # The command line's stray `and` hides the script's.
         ('-l select=1:node_filter="bigmem and ncpus>1"', '#PBS -l node_filter="ncpus>1 and model==san"'),
         # The stray has displaced the script's model.
@@ -159,26 +163,24 @@ def test_recovery_keeps_the_rest_of_the_command_line(install, line, select, filt
         ("", '#PBS -l node_filter="not model=bro"'),
         ("", '#PBS -l node_filter="model==bro switch==sw1"'),
         ("", "#PBS -l select=1:node_filter=host!=san[1-2,3]"),
-    ],
-)
-def test_a_cut_that_might_lose_something_is_refused(server, line, script):
-    with pytest.raises(Rejected, match="qsub cut the filter"):
-        server.qsub(line + " job.sh", script)
+    ]:
+        assert site.refused(directive(site, script).replace("qsub", f"qsub {line}")).startswith("qsub cut the filter")
 
 
-def test_a_cut_select_that_another_hook_changed_is_refused(server):
-    with pytest.raises(Rejected, match="qsub cut the filter"):
-        server.submit({"select": "1:node_filter=bigmem:mem=1gb", "or": ""}, ["-l", "select=1:node_filter=bigmem or x"])
+def test_a_cut_select_that_another_hook_changed_is_refused(site):
+    site.qmgr("set hook nodefilter_queuejob order = 5")
+    body = "import pbs; r = pbs.event().job.Resource_List; r['select'] = pbs.select(str(r['select']) + ':mem=1gb')"
+    site.server.create_import_hook("early", {"event": "queuejob"}, body)
+    assert site.refusal('-l select=1:node_filter="bigmem or ncpus>1"').startswith("qsub cut the filter")
 
 
-def test_our_keywords_do_not_let_a_cut_plain_job_in(server):
-    with pytest.raises(Rejected, match="'or' is not a resource that a job can ask for"):
-        server.qsub('-l select=1:model="bro or has"')
+def test_our_keywords_do_not_let_a_cut_plain_job_in(site):
+    assert "'or' is not a resource that a job can ask for" in site.refusal('-l select=1:model="bro or has"')
 
 
 @pytest.mark.parametrize("flag", ["hr", "hi"])
-def test_recovery_does_not_smuggle_in_a_restricted_resource(server, flag):
-    server.qmgr(f"create resource secret type=string,flag={flag}")
-    server.period()
-    with pytest.raises(Rejected, match="users may not ask for 'secret' in a select"):
-        server.qsub('-l select=1:node_filter="bigmem and ncpus>1"+1:secret=x')
+def test_recovery_does_not_smuggle_in_a_restricted_resource(site, flag):
+    site.qmgr(f"create resource secret type=string,flag={flag}")
+    site.period()
+    line = '-l select=1:node_filter="bigmem and ncpus>1"+1:secret=x'
+    assert "users may not ask for 'secret' in a select" in site.refusal(line)

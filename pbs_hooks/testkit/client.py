@@ -1,0 +1,250 @@
+"""The object behind the `pbs_server` fixture. It speaks to either back end through PBS's commands alone."""
+
+import json
+import re
+from pathlib import Path
+from typing import Callable, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Type, Union
+
+from ..readers.nodes import read_nodes
+from ..readers.qmgr import Objects, read_listing
+from ..readers.qstat import read_status
+from ..sched_config import with_resource
+from .backend import Backend, Result
+from .errors import PbsAlterError, PbsError, PbsManagerError, PbsRunError, PbsSubmitError
+from .expectation import EQ, differences
+from .names import (
+    HOOK,
+    JOB,
+    MGR_CMD_CREATE,
+    MGR_CMD_DELETE,
+    MGR_CMD_SET,
+    MGR_CMD_UNSET,
+    NODE,
+    RESV,
+    ROOT_USER,
+    SCHED,
+    SERVER,
+    TEST_USER,
+)
+from .requests import Job, Reservation, options
+
+Attributes = Mapping[str, object]
+Names = Union[str, Iterable[str]]
+
+_ATTEMPTS, _INTERVAL = 240, 0.25
+_LOG_LINES = 20
+_HOST = "resources_available.host"
+
+
+def _listed(names: Names) -> List[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def assignments(attributes: Attributes) -> str:
+    return ",".join(f"{key}={_qmgr_value(str(value))}" for key, value in attributes.items())
+
+
+def _qmgr_value(text: str) -> str:
+    return f"'{text}'" if '"' in text else f'"{text}"'
+
+
+class PbsServer:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self.hostname: str = backend.hostname
+        self.home: Path = backend.home
+        self.workdir: Path = backend.workdir
+
+    def _run(self, error: Type[PbsError], argv: Sequence[str], user: str = ROOT_USER, given: str = "") -> str:
+        done = self._backend.run(argv, user, given)
+        if done.returncode:
+            raise error(done.stderr.strip(), done.returncode)
+        return done.stdout.strip()
+
+    def shell(self, line: str, runas: str = TEST_USER) -> Result:
+        """Runs one PBS command exactly as typed in bash, in `workdir`."""
+        return self._backend.shell(line, runas)
+
+    def sleep(self, seconds: float) -> None:
+        """On the stand-in this moves the clock, and takes no time."""
+        self._backend.sleep(seconds)
+
+    def manager(self, cmd: str, obj_type: str, attrib: Union[Attributes, Names] = (), id: Optional[str] = None) -> None:
+        """`attrib` has the values to set, or with MGR_CMD_UNSET the names."""
+        what = (
+            assignments(attrib) if isinstance(attrib, Mapping) and cmd != MGR_CMD_UNSET else ",".join(_listed(attrib))
+        )
+        name = id or ("default" if obj_type == SCHED else "")
+        self._run(PbsManagerError, ["qmgr", "-c", " ".join(filter(None, [cmd, obj_type, name, what]))])
+
+    def create_import_hook(
+        self, name: str, attrs: Optional[Attributes] = None, body: str = "", overwrite: bool = True
+    ) -> None:
+        if overwrite and self.status(HOOK, id=name):
+            self.manager(MGR_CMD_DELETE, HOOK, id=name)
+        self.manager(MGR_CMD_CREATE, HOOK, attrs or {}, name)
+        self._import(name, "application/x-python", body, ".py")
+
+    def import_hook_config(self, hook_name: str, hook_conf: object, hook_type: Optional[str] = None) -> None:
+        """`hook_conf` is text, or data to be written as JSON. `hook_type` is PTL's, and changes nothing."""
+        is_text = isinstance(hook_conf, str)
+        text = str(hook_conf) if is_text else json.dumps(hook_conf)
+        self._import(hook_name, "application/x-config", text, ".txt" if is_text else ".json")
+
+    def _import(self, name: str, content_type: str, text: str, suffix: str) -> None:
+        path = self.workdir / f"hook-{name}{suffix}"
+        path.write_text(text, encoding="utf-8")
+        self._run(PbsManagerError, ["qmgr", "-c", f"import hook {name} {content_type} default {path}"])
+
+    def create_vnodes(
+        self,
+        name: str = "vnode",
+        attrib: Optional[Attributes] = None,
+        num: int = 1,
+        *,
+        vnodes_per_host: int = 1,
+        attrfunc: Optional[Callable[[str, int, int, Dict[str, object]], Attributes]] = None,
+    ) -> List[str]:
+        """Adds `name[0]` and on, in hosts called `name-0` and on. `attrfunc` may give each its own attributes."""
+        vnodes = {}
+        for number in range(num):
+            vnode, own = f"{name}[{number}]", {_HOST: f"{name}-{number // vnodes_per_host}", **(attrib or {})}
+            vnodes[vnode] = attrfunc(vnode, num, number, own) if attrfunc else own
+        self.add_vnodes(vnodes)
+        return list(vnodes)
+
+    def add_vnodes(self, vnodes: Mapping[str, Attributes]) -> None:
+        """Each is a host of its own unless it names one. The MoM's own vnode is left with no cores or memory."""
+        self.manager(MGR_CMD_SET, NODE, {"resources_available.ncpus": 0, "resources_available.mem": 0}, self.hostname)
+        self._backend.declare(
+            {name: {key: str(value) for key, value in {_HOST: name, **own}.items()} for name, own in vnodes.items()}
+        )
+
+    def restart_mom(self) -> None:
+        """Running jobs go on."""
+        self._backend.restart_mom()
+
+    def add_sched_resource(self, *names: str) -> None:
+        """Puts resources on the `resources:` line of sched_config, without which the scheduler ignores them."""
+        path = self.home / "sched_priv" / "sched_config"
+        for name in names:
+            path.write_text(with_resource(path.read_text(), name))
+        self.manager(MGR_CMD_SET, SCHED, {"log_events": self.status(SCHED)[0]["log_events"]})
+
+    def submit(self, obj: Union[Job, Reservation]) -> str:
+        if isinstance(obj, Reservation):
+            argv = ["pbs_rsub", *options("pbs_rsub", obj.attributes)]
+            return self._run(PbsSubmitError, argv, obj.username).split()[0]
+        return self._run(PbsSubmitError, ["qsub", *options("qsub", obj.attributes)], obj.username, obj.script)
+
+    def alterjob(self, jobid: Names, attrib: Attributes, runas: str = ROOT_USER) -> None:
+        self._run(PbsAlterError, ["qalter", *options("qalter", attrib), *_listed(jobid)], runas)
+
+    def holdjob(self, jobid: Names, holdtype: str = "u", runas: str = ROOT_USER) -> None:
+        self._run(PbsError, ["qhold", "-h", holdtype, *_listed(jobid)], runas)
+
+    def rlsjob(self, jobid: Names, holdtype: str = "u", runas: str = ROOT_USER) -> None:
+        self._run(PbsError, ["qrls", "-h", holdtype, *_listed(jobid)], runas)
+
+    def runjob(self, jobid: str, location: Optional[str] = None) -> None:
+        self._run(PbsRunError, ["qrun", *(["-H", location] if location else []), jobid])
+
+    def rerunjob(self, jobid: Names) -> None:
+        self._run(PbsError, ["qrerun", *_listed(jobid)])
+
+    def movejob(self, jobid: Names, destination: str, runas: str = ROOT_USER) -> None:
+        self._run(PbsError, ["qmove", destination, *_listed(jobid)], runas)
+
+    def delete(self, id: Names, wait: bool = False, runas: str = ROOT_USER) -> None:
+        """Jobs or reservations. With `wait`, until they have ended."""
+        for name in _listed(id):
+            self._run(PbsError, ["qdel" if name[0].isdigit() else "pbs_rdel", name], runas)
+        for name in _listed(id) if wait else ():
+            self._until(self._remains, name, _ATTEMPTS, _INTERVAL, f"the end of {name}")
+
+    def _remains(self, name: str) -> List[str]:
+        found = self.status(JOB if name[0].isdigit() else RESV, id=name)
+        return ["it is still there" for each in found if each.get("job_state") != "F"]
+
+    def status(self, obj_type: str = SERVER, attrib: Names = (), id: Optional[str] = None) -> List[Dict[str, str]]:
+        """Each object's attributes as text, with its name under "id". Jobs include subjobs and the history."""
+        names = _listed(attrib)
+        return [
+            {"id": name, **{key: value for key, value in each.items() if not names or key in names}}
+            for name, each in self._objects(obj_type, id).items()
+            if id is None or name == id or name.startswith(id + ".")
+        ]
+
+    def _objects(self, obj_type: str, name: Optional[str]) -> Objects:
+        if obj_type == JOB:
+            history = self.status(SERVER)[0].get("job_history_enable") == "True"
+            argv = ["qstat", "-f", *["-x"] * history, name or "-t"]
+            return read_status(self._backend.run(argv, ROOT_USER).stdout)
+        if obj_type == RESV:
+            return read_status(self._run(PbsError, ["pbs_rstat", "-f"]))
+        if obj_type == NODE:
+            return read_nodes(self._run(PbsError, ["pbsnodes", "-av"]))
+        every = "" if obj_type in (SERVER, SCHED, HOOK) else " @default"
+        return read_listing(self._backend.run(["qmgr", "-c", f"list {obj_type}{every}"], ROOT_USER).stdout)
+
+    def expect(
+        self,
+        obj_type: str,
+        attrib: Union[Attributes, Names],
+        id: Optional[str] = None,
+        op: str = EQ,
+        max_attempts: int = _ATTEMPTS,
+        interval: float = _INTERVAL,
+        offset: float = 0,
+    ) -> Dict[str, str]:
+        """Waits until the object, or without `id` every one, has these attributes. Gives those of the first."""
+        __tracebackhide__ = True
+        wanted = attrib if isinstance(attrib, Mapping) else dict.fromkeys(_listed(attrib))
+        seen: List[Dict[str, str]] = []
+
+        def faults(name: Optional[str]) -> Iterator[str]:
+            seen[:] = self.status(obj_type, id=name)
+            yield from [] if seen else [f"wanted {dict(wanted)}, got no such {obj_type}"]
+            for each in seen:
+                found = list(differences(wanted, op, each))
+                remark = [f"(its comment: {each['comment']})"] if found and each.get("comment") else []
+                yield from (line if name else f"{each['id']} {line}" for line in found + remark)
+
+        self.sleep(offset)
+        self._until(faults, id, max_attempts, interval, f"{obj_type} {id or ''}".strip())
+        return seen[0]
+
+    def log_match(
+        self,
+        msg: str,
+        *,
+        regexp: bool = False,
+        existence: bool = True,
+        max_attempts: Optional[int] = None,
+        interval: float = _INTERVAL,
+    ) -> Optional[str]:
+        """Waits for a line of this test in the server's or the MoM's log. Without `existence`, there must be none."""
+        __tracebackhide__ = True
+        pattern = re.compile(msg if regexp else re.escape(msg))
+
+        def faults(_: None) -> List[str]:
+            found = next(filter(pattern.search, self._backend.log()), None)
+            if existence:
+                return [] if found else [f"wanted a line with {msg!r}, got none"]
+            return [f"wanted no line with {msg!r}, got {found!r}"] if found else []
+
+        self._until(faults, None, max_attempts or (_ATTEMPTS if existence else 1), interval, "the log")
+        return next(filter(pattern.search, self._backend.log()), None)
+
+    def _until(
+        self, faults: Callable[..., Iterable[str]], name: Optional[str], attempts: int, interval: float, what: str
+    ) -> None:
+        __tracebackhide__ = True
+        for attempt in range(max(1, attempts)):
+            self.sleep(interval if attempt else 0)
+            found = list(faults(name))
+            if not found:
+                return
+        logged = [line for line in self._backend.log() if ";Hook;" in line or ";pbs_python;" in line][-_LOG_LINES:]
+        lines = [f"{what}:", *(f"  {line}" for line in found), "The hooks' log:" if logged else "No hook has logged."]
+        raise AssertionError("\n".join([*lines, *(f"  {line}" for line in logged)]))

@@ -1,0 +1,196 @@
+"""The back end that drives the PBS server on this host."""
+
+import contextlib
+import fcntl
+import os
+import pty
+import pwd
+import signal
+import subprocess
+import time
+from pathlib import Path
+from typing import Callable, Dict, Iterator, List, Mapping, Sequence
+
+from nodefilter.errors import Error
+
+from ..commands import Commands
+from ..readers.nodes import read_nodes
+from ..readers.qstat import read_status
+from .backend import Backend, Result
+from .errors import PbsManagerError
+from .names import ROOT_USER, TEST_USER, TEST_USER1
+from .restore import Settings
+
+_USERS = (TEST_USER, TEST_USER1)
+_PATIENCE = 120
+_MOM_FILES = ("config.d", "mom.lock")
+
+
+class Unfit(Exception):
+    """The server is none to run tests on."""
+
+
+class Live(Backend):
+    def __init__(self, commands: Commands, folder: Path) -> None:
+        self._commands = commands
+        self.home, self.workdir = commands.home, folder
+        self.hostname = next(iter(read_nodes(commands.run("pbsnodes", "-av"))))
+        self._read_before = {path: path.stat().st_size for path in self._logs()}
+        self._jobs_before = set(self._jobs())
+        self._declared: List[str] = []
+        self._terminals: Dict[int, "subprocess.Popen[bytes]"] = {}
+
+    def _as(self, user: str, argv: Sequence[str]) -> List[str]:
+        path = f"PATH={self._commands.exec_folder}/bin:{os.environ['PATH']}"
+        # qsub leaves a daemon behind, found through this folder. One test must not get another's.
+        scratch = f"PBS_TMPDIR={self.workdir}"
+        return [*([] if user == ROOT_USER else ["runuser", "-u", user, "--"]), "env", path, scratch, *argv]
+
+    def run(self, argv: Sequence[str], user: str, given: str = "") -> Result:
+        if argv[0] == "qsub" and "-I" in argv:
+            return self._interactive(argv, user)
+        done = subprocess.run(
+            self._as(user, argv),
+            cwd=str(self.workdir),
+            input=given.encode(),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            timeout=_PATIENCE,
+        )
+        return Result(done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace"))
+
+    def _interactive(self, argv: Sequence[str], user: str) -> Result:
+        """qsub -I needs a terminal, and stays until the job ends."""
+        ours, theirs = pty.openpty()
+        process = self._terminals[ours] = subprocess.Popen(
+            self._as(user, argv), cwd=str(self.workdir), stdin=theirs, stdout=theirs, stderr=subprocess.PIPE
+        )
+        os.close(theirs)
+        with contextlib.suppress(OSError):  # It has ended.
+            return Result(0, os.read(ours, 4096).decode().partition("waiting for job ")[2].split()[0])
+        return Result(process.wait(), "", process.communicate()[1].decode(errors="replace"))
+
+    def shell(self, line: str, user: str) -> Result:
+        return self.run(["bash", "-c", line], user)
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def _logs(self) -> List[Path]:
+        return [path for folder in ("server_logs", "mom_logs") for path in sorted((self.home / folder).iterdir())[-2:]]
+
+    def log(self) -> List[str]:
+        lines: List[str] = []
+        for path in self._logs():
+            with path.open("rb") as file:
+                file.seek(self._read_before.get(path, 0))
+                lines += file.read().decode(errors="replace").splitlines()
+        return sorted(lines, key=lambda line: line.partition(";")[0])
+
+    def declare(self, vnodes: Mapping[str, Mapping[str, str]]) -> None:
+        name = f"testkit{len(self._declared):04}"
+        lines = [f"{vnode}: {key} = {value}" for vnode, own in vnodes.items() for key, value in own.items()]
+        (self.workdir / name).write_text("\n".join(["$configversion 2", *lines, ""]))
+        self._declared.append(name)
+        # The server takes new vnodes only from a list that is newer, by a whole second, than the last.
+        newest = max(path.stat().st_mtime for path in (self.home / "mom_priv").iterdir() if path.name in _MOM_FILES)
+        time.sleep(max(0, int(newest) + 1.02 - time.time()))
+        self._mom("-s", "insert", name, str(self.workdir / name))
+        os.kill(self._mom_id(), signal.SIGHUP)
+        self._until(lambda: set(vnodes) <= set(read_nodes(self._commands.run("pbsnodes", "-av"))), "the vnodes")
+
+    def _mom(self, *arguments: str) -> None:
+        quiet = subprocess.DEVNULL  # As a daemon it would keep our streams open.
+        program = str(self._commands.exec_folder / "sbin" / "pbs_mom")
+        subprocess.check_call([program, *arguments], stdin=quiet, stdout=quiet, stderr=quiet)
+
+    def _mom_id(self) -> int:
+        return int((self.home / "mom_priv" / "mom.lock").read_text())
+
+    def restart_mom(self) -> None:
+        with (self.home / "mom_priv" / "mom.lock").open("r+") as lock:
+            os.kill(int(lock.read()), signal.SIGINT)
+            fcntl.lockf(lock, fcntl.LOCK_EX)
+        self._mom("-p")
+        self.await_mom()
+
+    def await_mom(self) -> None:
+        self._until(lambda: not {"down", "state-unknown"} & set(self._state().split(",")), "the MoM")
+
+    def _state(self) -> str:
+        return read_nodes(self._commands.run("pbsnodes", "-v", self.hostname))[self.hostname]["state"]
+
+    def _until(self, done: Callable[[], object], what: str) -> None:
+        deadline = time.time() + _PATIENCE
+        while not done():
+            if time.time() > deadline:
+                raise PbsManagerError(f"gave up waiting for {what}. See the MoM's log.")
+            time.sleep(0.05)
+
+    def _jobs(self) -> Dict[str, Dict[str, str]]:
+        return read_status(self.run(["qstat", "-fx"], ROOT_USER).stdout or self._commands.run("qstat", "-f"))
+
+    def _own_jobs(self) -> List[str]:
+        jobs = self._jobs()
+        return [name for name in jobs.keys() - self._jobs_before if _is_ours(jobs[name]["Job_Owner"])]
+
+    def _own_reservations(self) -> List[str]:
+        listed = read_status(self._commands.run("pbs_rstat", "-f"))
+        return [name for name, each in listed.items() if _is_ours(each["Reserve_Owner"])]
+
+    def _cleared(self) -> bool:
+        jobs, reservations = self._own_jobs(), self._own_reservations()
+        for first in range(0, len(jobs), 1000):
+            for history in ([], ["-x"]):
+                self.run(["qdel", *history, "-Wforce", *jobs[first : first + 1000]], ROOT_USER)
+        for name in reservations:
+            self.run(["pbs_rdel", name], ROOT_USER)
+        return not jobs and not reservations
+
+    def clear(self) -> None:
+        """Removes the test's jobs and reservations, and takes its vnodes off the MoM."""
+        self._commands.qmgr(["set server scheduling = false"])
+        self._until(self._cleared, "the jobs to go")
+        self._until(lambda: not list((self.home / "mom_priv" / "jobs").glob("*.JB")), "the MoM to end the jobs")
+        for terminal, process in self._terminals.items():
+            process.terminate()
+            process.communicate()
+            os.close(terminal)
+        for name in self._declared:
+            self._mom("-s", "remove", name)
+        if self._declared:
+            self.restart_mom()  # On SIGHUP it would not forget them.
+
+
+def _is_ours(owner: str) -> bool:
+    return owner.partition("@")[0] in (ROOT_USER, *_USERS)
+
+
+def _fit_server() -> Commands:
+    try:
+        commands = Commands.of_this_host()
+        others = [*commands.run("qselect").split(), *read_status(commands.run("pbs_rstat", "-f"))]
+    except Error as error:
+        raise Unfit(str(error)) from None
+    if others:
+        raise Unfit(f"the server has jobs or reservations, such as {others[0]}. Use a test server with none.")
+    if os.geteuid() or not (commands.home / "mom_priv" / "mom.lock").exists():
+        raise Unfit("run this as root, on a host with the server and a MoM.")
+    missing = set(_USERS) - {account.pw_name for account in pwd.getpwall()}
+    if missing:
+        raise Unfit(f"jobs are submitted as PTL's test users. Create {' and '.join(sorted(missing))}.")
+    return commands
+
+
+@contextlib.contextmanager
+def live_server(folder: Path) -> Iterator[Backend]:
+    commands = _fit_server()
+    folder.chmod(0o1777)
+    server = Live(commands, folder)
+    server.await_mom()
+    before = Settings.read(commands)
+    try:
+        yield server
+    finally:
+        server.clear()
+        before.restore(commands, folder)

@@ -1,0 +1,37 @@
+"""The pytest plugin: the `pbs_server` fixture, the option `--pbs-live`, and the marker `pbs_live`."""
+
+import tempfile
+from pathlib import Path
+from typing import Any, Iterator, List
+
+import pytest
+
+from .client import PbsServer
+from .live import Unfit, live_server
+from .standin import stand_in
+
+
+def pytest_addoption(parser: Any) -> None:
+    parser.addoption("--pbs-live", action="store_true", help="run pbs_server tests on this host's PBS server, as root")
+
+
+def pytest_configure(config: Any) -> None:
+    config.addinivalue_line("markers", "pbs_live: needs a real PBS server, so it is skipped without --pbs-live")
+
+
+def pytest_collection_modifyitems(config: Any, items: List[Any]) -> None:
+    for item in items:
+        if item.get_closest_marker("pbs_live") and not config.getoption("--pbs-live"):
+            item.add_marker(pytest.mark.skip(reason="needs a real PBS test server: give --pbs-live"))
+
+
+@pytest.fixture
+def pbs_server(request: Any) -> Iterator[PbsServer]:
+    """A server with the queue `workq`, one vnode and no jobs."""
+    backend = live_server if request.config.getoption("--pbs-live") else stand_in
+    with tempfile.TemporaryDirectory(prefix="pbs-test-") as folder:
+        try:
+            with backend(Path(folder)) as server:
+                yield PbsServer(server)
+        except Unfit as reason:
+            pytest.exit(f"--pbs-live: {reason}", 2)

@@ -1,0 +1,68 @@
+"""Jobs and reservations to submit, and the options of PBS's commands that say their attributes."""
+
+import time
+from typing import Dict, Iterator, Mapping, Optional
+
+from .names import TEST_USER
+
+RESOURCES = "Resource_List."
+JOB_OPTIONS = {
+    "Account_Name": "-A",
+    "array_indices_submitted": "-J",
+    "destination": "-q",
+    "Error_Path": "-e",
+    "Execution_Time": "-a",
+    "Hold_Types": "-h",
+    "interactive": "-I",
+    "Job_Name": "-N",
+    "Join_Path": "-j",
+    "Output_Path": "-o",
+    "Priority": "-p",
+    "project": "-P",
+    "queue": "-q",
+    "Rerunable": "-r",
+    "Variable_List": "-v",
+}
+RESERVATION_OPTIONS = {"reserve_start": "-R", "reserve_end": "-E", "reserve_duration": "-D", "Reserve_Name": "-N"}
+_MOMENTS = ("Execution_Time", "reserve_start", "reserve_end")
+_QSUB_FLAGS = ("-h", "-I")
+
+
+class Job:
+    """Unless it is given a script, it sleeps for 100 seconds."""
+
+    def __init__(self, username: str = TEST_USER, attrs: Optional[Mapping[str, object]] = None) -> None:
+        self.username = username
+        self.attributes: Dict[str, object] = dict(attrs or {})
+        self.set_sleep_time(100)
+
+    def set_sleep_time(self, duration: int) -> None:
+        self.create_script(f"sleep {duration}\n")
+
+    def create_script(self, body: str) -> None:
+        self.script = body
+
+
+class Reservation:
+    """Unless told otherwise, it starts in an hour and lasts for one."""
+
+    def __init__(self, username: str = TEST_USER, attrs: Optional[Mapping[str, object]] = None) -> None:
+        self.username = username
+        length = {} if "reserve_end" in (attrs or {}) else {"reserve_duration": 3600}
+        self.attributes: Dict[str, object] = {"reserve_start": int(time.time()) + 3600, **length, **(attrs or {})}
+
+
+def options(command: str, attributes: Mapping[str, object]) -> Iterator[str]:
+    """A value is handed on as it is, so qsub's own rules for quotes and commas apply to it."""
+    letters = RESERVATION_OPTIONS if command == "pbs_rsub" else JOB_OPTIONS
+    for name, value in attributes.items():
+        if name in _MOMENTS and isinstance(value, (int, float)):
+            value = time.strftime("%Y%m%d%H%M.%S", time.localtime(value))
+        if name.startswith(RESOURCES):
+            yield from ("-l", f"{name[len(RESOURCES) :]}={value}")
+        elif name not in letters:
+            yield from ("-W", f"{name}={value}")
+        elif command == "qsub" and letters[name] in _QSUB_FLAGS:
+            yield letters[name]
+        else:
+            yield from (letters[name], str(value))

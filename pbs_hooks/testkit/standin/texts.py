@@ -1,0 +1,84 @@
+"""How PBS reads and writes values, selects and exec_vnodes. None of this is shared with the hooks under test."""
+
+import re
+from typing import Dict, List, Tuple
+
+_SIZE = re.compile(r"\+?([0-9]+)([kmgtp]?)([bw]?)", re.IGNORECASE)
+_TIME = re.compile(r"(?:(?:([0-9]+):)?([0-9]{1,2}):)?([0-9]+)(?:\.[0-9]*)?")
+_PLACE = re.compile(r"free|pack|scatter|vscatter|excl|exclhost|shared|group=[\w-]+", re.IGNORECASE)
+_PIECE = r"""(?:"[^"]*"|'[^']*'|[^%s])+"""
+_FIELD = re.compile(r"\s*([\w-]+)\s*=\s*(.+)", re.DOTALL)
+_BOOLEANS = {**dict.fromkeys(("true", "t", "y", "1"), "True"), **dict.fromkeys(("false", "f", "n", "0"), "False")}
+UNITS = ("", "k", "m", "g", "t", "p")
+
+Fields = List[Tuple[str, str]]
+
+
+def size_parts(text: str) -> Tuple[int, str, str]:
+    found = _SIZE.fullmatch(text)
+    if not found:
+        raise ValueError(text)
+    return int(found.group(1)), found.group(2).lower(), found.group(3).lower() or "b"
+
+
+def seconds(text: str) -> int:
+    found = _TIME.fullmatch(text)
+    if not found:
+        raise ValueError(text)
+    hours, minutes, rest = map(int, found.groups("0"))
+    return hours * 3600 + minutes * 60 + rest
+
+
+def amount(kind: str, text: str) -> float:
+    if kind == "size":
+        number, unit, word = size_parts(text)
+        return (number << 10 * UNITS.index(unit)) * (8 if word == "w" else 1)
+    return seconds(text) if kind == "time" else float(text)
+
+
+def written(kind: str, number: float) -> str:
+    if kind == "time":
+        return f"{int(number) // 3600:02}:{int(number) // 60 % 60:02}:{int(number) % 60:02}"
+    return f"{-int(-number // 1024)}kb" if kind == "size" else f"{number:.15g}"
+
+
+def normal(kind: str, text: str) -> str:
+    """The value as the server stores it. Raises ValueError."""
+    if kind == "size":
+        return "{}{}{}".format(*size_parts(text))
+    if kind in ("time", "float"):
+        return written(kind, amount(kind, text))
+    if kind == "select":
+        chunks(text)
+    if (kind == "boolean" and text.lower() not in _BOOLEANS) or (
+        kind == "place" and not all(map(_PLACE.fullmatch, text.split(":")))
+    ):
+        raise ValueError(text)
+    return str(int(text)) if kind == "long" else _BOOLEANS[text.lower()] if kind == "boolean" else text
+
+
+def chunks(select: str) -> List[Tuple[int, Fields]]:
+    """Each specification's count and fields. Raises ValueError."""
+    found = []
+    for text in re.findall(_PIECE % "+", select):
+        pieces = re.findall(_PIECE % ":", text)
+        count = int(pieces.pop(0)) if pieces and pieces[0].strip().isdigit() else 1
+        fields = [field for field in map(_FIELD.fullmatch, pieces) if field]
+        if len(fields) < len(pieces):
+            raise ValueError(text)
+        found.append((count, [(field.group(1), field.group(2)) for field in fields]))
+    return found
+
+
+def select_of(specifications: List[Tuple[int, Fields]]) -> str:
+    return "+".join(":".join([str(count), *map("=".join, fields)]) for count, fields in specifications)
+
+
+def exec_chunks(exec_vnode: str) -> List[List[Tuple[str, Dict[str, str]]]]:
+    """For each chunk, its vnodes with what each gives."""
+    groups = (text.strip("()").split("+") for text in re.findall(r"\([^()]*\)|[^()+]+", exec_vnode))
+    return [[_share(*piece.split(":")) for piece in group] for group in groups]
+
+
+def _share(vnode: str, *fields: str) -> Tuple[str, Dict[str, str]]:
+    return vnode, {key: value for key, _, value in (field.partition("=") for field in fields)}

@@ -1,0 +1,155 @@
+"""pbs.same, else and layouts, on a cluster that fills and empties."""
+
+import collections
+import time
+
+import pytest
+
+from pbs_hooks.testkit import MGR_CMD_SET, QUEUE, SERVER
+from tests.site import PERIOD
+
+HAS, BRO = ("has1", "has2", "has3"), ("bro1", "bro2", "bro3")
+ONE_MODEL = "-l select=3:ncpus=24:node_filter=model==pbs.same"
+
+
+def model(site, job):
+    return site.resources(job)["nf_plan"].partition("is.model=")[2][:3]
+
+
+def test_a_waiting_job_starts_within_two_periods_of_the_other_model_coming_free(bare):
+    site, period = bare.install(period=4), 4
+    fillers = {"has": site.fill(*HAS), "bro": site.fill(*BRO)}
+    site.server.sleep(period + 1)
+    job = site.qsub(ONE_MODEL)
+    (other,) = set(fillers) - {model(site, job)}
+    submitted = site.job(job)["qtime"]
+    site.server.delete(fillers[other], wait=True)
+    site.server.sleep(2 * period)
+    assert (site.job(job)["job_state"], site.models(job), site.job(job)["qtime"]) == ("R", {other}, submitted)
+
+
+def test_a_binding_that_is_no_better_is_left_alone(site):
+    site.fill(*HAS, *BRO)
+    site.period()
+    job = site.qsub(ONE_MODEL)
+    plan = site.resources(job)["nf_plan"]
+    site.period(8)
+    assert site.resources(job)["nf_plan"] == plan
+
+
+def test_a_burst_spreads_over_the_models_and_the_plainest_goes_first(site):
+    site.periodic(False)
+    jobs = [site.qsub("-l select=3:ncpus=16:node_filter=model==pbs.same") for _ in range(3)]
+    assert [site.models(job) for job in jobs] == [{"san"}, {"has"}, {"bro"}]
+
+
+def test_rebinding_keeps_what_the_owner_has_altered(site):
+    fillers = {"has": site.fill(*HAS), "bro": site.fill(*BRO)}
+    site.period()
+    job = site.qsub(ONE_MODEL)
+    site.run(f"qalter -l select={site.select(job).replace('3:', '3:mem=1gb:', 1)} -l walltime=999 {job}")
+    (other,) = set(fillers) - {model(site, job)}
+    site.server.delete(fillers[other])
+    assert (site.models(job), len(site.vnodes(job))) == ({other}, 3)
+    assert (site.resources(job)["mem"], site.resources(job)["walltime"]) == ("3gb", "00:16:39")
+
+
+def test_a_binding_made_for_an_older_state_of_the_job_is_refused(site):
+    job = site.qsub("-h " + ONE_MODEL)
+    stale = site.resources(job)["nf_plan"].replace("/chunk", "/was=00000000/chunk")
+    message = site.refused(f"qalter -l select=3:ncpus=24:model=bro -l nf_plan={stale} {job}", "root")
+    assert message.startswith("the job was altered while its new binding was being worked out.")
+
+
+def test_an_array_is_rebound_through_its_parent(site):
+    site.fill(*BRO)
+    site.period()
+    array = site.qsub("-J 1-2 " + ONE_MODEL)
+    first, second = (array.replace("[]", f"[{number}]") for number in (1, 2))
+    select = site.wait(first, job_state="R")["Resource_List.select"]
+    site.server.delete(site.server.status("job")[0]["id"])
+    assert (site.models(first), site.models(second), site.select(first)) == ({"has"}, {"bro"}, select)
+
+
+def test_a_binding_lies_within_the_vnodes_of_the_queue(site):
+    site.queue("new", *BRO)
+    site.period()
+    assert site.models(site.qsub("-q new -l select=2:node_filter=model==pbs.same")) == {"bro"}
+
+
+def test_with_node_group_key_a_job_gets_one_model_and_one_switch(site):
+    site.change("bro2", switch="sw3")
+    site.server.manager(MGR_CMD_SET, SERVER, {"node_group_key": "switch", "node_group_enable": True})
+    site.period()
+    job = site.qsub("-l select=2:ncpus=16:node_filter=model==pbs.same.and.ngpus==0")
+    assert "model=bro" in site.select(job) or site.tagged(job) == list(BRO)
+    if site.is_live:  # The stand-in's first fit knows no groups.
+        assert sorted(site.vnodes(job)) == ["bro2", "bro3"]
+
+
+def test_a_queues_default_place_survives(site):
+    site.server.manager(MGR_CMD_SET, QUEUE, {"resources_default.place": "scatter:excl"}, "workq")
+    site.period()
+    job = site.qsub("-l select=3:node_filter=model==pbs.same")
+    assert (len(set(site.vnodes(job))), len(site.models(job)), site.resources(job)["place"]) == (3, 1, "scatter:excl")
+
+
+def test_groups_of_pbs_same_are_independent(site):
+    job = site.qsub("-l select=3:ncpus=28:nfilter=model==pbs.same.a+3:ncpus=20:nfilter=model==pbs.same.b")
+    assert [vnode[:3] for vnode in site.vnodes(job)][:3] == ["bro"] * 3
+    assert len({vnode[:3] for vnode in site.vnodes(job)[3:]} - {"bro"}) == 1
+
+
+def test_else_takes_the_first_alternative_that_can_start(site):
+    line = """-l 'select=3:ncpus=24:node_filter="model==bro else model==has"'"""
+    assert site.models(site.qsub(line)) == {"bro"}
+    site.period()
+    assert site.models(site.qsub(line)) == {"has"}
+
+
+def test_node_filter_wait_holds_out_for_the_earlier_alternative(site):
+    site.fill(*BRO)
+    site.period()
+    began = time.time()
+    job = site.qsub("""-l 'select=3:ncpus=24:node_filter="model==bro else model==has"' -l node_filter_wait=00:00:08""")
+    site.server.sleep(4 * PERIOD)
+    assert site.job(job)["job_state"] == "Q"
+    assert site.models(job) == {"has"} and time.time() - began >= 7
+
+
+@pytest.mark.parametrize("free, ranks", [(16, 12), (7, 7)])
+def test_a_range_of_ranks_takes_as_many_as_are_free(site, free, ranks):
+    site.fill("san2", "san3", *HAS, *BRO, "gpu1[0]", "gpu1[1]")
+    site.wait(site.qsub(f"-l select=1:ncpus={16 - free}:vnode=san1"), job_state="R")
+    site.period()
+    assert site.ranks(site.qsub("-l select=ranks=4-12:mem_per_rank=1gb")) == {"san1": ranks}
+
+
+def test_a_range_starts_with_its_most_on_an_idle_cluster_and_waits_for_its_least(site):
+    assert sum(site.ranks(site.qsub("-l select=ranks=4-12")).values()) == 12
+    filler = site.fill(*BRO)
+    site.period()
+    job = site.qsub("-l select=ranks=30-50:model=bro")
+    site.period()
+    assert site.job(job)["job_state"] == "Q"
+    site.server.delete(filler)
+    assert 30 <= sum(site.ranks(job).values()) <= 50
+
+
+def test_ranks_are_exact_and_keep_to_one_shape(site):
+    job = site.qsub("-l select=ranks=60:mem_per_rank=4gb:nfilter=ngpus==0 -l place=scatter")
+    assert (sum(site.ranks(job).values()), len(site.models(job))) == (60, 1)
+    assert site.resources(job)["mem"] == "240gb"
+
+
+def test_a_site_can_lay_out_plain_jobs_too(bare):
+    line, too_many = "-l select=2:mpiprocs=4:ompthreads=2", "-l select=1:ncpus=4:mpiprocs=4:ompthreads=2"
+    assert bare.install().select(bare.qsub(line)) == "2:mpiprocs=4:ompthreads=2"
+    site = bare.install(layout={"plain_jobs": True, "oversubscription": "reject"})
+    assert site.select(site.qsub(line)) == "2:mpiprocs=4:ompthreads=2:ncpus=8"
+    assert "mpiprocs" in site.refusal(too_many)
+    site = bare.install(layout={"plain_jobs": True, "oversubscription": "correct"})
+    fields = collections.ChainMap(
+        *(dict([each.split("=")]) for each in site.select(site.qsub(too_many)).split(":")[1:])
+    )
+    assert int(fields["mpiprocs"]) * int(fields["ompthreads"]) <= int(fields["ncpus"])

@@ -1,0 +1,154 @@
+"""A test site on either back end of the kit, with shorthands for what our tests do most."""
+
+import collections
+import json
+import shlex
+
+import pytest
+
+from pbs_hooks.record import Record
+from pbs_hooks.testkit import HOOK, JOB, MGR_CMD_CREATE, MGR_CMD_SET, NODE, QUEUE, RSC, SERVER, TEST_USER
+
+PERIOD = 1
+_RESOURCES = {"model": "string", "switch": "string", "bigmem": "boolean", "ngpus": "long"}
+
+
+def hosts(model, number, ncpus, mem, **more):
+    return {
+        f"{model}{n}": dict(model=model, ncpus=ncpus, mem=mem, switch=f"sw{n}", **more) for n in range(1, number + 1)
+    }
+
+
+SMALL = {
+    **hosts("san", 3, 16, "32gb"),
+    **hosts("has", 3, 24, "128gb"),
+    **hosts("bro", 3, 28, "128gb"),
+    **{f"gpu1[{n}]": {"host": "gpu1", "model": "rom", "ncpus": 32, "mem": "256gb", "ngpus": 2} for n in (0, 1)},
+}
+SMALL["has3"].update(mem="512gb", bigmem=True)
+
+
+class Site:
+    """The scheduler checks `model` and `ngpus`, and not `switch`."""
+
+    def __init__(self, server, cli, is_live):
+        self.server, self.cli, self.is_live = server, cli, is_live
+        self.state = server.home / "server_priv" / "nodefilter"
+        self.sched_config = server.home / "sched_priv" / "sched_config"
+        for name, kind in _RESOURCES.items():
+            server.manager(MGR_CMD_CREATE, RSC, {"type": kind, "flag": "hn" if kind == "long" else "h"}, name)
+        server.add_sched_resource("model", "ngpus")
+        self.write("job.sh", "#!/bin/sh\nsleep 300\n")
+
+    def write(self, name, text):
+        (self.server.workdir / name).write_text(text)
+        return self.server.workdir / name
+
+    def add(self, vnodes):
+        self.server.add_vnodes({name: available(own) for name, own in vnodes.items()})
+
+    def change(self, vnode, **resources):
+        self.server.manager(MGR_CMD_SET, NODE, available(resources), vnode)
+
+    def qmgr(self, *lines):
+        for line in lines:
+            done = self.server.shell(f"qmgr -c {shlex.quote(line)}", "root")
+            assert done.returncode == 0, done.stderr
+
+    def queue(self, name, *vnodes, **attributes):
+        opened = {"queue_type": "execution", "enabled": True, "started": True}
+        self.server.manager(MGR_CMD_CREATE, QUEUE, {**opened, **attributes}, name)
+        for vnode in vnodes:
+            self.server.manager(MGR_CMD_SET, NODE, {"queue": name}, vnode)
+
+    def install(self, **config):
+        """Installs or upgrades, with the keyword arguments as the config."""
+        path = self.write("site.json", json.dumps({"period": PERIOD, **config}))
+        assert self.cli("install", "--config", path)[::2] == (0, "")
+        return self
+
+    def scheduling(self, on):
+        self.server.manager(MGR_CMD_SET, SERVER, {"scheduling": on})
+
+    def periodic(self, on):
+        self.server.manager(MGR_CMD_SET, HOOK, {"enabled": on}, "nodefilter_periodic")
+        self.server.sleep(0 if on else 1)
+
+    def period(self, number=1):
+        """Long enough for that many whole periods to begin and end."""
+        self.server.sleep(number * (PERIOD + 0.7) + 0.7)
+
+    def run(self, line, user=TEST_USER):
+        done = self.server.shell(line, user)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def refused(self, line, user=TEST_USER):
+        """The message, without the names of the command and of nodefilter."""
+        done = self.server.shell(line, user)
+        assert done.returncode != 0, done.stdout
+        return done.stderr.strip().partition(": ")[2].replace("nodefilter: ", "", 1)
+
+    def qsub(self, options, user=TEST_USER):
+        return self.run(f"qsub {options} job.sh", user)
+
+    def refusal(self, options, user=TEST_USER):
+        return self.refused(f"qsub {options} job.sh", user)
+
+    def job(self, job):
+        (attributes,) = self.server.status(JOB, id=job)
+        return attributes
+
+    def resources(self, job):
+        prefix = "Resource_List."
+        return {key[len(prefix) :]: value for key, value in self.job(job).items() if key.startswith(prefix)}
+
+    def select(self, job):
+        return self.resources(job)["select"]
+
+    def request(self, job):
+        return Record.decode(self.resources(job)["nf_request"]).request
+
+    def wait(self, job, **attributes):
+        return self.server.expect(JOB, attributes, job)
+
+    def vnodes(self, job):
+        """Where the job starts, in the order of its chunks."""
+        exec_vnode = self.wait(job, job_state="R")["exec_vnode"]
+        return [part.strip("()").partition(":")[0] for part in exec_vnode.split("+")]
+
+    def models(self, job):
+        return {vnode[:3] for vnode in self.vnodes(job)}
+
+    def ranks(self, job):
+        """For each vnode of a job whose chunks span none."""
+        each = []
+        for chunk in self.wait(job, job_state="R")["schedselect"].split("+"):
+            count, *fields = chunk.split(":")
+            each += [int(dict(field.split("=") for field in fields).get("mpiprocs", 1))] * int(count)
+        return collections.Counter(vnode for vnode, ranks in zip(self.vnodes(job), each) for _ in range(ranks))
+
+    def fill(self, *vnodes):
+        """Starts a plain job on all of each vnode."""
+        job = self.qsub("-l select=" + "+".join(f"1:ncpus={SMALL[name]['ncpus']}:vnode={name}" for name in vnodes))
+        self.wait(job, job_state="R")
+        return job
+
+    def tags(self):
+        nodes = self.server.status(NODE)
+        return {each["id"]: set(each.get("resources_available.nf_set", "").split(",")) - {""} for each in nodes}
+
+    def tagged(self, job):
+        tag = self.select(job).partition("nf_set=")[2][:8]
+        return sorted(name for name, tags in self.tags().items() if tag in tags)
+
+    def until(self, found, wanted):
+        for _ in range(240):
+            if found() == wanted:
+                return
+            self.server.sleep(0.25)
+        pytest.fail(f"wanted {wanted}, got {found()}")
+
+
+def available(resources):
+    return {f"resources_available.{key}": value for key, value in resources.items()}
