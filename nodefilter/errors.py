@@ -1,8 +1,6 @@
 """Errors, and the way they show a user's text."""
 
-from typing import Iterable, Optional
-
-import attr
+from typing import Iterable, NamedTuple, Optional
 
 _CONTEXT = 60
 
@@ -11,9 +9,8 @@ class Error(Exception):
     """Root of all our errors. Its text is written for the person who will read it."""
 
 
-@attr.frozen
-class Span:
-    """A place in a filter's text."""
+class Span(NamedTuple):
+    """A place in a filter's text. This module also runs on execution hosts, which get no attrs."""
 
     source: str
     start: int

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import importlib
+import re
 import sys
 from pathlib import Path
 from typing import Dict, Iterator, List, Tuple
@@ -13,7 +14,7 @@ from placement.select import TAG_KEY
 
 from .config import Config
 from .importer import PREFIX
-from .names import HOOKS, PERIODIC_HOOK, RESOURCES
+from .names import HOOKS, LAUNCH_HOOK, MOM_HOOKS, PERIODIC_HOOK, REPORT_HOOK, RESOURCES
 
 if sys.version_info >= (3, 8):
     from importlib import metadata
@@ -25,6 +26,13 @@ QMGR_FILE = "install.qmgr"
 
 _LIBRARIES = {"attr": "attrs", "lark": "lark", "sortedcontainers": "sortedcontainers"}
 _OURS = ("nodefilter", "placement", "pbs_hooks")
+_ON_MOMS = (
+    "pbs_hooks/mom/",
+    "pbs_hooks/importer.py",
+    "nodefilter/errors.py",
+    "nodefilter/values.py",
+    "placement/folding.py",
+)
 _LEFT_OUT = ("pbs_hooks/cli/", "pbs_hooks/testkit/", "lark/tools/", "lark/__pyinstaller/")
 
 
@@ -52,31 +60,42 @@ def _literal(text: str) -> str:
     return f"'''\\\n{escaped}\n'''"
 
 
-@functools.lru_cache(maxsize=None)
-def hook_script() -> str:
-    """One script serves every event, so that the hooks also share one loaded copy of the code."""
-    sources = dict(_sources())
+def _script(launcher: str, sources: Dict[str, str], notes: List[str]) -> str:
+    every = dict(_sources())
+    top = re.sub(r"(?m)^from \.+loader import load$", lambda _: every["pbs_hooks/loader.py"], every[launcher])
     entries = "".join(f"        {name!r}: {_literal(text)},\n" for name, text in sources.items())
     package = PREFIX + hashlib.sha256(entries.encode()).hexdigest()[:12]
-    notes = [
-        f"nodefilter {__version__}, written by `nodefilter bundle`. Do not edit.",
-        "Below the launcher stands the source of nodefilter and of these libraries:",
-        *_licences(),
-    ]
+    notes = [f"nodefilter {__version__}, written by `nodefilter bundle`. Do not edit.", *notes]
     header = "".join(f"# {line}".rstrip() + "\n" for line in notes).encode("ascii", "replace").decode()
     return (
-        f"{header}\n{sources['pbs_hooks/launcher.py']}\n\n"
+        f"{header}\n{top}\n\n"
         f"def sources():\n    return {{\n{entries}    }}\n\n\n"
         f"import pbs\n\nlaunch(pbs, {package!r}, sources)\n"
     )
 
 
-def script_of(_hook: str) -> str:
-    return hook_script()
+@functools.lru_cache(maxsize=None)
+def hook_script() -> str:
+    """One script serves every event in the server, so that the hooks also share one loaded copy of the code."""
+    sources = {name: text for name, text in _sources() if not name.startswith("pbs_hooks/mom/")}
+    notes = ["Below the launcher stands the source of nodefilter and of these libraries:", *_licences()]
+    return _script("pbs_hooks/launcher.py", sources, notes)
 
 
-def wanted_hooks(_config: Config) -> List[str]:
-    return list(HOOKS)
+@functools.lru_cache(maxsize=None)
+def mom_script() -> str:
+    """The packages are empty here, as their own `__init__` would load the parser."""
+    sources = {name: text for name, text in _sources() if name.startswith(_ON_MOMS) and "launcher" not in name}
+    return _script("pbs_hooks/mom/launcher.py", {**sources, **{f"{name}/__init__.py": "" for name in _OURS}}, [])
+
+
+def script_of(hook: str) -> str:
+    return mom_script() if hook in MOM_HOOKS else hook_script()
+
+
+def wanted_hooks(config: Config) -> List[str]:
+    on = {LAUNCH_HOOK: config.environment.enabled or config.confinement.enabled, REPORT_HOOK: config.report.enabled}
+    return [*(name for name in MOM_HOOKS if on[name]), *HOOKS]
 
 
 def create_resource(name: str) -> str:
@@ -85,7 +104,12 @@ def create_resource(name: str) -> str:
 
 
 def hook_attributes(name: str, config: Config) -> Dict[str, str]:
-    return {**HOOKS[name], **({"freq": str(config.period)} if name == PERIODIC_HOOK else {}), "enabled": "true"}
+    attributes = dict({**HOOKS, **MOM_HOOKS}[name])
+    if name == LAUNCH_HOOK and config.confinement.enabled:
+        attributes["event"] += ",execjob_attach"
+    if name == PERIODIC_HOOK:
+        attributes["freq"] = str(config.period)
+    return {**attributes, "enabled": "true"}
 
 
 def hook_commands(name: str, config: Config, existing: Dict[str, Dict[str, str]], folder: Path) -> List[str]:
@@ -113,14 +137,14 @@ def qmgr_script(config: Config) -> str:
         "# The tag, what a job stores, its job-wide options, and the words at which qsub cuts a filter.",
         *map(create_resource, RESOURCES),
     ]
-    for name in HOOKS:
+    for name in wanted_hooks(config):
         lines += ["", *hook_commands(name, config, {}, Path())]
     return "".join(line + "\n" for line in lines)
 
 
 def write_bundle(folder: Path, config: Config) -> List[Path]:
     files = {
-        **{f"{name}.py": hook_script() for name in HOOKS},
+        **{f"{name}.py": script_of(name) for name in wanted_hooks(config)},
         CONFIG_FILE: config.to_json(),
         QMGR_FILE: qmgr_script(config),
     }

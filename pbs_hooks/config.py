@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any, Collection, Dict, List, Tuple
+from typing import Any, Collection, Dict, List, Optional, Tuple
 
 import attr
 
@@ -12,16 +12,29 @@ from nodefilter.errors import did_you_mean, excerpt
 from nodefilter.grammar import KEYWORDS
 from placement.layout import OVERSUBSCRIPTION
 from placement.sets import Limits
+from placement.user_cap import CapRules
 
 VERSION = 1
 _ALIAS_NAME = re.compile(r"[a-z][a-z0-9_-]*")
 _NO_MATCH = ("reject", "queue")
+_POLICIES = ("environment", "confinement", "report", "user_cap")
 
 
 @attr.frozen
 class LayoutRules:
     plain_jobs: bool = False
     oversubscription: str = "allow"
+
+
+@attr.frozen
+class Switch:
+    enabled: bool = False
+
+
+@attr.frozen
+class Confinement:
+    enabled: bool = False
+    cpu_seconds_per_core: Optional[int] = None
 
 
 @attr.frozen
@@ -32,6 +45,10 @@ class Config:
     retire_after: int = 3600
     limits: Limits = Limits()
     layout: LayoutRules = LayoutRules()
+    environment: Switch = Switch(True)
+    confinement: Confinement = Confinement()
+    report: Switch = Switch()
+    user_cap: CapRules = CapRules()
 
     def to_json(self) -> str:
         return json.dumps({"version": VERSION, **attr.asdict(self)}, indent=2) + "\n"
@@ -49,7 +66,7 @@ def read_config(text: str) -> Config:
     no_match = data.get("no_match", default.no_match)
     if no_match not in _NO_MATCH:
         raise Error('no_match must be "reject" or "queue".')
-    return Config(
+    config = Config(
         _aliases(data.get("aliases", {})),
         no_match,
         # PBS prints a hook's freq into a buffer of four digits.
@@ -57,7 +74,11 @@ def read_config(text: str) -> Config:
         _whole("retire_after", data.get("retire_after", default.retire_after), 10**8),
         _limits(data.get("limits", {})),
         _layout(data.get("layout", {})),
+        **{name: _policy(name, data.get(name, {}), getattr(default, name)) for name in _POLICIES},
     )
+    if config.user_cap.floor_percent > config.user_cap.ceiling_percent:
+        raise Error("user_cap.floor_percent must not be above user_cap.ceiling_percent.")
+    return config
 
 
 def _without_repeats(pairs: List[Tuple[str, Any]]) -> Dict[str, Any]:
@@ -96,6 +117,16 @@ def _layout(data: Any) -> LayoutRules:
     if rules.oversubscription not in OVERSUBSCRIPTION:
         raise Error('layout.oversubscription must be "allow", "reject" or "correct".')
     return rules
+
+
+def _policy(name: str, data: Any, default: Any) -> Any:
+    _check_object(name, data, attr.fields_dict(type(default)))
+    for key, value in data.items():
+        if key == "enabled" and not isinstance(value, bool):
+            raise Error(f"{name}.enabled must be true or false, without quotes.")
+        if key != "enabled" and (value is not None or getattr(default, key) is not None):
+            _whole(f"{name}.{key}", value, 100 if key.endswith("percent") else 10**8)
+    return attr.evolve(default, **data)
 
 
 def _aliases(data: Any) -> Dict[str, str]:

@@ -17,7 +17,7 @@ from .queuejob import Admission, admit, lay_out_plain
 from .resvsub import admit_reservation
 from .runjob import judge
 from .server import Server
-from .state import State, identity
+from .state import REFUSED, State, identity
 from .verdict import Verdict, judge_submitted
 
 
@@ -116,19 +116,26 @@ def _resvsub(server: Server, state: State) -> None:
 
 
 def _runjob(server: Server, state: State) -> None:
-    config = _sound_config(server) or Config()
-    snapshot, sets = state.sets(config.limits)
-    refusal = judge(server.start(), snapshot.cluster, sets, config, server.read_vnode, int(time.time()))
-    if refusal:
-        server.change_job(refusal.changes, refusal.retry_at)
-        state.claim(sets)
-        raise Error(refusal.message)
+    config, start = _sound_config(server) or Config(), server.start()
+    try:
+        snapshot, sets = state.sets(config.limits)
+        refusal = judge(start, snapshot.cluster, sets, config, server.read_vnode, int(time.time()))
+        if refusal:
+            server.change_job(refusal.changes, refusal.retry_at)
+            state.claim(sets)
+            raise Error(refusal.message)
+    except Error:
+        if start.job.is_subjob and start.by_scheduler:
+            state.mark(REFUSED, start.job.id)
+        raise
 
 
 def _periodic(server: Server, state: State) -> None:
     from .periodic import run_period  # Only the periodic child pays for the readers.
 
-    run_period(server.commands, state, _sound_config(server), [*server.jobs(), *server.reservations()], server.log)
+    config = _sound_config(server)
+    uses = list(server.uses()) if config and config.user_cap.enabled else []
+    run_period(server.commands, state, config, [*server.jobs(), *server.reservations()], uses, server.log)
 
 
 def _config(server: Server) -> Config:

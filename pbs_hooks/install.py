@@ -13,19 +13,20 @@ from nodefilter.resolver import resolve
 from placement.cluster import Cluster
 from placement.select import TAG_KEY
 
-from .bundle import create_resource, hook_commands, write_bundle
+from .bundle import create_resource, hook_commands, wanted_hooks, write_bundle
 from .clusters import load_of
 from .commands import Commands
 from .config import Config, read_config
 from .doctor import order_faults
 from .live import job_of, read_live, sched_configs, start_cycle
-from .names import HOOKS, RESOURCES, SITE_KEY, STATE_FOLDER
+from .names import CAP_KEY, HOOKS, MOM_HOOKS, PERIODIC_HOOK, RESOURCES, SITE_KEY, STATE_FOLDER
 from .readers.qmgr import Objects, read_listing, read_server
 from .readers.qstat import read_status
 from .sched_config import with_resource, without_resource
 from .site import Site
 from .snapshot import Snapshot
 from .state import State
+from .user_cap import restoring
 
 
 @attr.frozen
@@ -66,12 +67,13 @@ def install_steps(commands: Commands, config: Config, scratch: Path) -> List[Ste
     """`scratch` is an empty folder for the files that qmgr imports."""
     _check_aliases(config, read_live(commands).cluster)
     write_bundle(scratch, config)
-    hooks, state = _hooks(commands), State(commands.home / STATE_FOLDER)
+    hooks, wanted, state = _hooks(commands), wanted_hooks(config), State(commands.home / STATE_FOLDER)
     return [
         *(_qmgr(commands, line) for line in _resource_commands(_resources(commands))),
         *_scheduler_steps(commands, f"add {TAG_KEY} to", with_resource),
-        Step(f"write the snapshot in {state.folder}", functools.partial(_first_snapshot, commands, state)),
-        *(_qmgr(commands, line) for name in HOOKS for line in hook_commands(name, config, hooks, scratch)),
+        Step(f"write the snapshot in {state.folder}", functools.partial(_first_snapshot, commands, state, hooks)),
+        *(_qmgr(commands, line) for name in wanted for line in hook_commands(name, config, hooks, scratch)),
+        *(_qmgr(commands, f"delete hook {name}") for name in MOM_HOOKS if name in hooks and name not in wanted),
         Step(f"show the config to users in the server's {SITE_KEY}", functools.partial(_show_site, commands, config)),
         Step("start a scheduling cycle, unless scheduling is off", functools.partial(start_cycle, commands)),
     ]
@@ -123,8 +125,9 @@ def _replace(path: Path, text: str) -> None:
     draft.replace(target)
 
 
-def _first_snapshot(commands: Commands, state: State) -> None:
-    shutil.rmtree(str(state.folder / "code"), ignore_errors=True)
+def _first_snapshot(commands: Commands, state: State, hooks: Objects) -> None:
+    """What no periodic hook has kept up is not to be trusted."""
+    shutil.rmtree(str(state.folder / "code" if PERIODIC_HOOK in hooks else state.folder), ignore_errors=True)
     try:
         state.snapshot()
     except Error:
@@ -150,7 +153,8 @@ def uninstall_steps(commands: Commands, to_hold: List[str]) -> List[Step]:
     removal = [Step(f"remove {folder}", functools.partial(shutil.rmtree, str(folder)))] if folder.exists() else []
     return [
         *holds,
-        *(_qmgr(commands, f"delete hook {name}") for name in reversed(list(HOOKS)) if name in hooks),
+        *(_qmgr(commands, f"delete hook {name}") for name in reversed([*MOM_HOOKS, *HOOKS]) if name in hooks),
+        *([Step("give the user cap back", functools.partial(_restore_cap, commands))] if CAP_KEY in resources else []),
         *_scheduler_steps(commands, f"take {TAG_KEY} off", without_resource),
         *removal,
         *([_qmgr(commands, f"unset server resources_available.{SITE_KEY}")] if SITE_KEY in resources else []),
@@ -160,6 +164,10 @@ def uninstall_steps(commands: Commands, to_hold: List[str]) -> List[Step]:
             if name in resources
         ),
     ]
+
+
+def _restore_cap(commands: Commands) -> None:
+    commands.qmgr([change.line for change in restoring(read_server(commands.qmgr(["print server"])).server)])
 
 
 def _delete_resource(commands: Commands, name: str) -> Optional[str]:

@@ -1,13 +1,12 @@
-"""The top of every hook script. It lets plain jobs through before anything is loaded, so no fault of ours stops them.
+"""The top of the server's script. It lets plain jobs through before anything is loaded, so our faults spare them.
 
-`bundle` pastes this file into the script, so it can import nothing of ours.
+`bundle` pastes this file into the script, so it can import nothing of ours but the loader.
 """
 
 import os
-import sys
-import types
 
-# Annotations are in quotes, so that a plain job does not pay for importing typing.
+from .loader import load
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Dict, Set, Tuple
@@ -78,19 +77,6 @@ def wants_layout_defaults(pbs: "Any", event: "Any") -> bool:
         return False
 
 
-def load(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]") -> "Any":
-    """Our `events` module. It stays loaded until the server restarts Python."""
-    events = package + ".pbs_hooks.events"
-    if events not in sys.modules:
-        files = sources()
-        # PBS empties this script's globals after each event, so the importer needs a module of its own.
-        importer = types.ModuleType(package)
-        exec(compile(files["pbs_hooks/importer.py"], "importer.py", "exec"), vars(importer))  # noqa: S102
-        importer.mount(importer, files, os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER))
-        __import__(events)
-    return sys.modules[events]
-
-
 def shortened(text: str) -> str:
     """At the end of a line, if there is one."""
     kept = text[: LONGEST_MESSAGE - 4]
@@ -103,7 +89,8 @@ def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]") ->
     if plain and not wants_layout_defaults(pbs, event):
         event.accept()
     try:
-        refusal = load(pbs, package, sources).handle(pbs, plain)
+        folder = os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
+        refusal = load(package, "pbs_hooks.events", sources, folder).handle(pbs, plain)
     except Exception:
         import traceback
 
@@ -117,4 +104,7 @@ def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]") ->
         event.accept()
     if event.type == pbs.PERIODIC:
         pbs.logmsg(pbs.LOG_ERROR, "nodefilter: " + ascii(refusal))
+    if event.type == pbs.RUNJOB and "[" in event.job.id and event.requestor == "Scheduler":
+        # The scheduler would try this subjob again and again, and no other job, for as long as a cycle may last.
+        pbs.server().scheduler_restart_cycle()
     event.reject(shortened("nodefilter: " + refusal))

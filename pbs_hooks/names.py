@@ -7,6 +7,7 @@ REQUEST_KEY = "nf_request"
 PLAN_KEY = "nf_plan"
 RESERVED_KEY = "nf_reserved"
 SITE_KEY = "nf_site"
+CAP_KEY = "nf_cap"
 WAIT_KEY = "node_filter_wait"
 # This one is never defined. So even with our hooks off, PBS refuses a dry run and does not queue it.
 CHECK_KEY = "node_filter_check"
@@ -17,13 +18,15 @@ STATE_FOLDER = "server_priv/nodefilter"
 RESOURCES = {
     TAG_KEY: ("string_array", "hr"),
     **dict.fromkeys((REQUEST_KEY, PLAN_KEY), ("string", "rm")),
-    **dict.fromkeys((RESERVED_KEY, SITE_KEY), ("string", "r")),
+    **dict.fromkeys((RESERVED_KEY, SITE_KEY, CAP_KEY), ("string", "r")),
     **dict.fromkeys((*FILTER_KEYS, WAIT_KEY, *KEYWORDS), ("string", "")),
 }
 
 PERIODIC_HOOK = "nodefilter_periodic"
 SUBMIT_HOOK = "nodefilter_queuejob"
 CHECK_HOOK = "nodefilter_check"
+LAUNCH_HOOK = "nodefilter_launch"
+REPORT_HOOK = "nodefilter_report"
 
 # In the order of installing: no filter is accepted before the guard is there.
 # The periodic hook stands alone, because PBS mishandles one that has other events too.
@@ -32,4 +35,9 @@ HOOKS = {
     PERIODIC_HOOK: {"event": "periodic", "alarm": "900"},
     CHECK_HOOK: {"event": "queuejob", "alarm": "30", "order": "1000"},
     SUBMIT_HOOK: {"event": "queuejob,modifyjob,resvsub", "alarm": "30"},
+}
+# On the execution hosts, if the config asks for them. PBS's cgroups hook has order 100, and must come first.
+MOM_HOOKS = {
+    LAUNCH_HOOK: {"event": "execjob_launch", "alarm": "30", "order": "200"},
+    REPORT_HOOK: {"event": "execjob_epilogue", "user": "pbsuser", "alarm": "30", "order": "200"},
 }

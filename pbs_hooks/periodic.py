@@ -2,31 +2,36 @@
 
 import re
 import time
-from typing import Callable, Dict, List, Mapping, Optional, Sequence, Set
+from typing import Callable, Container, Dict, List, Mapping, Optional, Sequence, Set
 
 from nodefilter.errors import Error
 from placement.select import TAG_KEY
+from placement.user_cap import Use
 
 from .clusters import load_of, tags_of
 from .commands import Commands
 from .config import Config
 from .jobs import Job
-from .live import read_live, start_cycle
+from .live import Live, read_live, start_cycle
 from .reconcile import Outcome, reconcile, tag_changes
 from .site import Site
 from .snapshot import Snapshot
-from .state import State
+from .state import ASIDE, REFUSED, State
+from .user_cap import moved, restoring
 
 # qmgr reads # as a comment and @ as the start of a server's name.
 _ADDRESSABLE = re.compile(r"[A-Za-z0-9_.\[\]^/-]+")
 _JOBS_PER_COMMAND = 500
+_ASIDE_PERIODS = 10
 
 Log = Callable[[str], None]
 
 
-def run_period(commands: Commands, state: State, sound: Optional[Config], jobs: Sequence[Job], log: Log) -> None:
+def run_period(
+    commands: Commands, state: State, sound: Optional[Config], jobs: Sequence[Job], uses: Sequence[Use], log: Log
+) -> None:
     """`sound` is the config, unless that is broken."""
-    claims, live, config = state.claims(), read_live(commands), sound or Config()
+    refused, claims, live, config = state.marked(REFUSED), state.claims(), read_live(commands), sound or Config()
     cluster, nodes, tags = live.cluster, live.nodes, tags_of(live.nodes)
     site = Site(config, live.scheduled or frozenset())
     reconfigured = sound and site != Site.shown_in(live.settings)
@@ -47,10 +52,52 @@ def run_period(commands: Commands, state: State, sound: Optional[Config], jobs: 
     state.save(Snapshot(cluster, outcome.sets, outcome.load))
     state.forget(claims)
     _alter(commands, outcome, log)
+    capped = sound and _cap(commands, live, sound, uses, log)
     # A vnode that leaves a set counts too: the guard may just have refused it, and that starts no cycle.
-    moved = (wanted ^ tags[vnode] for vnode, wanted in changes.items() if _ADDRESSABLE.fullmatch(vnode))
-    if any(each & outcome.members.keys() for each in moved) or rebuilt or reconfigured or outcome.alterations:
+    retagged = (wanted ^ tags[vnode] for vnode, wanted in changes.items() if _ADDRESSABLE.fullmatch(vnode))
+    mended = bool(any(each & outcome.members.keys() for each in retagged) or rebuilt or reconfigured)
+    returned = _returned(state, jobs)
+    if not mended:
+        _set_aside(commands, state, refused, [job for job in jobs if job.id not in outcome.alterations], config, log)
+    state.forget(refused.values())
+    if returned or mended or capped or refused or outcome.alterations:
         start_cycle(commands)
+
+
+def _set_aside(
+    commands: Commands, state: State, refused: Container[str], jobs: Sequence[Job], config: Config, log: Log
+) -> None:
+    """A refused subjob ends the scheduler's cycle. If nothing was mended, its array must make way for other jobs."""
+    for job in jobs if refused else ():
+        if job.id.partition(".")[0] in refused and job.state in "QB":
+            log(f"{job.id}: the guard has refused a subjob, so the array waits for {_ASIDE_PERIODS} periods.")
+            _qalter(commands, _at(int(time.time()) + _ASIDE_PERIODS * config.period), [job.id], log)
+            state.mark(ASIDE, job.id)
+
+
+def _returned(state: State, jobs: Sequence[Job]) -> bool:
+    """Whether an array's time aside is over, which starts no cycle if it has begun."""
+    aside = state.marked(ASIDE)
+    waiting = {job.id.partition(".")[0] for job in jobs if job.state == "W"} if aside else set()
+    over = [path for array, path in aside.items() if array not in waiting]
+    state.forget(over)
+    return bool(over)
+
+
+def _cap(commands: Commands, live: Live, config: Config, uses: Sequence[Use], log: Log) -> bool:
+    """Whether the cap has changed."""
+    try:
+        if config.user_cap.enabled:
+            changes = list(filter(None, [moved(config.user_cap, live, uses, config.period, int(time.time()))]))
+        else:
+            changes = list(restoring(live.settings.server))
+        for change in changes:
+            commands.qmgr([change.line])
+            log(change.message)
+    except Error as error:
+        log(f"the user cap stays as it is: {error}")
+        return False
+    return bool(changes)
 
 
 def _tag(commands: Commands, changes: Mapping[str, Set[str]], log: Log) -> None:

@@ -5,7 +5,7 @@ from typing import Dict, Mapping, Optional, Tuple, Union
 
 import attr
 
-from nodefilter.errors import Error
+from nodefilter.errors import Error, excerpt
 from nodefilter.values import Kind
 from placement.cluster import LAYOUT_RESOURCES, Cluster
 from placement.explain import CannotRun, Explanation, explain
@@ -75,6 +75,7 @@ def admit_meant(
 ) -> Admission:
     queue = cluster.queue(submission.queue)
     converted = _with_select(meant, queue, cluster)
+    _refuse_unsetting(converted, cluster)
     resources = {**meant.resources, **converted}
     request = Request(resources.get("select"), meant.filters).using(config.aliases)
     written = request.chunks() if request.select else (single_chunk(meant.resources, cluster.inventory),)
@@ -96,7 +97,7 @@ def admit_meant(
     rewritten = _select_changes(request.select, written, chunks, cluster)
     changes: Changes = {**dict.fromkeys(meant.dropped), **converted, **rewritten}
     changes.update({key: meant.filters[-1] for key in FILTER_KEYS if key in submission.resources})
-    changes.update({PLAN_KEY: Binding.of(planned.parts, now).encode()} if open_choices else {})
+    changes.update({PLAN_KEY: Binding.of(planned.parts, cluster, now).encode()} if open_choices else {})
     added = (key for key in rewritten if key not in ("select", TAG_KEY) and wishes[0].chunk.get(key) is None)
     record, waits = Record(request, added=tuple(added)), not sets.published(chunks)
     if waits:
@@ -134,9 +135,13 @@ def _select_changes(
     return {field.key: _typed(field.key, field.value, cluster) for field in added}
 
 
+def _kind(name: str, cluster: Cluster) -> Optional[Kind]:
+    return Kind.LONG if name in LAYOUT_RESOURCES else cluster.inventory.schema.kinds.get(name)
+
+
 def _typed(name: str, text: str, cluster: Cluster) -> Union[str, int]:
     """PBS takes no text for a boolean or a number."""
-    kind = Kind.LONG if name in LAYOUT_RESOURCES else cluster.inventory.schema.kinds.get(name)
+    kind = _kind(name, cluster)
     return text == "True" if kind is Kind.BOOLEAN else int(text) if kind is Kind.LONG else text
 
 
@@ -152,6 +157,13 @@ def _with_select(meant: Meant, queue: Queue, cluster: Cluster) -> Dict[str, Opti
     select, place = convert_nodes(resources, cluster.inventory)
     replaced = dict.fromkeys(["nodes", *chunk_resources(resources, cluster.inventory)])
     return {**replaced, "select": select, "place": place}
+
+
+def _refuse_unsetting(changes: Mapping[str, Optional[str]], cluster: Cluster) -> None:
+    """A hook that unsets a whole number sets it to 0, and PBS refuses even that beside a select."""
+    for name in (name for name, value in changes.items() if value is None and _kind(name, cluster) is Kind.LONG):
+        instead = ",".join(f"{key}={excerpt(value, 400)}" for key, value in changes.items() if value)
+        raise Error(f"with a filter, {name}= can be job-wide only if that is the whole request. Write: -l {instead}")
 
 
 def _waiting(record: Record, start: Optional[int], until: int) -> Record:

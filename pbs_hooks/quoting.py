@@ -124,8 +124,12 @@ def _continues(before: str, piece: Piece) -> bool:
 
 
 def _droppable(seen: Mapping[str, str], definitions: Mapping[str, Definition]) -> Set[str]:
-    """Strays that cannot have displaced a real request in a #PBS line. Beside a select, none is a vnode's."""
-    harmless = (name for name, each in definitions.items() if "select" in seen or each.kind is Kind.BOOLEAN)
+    """Strays that cannot have displaced a real request in a #PBS line. Beside a select, none is a vnode's.
+
+    No hook can unset a whole number.
+    """
+    kinds = set(Kind) - {Kind.LONG} if "select" in seen else {Kind.BOOLEAN}
+    harmless = (name for name, each in definitions.items() if each.kind in kinds)
     return {*KEYWORDS, *harmless}
 
 

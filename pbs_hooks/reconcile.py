@@ -107,7 +107,7 @@ def _alter(
     now: int,
 ) -> None:
     if moved:
-        binding = Binding.of(moved, now)
+        binding = Binding.of(moved, cluster, now)
         chunks: Sequence[Chunk] = tagged(moved, cluster, sets, job.owner, always=standing.request.select is None)
     else:
         binding = standing.binding

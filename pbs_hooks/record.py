@@ -5,18 +5,19 @@ accounting record or the way that PBS splits a resource list.
 """
 
 import contextlib
-from typing import Iterable, Iterator, List, Optional, Tuple
+from typing import Iterable, Iterator, List, Optional, Sequence, Tuple
 from urllib.parse import quote, unquote
 
 import attr
 
 from nodefilter.errors import Error
+from placement.cluster import Cluster
 from placement.criteria import Pairs
 from placement.request import Request
-from placement.wish import Part
+from placement.wish import Part, same_values
 
 VERSION = "1"
-_ALIAS, _BOUND = "alias.", "is."
+_ALIAS, _BOUND, _SAME = "alias.", "is.", "same."
 
 
 def _encode(pairs: Iterable[Tuple[str, object]], separator: str, readable: str) -> str:
@@ -91,19 +92,23 @@ class Chosen:
 class Binding:
     """`nf_plan`, which changes with the select. It goes through qalter, which refuses `&`.
 
-    It was made at the time `since`, in place of a state of the job with the digest `was`.
+    It was made at the time `since`, in place of a state of the job with the digest `was`. `same` has the value
+    of each `pbs.same` for the execution hosts, which cannot work it out.
     """
 
     chosen: Tuple[Chosen, ...] = ()
     since: int = 0
     was: Optional[str] = None
+    same: Pairs = ()
 
     @classmethod
-    def of(cls, parts: Iterable[Part], since: int) -> "Binding":
-        return cls(tuple(Chosen(part.source, part.criteria.picks, part.criteria.bound) for part in parts), since)
+    def of(cls, parts: Sequence[Part], cluster: Cluster, since: int) -> "Binding":
+        chosen = tuple(Chosen(part.source, part.criteria.picks, part.criteria.bound) for part in parts)
+        return cls(chosen, since, same=tuple(same_values(parts, cluster).items()))
 
     def encode(self) -> str:
         pairs: List[Tuple[str, object]] = [("since", self.since), ("was", self.was)]
+        pairs += [(_SAME + name, text) for name, text in self.same]
         for each in self.chosen:
             pairs += [("chunk", each.source + 1), ("else", ".".join(str(pick + 1) for pick in each.picks) or None)]
             pairs += [(_BOUND + name, text) for name, text in each.bound]
@@ -120,4 +125,5 @@ class Binding:
                     chosen[-1] = attr.evolve(chosen[-1], picks=tuple(int(pick) - 1 for pick in value.split(".")))
                 elif key.startswith(_BOUND):
                     chosen[-1] = attr.evolve(chosen[-1], bound=(*chosen[-1].bound, (key[len(_BOUND) :], value)))
-            return cls(tuple(chosen), int(dict(pairs).get("since", 0)), dict(pairs).get("was"))
+            same = tuple((key[len(_SAME) :], value) for key, value in pairs if key.startswith(_SAME))
+            return cls(tuple(chosen), int(dict(pairs).get("since", 0)), dict(pairs).get("was"), same)

@@ -9,6 +9,7 @@ import attr
 
 from nodefilter.errors import printable
 from placement.cluster import UNROUTED
+from placement.user_cap import Use
 
 from .commands import Commands
 from .jobs import Job
@@ -113,6 +114,17 @@ class Server:
         ended = [getattr(self._pbs, f"JOB_STATE_{name}") for name in _ENDED]
         found = (self._job(job) for job in self._pbs.server().jobs() if int(job.job_state) not in ended)
         return [job for job in found if not job.is_subjob and (job.is_ours or job.state in "QB")]
+
+    def uses(self) -> Iterator[Use]:
+        """Of each job that runs, or waits for nothing but cores. An array stands for its subjobs."""
+        states = {self._pbs.JOB_STATE_RUNNING: "Running:1", self._pbs.JOB_STATE_QUEUED: "Queued:1"}
+        for job in self._pbs.server().jobs():
+            state, cores = int(job.job_state), int(job.Resource_List["ncpus"] or 0)
+            is_array = "[]" in job.id and state in (self._pbs.JOB_STATE_QUEUED, self._pbs.JOB_STATE_BEGUN)
+            counts = str(job.array_state_count) if is_array else "" if "[" in job.id else states.get(state, "")
+            found = {name: int(number) for name, number in re.findall(r"(\w+):([0-9]+)", counts)}
+            if found:
+                yield Use(str(job.euser), cores, found.get("Running", 0), found.get("Queued", 0))
 
     def reservations(self) -> Iterator[Job]:
         """Those with a filter, each as a job that keeps its sets in use and cannot be altered."""

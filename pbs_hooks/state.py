@@ -20,6 +20,8 @@ from placement.sets import Limits, NodeSet, Sets
 
 from .snapshot import Snapshot, criteria_of, demands_data, demands_of, dump
 
+# Marks on arrays: the guard has refused a subjob, and the periodic hook has set the array aside.
+REFUSED, ASIDE = "refused", "aside"
 _DAMAGE = (OSError, ValueError, KeyError, TypeError)
 
 
@@ -66,8 +68,8 @@ class State:
                 found[path] = _read_claim(path, identity(path))
         return found
 
-    def forget(self, claims: Iterable[Path]) -> None:
-        for path in claims:
+    def forget(self, paths: Iterable[Path]) -> None:
+        for path in paths:
             with contextlib.suppress(OSError):
                 path.unlink()
 
@@ -87,6 +89,13 @@ class State:
         for tag, user in sets.granted:
             name = f"claim-{tag}-{hashlib.sha256(ascii(user).encode()).hexdigest()[:16]}"
             self._write(self.folder / name, dump([tag, attr.astuple(sets.by_tag[tag].criteria), user]))
+
+    def mark(self, kind: str, job: str) -> None:
+        self._write(self.folder / f"{kind}-{job.partition('[')[0]}", "")
+
+    def marked(self, kind: str) -> Dict[str, Path]:
+        """By the start of each array's id."""
+        return {path.name.partition("-")[2] + "[]": path for path in self.folder.glob(f"{kind}-*")}
 
     def demands(self) -> List[Demand]:
         """Of the jobs that were given a binding since the snapshot, so that a burst of them spreads out."""

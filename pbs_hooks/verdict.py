@@ -1,6 +1,6 @@
 """Judging a job as it leaves the hooks. The server's dry run, `check` and `why` all come here."""
 
-from typing import Dict, List, Mapping, Sequence, Tuple
+from typing import List, Mapping, Sequence, Tuple
 
 import attr
 
@@ -10,13 +10,12 @@ from placement.explain import CannotRun, Explanation, explain
 from placement.fit import Fit, GaveUp
 from placement.load import Load
 from placement.plan import assess, need_of, plan
-from placement.same import label, shown_value
 from placement.search import Situation
 from placement.select import Chunk, format_select
 from placement.sets import Sets
 from placement.tables import PLAIN, Section, Style
 from placement.tagging import tagged
-from placement.wish import Part, check_cost
+from placement.wish import Part, check_cost, same_values
 
 from .config import Config
 from .jobs import Job, hold_out_seconds
@@ -87,17 +86,11 @@ def judge_queued(job: Job, cluster: Cluster, load: Load, sets: Sets, config: Con
     startable = bool(current and current.startable)
     where = f" in the queue {situation.queue.name}" if situation.queue.name else ""
     summary = f"the job can run{where}, {'and there is room now' if startable else 'but its vnodes are busy'}."
-    same = _bound_values(parts, cluster)
+    same = same_values(parts, cluster)
     heading = [Section(f"select={format_select(chunks)}"), *(Section(f"{k} will be {v}") for k, v in same.items())]
     return Verdict(
         True, Explanation(summary, (*heading, *sections)), False, startable, _placed(chunks, parts, situation), same
     )
-
-
-def _bound_values(parts: Sequence[Part], cluster: Cluster) -> Dict[str, str]:
-    return {
-        label(same): shown_value(same, text) for part in parts for same, text in cluster.bound_values(part.criteria)
-    }
 
 
 def _placed(

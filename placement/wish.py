@@ -1,6 +1,6 @@
 """A chunk specification before and after the planner has made its choices."""
 
-from typing import Optional, Sequence, Tuple
+from typing import Dict, Optional, Sequence, Tuple
 
 import attr
 
@@ -11,6 +11,7 @@ from .criteria import Criteria
 from .layout import LAYOUT_KEYS, Ranks, lay_out
 from .queues import Queue
 from .request import in_chunk
+from .same import label, shown_value
 from .select import FILTER_KEYS, TAG_KEY, Chunk
 
 # What one job's patterns and ratios may cost, in values examined. The whole server waits meanwhile.
@@ -88,6 +89,13 @@ def _check_fields(chunk: Chunk) -> None:
 
 def uses_same(criteria: Sequence[Criteria], cluster: Cluster) -> bool:
     return any(one.same for each in set(criteria) for alternatives in cluster.resolved(each) for one in alternatives)
+
+
+def same_values(parts: Sequence[Part], cluster: Cluster) -> Dict[str, str]:
+    bound = (
+        each for criteria in dict.fromkeys(part.criteria for part in parts) for each in cluster.bound_values(criteria)
+    )
+    return {label(same): shown_value(same, text) for same, text in bound}
 
 
 def uses_else(criteria: Sequence[Criteria], cluster: Cluster) -> bool:

@@ -3,6 +3,7 @@
 import collections
 import json
 import shlex
+import shutil
 
 import pytest
 
@@ -34,6 +35,7 @@ class Site:
     def __init__(self, server, cli, is_live):
         self.server, self.cli, self.is_live = server, cli, is_live
         self.state = server.home / "server_priv" / "nodefilter"
+        shutil.rmtree(str(self.state), ignore_errors=True)
         self.sched_config = server.home / "sched_priv" / "sched_config"
         for name, kind in _RESOURCES.items():
             server.manager(MGR_CMD_CREATE, RSC, {"type": kind, "flag": "hn" if kind == "long" else "h"}, name)

@@ -56,6 +56,7 @@ def test_the_script_carries_the_source_unchanged():
 def test_the_launcher_knows_our_names():
     assert set(launcher.OUR_RESOURCES) == set(names.RESOURCES) - {
         "nf_set",
+        "nf_cap",
         "nf_site",
         "nf_reserved",
         "node_filter_wait",

@@ -1,7 +1,6 @@
 """The back end that drives the PBS server on this host."""
 
 import contextlib
-import fcntl
 import os
 import pty
 import pwd
@@ -108,9 +107,8 @@ class Live(Backend):
         return int((self.home / "mom_priv" / "mom.lock").read_text())
 
     def restart_mom(self) -> None:
-        with (self.home / "mom_priv" / "mom.lock").open("r+") as lock:
-            os.kill(int(lock.read()), signal.SIGINT)
-            fcntl.lockf(lock, fcntl.LOCK_EX)
+        os.kill(self._mom_id(), signal.SIGINT)
+        self._until(lambda: not (self.home / "mom_priv" / "mom.lock").exists(), "the MoM to stop")
         self._mom("-p")
         self.await_mom()
 

@@ -100,7 +100,7 @@ def test_a_reject_without_a_message_names_the_hook(server):
 
 def test_a_long_message_is_cut(server):
     hook(server, "queuejob", "e.reject('x' * 5000)")
-    assert refusal(server, job()) == "qsub: " + "x" * 3171
+    assert refusal(server, job()) == "qsub: " + "x" * 3170
 
 
 def test_an_exception_rejects_and_is_logged(server):
@@ -168,6 +168,22 @@ def test_a_hook_may_set_what_a_user_may_not(server):
 def test_a_hook_can_drop_an_unknown_key_and_unset_a_resource(server):
     hook(server, "queuejob", "e.job.Resource_List['select'] = pbs.select('1'); e.job.Resource_List['walltime'] = None")
     assert server.expect(JOB, "Resource_List.walltime", server.submit(job(select="1:bogus=1", walltime=5)), op=UNSET)
+
+
+def test_a_hook_cannot_unset_a_whole_number(server):
+    hook(server, "queuejob", "e.job.Resource_List['nice'] = None")
+    assert server.expect(JOB, {"Resource_List.nice": 0}, server.submit(job(nice=5, held=True)))
+
+
+def test_a_hook_that_refuses_a_subjob_ends_the_cycle(server):
+    server.manager(MGR_CMD_SET, SERVER, {"scheduling": False})
+    hook(server, "runjob", "if '[' in e.job.id: pbs.server().scheduler_restart_cycle(); e.reject('not ' + e.job.id)")
+    array, later = server.submit(Job(attrs={"array_indices_submitted": "1-2"})), server.submit(job())
+    server.manager(MGR_CMD_SET, SERVER, {"scheduling": True})
+    server.expect(JOB, {"job_state": "Q"}, later, offset=2, max_attempts=1)
+    server.alterjob(array, {"Execution_Time": time.time() + 100})
+    server.manager(MGR_CMD_SET, SERVER, {"scheduling": True})
+    assert server.expect(JOB, {"job_state": "R"}, later)
 
 
 def test_defaults_come_after_queuejob(server):

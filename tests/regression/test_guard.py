@@ -87,6 +87,7 @@ def test_vnodes_are_judged_as_they_are_now(stopped, text, change):
     assert stopped.wait(job, comment=(MATCH_RE, "does not match the filter"))["job_state"] != "R"
 
 
+@pytest.mark.pbs_live
 def test_resources_with_capitals_and_shared_values_are_read(stopped):
     stopped.qmgr("create resource Scratch type=size,flag=hn")
     stopped.change("gpu1[0]", Scratch="10gb")
@@ -116,11 +117,21 @@ def test_a_select_that_no_longer_says_the_filter_is_corrected(site):
 def test_a_subjobs_select_is_never_changed(site):
     outgrown(site)
     array = site.qsub("-J 1-2 -l select=1:node_filter=switch!=new")
-    site.server.log_match("runjob request rejected by 'nodefilter_runjob'")
+    site.until(lambda: len(list(site.state.glob("refused-*"))), 1)
     subjobs = [array.replace("[]", f"[{number}]") for number in (1, 2)]
     assert [site.select(job) for job in (array, *subjobs)] == ["1"] * 3
     site.periodic(True)
     assert list(map(site.vnodes, subjobs)) == [["bro2"], ["bro2"]]
+
+
+def test_an_array_that_the_guard_keeps_refusing_makes_way_for_other_jobs(site):
+    site.sched_config.write_text(without_resource(site.sched_config.read_text(), "nf_set"))
+    site.server.manager(MGR_CMD_SET, SCHED, {"log_events": 767})
+    array = site.qsub("-J 1-50 -l select=1:ncpus=16:node_filter=switch==sw3.and.ncpus==28")
+    site.server.log_match("the guard has refused a subjob")
+    site.wait(site.qsub(""), job_state="R")
+    site.server.add_sched_resource("nf_set")
+    assert site.vnodes(array.replace("[]", "[1]")) == ["bro3"]
 
 
 def test_a_filter_that_a_queue_gives_by_default_is_honoured(site):

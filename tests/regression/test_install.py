@@ -14,6 +14,10 @@ def everything():
     return Settings.read(Commands.of_this_host())
 
 
+def our_hooks(site):
+    return [each for each in site.server.status(HOOK) if each["id"].startswith("nodefilter")]
+
+
 def test_a_dry_run_lists_the_steps_and_changes_nothing(bare, cli):
     before = everything()
     status, out, _ = cli("install", "--dry-run")
@@ -24,7 +28,8 @@ def test_a_dry_run_lists_the_steps_and_changes_nothing(bare, cli):
 
 def test_installing_twice_equals_installing_once(site, cli):
     before = everything()
-    assert (cli("install")[0], everything()) == (0, before)
+    assert (cli("install")[0], everything().files) == (0, before.files)
+    assert everything().objects == before.objects
 
 
 def test_an_upgrade_keeps_the_config_and_the_queued_jobs(bare, cli):
@@ -57,7 +62,7 @@ def test_uninstall_first_says_which_jobs_depend_on_us(site, cli):
     )
     assert everything() == before
     assert cli("uninstall", "--force")[0] == 0
-    assert (site.job(plain)["job_state"], site.job(job)["job_state"], site.server.status(HOOK)) == ("Q", "H", [])
+    assert (site.job(plain)["job_state"], site.job(job)["job_state"], our_hooks(site)) == ("Q", "H", [])
     assert site.server.status(RSC, id="node_filter")[0]["flag"] == "r"
     assert (cli("install")[0], site.server.status(RSC, id="node_filter")[0].get("flag")) == (0, None)
 
@@ -72,7 +77,7 @@ def test_a_resource_of_the_sites_own_stops_the_install(bare, cli):
 def test_aliases_are_checked_against_the_server_before_import(bare, cli):
     for aliases, problem in (({"new": "modle==bro"}, "unknown resource"), ({"bigmem": "mem>1tb"}, "has that name")):
         status, _, error = cli("install", "--config", bare.write("site.json", json.dumps({"aliases": aliases})))
-        assert (status, bare.server.status(HOOK), problem in error) == (2, [], True)
+        assert (status, our_hooks(bare), problem in error) == (2, [], True)
 
 
 def applied(site, script):
@@ -94,6 +99,6 @@ def test_an_example_config_installs_either_way(site, cli, path):
     config = path.with_suffix(".json")
     applied(site, path)
     folder = site.server.home / "server_priv" / "hooks"
-    assert {(folder / f"{name}.CF").read_text() for name in HOOKS} == {config.read_text()}
+    assert {(folder / f"{name}.CF").read_text() for name in [*HOOKS, "nodefilter_launch"]} == {config.read_text()}
     by_hand = site.server.status(HOOK)
     assert (cli("install", "--config", config)[0], site.server.status(HOOK)) == (0, by_hand)

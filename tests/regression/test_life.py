@@ -37,6 +37,7 @@ def altered(site, submitted, *changes):
         ("-l select=2", "-l select=2:node_filter=ncpus==24", {"has"}),
         ("-l select=2", "-l node_filter=ncpus==24", {"has"}),
         ("-l ncpus=2", "-l node_filter=ncpus==24", {"has"}),
+        ("-l mpiprocs=4,node_filter=ncpus==28", "-l node_filter=ncpus==24", {"has"}),
         (BRO, "-l select=1:node_filter=ncpus==24", {"has"}),
         ("-l node_filter=model==bro", "-l node_filter=ncpus==24", {"has"}),
         ("-l node_filter=ncpus==28", """-l 'node_filter="model==rom or model==has"'""", {"gpu", "has"}),

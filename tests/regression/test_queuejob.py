@@ -73,7 +73,7 @@ def test_a_job_without_select_keeps_its_job_wide_resources(site):
 def test_old_style_nodes_become_a_select(site):
     for old, select, place in [
         ("nodes=2:ppn=8", "2:ncpus=8:mpiprocs=8", "scatter"),
-        ("nodes=2,ncpus=8,mem=1gb", "2:ncpus=4:mem=524288kb", "scatter"),
+        ("nodes=2,mem=1gb", "2:ncpus=1:mem=524288kb", "scatter"),
         ("nodes=bro1+1:bigmem", "1:ncpus=1:host=bro1+1:ncpus=1:bigmem=True", "scatter"),
         ("nodes=2,model=has", "2:ncpus=1:model=has", "scatter"),
         ("nodes=2:ppn=2:cpp=3#excl", "2:ncpus=6:mpiprocs=2", "scatter:excl"),
@@ -96,8 +96,9 @@ def test_a_bad_request_is_rejected_with_its_cause(site):
         ),
         "-l nodes=2:ppn=x,nfilter=bigmem": "'ppn=x' cannot be in nodes=. Write it like nodes=2:ppn=8, or use select=.",
         "-l nodes=2,ncpus=3,nfilter=bigmem": "ncpus=3 does not agree with the 2 cores in nodes=. Leave ncpus out.",
-        """-l 'select=1:nfilter=bigmem:arch="a\rb"'""": (
-            "'arch=a b' has a character that cannot be in a select. Retype it."
+        "-l nodes=2,ncpus=8,nfilter=bigmem": (
+            "with a filter, ncpus= can be job-wide only if that is the whole request. "
+            "Write: -l select=2:ncpus=4,place=scatter"
         ),
     }
     assert {line: site.refusal(line) for line in messages} == messages

@@ -159,6 +159,7 @@ def test_a_cut_that_might_lose_something_is_refused(site):
         ('-l select=1:node_filter="bigmem and ncpus>1"', '#PBS -l node_filter="ncpus>1 and model==san"'),
         # The stray has displaced the script's model.
         ('-l node_filter="not model==bro"', "#PBS -l model=has"),
+        ('-l select=1:node_filter="not ngpus=0"', ""),
         ('-l bigmem=true -l node_filter="not bigmem"', ""),
         ("", '#PBS -l node_filter="not model=bro"'),
         ("", '#PBS -l node_filter="model==bro switch==sw1"'),

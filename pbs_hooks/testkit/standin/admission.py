@@ -31,9 +31,9 @@ class Admission:
         record = Record(f"{prefix}{self._database.submitted}{suffix}.{HOST}", {"euser": user})
         self._database.submitted += 1
         record.change(attributes)
-        if "select" in record.resources:
+        if "select" in record.resources and not prefix:  # A reservation is spared this.
             resources.check_beside_select(self._database, record.resources)
-        elif "place" in record.resources:
+        elif "place" in record.resources and "select" not in record.resources:
             raise Refused('Cannot have "place" without "select"')
         return record
 

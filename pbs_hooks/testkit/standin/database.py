@@ -86,7 +86,7 @@ class Database:
         self.jobs: Dict[str, Record] = {}
         self.reservations: Dict[str, Record] = {}
         self.submitted = 0
-        self.cycle_due = False
+        self.cycle_due = self.cycle_ended = False
         # The scheduler's `resources:` line, as it last read it.
         self.checked: Set[str] = set()
 

@@ -4,6 +4,7 @@ import re
 import time
 from typing import Iterator, List, Optional
 
+from ..errors import NotModelled
 from . import views
 from .admission import Admission
 from .database import HOST, RESOURCES, Database, Record, Refused
@@ -13,6 +14,10 @@ from .mom import Mom
 
 _NEVER_A_LIMIT = ("nodes", "nodect", "select", "place", "walltime")
 _MOST_ATTEMPTS = 21
+_SPINS = (
+    "a runjob hook that rejects a subjob without pbs.server().scheduler_restart_cycle(). "
+    "OpenPBS's scheduler then tries that subjob, and no other job, until sched_cycle_length is over"
+)
 
 
 class Lifecycle:
@@ -22,7 +27,10 @@ class Lifecycle:
     def cycle(self) -> None:
         """Jobs are tried in the order of their submission."""
         database = self._database
+        database.cycle_ended = False
         for job in [job for job in database.jobs.values() if self._is_ready(job)]:
+            if database.cycle_ended:
+                return
             try:
                 self.schedule(job)
             except Refused as reason:
@@ -43,6 +51,8 @@ class Lifecycle:
         try:
             self.start(job, exec_vnode, "Scheduler")
         except Refused as reason:
+            if job.parent and not self._database.cycle_ended:
+                raise NotModelled(_SPINS) from None
             raise Refused(f"PBS Error: {reason}") from None
 
     def _over_limit(self, job: Record) -> bool:

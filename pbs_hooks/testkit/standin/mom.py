@@ -71,7 +71,8 @@ class Mom:
         if not self._fire("execjob_begin", job):
             return False
         task = self._tasks[job.id] = _Task(job)
-        self._file("spool", job, ".OU").write_text("")
+        for folder, suffix in (("spool", ".OU"), ("mom_priv/jobs", ".JB")):
+            self._file(folder, job, suffix).write_text("")
         if not self._fire("execjob_prologue", job):
             return False
         sleeps = _ONLY_SLEEPS.fullmatch(job.script)
@@ -180,6 +181,7 @@ class Mom:
         job.change({"Exit_status": str(_KILLED if task.status is None else task.status)})
         self._fire("execjob_epilogue", job)
         self._fire("execjob_end", job)
+        self._file("mom_priv/jobs", job, ".JB").unlink()
         number = job.id.partition(".")[0].replace("[", ".").replace("]", "")
         for suffix, key in ((".OU", "Output_Path"), (".ER", "Error_Path")):
             name = job.attributes.get(key, f"{job.attributes['Job_Name']}.{suffix[1].lower()}{number}")

@@ -15,6 +15,7 @@ MOM_EVENTS = {
     "execjob_epilogue": 256,
     "execjob_end": 512,
     "execjob_launch": 2048,
+    "execjob_attach": 16384,
 }
 _STATE_NAMES = "TRANSIT QUEUED HELD WAITING RUNNING EXITING EXPIRED BEGUN MOVED FINISHED"
 # Messages of these are always logged. Those of an EVENT_ class are logged if the server's log_events has its bit.
@@ -30,7 +31,7 @@ _CONSTANTS = {
     "QTYPE_EXECUTION": 1,
     "QTYPE_ROUTE": 2,
 }
-_LONGEST_MESSAGE = 3171
+_LONGEST_MESSAGE = 3170
 
 
 class Event:

@@ -22,7 +22,7 @@ _MODELLED = {
     "default_qsub_arguments",
     "queue": f"{_LISTS} resources_min queue_type enabled started route_destinations node_group_key comment",
     "node": "resources_available state queue comment",
-    "hook": "event enabled order alarm freq debug",
+    "hook": "event enabled order alarm freq debug user",
     "resource": "type flag",
     "sched": "log_events scheduling comment",
 }

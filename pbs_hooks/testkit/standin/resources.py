@@ -27,6 +27,8 @@ def as_sent(database: Database, asked: Mapping[str, str], submitting: bool) -> A
     for name, text in resources.items():
         if database.defined(name) and name not in database.resources:
             _normal(database, name, text, RESOURCES)
+    if not all(" " <= char <= "~" for char in resources.get("select", "")):
+        raise NotModelled("a control character in a select")
     for key, text in (field for _, fields in texts.chunks(resources.get("select", "")) for field in fields):
         name = database.defined(key) or ""
         if name and name not in database.resources:
@@ -45,7 +47,8 @@ def accepted(database: Database, attributes: Mapping[str, str], trusted: Collect
             raise Refused(f"Unknown resource {RESOURCES}{name}")
         if set(database.flags(name)) & set("ri") and RESOURCES + name not in trusted:
             raise Refused(f"Cannot set attribute, read only or insufficient permission  {RESOURCES}{name}")
-        stored[RESOURCES + name] = _normal(database, name, text, RESOURCES)
+        # PBS reads an empty whole number as 0, so a hook cannot unset one.
+        stored[RESOURCES + name] = _normal(database, name, text or "0" * (database.kind(name) == "long"), RESOURCES)
     if stored.get(RESOURCES + "select"):
         _check_select(database, stored[RESOURCES + "select"])
     return stored

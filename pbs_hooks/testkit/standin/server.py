@@ -27,7 +27,7 @@ _STEP = 0.5
 class StandIn(Backend):
     def __init__(self, folder: Path) -> None:
         self.hostname, self.home, self.workdir = HOST, folder / "home", folder / "work"
-        for name in ("server_priv/hooks", "sched_priv", "mom_priv", "spool", "aux"):
+        for name in ("server_priv/hooks", "sched_priv", "mom_priv/jobs", "spool", "aux"):
             (self.home / name).mkdir(parents=True)
         self.workdir.mkdir()
         (self.home / "log").touch()

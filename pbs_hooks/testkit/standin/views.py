@@ -9,6 +9,7 @@ from .database import HOST, Attributes, Database, Record, section
 from .listings import node_attributes
 
 JOB_STATES = {"T": 0, "Q": 1, "H": 2, "W": 3, "R": 4, "E": 5, "X": 6, "B": 7, "M": 8, "F": 9}
+_COUNTED = {"Queued": "Q", "Running": "R", "Exiting": "E", "Expired": "X"}
 NODE_STATES = {"free": 0, "offline": 1, "down": 2, "job-busy": 16}
 
 # How each attribute's text is read. A hook may set a job's `SETTABLE` ones, to the classes given.
@@ -23,6 +24,7 @@ SETTABLE: Dict[str, Any] = {
 _JOB = {
     **{name: read for name, (read, _) in SETTABLE.items()},
     **dict.fromkeys(("Job_Owner", "euser", "Submit_arguments", "array_indices_submitted", "exec_host2"), str),
+    "array_state_count": str,
     **dict.fromkeys(("ctime", "qtime", "etime", "stime", "run_count", "run_version", "Exit_status"), int),
     **dict.fromkeys(("interactive", "array"), values.pbs_bool),
     "job_state": JOB_STATES.get,
@@ -232,6 +234,9 @@ class Server(Named):
     def default_queue(self) -> Optional[Queue]:
         return self.queue(self._attributes.get("default_queue", ""))
 
+    def scheduler_restart_cycle(self) -> None:
+        self._database.cycle_ended = True
+
     def queue(self, name: str) -> Optional[Queue]:
         queues = self._database.queues
         return Queue(self._database, name, queues[name]) if name in queues else None
@@ -245,7 +250,9 @@ class Server(Named):
         return self._job(record) if record else None
 
     def _job(self, record: Record) -> Job:
-        return Job(self._database, record.id, record.attributes)
+        states = [each.state for each in self._database.subjobs(record)] if "[]" in record.id else []
+        counts = " ".join(f"{name}:{states.count(letter)}" for name, letter in _COUNTED.items()) if states else ""
+        return Job(self._database, record.id, {**record.attributes, "array_state_count": counts})
 
     def queues(self) -> Iterator[Optional[Queue]]:
         return map(self.queue, list(self._database.queues))

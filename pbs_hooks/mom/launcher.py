@@ -1,0 +1,59 @@
+"""The top of each script for execution hosts. Whatever a policy does, the event is accepted."""
+
+import json
+import os
+import signal
+
+from ..loader import load
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Dict, List
+
+STATE_FOLDER = "mom_priv/nodefilter"
+# Well within the hooks' alarm, at which PBS would end the job.
+SECONDS = 8
+
+
+def policies(pbs: "Any", event: "Any", config: "Dict[str, Any]") -> "List[str]":
+    """Confinement comes first, since the rankfile names its cores."""
+    if event.type == pbs.EXECJOB_EPILOGUE:
+        return ["report"]
+    confines = config.get("confinement", {}).get("enabled", False)
+    lays_out = event.type == pbs.EXECJOB_LAUNCH and config.get("environment", {}).get("enabled", True)
+    return ["confinement"] * confines + ["environment"] * bool(lays_out and event.job.Resource_List["nf_request"])
+
+
+def time_out(_number: int, _frame: object) -> None:
+    raise TimeoutError(f"it took more than {SECONDS} s")
+
+
+def guarded(pbs: "Any", name: str, work: "Callable[[], Any]") -> "Any":
+    before = signal.signal(signal.SIGALRM, time_out)
+    signal.alarm(SECONDS)
+    try:
+        return work()
+    except Exception as error:
+        pbs.logjobmsg(pbs.event().job.id, f"nodefilter: {name} failed, and the job goes on without it: {error!a}")
+        return None
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, before)
+
+
+def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]") -> None:
+    event, config = pbs.event(), {}
+
+    def read_config() -> "List[str]":
+        if pbs.hook_config_filename:
+            with open(pbs.hook_config_filename, encoding="utf-8-sig") as file:
+                config.update(json.loads(file.read().lower()))
+        return policies(pbs, event, config)
+
+    def apply() -> None:
+        folder = os.path.join(pbs.pbs_conf.get("PBS_MOM_HOME") or pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
+        load(package, "pbs_hooks.mom.events", sources, folder).handle(pbs, policy, config.get(policy, {}), folder)
+
+    for policy in guarded(pbs, "reading the config", read_config) or ():
+        guarded(pbs, policy, apply)
+    event.accept()

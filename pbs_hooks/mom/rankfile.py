@@ -1,0 +1,47 @@
+"""The rankfile for Open MPI. A slot is a core, by its position among those of the job's cpuset."""
+
+import contextlib
+import os
+from typing import AbstractSet, Dict, List, Sequence
+
+from .ledger import is_known
+from .shares import Share, is_on
+from .topology import Cpu
+
+_SUFFIX = ".rankfile"
+
+
+def local_slots(cpus: Sequence[Cpu], cpuset: AbstractSet[int], pinned: AbstractSet[int]) -> List[int]:
+    """Of the cores that the job may use on this host."""
+    cores = {core: slot for slot, core in enumerate(dict.fromkeys(cpu.core for cpu in cpus if cpu.number in cpuset))}
+    return sorted({cores[cpu.core] for cpu in cpus if cpu.number in pinned and cpu.core in cores})
+
+
+def rankfile(shares: Sequence[Share], host: str, slots: Sequence[int]) -> str:
+    """Ranks are in the order of $PBS_NODEFILE, and divide their chunk's cores. `slots` are those on `host`."""
+    lines: List[str] = []
+    used: Dict[str, int] = {}
+    for share in shares:
+        first, width = used.get(share.host, 0), max(1, share.ncpus // max(1, share.ranks))
+        used[share.host] = first + share.ncpus
+        for rank in range(share.ranks):
+            own = [first + (rank * width + core) % max(1, share.ncpus) for core in range(width)]
+            # Where the host has fewer cores than PBS believes, ranks share them.
+            named = sorted({slots[core % len(slots)] for core in own}) if is_on(share, host) else own
+            lines.append(f"rank {len(lines)}={share.host} slot={','.join(map(str, named))}\n")
+    return "".join(lines)
+
+
+def write(home: str, job: str, text: str) -> str:
+    """Beside the job's node file, where only root can write. Those of jobs that have ended are removed."""
+    folder = os.path.join(home, "aux")
+    for name in (name for name in os.listdir(folder) if name.endswith(_SUFFIX)):
+        if not is_known(os.path.join(home, "mom_priv"), name[: -len(_SUFFIX)]):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(os.path.join(folder, name))
+    path = os.path.join(folder, job + _SUFFIX)
+    with open(f"{path}.{os.getpid()}", "w") as draft:
+        draft.write(text)
+        os.fchmod(draft.fileno(), 0o644)
+    os.replace(draft.name, path)
+    return path

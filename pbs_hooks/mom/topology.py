@@ -1,0 +1,59 @@
+"""This host's processors, and choosing among them."""
+
+import collections
+import functools
+import glob
+import os
+from typing import Dict, List, Mapping, NamedTuple, Sequence, Set, Tuple
+
+
+class Cpu(NamedTuple):
+    """A hardware thread. Its package, NUMA node and core each go by the lowest number in them."""
+
+    package: int
+    node: int
+    core: int
+    number: int
+
+
+def _listed(path: str) -> Set[int]:
+    """From a list such as 0-3,8."""
+    with open(path) as file:
+        ranges = [part.split("-") for part in file.read().strip().split(",") if part]
+    return {number for ends in ranges for number in range(int(ends[0]), int(ends[-1]) + 1)}
+
+
+@functools.lru_cache(maxsize=None)
+def read_topology(root: str = "/sys/devices/system") -> Tuple[Cpu, ...]:
+    """In the order in which MPI libraries number them."""
+    nodes = {n: min(each) for each in map(_listed, glob.glob(f"{root}/node/node*/cpulist")) for n in each}
+    packages: Dict[int, int] = {}
+    cores: Dict[int, int] = {}
+    online = sorted(_listed(f"{root}/cpu/online"))
+    for number in online:
+        for found, name in ((packages, "core_siblings_list"), (cores, "thread_siblings_list")):
+            path = f"{root}/cpu/cpu{number}/topology/{name}"
+            if number not in found:
+                found.update(dict.fromkeys(_listed(path) if os.path.exists(path) else [number], number))
+    return tuple(sorted(Cpu(packages[n], nodes.get(n, 0), cores[n], n) for n in online))
+
+
+def choose(cpus: Sequence[Cpu], wanted: int, burden: Mapping[int, float]) -> List[int]:
+    """The least burdened, one to a core while there are free cores, and in one NUMA node if they fit.
+
+    PBS's `ncpus` may count cores or hardware threads. Either way no two jobs share a core until they must.
+    """
+    on_core: Dict[int, float] = collections.defaultdict(float)
+    for cpu in cpus:
+        on_core[cpu.core] += burden.get(cpu.number, 0)
+    costs = {}
+    seen: Dict[int, int] = collections.Counter()
+    for cpu in sorted(cpus, key=lambda cpu: burden.get(cpu.number, 0)):
+        costs[cpu] = (int(burden.get(cpu.number, 0)), on_core[cpu.core] + seen[cpu.core], burden.get(cpu.number, 0))
+        seen[cpu.core] += 1
+    worst = sorted(costs.values())[:wanted][-1]
+    room = collections.Counter(cpu.node for cpu in cpus if costs[cpu] <= worst)
+    # The tightest node that holds them all, and failing that the roomiest first.
+    ranked = {node: (size < wanted, -size if size < wanted else size, node) for node, size in room.items()}
+    usable = sorted((cpu for cpu in cpus if costs[cpu] <= worst), key=lambda cpu: (ranked[cpu.node], costs[cpu], cpu))
+    return sorted(cpu.number for cpu in usable[:wanted])

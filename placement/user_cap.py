@@ -1,0 +1,54 @@
+"""How many cores one user may have running, given what everybody wants."""
+
+from typing import Dict, Iterable, Mapping, Optional, Sequence
+
+import attr
+
+# A smaller change than this share of the cluster is not worth making.
+_STEP = 0.05
+
+
+@attr.frozen
+class CapRules:
+    enabled: bool = False
+    floor_percent: int = 25
+    ceiling_percent: int = 90
+
+
+@attr.frozen
+class Use:
+    """A job, or the subjobs of an array: how many of them run and wait, and the cores of each."""
+
+    user: str
+    cores: int
+    running: int
+    waiting: int
+
+
+def next_cap(
+    rules: CapRules, total: int, uses: Iterable[Use], named: Mapping[str, int], present: Optional[int], settled: bool
+) -> int:
+    """`named` users have limits of their own. The cap falls at once, and rises only once it has `settled`."""
+    floor, ceiling = (max(1, total * percent // 100) for percent in (rules.floor_percent, rules.ceiling_percent))
+    wants: Dict[str, int] = {}
+    for use in uses:
+        can_start = use.waiting and use.cores <= named.get(use.user, ceiling)
+        wants[use.user] = wants.get(use.user, 0) + use.cores * (use.running + (use.waiting if can_start else 0))
+        # Under a lower cap this job could never start.
+        floor = max(floor, use.cores) if can_start and use.user not in named else floor
+    spare = total - sum(min(limit, wants.pop(user, 0)) for user, limit in named.items())
+    target = min(ceiling, max(floor, _level(sorted(wants.values()), spare, ceiling)))
+    if present is None or not floor <= present <= ceiling:
+        return target
+    worthwhile = abs(target - present) >= _STEP * total or target == ceiling
+    return target if worthwhile and (target < present or settled) else present
+
+
+def _level(wants: Sequence[int], cores: int, otherwise: int) -> int:
+    """The cap at which the cores just go round, when those who want less get all that they want."""
+    for served, want in enumerate(wants):
+        share = cores // (len(wants) - served)
+        if want > share:
+            return share
+        cores -= want
+    return otherwise

@@ -1,0 +1,187 @@
+"""The policies on execution hosts."""
+
+import os
+import re
+import shutil
+import sys
+
+import pytest
+
+from nodefilter.values import format_size, read_size
+from pbs_hooks.bundle import mom_script
+from pbs_hooks.testkit import HOOK, MGR_CMD_SET, SERVER
+
+CPUS = sorted(os.sched_getaffinity(0))
+AFFINITY = "sed -n 's/Cpus_allowed_list:.//p' /proc/self/status"
+two_cores = pytest.mark.skipif(len(CPUS) < 2, reason="needs two processors")
+
+
+def submit(site, options, body):
+    script = site.write(f"job{len(os.listdir(str(site.server.workdir)))}.sh", f"#!/bin/sh\ncd $PBS_O_WORKDIR\n{body}\n")
+    return site.run(f"qsub -j oe -o {script.stem}.out {options} {script.name}"), script.with_suffix(".out")
+
+
+def output(site, options, body):
+    site.server.manager(MGR_CMD_SET, SERVER, {"job_history_enable": True})
+    job, path = submit(site, options, body)
+    site.wait(job, job_state="F")
+    return path.read_text()
+
+
+def told(site, options, body=AFFINITY):
+    """The job, which stays, and what it has printed."""
+    job, _ = submit(site, options, f"({body}) > draft.$PBS_JOBID; mv draft.$PBS_JOBID told.$PBS_JOBID; sleep 300")
+    return (
+        job,
+        lambda: (
+            site.until((site.server.workdir / f"told.{job}").exists, True)
+            or (site.server.workdir / f"told.{job}").read_text().strip()
+        ),
+    )
+
+
+THREADS = "echo $OMP_NUM_THREADS $MKL_NUM_THREADS $OPENBLAS_NUM_THREADS $BLIS_NUM_THREADS"
+FOUR_BY_FOUR = "-l select=1:ncpus=16:mpiprocs=4:node_filter=model==bro"
+
+
+def test_each_rank_gets_its_threads_unless_the_user_has_set_them(site):
+    assert output(site, FOUR_BY_FOUR, THREADS) == "4 4 4 4\n"
+    assert output(site, f"-v MKL_NUM_THREADS=1 {FOUR_BY_FOUR}", THREADS) == "4 1 4 4\n"
+    assert output(site, f"-v OMP_NUM_THREADS=2 {FOUR_BY_FOUR}", THREADS) == "2 2 2 2\n"
+    assert output(site, "-l select=1:ncpus=16:mpiprocs=4", THREADS + " $NF_RANKFILE") == "16\n"
+
+
+def test_the_job_is_told_its_values_and_its_ranks(site):
+    select = "1:ncpus=28:mpiprocs=2:nfilter=model==pbs.same+ranks=3:nfilter=switch==pbs.same.a.and.bigmem"
+    values, *ranks = output(
+        site, f"-l select={select}", "echo $NF_SAME_MODEL $NF_SAME_SWITCH_A; cat $NF_RANKFILE"
+    ).splitlines()
+    assert values == "bro sw3"
+    assert [re.sub("slot=[0-9,]+$", "", line) for line in ranks] == [
+        f"rank {n}={site.server.hostname} " for n in range(5)
+    ]
+
+
+def test_rankfiles_of_ended_jobs_are_removed(site):
+    for _ in range(2):
+        last = output(site, FOUR_BY_FOUR, "echo $NF_RANKFILE").strip()
+    assert list(map(str, (site.server.home / "aux").glob("*.rankfile"))) == [last]
+
+
+def test_each_policy_has_a_hook_only_while_it_is_on(bare):
+    def installed(**config):
+        hooks = bare.install(**config).server.status(HOOK)
+        return {each["id"]: each["event"] for each in hooks if each["id"] in ("nodefilter_launch", "nodefilter_report")}
+
+    assert installed() == {"nodefilter_launch": "execjob_launch"}
+    assert installed(environment={"enabled": False}, report={"enabled": True}) == {
+        "nodefilter_report": "execjob_epilogue"
+    }
+    assert installed(confinement={"enabled": True}) == {"nodefilter_launch": "execjob_launch,execjob_attach"}
+    assert bare.cli("doctor")[0] == 0
+
+
+@pytest.fixture
+def confined(bare):
+    return bare.install(confinement={"enabled": True})
+
+
+BUSY = """
+import hashlib, os, threading
+def spin():
+    for _ in range(100):
+        hashlib.sha256(block).digest()
+        seen.add(open("/proc/thread-self/stat").read().split()[38])
+block, seen = bytes(2**20), set()
+threads = [threading.Thread(target=spin) for _ in range(8)]
+[each.start() for each in threads], [each.join() for each in threads]
+print(*seen)
+"""
+
+
+@two_cores
+def test_two_one_core_jobs_with_busy_threads_stay_on_different_cores(confined):
+    confined.scheduling(False)
+    python = "/usr/bin/python3" if confined.is_live else sys.executable
+    jobs = [told(confined, "-l ncpus=1", f"{python} {confined.write('busy.py', BUSY)}") for _ in range(2)]
+    confined.scheduling(True)
+    first, second = (printed().split() for _, printed in jobs)
+    assert len(first) == len(second) == 1 and first != second
+
+
+@two_cores
+def test_cores_stay_taken_across_a_mom_restart_and_come_back_at_the_end(confined):
+    first, printed = told(confined, "-l ncpus=1")
+    taken = printed()
+    confined.server.restart_mom()
+    assert told(confined, "-l ncpus=1")[1]() != taken
+    confined.server.delete(first, wait=True)
+    assert told(confined, "-l ncpus=1")[1]() == taken
+
+
+def test_a_host_with_too_few_cores_logs_it_and_lets_the_job_run(confined):
+    confined.change("bro1", ncpus=4096)
+    assert output(confined, "-l ncpus=4096", "env -u OMP_NUM_THREADS nproc") == f"{len(CPUS)}\n"
+    assert confined.server.log_match(f"PBS gave the job 4096 cores here, and only {len(CPUS)} of the host's")
+
+
+def test_the_cpu_time_limit(bare):
+    site = bare.install(confinement={"enabled": True, "cpu_seconds_per_core": 30})
+    assert output(site, "-l ncpus=2", "ulimit -t") == "60\n"
+
+
+@two_cores
+def test_confinement_keeps_within_what_an_earlier_hook_has_allowed(confined):
+    body = f"import os; os.sched_setaffinity(os.getppid(), [{CPUS[-1]}])"
+    confined.server.create_import_hook("earlier", {"event": "execjob_launch", "order": 100}, body)
+    confined.server.sleep(1)
+    assert output(confined, "-l ncpus=1", AFFINITY) == f"{CPUS[-1]}\n"
+
+
+def test_a_policy_that_fails_is_logged_and_the_job_runs(confined):
+    folder = confined.server.home / "mom_priv" / "nodefilter"
+    shutil.rmtree(str(folder), ignore_errors=True)
+    folder.write_text("")
+    try:
+        assert output(confined, FOUR_BY_FOUR, THREADS) == "4 4 4 4\n"
+    finally:
+        folder.unlink()
+    assert confined.server.log_match("nodefilter: confinement failed, and the job goes on without it")
+    confined.server.import_hook_config("nodefilter_launch", "{broken")
+    confined.server.sleep(1)
+    assert output(confined, FOUR_BY_FOUR, "echo runs") == "runs\n"
+
+
+def test_the_reports_figures_are_those_of_qstat(bare):
+    site = bare.install(report={"enabled": True})
+    line = "-l select=2:ncpus=2:mem=1gb:node_filter=model==bro,place=scatter,walltime=600"
+    text = output(site, line, "echo own; timeout 2 sh -c 'while :; do :; done'")
+    (job,) = site.server.status("job")
+    rows = dict(row.split(None, 1) for row in text.splitlines()[3:])
+    used = {name: job[f"resources_used.{name}"] for name in ("cput", "mem", "walltime")}
+    assert text.startswith(f"own\n\nUsage of job {job['id']}\n")
+    assert (rows["select"], rows["nodes"]) == ("2:ncpus=2:mem=1gb:node_filter=model==bro", "bro[1-2]")
+    assert rows["time"] == f"00:10:00 asked, {used['walltime']} used"
+    assert re.fullmatch(rf"4 asked, [0-9.]+ used on average \(cput {used['cput']}\)", rows["cores"])
+    assert rows["memory"] == f"2gb asked, {format_size(read_size(used['mem']))} used"
+
+
+@pytest.mark.pbs_live
+@two_cores
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
+def test_open_mpi_binds_ranks_as_the_rankfile_says(confined):
+    body = f'cat $NF_RANKFILE; mpirun --rankfile $NF_RANKFILE --report-bindings sh -c "{AFFINITY}"'
+    for taken, select in ((0, "ranks=2"), (0, "1:ncpus=2:mpiprocs=1:nfilter=bigmem"), (1, "ranks=1")):
+        for _ in range(taken):
+            told(confined, "-l ncpus=1")[1]()
+        text = output(confined, f"-l select={select}", body)
+        print(text)
+        asked = {rank: slots.split(",") for rank, slots in re.findall(r"rank (\d+)=\S+ slot=(.*)", text)}
+        bound = {rank: re.findall(r"core (\d+)", rest) for rank, rest in re.findall(r"MCW rank (\d+) (.*)", text)}
+        # Open MPI calls a rank that has every core of the host "not bound".
+        assert asked and {rank: cores or asked[rank] for rank, cores in bound.items()} == asked
+        assert not taken or asked == {"0": ["1"]}
+
+
+def test_the_script_for_execution_hosts_carries_no_parser():
+    assert not re.search(r"(?m)^\s*(import|from) (lark|attr|sortedcontainers)\b", mom_script())
