@@ -11,7 +11,8 @@ MAX_ALIAS_DEPTH = 4
 
 def aliases_used(filters: Iterable[Filter], aliases: Mapping[str, str], _path: Tuple[str, ...] = ()) -> Dict[str, str]:
     """Those of `aliases` that the filters name, directly or through another alias."""
-    names = {word.text.lower() for parsed in filters for node in alternatives(parsed) for word in bare_names(node)}
+    nodes = [node for parsed in filters for node in alternatives(parsed)]
+    names = {word.text.lower() for node in nodes for word in bare_names(node)} if aliases else set()
     used = {}
     for name in sorted(names.intersection(aliases)):
         path = (*_path, name)

@@ -7,6 +7,7 @@ import lark
 
 from .errors import FilterError, Span
 from .grammar import GRAMMAR
+from .memo import Memo
 from .syntax import MIRRORED, Both, Comparison, Either, Filter, Flag, Negation, Node, Word
 from .syntax_errors import check_characters, misplaced_word, unexpected
 
@@ -21,15 +22,17 @@ def parse(text: str) -> Filter:
     if len(text) > MAX_LENGTH:
         problem = f"a filter may have at most {MAX_LENGTH:,} characters, and this one has {len(text):,}."
         raise FilterError(problem, Span(text, MAX_LENGTH, len(text)))
-    return _parse(text)
+    return _parsed(text)
 
 
-@functools.lru_cache(maxsize=256)
 def _parse(text: str) -> Filter:
     check_characters(text)
     tree = _read(text)
     parts = tree.children if tree.data == "start" else [tree]
     return Filter(tuple(_Builder(text).node(part) for part in parts))
+
+
+_parsed = Memo(_parse, len)
 
 
 @functools.lru_cache(maxsize=None)

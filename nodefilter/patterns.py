@@ -5,7 +5,7 @@ They are matched by hand because a user's text must never become a regular expre
 
 import itertools
 import re
-from typing import Iterator, List, Set, Tuple, Union
+from typing import Iterable, Iterator, List, Set, Tuple, Union
 
 import attr
 
@@ -51,7 +51,9 @@ class Pattern:
 
     @property
     def weight(self) -> int:
-        """Roughly what one call of `matches` costs."""
+        """Roughly what `among` costs for each name."""
+        if all(isinstance(part, str) for part in self.parts):
+            return 1
         return sum(1 if isinstance(part, str) else 1 + len(part.intervals) for part in self.parts)
 
     def count(self) -> int:
@@ -66,6 +68,16 @@ class Pattern:
         choices = ([part] if isinstance(part, str) else part.spellings() for part in self.parts)
         return map("".join, itertools.product(*choices))
 
+    def among(self, names: Iterable[str]) -> Iterable[str]:
+        """Those that match."""
+        literals = [part for part in self.parts if isinstance(part, str) and part != "*"]
+        longest = max(literals, key=len, default="")
+        names = [name for name in names if longest in name]
+        if self.finite or not all(isinstance(part, str) for part in self.parts):
+            return filter(self.matches, names)
+        first, *middle, last = "".join(map(str, self.parts)).split("*")
+        return (name for name in names if _in_order(name, first, middle, last))
+
     def matches(self, name: str) -> bool:
         # Tracking every place that the parts so far can end at leaves nothing to backtrack over.
         ends = {0}
@@ -74,6 +86,19 @@ class Pattern:
             if not ends:
                 return False
         return len(name) in ends
+
+
+def _in_order(name: str, first: str, middle: List[str], last: str) -> bool:
+    """Between stars, the earliest place for each literal is the best."""
+    start, end = len(first), len(name) - len(last)
+    if start > end or not name.startswith(first) or not name.endswith(last):
+        return False
+    for literal in middle:
+        start = name.find(literal, start, end)
+        if start < 0:
+            return False
+        start += len(literal)
+    return True
 
 
 def _advance(part: Part, name: str, starts: Set[int]) -> Set[int]:

@@ -1,6 +1,6 @@
 """Sets of vnodes as integers: bit `n` stands for the vnode at position `n` of the inventory."""
 
-from typing import Iterable, Iterator
+from typing import Callable, Iterable, Iterator
 
 
 def mask_of(positions: Iterable[int], size: int) -> int:
@@ -19,5 +19,5 @@ def positions_of(mask: int) -> Iterator[int]:
         position = digits.find("1", position + 1)
 
 
-def count(mask: int) -> int:
-    return bin(mask).count("1")
+# Python has bit_count from 3.10 on.
+count: Callable[[int], int] = getattr(int, "bit_count", lambda mask: bin(mask).count("1"))

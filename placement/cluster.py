@@ -7,6 +7,7 @@ from typing import AbstractSet, Dict, Iterator, Mapping, Optional, Tuple
 
 from nodefilter import Error, parse
 from nodefilter import conditions as c
+from nodefilter.memo import Memo
 from nodefilter.resolver import resolve
 from nodefilter.values import Kind, Number, Value, read_number
 
@@ -47,15 +48,19 @@ class Cluster:
         cores = (read_number(queue.default_chunk.get("ncpus", "1")) or 0 for queue in self.queues.values())
         # Routing and other hooks can still move a job, so a refusal must hold in the most generous of queues.
         self.any_queue = Queue(inventory.all, {"ncpus": str(min(cores, default=1))})
-        self.condition = functools.lru_cache(maxsize=512)(self._condition)
-        self.alternatives = functools.lru_cache(maxsize=512)(self._alternatives)
+        self.condition = Memo(self._condition, Criteria.length)
+        self._resolved = Memo(self._resolve, lambda key: len(key[0]))
+        self.matched = functools.lru_cache(maxsize=32)(self._matched)
         self._read_alike = functools.lru_cache(maxsize=None)(self._scheduler_reads_alike)
 
     def queue(self, name: str) -> Queue:
         return self.queues.get(name.partition("@")[0]) or self.queues.get(UNROUTED, self.any_queue)
 
-    def _alternatives(self, text: str, aliases: Pairs) -> Tuple[c.Alternative, ...]:
-        return resolve(parse(text), self.inventory.schema, dict(aliases))
+    def alternatives(self, text: str, aliases: Pairs) -> Tuple[c.Alternative, ...]:
+        return self._resolved((text, aliases))
+
+    def _resolve(self, key: Tuple[str, Pairs]) -> Tuple[c.Alternative, ...]:
+        return resolve(parse(key[0]), self.inventory.schema, dict(key[1]))
 
     def resolved(self, criteria: Criteria) -> Tuple[Tuple[c.Alternative, ...], ...]:
         """The alternatives of each filter."""
@@ -64,7 +69,7 @@ class Cluster:
     def _condition(self, criteria: Criteria) -> c.Condition:
         return criteria.condition(self.resolved(criteria), self.inventory.schema)
 
-    def matched(self, criteria: Criteria) -> int:
+    def _matched(self, criteria: Criteria) -> int:
         return self.inventory.mask(self.condition(criteria))
 
     def bound_values(self, criteria: Criteria) -> Iterator[Tuple[c.Same, str]]:

@@ -49,6 +49,9 @@ class Criteria:
             allowed = [each.condition for each in (alternatives if pick == OPEN else alternatives[pick : pick + 1])]
             yield allowed[0] if len(allowed) == 1 else c.AnyOf(tuple(allowed))
 
+    def length(self) -> int:
+        return sum(map(len, self.filters))
+
     def __str__(self) -> str:
         return " and ".join(f"{{{text}}}" if len(self.filters) > 1 else text for text in self.filters)
 

@@ -74,8 +74,10 @@ class Fit:
         alike: Dict[Need, List[int]] = {}
         for position, need in enumerate(needs):
             if need.count:
-                alike.setdefault(attr.evolve(self.placed(need), count=0), []).append(position)
-        merged = [attr.evolve(need, count=sum(needs[n].count for n in group)) for need, group in alike.items()]
+                alike.setdefault(Need(0, need.eligible, self.placed(need).amounts), []).append(position)
+        merged = [
+            Need(sum(needs[n].count for n in group), need.eligible, need.amounts) for need, group in alike.items()
+        ]
         groups = list(alike.values())
         capacities = []
         for need, group in zip(merged, groups):
@@ -129,7 +131,7 @@ class Fit:
         split = hosts & inventory.hosts.of(self._having(resource) & ~eligible)
         split = split if split and count(split) <= _MAX_SPLIT_HOSTS else 0
         levels = self._split_shares(resource, eligible, split, unit, most) if split else []
-        for times, vnodes in inventory.index(attr.evolve(resource, whole_host=True)).multiples(unit, most):
+        for times, vnodes in inventory.index(Resource(resource.name, resource.kind, True)).multiples(unit, most):
             self.spend(4)
             levels.append((times, vnodes & hosts & ~split))
         return [(times, hosts) for times, hosts in levels if times and hosts]

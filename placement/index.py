@@ -1,6 +1,7 @@
 """One resource's buckets: for each distinct value, the vnodes that have it."""
 
 import bisect
+import functools
 from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Tuple
 
 from sortedcontainers import SortedDict
@@ -22,6 +23,7 @@ class Index:
         self._order: Optional[SortedDict[Any, List[int]]] = None
         self._ranks = [0]
         self._prefixes = [0]
+        self._prefix = functools.lru_cache(maxsize=128)(self._lowest)
 
     def equal(self, values: Iterable[Any]) -> int:
         mask = 0
@@ -66,7 +68,7 @@ class Index:
             self._ranks, self._prefixes, self._order = ranks, prefixes, order
         return self._order
 
-    def _prefix(self, rank: int) -> int:
+    def _lowest(self, rank: int) -> int:
         """The vnodes of the `rank` lowest values."""
         kept = bisect.bisect_right(self._ranks, rank) - 1
         rest = self._sorted().islice(self._ranks[kept], rank)

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence
+from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
@@ -95,22 +95,25 @@ class Inventory:
             return index.compare(leaf.operator, leaf.bound)
         if _spell_cost(leaf) <= self._scan_cost(leaf):
             return index.equal(leaf.pattern.names())
-        return index.equal(filter(leaf.pattern.matches, index.buckets))
+        return index.equal(leaf.pattern.among(index.buckets))
 
     def _values(self, resource: c.Resource) -> List[Optional[Value]]:
         """Each vnode's value, by position."""
         if resource.whole_host:
             return self._host_sums(attr.evolve(resource, whole_host=False))
         values: List[Optional[Value]] = [1 if resource.name == ONE_PER_VNODE else None] * self.size
-        for text, positions in self.table.columns.get(resource.name, {}).items():
-            try:
-                value = resource.read(text)
-            except Error as error:
-                vnode = excerpt(self.table.names[positions[0]])
-                raise Error(f"{vnode} has a bad {resource.name}: {error}.") from None
+        for value, positions in self._column(resource):
             for position in positions:
                 values[position] = value
         return values
+
+    def _column(self, resource: c.Resource) -> Iterator[Tuple[Value, List[int]]]:
+        for text, positions in self.table.columns.get(resource.name, {}).items():
+            try:
+                yield resource.read(text), positions
+            except Error as error:
+                vnode = excerpt(self.table.names[positions[0]])
+                raise Error(f"{vnode} has a bad {resource.name}: {error}.") from None
 
     def _host_sums(self, resource: c.Resource) -> List[Optional[Value]]:
         own: List[Any] = list(self.values(resource))
@@ -124,13 +127,28 @@ class Inventory:
     def _index(self, subject: c.Subject) -> Index:
         if isinstance(subject, c.Ratio):
             return Index(self._ratio_buckets(subject), self.size)
+        if subject.whole_host and len(self.table.host_ends) == self.size and subject.kind.numeric:
+            return self.index(attr.evolve(subject, whole_host=False))
         buckets: Dict[Any, List[int]] = {}
-        unset = subject.unset
-        for position, value in enumerate(self.values(subject)):
-            for item in value if isinstance(value, tuple) else (unset if value is None else value,):
-                buckets.setdefault(item, []).append(position)
+        later: Dict[Any, List[int]] = {}
+        for value, positions in self._groups(subject):
+            for item in value if isinstance(value, tuple) else (subject.unset if value is None else value,):
+                # The table's own list is shared, and copied only when a second one comes to join it.
+                if buckets.setdefault(item, positions) is not positions:
+                    later.setdefault(item, []).extend(positions)
+        buckets.update({item: buckets[item] + positions for item, positions in later.items()})
         buckets.pop(None, None)
         return Index(buckets, self.size, version_key if subject.kind is Kind.STRING else None)
+
+    def _groups(self, resource: c.Resource) -> Iterable[Tuple[Optional[Value], List[int]]]:
+        """Values, each with vnodes that have it."""
+        column = self.table.columns.get(resource.name, {})
+        if not resource.whole_host and resource.kind is not Kind.ARRAY and sum(map(len, column.values())) == self.size:
+            return self._column(resource)
+        groups: Dict[Optional[Value], List[int]] = {}
+        for position, value in enumerate(self.values(resource)):
+            groups.setdefault(value, []).append(position)
+        return groups.items()
 
     def _ratio_buckets(self, ratio: c.Ratio) -> Dict[Any, List[int]]:
         resources = ratio.resources()

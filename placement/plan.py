@@ -1,7 +1,7 @@
 """Planning a job: the best binding of its choices, or why there is none."""
 
 import contextlib
-from typing import Dict, Iterator, Optional, Sequence, Tuple
+from typing import Dict, Iterable, Iterator, Optional, Sequence, Tuple
 
 import attr
 
@@ -48,14 +48,19 @@ def plan(wishes: Sequence[Wish], job_wide: Sequence[str], situation: Situation, 
     """On the vnodes of the job's queue. With `hold_out`, on the earliest alternatives that could ever run."""
     if not has_choices(wishes, situation.cluster):
         return _without_choices(wishes, situation)
-    search = Search(wishes, job_wide, situation)
+    search, attempts = Search(wishes, job_wide, situation), _attempts(wishes, situation)
+    # The best kind of binding is usually to be had, and shows by itself that the job can run.
+    best = None if hold_out else _improved(search, [next(attempts)], (), situation)
+    if best:
+        return best
     try:
         found = search.run(Budget(SEARCH_BUDGET), now=False, grouped=False)
     except GaveUp:
         reason = f"the search for vnodes gave up at its limit of {SEARCH_BUDGET:,} steps"
         return _gave_up(wishes, f"{reason}. The job may be possible. Use fewer pbs.same, else or ranks.")
     if found:
-        return _improved(search, found, wishes, situation, hold_out)
+        improved = _improved(search, attempts, found.picks if hold_out else (), situation)
+        return improved or _plan_of(search, found, situation)
     if search.unsure:
         return _gave_up(
             wishes, "gave up on laying out the ranks beside the other chunks. Try place=scatter, or mpiprocs=."
@@ -106,14 +111,15 @@ def _attempts(wishes: Sequence[Wish], situation: Situation) -> Iterator[Tuple[bo
     yield False, False
 
 
-def _improved(search: Search, possible: Partial, wishes: Sequence[Wish], situation: Situation, hold_out: bool) -> Plan:
-    for now, grouped in _attempts(wishes, situation):
+def _improved(
+    search: Search, attempts: Iterable[Tuple[bool, bool]], picks: Tuple[int, ...], situation: Situation
+) -> Optional[Plan]:
+    for now, grouped in attempts:
         with contextlib.suppress(GaveUp):
-            picks = possible.picks if hold_out else ()
             found = (now or grouped) and search.run(Budget(IMPROVEMENT_BUDGET), now, grouped, picks)
             if found:
                 return _plan_of(search, found, situation, now)
-    return _plan_of(search, possible, situation)
+    return None
 
 
 def _plan_of(search: Search, found: Partial, situation: Situation, startable: bool = False) -> Plan:
@@ -126,7 +132,8 @@ def _plan_of(search: Search, found: Partial, situation: Situation, startable: bo
 
 def _without_choices(wishes: Sequence[Wish], situation: Situation) -> Plan:
     parts = tuple(Part(number, wish.chunk, wish.criteria) for number, wish in enumerate(wishes))
-    needs = [need_of(part, situation) for part in parts]
+    alike = {wish: need_of(part, situation) for wish, part in dict(zip(wishes, parts)).items()}
+    needs = [alike[wish] for wish in wishes]
     try:
         shortage = Fit(situation.cluster.inventory, situation.place).shortage(needs)
     except GaveUp:
@@ -136,7 +143,7 @@ def _without_choices(wishes: Sequence[Wish], situation: Situation) -> Plan:
 
 def need_of(part: Part, situation: Situation) -> Need:
     need = situation.cluster.need(part.chunk, situation.queue)
-    return attr.evolve(need, eligible=need.eligible & situation.cluster.matched(part.criteria))
+    return Need(need.count, need.eligible & situation.cluster.matched(part.criteria), need.amounts)
 
 
 def _shortage(wishes: Sequence[Wish], shortage: Shortage, situation: Situation) -> str:

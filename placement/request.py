@@ -1,13 +1,13 @@
 """A job's request as its owner wrote it."""
 
-from typing import Mapping, Optional, Tuple
+from typing import Dict, Mapping, Optional, Tuple
 
 import attr
 
 from nodefilter.errors import Error
 
 from .criteria import Criteria
-from .select import Chunk, parse_select
+from .select import MAX_LENGTH, Chunk, parse_select
 
 
 @attr.frozen
@@ -24,18 +24,22 @@ class Request:
     def criteria(self) -> Tuple[Criteria, ...]:
         """For each chunk specification."""
         chunks, aliases = self.chunks(), dict(self.aliases)
-        job_wide = Criteria.of(self.filters, aliases)
-        criteria = []
+        known: Dict[Tuple[str, ...], Criteria] = {(): Criteria.of(self.filters, aliases)}
+        if len({chunk.filters for chunk in chunks}) * known[()].length() > MAX_LENGTH:
+            raise Error(
+                f"the job-wide filter, counted once for each different filter of a chunk, may have at most "
+                f"{MAX_LENGTH:,} characters. Shorten it, or use fewer different filters."
+            )
         for number, chunk in enumerate(chunks, 1):
             try:
-                criteria.append(Criteria.of(chunk.filters + self.filters, aliases) if chunk.filters else job_wide)
+                known[chunk.filters] = known.get(chunk.filters) or Criteria.of(chunk.filters + self.filters, aliases)
             except Error as error:
                 raise in_chunk(error, number, len(chunks)) from None
-        return tuple(criteria)
+        return tuple(known[chunk.filters] for chunk in chunks)
 
     def using(self, aliases: Mapping[str, str]) -> "Request":
         """With those of the site's aliases that it names."""
-        criteria = attr.evolve(self, aliases=tuple(aliases.items())).criteria()
+        criteria = attr.evolve(self, aliases=tuple(aliases.items())).criteria() if aliases else ()
         return attr.evolve(self, aliases=tuple(sorted({alias for each in criteria for alias in each.aliases})))
 
 

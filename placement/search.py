@@ -19,7 +19,7 @@ from .ranks import SHAPE, Layout, Spreader
 from .same import candidates, resource_name
 from .wish import Part, Wish
 
-# Values that fit are compared this many at a time, so a resource with thousands of them is not walked to its end.
+# Values are compared this many at a time, so a resource with thousands of them is not walked to its end.
 _COMPARED = 32
 # What a test or a comparison costs for each need, besides the steps that `Fit` counts.
 _STEPS_PER_NEED = 12
@@ -151,12 +151,12 @@ class Search:
             attr.evolve(partial, masks=partial.narrowed(wishes, vnodes), values=(*partial.values, (same, text)))
             for text, vnodes in self._candidates(partial, wishes, same)
         )
-        passing = filter(self._passes, children)
         while True:
-            batch = list(itertools.islice(passing, _COMPARED))
+            batch = list(itertools.islice(children, _COMPARED))
             if not batch:
                 return
-            yield from sorted(batch, key=lambda child: self._rating(child, wishes))
+            # Rating costs far less than the test, which the best one usually passes.
+            yield from filter(self._passes, sorted(batch, key=lambda child: self._rating(child, wishes)))
 
     def _candidates(self, partial: Partial, wishes: Sequence[int], same: Same) -> Iterator[Tuple[str, int]]:
         busy = [number for number in wishes if self._wishes[number].chunk.count]

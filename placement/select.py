@@ -1,5 +1,6 @@
 """Reading and writing `select`. Whatever is not changed is written back exactly as it came."""
 
+import functools
 import re
 from typing import Iterable, Iterator, Mapping, Optional, Pattern, Tuple
 
@@ -36,9 +37,10 @@ class Field:
     """One `key=value`."""
 
     text: str
+    key: str = attr.field(init=False, eq=False, repr=False)
 
-    @property
-    def key(self) -> str:
+    @key.default
+    def _key(self) -> str:
         return self.text.partition("=")[0].strip().lower()
 
     @property
@@ -66,17 +68,18 @@ class Chunk:
         return next((field.value for field in self.fields if field.key == key), None)
 
     def without(self, *keys: str) -> "Chunk":
-        return attr.evolve(self, fields=tuple(field for field in self.fields if field.key not in keys))
+        return Chunk(self.written_count, tuple([each for each in self.fields if each.key not in keys]), self.bracketed)
 
     def with_values(self, values: Mapping[str, str]) -> "Chunk":
         added = tuple(Field(f"{key}={value}") for key, value in values.items())
-        return attr.evolve(self, fields=self.without(*values).fields + added)
+        return Chunk(self.written_count, self.without(*values).fields + added, self.bracketed) if added else self
 
     def __str__(self) -> str:
         text = ":".join(filter(None, [self.written_count, *(field.text for field in self.fields)])) or "1"
         return f"({text})" if self.bracketed else text
 
 
+@functools.lru_cache(maxsize=4)
 def parse_select(text: str) -> Tuple[Chunk, ...]:
     if len(text) > MAX_LENGTH:
         raise Error(f"a select may have at most {MAX_LENGTH:,} characters, and this one has {len(text):,}.")

@@ -13,13 +13,13 @@ from .wish import Part, Wish
 
 def tagged(parts: Sequence[Part], cluster: Cluster, sets: Sets, user: str, always: bool = False) -> Tuple[Chunk, ...]:
     """Each chunk with plain resources that say its criteria, or else with a tag. With `always`, with a tag."""
-    chunks = []
-    for part in parts:
-        added = None if always else cluster.plain_form(part.chunk, part.criteria)
+    chunks = {}
+    for chunk, criteria in dict.fromkeys((part.chunk, part.criteria) for part in parts):
+        added = None if always else cluster.plain_form(chunk, criteria)
         if added is None:
-            added = {TAG_KEY: sets.tag_for(part.criteria, cluster.matched(part.criteria), user)}
-        chunks.append(part.chunk.with_values(added))
-    return tuple(chunks)
+            added = {TAG_KEY: sets.tag_for(criteria, cluster.matched(criteria), user)}
+        chunks[chunk, criteria] = chunk.with_values(added)
+    return tuple(chunks[part.chunk, part.criteria] for part in parts)
 
 
 def untagged(part: Part, wish: Wish, cluster: Cluster) -> Chunk:

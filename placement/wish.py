@@ -55,9 +55,11 @@ def read_wishes(
     laid_out: bool = True,
 ) -> Tuple[Wish, ...]:
     """Raises `Error` for whatever is wrong with a specification. Unless `laid_out`, chunks stay as written."""
-    wishes = []
+    wishes: Dict[Tuple[Chunk, Criteria], Wish] = {}
     keys = layout_keys(cluster)
     for number, (written, each) in enumerate(zip(chunks, criteria), 1):
+        if (written, each) in wishes:
+            continue
         try:
             chunk = written.without(*FILTER_KEYS)
             _check_fields(chunk)
@@ -66,8 +68,8 @@ def read_wishes(
             cluster.need(chunk, queue)
         except Error as error:
             raise in_chunk(error, number, len(chunks)) from None
-        wishes.append(Wish(chunk, each, ranks))
-    return tuple(wishes)
+        wishes[written, each] = Wish(chunk, each, ranks)
+    return tuple(wishes[pair] for pair in zip(chunks, criteria))
 
 
 def check_cost(wishes: Sequence[Wish], cluster: Cluster) -> None:

@@ -51,7 +51,7 @@ def break_code(site):
 @pytest.mark.parametrize("fault", [delete_state, truncate_state, block_state, break_config, break_code])
 def test_a_fault_is_survived(site, fault):
     waiting = site.qsub("-h -l node_filter=ncpus==28")
-    site.until(lambda: len(site.tagged(waiting)), 3)
+    site.wait(waiting, Execution_Time=(UNSET, None))
     site.periodic(False)
     message = fault(site)
     plain = site.qsub("-h -l select=2:ncpus=1")
@@ -98,7 +98,7 @@ def test_without_the_periodic_hook_known_filters_run_and_new_ones_wait(site):
 
 def test_tags_edited_by_hand_misplace_nothing_and_are_put_right(site):
     job = site.qsub("-h -l node_filter=ncpus==28")
-    site.until(lambda: len(site.tagged(job)), 3)
+    site.wait(job, Execution_Time=(UNSET, None))
     site.periodic(False)
     site.change("san1", nf_set=site.resources(job)["nf_set"] + ",junk")
     for vnode in ("bro1", "bro2", "bro3"):

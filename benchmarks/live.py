@@ -1,0 +1,85 @@
+"""What the benchmarks on a real server share. Like the live tests, they need a test server, and restore it."""
+
+import contextlib
+import io
+import json
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from pbs_hooks import cli
+from pbs_hooks.commands import Commands
+from pbs_hooks.names import HOOKS, MOM_HOOKS
+from pbs_hooks.readers.qstat import read_status
+from pbs_hooks.testkit import MGR_CMD_CREATE, RSC, TEST_USER, PbsServer
+from pbs_hooks.testkit.live import live_server
+
+from .clusters import TYPES, attributes
+
+EMPTY_HOOK = "import pbs\npbs.event().accept()\n"
+
+
+class Bench:
+    def __init__(self, server):
+        self.server, self.commands = server, Commands.of_this_host()
+
+    def qmgr(self, *lines):
+        return self.commands.qmgr(lines)
+
+    def declare(self, vnodes):
+        for name, kind in TYPES.items():
+            self.server.manager(MGR_CMD_CREATE, RSC, {"type": kind, "flag": "h"}, name)
+        self.server.add_sched_resource("model")
+        self.server.add_vnodes({name: attributes(own) for name, own in vnodes.items()})
+
+    def install(self, **config):
+        (self.server.workdir / "site.json").write_text(json.dumps(config))
+        with contextlib.redirect_stdout(io.StringIO()):
+            if cli.main(["install", "--config", str(self.server.workdir / "site.json")]):
+                raise SystemExit("nodefilter could not be installed")
+
+    def enable(self, *names):
+        """These hooks, and none of our others."""
+        present = [each["id"] for each in self.server.status("hook") if each["id"] in (*HOOKS, *MOM_HOOKS, "empty")]
+        self.qmgr(*(f"set hook {name} enabled = {name in names}" for name in present))
+
+    def shell(self, lines, user=TEST_USER):
+        """The output of lines of bash. They go through a file, as there may be very many."""
+        with tempfile.NamedTemporaryFile("w", dir=str(self.server.workdir)) as script:
+            script.write("".join(line + "\n" for line in lines))
+            script.flush()
+            Path(script.name).chmod(0o644)
+            return self.server.shell(f"bash {script.name} 2>&1", user).stdout
+
+    def jobs(self, *options):
+        return read_status(self.commands.run("qstat", "-f", *options))
+
+    def count(self, *options):
+        return len(self.commands.run("qselect", *options).split())
+
+    def clear(self):
+        while self.count():
+            self.shell(["qselect | head -5000 | xargs qdel -Wforce"], "root")
+
+    def until(self, done, seconds=600):
+        began = time.time()
+        while not done():
+            if time.time() - began > seconds:
+                raise SystemExit("gave up waiting for the server")
+            time.sleep(0.2)
+        return time.time() - began
+
+
+@contextlib.contextmanager
+def bench():
+    with tempfile.TemporaryDirectory() as folder, live_server(Path(folder)) as backend:
+        yield Bench(PbsServer(backend))
+
+
+def compared(title, samples, baseline):
+    """Prints the median of each list of milliseconds, and its ratio to the baseline's."""
+    medians = {name: statistics.median(each) for name, each in samples.items()}
+    print(title)
+    for name, median in medians.items():
+        print(f"  {name:<34}{median:9.2f} ms{median / medians[baseline]:7.2f}", flush=True)
