@@ -15,6 +15,8 @@ from .clusters import MODELS, vnodes
 from .live import EMPTY_HOOK, bench, compared
 
 SIZE = 10_000
+# It leaves out the MoM's own vnode too. Any change to that takes PBS seconds here, as it is the parent of all.
+ALL_BUT_ONE = "host!=san000001.and.mem.ge.1gb"
 FILTERED = "-l select=4:ncpus=16:node_filter=mem.ge.{n}mb.and.model.ne.san"
 # Runs a hook script inside a hook, and logs how long that took.
 STOPWATCH = """
@@ -69,7 +71,7 @@ def publishing(site):
     thread = threading.Thread(target=probe)
     thread.start()
     try:
-        seconds = published(site, ["-l node_filter=host!=san000001"])
+        seconds = published(site, [f"-l node_filter={ALL_BUT_ONE}"])
     finally:
         done.set()
         thread.join()
@@ -85,6 +87,7 @@ def publishing(site):
 
 def qsub(site):
     """Rounds of 40 alternate, and each job has another filter."""
+    site.enable(*HOOKS)
     published(site, [FILTERED.format(n=40_000)])
     site.server.create_import_hook("empty", {"event": "queuejob"}, EMPTY_HOOK)
     ours, plain = (SUBMIT_HOOK, CHECK_HOOK), "-l select=4:ncpus=16:model=bro"
@@ -112,7 +115,7 @@ def first_event(site):
     for turn in range(7):
         for label, script in scripts.items():
             stopwatch(site, label, "queuejob", script)
-            site.qmgr(f"create resource restart{label}{turn}")
+            site.qmgr(f"create resource restart{time.time():.0f}{label}{turn}")
             site.shell([f"qsub -h {FILTERED.format(n=40_000) if label == 'nodefilter' else ''} -- /bin/true"])
     site.qmgr("delete hook stopwatch")
     compared(
@@ -128,7 +131,7 @@ def resident(site):
 def memory(site):
     """The events are dry runs, so that no jobs pile up."""
     site.server.create_import_hook("empty", {"event": "queuejob"}, EMPTY_HOOK)
-    site.qmgr("create resource restartmemory")
+    site.qmgr(f"create resource restart{time.time():.0f}")
 
     def events(first, number):
         options = "-l node_filter_check=ever " + FILTERED
@@ -178,10 +181,10 @@ def cycles(site):
 def guard(site):
     site.clear()
     site.enable(*HOOKS)
-    published(site, ["-l node_filter=host!=san000001"])
+    published(site, [f"-l node_filter={ALL_BUT_ONE}"])
     site.enable(SUBMIT_HOOK)
     stopwatch(site, "guard", "runjob", hook_script())
-    text = "host!=san000001.and.mem.ge.1gb.and.host_ncpus.ge.16"
+    text = f"{ALL_BUT_ONE}.and.host_ncpus.ge.16"
     site.shell([f"qsub -l select=5000:ncpus=1:node_filter={text},place=scatter -- /bin/sleep 9999"])
     site.qmgr("set server scheduling = true")
     site.until(lambda: site.count("-s", "R"))
@@ -193,7 +196,7 @@ def period(site):
     """One job in five has a filter, and one in ten a choice."""
     site.clear()
     site.enable(SUBMIT_HOOK)
-    kinds = ["", "", "", "", ":nfilter=host!=san000001", "", "", "", "", ":nfilter=model==pbs.same"]
+    kinds = ["", "", "", "", f":nfilter={ALL_BUT_ONE}", "", "", "", "", ":nfilter=model==pbs.same"]
     for first in range(0, 50_000, 2500):
         site.shell(
             f"qsub -l select={1 + n % 7}:ncpus=16{kinds[n % 10]} -- /bin/true" for n in range(first, first + 2500)

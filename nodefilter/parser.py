@@ -1,6 +1,5 @@
 """Text to syntax tree, within the limits of the language."""
 
-import functools
 from typing import Any, List, Tuple
 
 import lark
@@ -14,6 +13,7 @@ from .syntax_errors import check_characters, misplaced_word, unexpected
 MAX_LENGTH = 4096
 MAX_DEPTH = 32
 
+_PARSER: List[lark.Lark] = []
 _SPELLINGS = {"=": "==", ".eq.": "==", ".ne.": "!=", ".lt.": "<", ".le.": "<=", ".gt.": ">", ".ge.": ">="}
 
 
@@ -35,10 +35,30 @@ def _parse(text: str) -> Filter:
 _parsed = Memo(_parse, len)
 
 
-@functools.lru_cache(maxsize=None)
 def _lark() -> lark.Lark:
-    # Never `cache=True`: that unpickles a predictable file in the temp folder, and we run as root.
-    return lark.Lark(GRAMMAR, parser="lalr", lexer="contextual")
+    if not _PARSER:
+        # Never `cache=True`: that unpickles a predictable file in the temp folder, and we run as root.
+        _PARSER.append(lark.Lark(GRAMMAR, parser="lalr", lexer="contextual"))
+    return _PARSER[0]
+
+
+def tables() -> Any:
+    """The parser as plain data, from which `adopt` makes it much faster than from the grammar."""
+    data, memo = _lark().memo_serialize([lark.lexer.TerminalDef, lark.grammar.Rule])
+    return _plain({"data": data, "memo": memo})
+
+
+def _plain(data: Any) -> Any:
+    """Lark leaves its own subclass of `str` in there."""
+    if isinstance(data, dict):
+        return {_plain(key): _plain(value) for key, value in data.items()}
+    if isinstance(data, (list, tuple)):
+        return type(data)(map(_plain, data))
+    return str(data) if isinstance(data, str) else data
+
+
+def adopt(data: Any) -> None:
+    _PARSER[:] = [lark.Lark.load(data)]
 
 
 def _read(text: str) -> Any:

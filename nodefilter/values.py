@@ -12,6 +12,7 @@ Value = Union[bool, int, float, str, Tuple[str, ...]]
 _UNITS = ("", "k", "m", "g", "t", "p")
 _WORD_BYTES = 8
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,2})?")
+_WHOLE = re.compile(r"[0-9]{1,18}")
 _SIZE = re.compile(r"([0-9]{0,24})(?:\.([0-9]{1,24}))?(?:([kmgtp])(?:i(?=b))?)?([bw]?)")
 _RUNS = re.compile(r"([0-9]+)|([^0-9]+)")
 _TRUE = ("true", "t", "1", "y", "yes")
@@ -51,6 +52,8 @@ def read_number(text: str) -> Optional[Number]:
 
 def read_size(text: str) -> Optional[Number]:
     """Bytes. As in PBS, a unit is a power of 1024 and a bare number is bytes."""
+    if text.endswith("kb") and _WHOLE.fullmatch(text, 0, len(text) - 2):  # As every vnode reports its memory.
+        return int(text[:-2]) << 10
     found = _SIZE.fullmatch(text.lower())
     if not found or not (found.group(1) or found.group(2)):
         return None

@@ -1,28 +1,30 @@
-"""Each hook event: fetch what it needs, decide, and apply the decision."""
+"""Each hook event: fetch what it needs, decide, and apply the decision.
+
+What only a rarer event needs is imported there, since the server waits while it loads.
+"""
 
 import functools
 import time
 from pathlib import Path
 from typing import Any, Optional, Tuple
 
+from nodefilter import parser
 from nodefilter.errors import Error, excerpt
 from placement.cluster import Cluster
 from placement.load import Load
 from placement.sets import Sets
 
 from .config import Config, read_config
-from .modifyjob import check_rebinding, readmit
 from .names import CHECK_KEY, PLAN_KEY, STATE_FOLDER
 from .queuejob import Admission, admit, lay_out_plain
-from .resvsub import admit_reservation
 from .runjob import judge
 from .server import Server
 from .state import REFUSED, State, identity
-from .verdict import Verdict, judge_submitted
 
 
 def handle(pbs: Any, plain: bool) -> Optional[str]:
     """The reason to reject the event, or None to accept it. A `plain` job is here only for the layout defaults."""
+    _adopt_tables()
     server = Server(pbs)
     handlers = {
         "queuejob": _plain_job if plain else _queuejob,
@@ -36,8 +38,14 @@ def handle(pbs: Any, plain: bool) -> Optional[str]:
         handlers[server.event](server, State(server.commands.home / STATE_FOLDER))
     except Error as error:
         is_dry_run = server.event == "queuejob" and server.submission().check is not None
-        return Verdict.refusal(error).text(False) if is_dry_run else str(error)
+        return f"No: {error}" if is_dry_run else str(error)
     return None
+
+
+@functools.lru_cache(maxsize=None)
+def _adopt_tables() -> None:
+    importer: Any = __spec__.loader
+    parser.adopt(importer.kept("grammar", parser.tables))
 
 
 def _world(server: Server, state: State) -> Tuple[Cluster, Load, Sets, Config]:
@@ -55,7 +63,7 @@ def _keep(state: State, sets: Sets, admission: Admission) -> None:
 def _apply(server: Server, admission: Admission, config: Config) -> None:
     server.change_job(admission.changes, admission.start_at)
     if admission.start_at:
-        waiting = f"Waiting for nodefilter to mark the vnodes that match, about {config.period} s at most"
+        waiting = f"Waiting for nodefilter to mark the vnodes that match, which it begins within {config.period} s"
         server.set_comment(waiting if admission.waits else "")
 
 
@@ -77,6 +85,8 @@ def _plain_job(server: Server, state: State) -> None:
 
 def _check(server: Server, state: State) -> None:
     """The last of the queuejob hooks. It answers a dry run by rejecting it."""
+    from .verdict import Verdict, judge_submitted
+
     submission = server.submission()
     if submission.check is None:
         return
@@ -94,6 +104,8 @@ def _check(server: Server, state: State) -> None:
 
 def _modifyjob(server: Server, state: State) -> None:
     """The launcher sends only a qalter that names something of ours, or that reshapes a job which is ours."""
+    from .modifyjob import check_rebinding, readmit
+
     altered, job = server.submission(), server.altered_job()
     if PLAN_KEY in altered.resources:
         check_rebinding(altered, job)
@@ -106,6 +118,8 @@ def _modifyjob(server: Server, state: State) -> None:
 
 
 def _resvsub(server: Server, state: State) -> None:
+    from .resvsub import admit_reservation
+
     cluster, load, sets, config = _world(server, state)
     admission = admit_reservation(server.submission(), cluster, load, sets, config, int(time.time()))
     state.claim(sets)
@@ -119,11 +133,11 @@ def _runjob(server: Server, state: State) -> None:
     config, start = _sound_config(server) or Config(), server.start()
     try:
         snapshot, sets = state.sets(config.limits)
-        refusal = judge(start, snapshot.cluster, sets, config, server.read_vnode, int(time.time()))
-        if refusal:
-            server.change_job(refusal.changes, refusal.retry_at)
+        ruling = judge(start, snapshot.cluster, sets, config, server.read_vnode, int(time.time()))
+        server.change_job(ruling.changes, ruling.retry_at)
+        if ruling.refusal:
             state.claim(sets)
-            raise Error(refusal.message)
+            raise Error(ruling.refusal)
     except Error:
         if start.job.is_subjob and start.by_scheduler:
             state.mark(REFUSED, start.job.id)
@@ -131,7 +145,7 @@ def _runjob(server: Server, state: State) -> None:
 
 
 def _periodic(server: Server, state: State) -> None:
-    from .periodic import run_period  # Only the periodic child pays for the readers.
+    from .periodic import run_period
 
     config = _sound_config(server)
     uses = list(server.uses()) if config and config.user_cap.enabled else []

@@ -10,9 +10,10 @@ import contextlib
 import marshal
 import os
 import sys
+import zlib
 from importlib.machinery import ModuleSpec
-from types import CodeType, ModuleType
-from typing import Any, Dict, Optional, Sequence
+from types import ModuleType
+from typing import Any, Callable, Dict, Optional, Sequence
 
 PREFIX = "_nodefilter_"
 
@@ -50,23 +51,32 @@ class Importer:
         module = __import__(f"{self.package}.{name}", globals, locals, fromlist)
         return module if fromlist else sys.modules[f"{self.package}.{top}"]
 
-    def _code(self, path: str) -> CodeType:
-        """The server restarts Python every so often, and compiling again each time would stall it."""
+    def _code(self, path: str) -> Any:
+        return self.kept(path, lambda: compile(self._files[path], f"<nodefilter>/{path}", "exec", dont_inherit=True))
+
+    def kept(self, name: str, build: Callable[[], Any]) -> Any:
+        """The server restarts Python every so often, and building this again each time would stall it."""
         folder = os.path.join(self._state_folder, "code")
         python = f"{sys.hexversion:x}-{sys.flags.optimize}"
-        cached = os.path.join(folder, f"{self.package}-{python}-{path.replace('/', '.')}c")
+        cached = os.path.join(folder, f"{self.package}-{python}-{name.replace('/', '.')}")
         with contextlib.suppress(OSError, EOFError, ValueError, TypeError), open(cached, "rb") as stored:
-            loaded = marshal.loads(stored.read())
-            if isinstance(loaded, CodeType):
-                return loaded
-        code = compile(self._files[path], f"<nodefilter>/{path}", "exec", dont_inherit=True)
+            content = stored.read()
+            if content[:4] == _checksum(content[4:]):
+                return marshal.loads(content[4:])
+        built = build()
         with contextlib.suppress(OSError):
             for each in (self._state_folder, folder):
                 os.makedirs(each, mode=0o700, exist_ok=True)
             with open(f"{cached}.{os.getpid()}", "wb") as draft:
-                marshal.dump(code, draft)
+                content = marshal.dumps(built)
+                draft.write(_checksum(content) + content)
             os.replace(draft.name, cached)
-        return code
+        return built
+
+
+def _checksum(content: bytes) -> bytes:
+    """Damaged bytecode could crash the server."""
+    return zlib.crc32(content).to_bytes(4, "big")
 
 
 def mount(package: ModuleType, files: Dict[str, str], state_folder: str) -> None:

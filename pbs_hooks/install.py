@@ -97,7 +97,7 @@ def _resource_commands(existing: Objects) -> Iterator[str]:
         elif existing[name]["type"] != kind or flags not in (set(flag), _retired_flags(name)):
             raise Error(f"the server has a resource '{name}' of its own, and nodefilter needs that name.")
         elif flags != set(flag):
-            yield f"set resource {name} flag = {flag}" if flag else f"unset resource {name} flag"
+            yield f'set resource {name} flag = "{flag}"'  # Unlike unset, this works while a job names it.
 
 
 def _scheduler_steps(commands: Commands, verb: str, edit: Callable[[str, str], str]) -> Iterator[Step]:

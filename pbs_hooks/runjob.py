@@ -5,7 +5,7 @@ from typing import Dict, Iterator, List, Optional
 import attr
 
 from nodefilter.errors import Error
-from placement.audit import Placed, filter_fault, first_excluded, layout_faults
+from placement.audit import Placed, filter_fault, first_excluded, layout_faults, same_in_fact
 from placement.cluster import Cluster
 from placement.select import TAG_KEY, Chunk, parse_select
 from placement.sets import Sets
@@ -14,6 +14,7 @@ from placement.wish import uses_layout
 from .config import Config
 from .exec_vnode import LiveVnodes, ReadVnode, placements
 from .jobs import Job, Standing
+from .names import PLAN_KEY
 
 
 @attr.frozen
@@ -26,13 +27,15 @@ class Start:
 
 
 @attr.frozen
-class Refusal:
-    message: str
+class Ruling:
+    """Without a `refusal` the job starts."""
+
+    refusal: Optional[str] = None
     changes: Dict[str, str] = attr.Factory(dict)
     retry_at: Optional[int] = None
 
 
-def judge(start: Start, cluster: Cluster, sets: Sets, config: Config, read: ReadVnode, now: int) -> Optional[Refusal]:
+def judge(start: Start, cluster: Cluster, sets: Sets, config: Config, read: ReadVnode, now: int) -> Ruling:
     job, live = start.job, LiveVnodes(read, cluster.inventory)
     standing = job.standing(cluster, config.aliases)
     counts = [chunk.count for chunk in parse_select(job.schedselect)]
@@ -40,21 +43,25 @@ def judge(start: Start, cluster: Cluster, sets: Sets, config: Config, read: Read
         raise Error("the job's select and schedselect disagree. Submit the job again.")
     placed, in_order = placements(start.exec_vnode, counts, standing.parts, live)
     fault = next(filter(None, _faults(standing, placed, in_order, cluster, live)), None)
+    if fault is None and (start.by_scheduler or job.is_subjob or not standing.binding.same):
+        return Ruling()
     if fault is None:
-        return None
+        # An operator may have chosen other values than the binding's, and the job will be told these.
+        same = tuple(same_in_fact(placed, cluster, live.value).items())
+        return Ruling(None, {PLAN_KEY: attr.evolve(standing.binding, same=same).encode()})
     if not start.by_scheduler:
-        return Refusal(fault)
+        return Ruling(fault)
     if not cluster.checks(TAG_KEY):
-        return Refusal(f"{fault} Ask the admin to put {TAG_KEY} on the resources: line of sched_config.")
+        return Ruling(f"{fault} Ask the admin to put {TAG_KEY} on the resources: line of sched_config.")
     message = f"{fault} The job waits for other vnodes."
     try:
         chunks = _corrected(standing, placed, cluster, sets, job.owner, live) if job.alterable and in_order else None
     except Error as error:
-        return Refusal(f"{message} {error}")
+        return Ruling(f"{message} {error}")
     if not chunks or chunks == [part.chunk for part in standing.parts]:
-        return Refusal(message)
+        return Ruling(message)
     # A changed select starts no scheduling cycle, but the end of a wait does.
-    return Refusal(message, job.with_select(chunks), now + 2 + (0 if sets.published(chunks) else config.period))
+    return Ruling(message, job.with_select(chunks), now + 2 + (0 if sets.published(chunks) else config.period))
 
 
 def _faults(

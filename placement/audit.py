@@ -3,7 +3,7 @@
 import collections
 import functools
 import itertools
-from typing import Callable, Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
 import attr
 
@@ -12,7 +12,7 @@ from nodefilter.errors import excerpt
 from nodefilter.values import Kind, Value
 
 from .cluster import Cluster
-from .same import agree, label
+from .same import agree, label, shown_value
 from .search import Choice, choices
 from .wish import Part, Wish
 
@@ -81,6 +81,19 @@ def _disagreement(combination: Sequence[Tuple[Alternative, List[str]]], value: V
         if not agree(same.resource, [value(vnode, same.resource) for vnode in scope]):
             return f"the vnodes differ in {excerpt(label(same))}, which the job asks to be the same."
     return None
+
+
+def same_in_fact(placed: Sequence[Placed], cluster: Cluster, value: ValueOn) -> Dict[str, str]:
+    """For each `pbs.same` of the binding on which the vnodes agree, the value that they have."""
+    values: Dict[Same, List[Any]] = {}
+    for each in placed:
+        for same, _ in cluster.bound_values(each.part.criteria):
+            values.setdefault(same, []).extend(value(vnode, same.resource) for vnode in each.vnodes)
+    agreed = {same: own for same, own in values.items() if agree(same.resource, own)}
+    return {
+        label(same): shown_value(same, str(min(set(own[0]).intersection(*own) if isinstance(own[0], tuple) else own)))
+        for same, own in agreed.items()
+    }
 
 
 def layout_faults(wish: Wish, placed: Sequence[Placed], cluster: Cluster, value: ValueOn) -> Iterator[str]:

@@ -66,7 +66,7 @@ def test_giving_up_accepts(example, monkeypatch):
 
 
 def test_costly_patterns_are_refused_before_they_are_matched(example):
-    patterns = "|".join(f"*{n}*" for n in range(100))
+    patterns = "|".join(f"*{n}*" for n in range(300))
     assert verdict(example, f"1:node_filter=host=={patterns}").message == (
         "the patterns and ratios would take more than the 200,000 steps that a job may use. Use fewer."
     )
@@ -99,3 +99,9 @@ def test_only_the_impossible_is_refused(rows, specs, place):
     assert accepted or not possible
     if place == "scatter" or (len(specs) == 1 and place != "vscatter"):
         assert accepted == possible
+
+
+def test_a_job_wide_filter_counts_once_for_each_different_chunk_filter(example):
+    arguments = ["-l", "select=" + "+".join(f"1:nfilter=host!=n{n}" for n in range(100))]
+    refusal = dry_run([*arguments, "-l", "nfilter=host!=" + "x" * 700], "", example, Config()).message
+    assert refusal.startswith("the job-wide filter, counted once for each different filter of a chunk, may have at")

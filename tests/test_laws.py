@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nodefilter
+from nodefilter.patterns import read_pattern
 from nodefilter.resolver import resolve
 from nodefilter.values import Kind
 from pbs_hooks.exec_vnode import LiveVnodes
@@ -99,3 +100,9 @@ def test_any_text_is_a_filter_or_one_of_our_errors(text):
         parsed = nodefilter.parse(text)
         assert nodefilter.parse(str(parsed)) == parsed
         assert set(inventory.match(parsed)) <= {"n1"}
+
+
+@given(st.text("ab*", max_size=6), st.lists(st.text("ab", max_size=6)))
+def test_a_pattern_finds_the_same_names_in_bulk_as_one_by_one(text, names):
+    pattern = read_pattern(text, ranges=False)
+    assert list(pattern.among(names)) == list(filter(pattern.matches, names))

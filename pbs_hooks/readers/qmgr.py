@@ -47,7 +47,7 @@ def read_server(text: str) -> ServerSettings:
 
 
 def read_listing(text: str) -> Objects:
-    """A long value goes on in lines that start with a tab."""
+    """A long value goes on in lines that start with a tab. Limits take a line each, under one key."""
     objects: Objects = {}
     attributes: Dict[str, str] = {}
     for line in text.replace("\n\t", "").splitlines():
@@ -56,5 +56,5 @@ def read_listing(text: str) -> Objects:
         if heading:
             attributes = objects.setdefault(heading.group(1), {})
         elif equals:
-            attributes[key.strip()] = value.strip()
+            attributes[key.strip()] = ",".join(filter(None, [attributes.get(key.strip()), value.strip()]))
     return objects

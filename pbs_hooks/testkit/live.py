@@ -187,8 +187,7 @@ def live_server(folder: Path) -> Iterator[Backend]:
     server = Live(commands, folder)
     server.await_mom()
     before = Settings.read(commands)
-    try:
+    with contextlib.ExitStack() as stack:
+        stack.callback(before.restore, commands, folder)
+        stack.callback(server.clear)
         yield server
-    finally:
-        server.clear()
-        before.restore(commands, folder)

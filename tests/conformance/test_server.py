@@ -283,13 +283,18 @@ def test_runjob_sees_the_proposal_and_its_message_becomes_the_comment(server):
         server.runjob(queued, "(b1:ncpus=1)")
 
 
-def test_runjob_changes_a_job_only_when_it_rejects(server):
-    hook(server, "runjob", "e.job.Resource_List['walltime'] = 7")
+def test_runjob_changes_a_select_only_when_it_rejects(server):
+    hook(server, "runjob", "e.job.Resource_List['select'] = pbs.select('2')")
     queued = server.submit(job())
     server.expect(JOB, {"comment": (MATCH_RE, "request rejected by filter hook"), "job_state": "Q"}, queued)
-    hook(server, "runjob", "e.job.Resource_List['walltime'] = 7; e.reject('later')")
+    hook(server, "runjob", "e.job.Resource_List['select'] = pbs.select('2'); e.reject('later')")
     server.manager(MGR_CMD_SET, SERVER, {"scheduling": True})
-    assert server.expect(JOB, {"Resource_List.walltime": "00:00:07"}, queued)
+    assert server.expect(JOB, {"Resource_List.select": "2"}, queued)
+
+
+def test_runjob_changes_a_job_wide_resource_when_it_accepts(server):
+    hook(server, "runjob", "e.job.Resource_List['locked'] = 'x'")
+    assert server.expect(JOB, {"job_state": "R", "Resource_List.locked": "x"}, server.submit(job()))
 
 
 def test_runjob_may_not_set_a_name(server):

@@ -77,9 +77,11 @@ def probe(server, code, **attributes):
         ("job.Execution_Time = 5; job", "BadAttributeValueError"),
         ('job.queue = "workq"; job', "BadAttributeValueTypeError"),
         ('s.queue("none"), s.vnode("none"), s.job("99")', "(None, None, None)"),
-        ("s.default_queue.name, s.default_queue.enabled, s.default_queue.queue_type", "('workq', 1, 1)"),
+        ("s.default_queue.name, s.default_queue.enabled, s.default_queue.queue_type", "('workq', None, None)"),
+        ('s.queue("workq").enabled, s.queue("workq").queue_type', "(1, 1)"),
         ('s.queue("workq").enabled = False; s', "BadAttributeValueError"),
-        ('s.default_chunk["ncpus"], s.resources_default["ncpus"]', "('1', 1)"),
+        ('s.default_chunk["ncpus"]', "'1'"),
+        ('s.resources_default["ncpus"]', "1"),
         (
             'has = next(iter(s.vnodes())).resources_available; has.arch, has["arch"], has.arch',
             "(None, 'linux', 'linux')",

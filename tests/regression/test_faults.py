@@ -1,12 +1,18 @@
 """When we are broken, no job is lost or misplaced, plain jobs go through, and all heals once the cause is gone."""
 
+import os
 import shutil
+import signal
+import subprocess
+import time
 
 import pytest
 
 from pbs_hooks.bundle import hook_script
+from pbs_hooks.commands import Commands
 from pbs_hooks.names import HOOKS
-from pbs_hooks.testkit import MATCH_RE, MGR_CMD_UNSET, NODE
+from pbs_hooks.testkit import JOB, MATCH_RE, MGR_CMD_UNSET, NODE, TEST_USER1, UNSET
+from tests.site import SMALL, hosts
 
 SNAPSHOT = (
     "the snapshot of the vnodes is missing or damaged. Try again in a minute. "
@@ -107,3 +113,108 @@ def test_tags_edited_by_hand_misplace_nothing_and_are_put_right(site):
     site.wait(job, comment=(MATCH_RE, "san1 does not match"))
     site.periodic(True)
     assert (site.models(job), site.tags()["san1"]) == ({"bro"}, set())
+
+
+def children(pid):
+    return subprocess.run(["pgrep", "-P", str(pid)], stdout=subprocess.PIPE).stdout.decode().split()
+
+
+def in_mid_publish(site):
+    """The ids of the server, of its periodic child, and of the qmgr that is tagging vnodes for that."""
+    site.add(hosts("idle", 500, 1, "1gb"))
+    site.period(2)
+    site.qsub("-h -l node_filter=ncpus==1")
+    server, deadline = int((site.server.home / "server_priv" / "server.lock").read_text()), time.time() + 60
+    while time.time() < deadline:
+        tagged = "nf_set" in site.run("pbsnodes -v idle20")
+        for child in children(server) if tagged else ():
+            for qmgr in children(child):
+                return server, int(child), int(qmgr)
+    return pytest.fail("the vnodes were never seen being tagged")
+
+
+def kill_the_periodic_child(site):
+    for pid in in_mid_publish(site)[1:]:
+        os.kill(pid, signal.SIGKILL)
+
+
+def kill_the_server(site):
+    for pid in in_mid_publish(site):
+        os.kill(pid, signal.SIGKILL)
+    time.sleep(1)
+    program, quiet = Commands.of_this_host().exec_folder / "sbin" / "pbs_server", subprocess.DEVNULL
+    subprocess.check_call([str(program)], stdin=quiet, stdout=quiet, stderr=quiet)
+    site.until(lambda: site.server.shell("qstat -B").returncode, 0)
+
+
+def mislabel(site):
+    tags = set.union(*site.tags().values())
+    site.change("san1", nf_set=",".join(sorted(tags)))
+
+
+def use_up_the_sets(site):
+    site.install(limits={"sets_per_user": 2})
+    refused = [
+        site.server.shell(f"qsub -h -l node_filter=host!={name} job.sh", TEST_USER1).returncode for name in SMALL
+    ]
+    assert list(map(bool, refused[:4])) == [False, False, True, True]
+    site.server.delete([each["id"] for each in site.server.status(JOB) if each["euser"] == TEST_USER1])
+
+
+# Each with its cure, if it needs one.
+UNDER_LOAD = {
+    "kill -9 of the server": pytest.param(kill_the_server, None, marks=pytest.mark.pbs_live),
+    "kill -9 of the periodic child": pytest.param(kill_the_periodic_child, None, marks=pytest.mark.pbs_live),
+    "state deleted": (delete_state, None),
+    "state truncated": (truncate_state, None),
+    "state unwritable": (
+        lambda site: (site.periodic(False), block_state(site), site.periodic(True)),
+        lambda site: site.state.unlink(),
+    ),
+    "config broken": (break_config, lambda site: site.install()),
+    "periodic hook off": (lambda site: site.periodic(False), lambda site: site.periodic(True)),
+    "tags edited": (mislabel, None),
+    "vnode changed": (lambda site: site.change("bro1", switch="gone"), None),
+    "upgrade": (lambda site: site.install(retire_after=60), None),
+    "set limit": (use_up_the_sets, lambda site: site.install()),
+}
+FLOW = {
+    "select=2:ncpus=20:nfilter=ncpus==24": {"has1", "has2", "has3"},
+    "select=1:ncpus=24:nfilter=switch==sw1.or.switch==sw2": {"has1", "has2", "bro1", "bro2"},
+    "select=2:ncpus=16:nfilter=model==pbs.same.and.ncpus.lt.20": {"san1", "san2", "san3"},
+    "select=1:ncpus=1": None,
+}
+
+
+@pytest.mark.parametrize("fault, cure", list(UNDER_LOAD.values()), ids=list(UNDER_LOAD))
+def test_with_jobs_flowing_none_is_lost_or_misplaced(site, fault, cure):
+    site.qmgr("set server job_history_enable = true")
+    site.write("job.sh", "#!/bin/sh\nsleep 1\n")
+    accepted = {}
+
+    def flow(options="", may_be_refused=False):
+        for select in FLOW:
+            done = site.server.shell(f"qsub {options} -l {select} job.sh")
+            assert done.returncode == 0 or (may_be_refused and FLOW[select] and "nodefilter: " in done.stderr)
+            accepted.update({done.stdout.strip(): FLOW[select]} if done.stdout else {})
+
+    flow()
+    flow("-h")
+    held = list(accepted)[-len(FLOW) :]
+    site.period()
+    fault(site)
+    site.server.rlsjob(held)
+    flow(may_be_refused=True)
+    site.wait(list(accepted)[-1], job_state="F")
+    if cure:
+        cure(site)
+    site.period(2)
+    flow()
+    for job, allowed in accepted.items():
+        vnodes = {part[1:].partition(":")[0] for part in site.wait(job, job_state="F")["exec_vnode"].split("+")}
+        gone = (
+            {"bro1"}
+            if job in held and site.server.status(NODE, id="bro1")[0]["resources_available.switch"] == "gone"
+            else set()
+        )
+        assert allowed is None or vnodes <= allowed - gone

@@ -159,7 +159,7 @@ def test_an_operator_may_choose_any_one_value_but_not_two(stopped):
     job = queued(stopped, "-l select=2:node_filter=model==pbs.same")
     assert refusal(stopped, job, "(has1)+(bro1)") == "the vnodes differ in model, which the job asks to be the same."
     stopped.server.runjob(job, "(bro3)+(bro1)")
-    assert stopped.vnodes(job) == ["bro3", "bro1"]
+    assert stopped.vnodes(job) == ["bro3", "bro1"] and "/same.model=bro/" in stopped.resources(job)["nf_plan"]
 
 
 def test_the_layout_is_checked(stopped):

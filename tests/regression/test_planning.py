@@ -120,7 +120,7 @@ def test_node_filter_wait_holds_out_for_the_earlier_alternative(site):
 @pytest.mark.parametrize("free, ranks", [(16, 12), (7, 7)])
 def test_a_range_of_ranks_takes_as_many_as_are_free(site, free, ranks):
     site.fill("san2", "san3", *HAS, *BRO, "gpu1[0]", "gpu1[1]")
-    site.wait(site.qsub(f"-l select=1:ncpus={16 - free}:vnode=san1"), job_state="R")
+    site.change("san1", ncpus=free)
     site.period()
     assert site.ranks(site.qsub("-l select=ranks=4-12:mem_per_rank=1gb")) == {"san1": ranks}
 

@@ -8,7 +8,7 @@ from pbs_hooks.record import Record
 from pbs_hooks.testkit import JOB, SERVER, TEST_USER1, UNSET
 from placement.request import Request
 
-WAITING = "Waiting for nodefilter to mark the vnodes that match, about 1 s at most"
+WAITING = "Waiting for nodefilter to mark the vnodes that match, which it begins within 1 s"
 
 
 def at(moment):

@@ -7,7 +7,7 @@ from typing import Iterator, List, Optional
 from ..errors import NotModelled
 from . import views
 from .admission import Admission
-from .database import HOST, RESOURCES, Database, Record, Refused
+from .database import HOST, RESOURCES, Database, Record, Refused, section
 from .first_fit import FirstFit, assigned
 from .hooks import Hooks, permission
 from .mom import Mom
@@ -86,8 +86,11 @@ class Lifecycle:
             self._admission.correct(job, views.changes_of(view))
             raise
         changes = views.changes_of(view)
-        if any(key.startswith((RESOURCES, "Hold_Types", "Execution_Time")) for key in changes):
-            raise Refused("request rejected by filter hook: only a runjob hook that rejects may change the job")
+        if changes.keys() & {"Hold_Types", "Execution_Time", "depend", "project"}:
+            raise NotModelled("a runjob hook that accepts and sets more than resources, variables and paths")
+        for name in section(changes, RESOURCES):
+            if name in ("select", "place", "nodect") or "h" in self._database.flags(name):
+                raise Refused(f"request rejected by filter hook: it may set {name} only when it rejects")
         runs = str(int(job.attributes.get("run_count", 0)) + 1)
         job.change({**changes, "exec_vnode": exec_vnode, "job_state": "R", "run_count": runs, "run_version": runs})
         job.change({"stime": str(int(time.time())), "comment": f"Job run on {exec_vnode}"})

@@ -70,6 +70,8 @@ class Qmgr:
             raise Refused(f"{kind.title()} already exists")
         if verb != "create" and name not in objects:
             raise Refused(f"Unknown {kind} ")
+        if kind == "resource" and verb in ("unset", "delete"):
+            self._check_unused(name)
         if verb in ("create", "set", "unset"):
             self._set(kind, name, objects.get(name, _NEW.get(kind, {})), rest)
         elif verb == "import":
@@ -134,13 +136,14 @@ class Qmgr:
             raise NotModelled(f"importing {content_type} as {encoding}")
         shutil.copyfile(str(Path(path).resolve()), str(self._database.hook_file(name, _SUFFIXES[content_type])))
 
+    def _check_unused(self, resource: str) -> None:
+        for each in [*self._database.jobs.values(), *self._database.reservations.values()]:
+            if RESOURCES + resource in each.attributes or f":{resource}=" in each.attributes["schedselect"]:
+                raise Refused("Resource busy on job")
+
     def _delete(self, kind: str, name: str) -> None:
         database = self._database
         records = [*database.jobs.values(), *database.reservations.values()]
-        if kind == "resource" and any(
-            RESOURCES + name in each.attributes or f":{name}=" in each.attributes["schedselect"] for each in records
-        ):
-            raise Refused("Resource busy on job")
         if kind == "queue" and any(each.attributes["queue"] == name for each in records):
             raise Refused("Cannot delete busy object")
         for suffix in _SUFFIXES.values() if kind == "hook" else ():

@@ -187,8 +187,10 @@ class Job(View):
 
     @property
     def queue(self) -> Any:
-        """In queuejob it is "" for the default queue."""
+        """In queuejob it is "" for the default queue, and another has nothing but its name."""
         name = self._attributes.get("queue")
+        if name and not self.id:
+            return Queue(self._database, name, {})
         return Server(self._database).queue(name) or name if name else name
 
     def _lacking(self, name: str) -> Exception:
@@ -232,7 +234,9 @@ class Server(Named):
 
     @property
     def default_queue(self) -> Optional[Queue]:
-        return self.queue(self._attributes.get("default_queue", ""))
+        """As in PBS, it has nothing but its name."""
+        name = self._attributes.get("default_queue")
+        return Queue(self._database, name, {}) if name else None
 
     def scheduler_restart_cycle(self) -> None:
         self._database.cycle_ended = True

@@ -1,0 +1,62 @@
+"""Generated requests, each with a test of its filter that shares no code with nodefilter."""
+
+import collections
+
+# Model: (hosts, cores, gigabytes)
+_MODELS = {"san": (6, 16, 32), "ivy": (5, 20, 64), "has": (4, 24, 128), "bro": (3, 28, 128)}
+Chunk = collections.namedtuple("Chunk", "text count allows same")
+
+
+def small_cluster(times=1):
+    """The first host of each model is a bigmem one, and two hosts have two vnodes each."""
+    vnodes = {}
+    for model, (hosts, cores, gigabytes) in _MODELS.items():
+        for number in range(hosts * times):
+            own = {"model": model, "ncpus": cores, "mem": f"{gigabytes * (1 if number else 4)}gb", "bigmem": not number}
+            vnodes[f"{model}{number:02}"] = {**own, "host": f"{model}{number:02}", "switch": f"sw{number % 3}"}
+    for host in ("rom00", "rom01"):
+        own = {"model": "rom", "ncpus": 16, "mem": "64gb", "bigmem": False, "host": host, "switch": "sw0"}
+        vnodes.update({f"{host}[{socket}]": own for socket in (0, 1)})
+    return vnodes
+
+
+def _filter(generator):
+    (a, b), size, cores = (
+        generator.sample([*_MODELS, "rom"], 2),
+        generator.choice([40, 100, 200]),
+        generator.randint(16, 28),
+    )
+    return generator.choice(
+        [
+            ("", lambda node: True),
+            (f"model=={a} or model=={b}", lambda node: node["model"] in (a, b)),
+            (f"model=={a} else model=={b}", lambda node: node["model"] in (a, b)),
+            (f"model!={a} and not bigmem", lambda node: node["model"] != a and not node["bigmem"]),
+            (f"mem>={size}gb", lambda node: int(node["mem"][:-2]) >= size),
+            (f"ncpus<={cores} and switch!=sw1", lambda node: node["ncpus"] <= cores and node["switch"] != "sw1"),
+            (f"host!={a}[00-02]", lambda node: node["host"] not in (f"{a}00", f"{a}01", f"{a}02")),
+            ("model==pbs.same", lambda node: True),
+            (f"model==pbs.same and ncpus>={cores}", lambda node: node["ncpus"] >= cores),
+        ]
+    )
+
+
+def request(generator, most):
+    """qsub's options, and the chunks. `most` bounds each count."""
+    chunks = []
+    for _ in range(generator.choice([1, 1, 2, 3])):
+        (text, allows), count = _filter(generator), generator.randint(1, most)
+        fields = [f"ncpus={generator.choice([1, 4, 8, 12, 16, 20, 24, 32])}"]
+        fields += [f"mem={generator.choice([8, 30, 60, 100])}gb"] * (generator.random() < 0.4)
+        fields += [f'node_filter="{text}"'] * bool(text)
+        chunks.append(Chunk(":".join([str(count), *fields]), count, allows, "pbs.same" in text))
+    place = generator.choice(["free", "free", "scatter", "scatter", "vscatter", "pack", "scatter:excl", "free:excl"])
+    return f"-l 'select={'+'.join(chunk.text for chunk in chunks)}' -l place={place}", chunks
+
+
+def misplaced(chunks, exec_vnode, vnodes):
+    groups = [[piece.partition(":")[0] for piece in group.split("+")] for group in exec_vnode[1:-1].split(")+(")]
+    owners = [chunk for chunk in chunks for _ in range(chunk.count)]
+    used = [(chunk, vnodes[name]) for chunk, group in zip(owners, groups) for name in group]
+    models = {node["model"] for chunk, node in used if chunk.same}
+    return len(groups) != len(owners) or len(models) > 1 or not all(chunk.allows(node) for chunk, node in used)

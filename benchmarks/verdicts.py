@@ -1,0 +1,67 @@
+"""The dry run's "ever" beside what the scheduler does with the same request on an idle cluster."""
+
+import collections
+import itertools
+import random
+import sys
+import time
+
+from .generated import misplaced, request, small_cluster
+from .live import bench
+
+# It refuses every start after our guard has passed it, so the cluster stays idle and all jobs can be tried at once.
+WITNESS = """
+import pbs
+job = pbs.event().job
+with open({path!r}, "a") as file:
+    file.write("%s %s\\n" % (job.id, job.exec_vnode))
+pbs.event().reject("seen")
+"""
+
+
+def main():
+    generator, vnodes = random.Random(1), small_cluster()
+    requests = [request(generator, 7) for _ in range(int(sys.argv[1]) if sys.argv[1:] else 400)]
+    with bench() as site:
+        site.qmgr("set server scheduling = false")
+        site.declare(vnodes)
+        site.install(period=2, limits={"sets": 1000, "sets_per_user": 1000})
+        verdicts = [
+            site.server.shell(f"qsub -l node_filter_check=ever {options} -- /bin/true").stderr.split(": ")[2]
+            for options, _ in requests
+        ]
+        seen = site.server.workdir / "seen"
+        site.server.create_import_hook("witness", {"event": "runjob", "order": 9}, WITNESS.format(path=str(seen)))
+        site.install(period=2, limits={"sets": 1000, "sets_per_user": 1000}, no_match="queue")
+        tries = [list(_spellings(options, verdict)) for (options, _), verdict in zip(requests, verdicts)]
+        jobs = [site.shell(f"qsub {each} -- /bin/true" for each in own).split() for own in tries]
+        site.until(lambda: not site.count("-s", "W"))
+        for _ in range(3):
+            site.qmgr("set server scheduling = true")
+            time.sleep(5)
+        started = dict(line.split() for line in seen.read_text().splitlines())
+    counts = collections.Counter()
+    for (options, chunks), verdict, own in zip(requests, verdicts, jobs):
+        placed = [started[job] for job in own if job in started]
+        outcome = f"{verdict}, and it {'starts' if placed else 'does not start'}"
+        counts[outcome] += 1
+        counts["misplaced"] += any(misplaced(chunks, each, vnodes) for each in placed)
+        if (verdict == "Yes") != bool(placed):
+            print(f"{outcome}: {options}")
+    print(dict(counts))
+
+
+def _spellings(options, verdict):
+    """A refused job has no binding. So the scheduler is given each choice that it could have had."""
+    if verdict == "Yes":
+        yield options
+        return
+    models = ["san", "ivy", "has", "bro", "rom"] if "pbs.same" in options else [""]
+    pieces = options.split('"')
+    choices = [piece.split(" else ") for piece in pieces]
+    for model, chosen in itertools.product(models, itertools.product(*choices)):
+        yield '"'.join(chosen).replace("pbs.same", model)
+
+
+if __name__ == "__main__":
+    main()
