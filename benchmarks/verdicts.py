@@ -26,29 +26,48 @@ def main():
         site.qmgr("set server scheduling = false")
         site.declare(vnodes)
         site.install(period=2, limits={"sets": 1000, "sets_per_user": 1000})
-        verdicts = [
-            site.server.shell(f"qsub -l node_filter_check=ever {options} -- /bin/true").stderr.split(": ")[2]
-            for options, _ in requests
-        ]
+        verdicts = [_verdict(site, options) for options, _ in requests]
         seen = site.server.workdir / "seen"
         site.server.create_import_hook("witness", {"event": "runjob", "order": 9}, WITNESS.format(path=str(seen)))
         site.install(period=2, limits={"sets": 1000, "sets_per_user": 1000}, no_match="queue")
         tries = [list(_spellings(options, verdict)) for (options, _), verdict in zip(requests, verdicts)]
-        jobs = [site.shell(f"qsub {each} -- /bin/true" for each in own).split() for own in tries]
-        site.until(lambda: not site.count("-s", "W"))
-        for _ in range(3):
-            site.qmgr("set server scheduling = true")
-            time.sleep(5)
-        started = dict(line.split() for line in seen.read_text().splitlines())
+        placements = _tried(site, seen, tries)
+        doubtful = [n for n, verdict in enumerate(verdicts) if verdict == "Yes" and not placements[n]]
+        reordered = dict(zip(doubtful, _tried(site, seen, [list(_orders(*requests[n])) for n in doubtful])))
     counts = collections.Counter()
-    for (options, chunks), verdict, own in zip(requests, verdicts, jobs):
-        placed = [started[job] for job in own if job in started]
-        outcome = f"{verdict}, and it {'starts' if placed else 'does not start'}"
-        counts[outcome] += 1
+    for number, ((options, chunks), verdict, placed) in enumerate(zip(requests, verdicts, placements)):
+        fate = "starts" if placed else "starts with its chunks in another order" if reordered.get(number) else "waits"
+        counts[f"{verdict}, and it {fate}"] += 1
         counts["misplaced"] += any(misplaced(chunks, each, vnodes) for each in placed)
         if (verdict == "Yes") != bool(placed):
-            print(f"{outcome}: {options}")
+            print(f"{verdict}, and it {fate}: {options}")
     print(dict(counts))
+
+
+def _verdict(site, options):
+    time.sleep(0.15)  # Any faster, and the host runs out of reserved ports.
+    return site.server.shell(f"qsub -l node_filter_check=ever {options} -- /bin/true").stderr.split(": ")[2]
+
+
+def _tried(site, seen, tries):
+    """For each list of qsub's options, the exec_vnode of those that the scheduler would start."""
+    answers = iter(site.shell(f"qsub {each} -- /bin/true 2>&- || echo no" for own in tries for each in own).split())
+    jobs = [[next(answers) for _ in own] for own in tries]
+    if "no" in itertools.chain(*jobs):
+        raise SystemExit("a job was refused, so the scheduler could not try it")
+    site.until(lambda: not site.count("-s", "W"))
+    for _ in range(3):
+        site.qmgr("set server scheduling = true")
+        time.sleep(5)
+    site.qmgr("set server scheduling = false")
+    site.clear()
+    started = dict(line.split() for line in seen.read_text().splitlines())
+    return [[started[job] for job in own if job in started] for own in jobs]
+
+
+def _orders(options, chunks):
+    select = "+".join(chunk.text for chunk in chunks)
+    return (options.replace(select, "+".join(each.text for each in order)) for order in itertools.permutations(chunks))
 
 
 def _spellings(options, verdict):

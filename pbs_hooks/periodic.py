@@ -23,6 +23,8 @@ from .user_cap import moved, restoring
 _ADDRESSABLE = re.compile(r"[A-Za-z0-9_.\[\]^/-]+")
 _JOBS_PER_COMMAND = 500
 _ASIDE_PERIODS = 10
+# Each command ties up one of the host's 512 reserved ports for a minute, and without one no PBS command works.
+_QALTERS_PER_SECOND = 3
 
 Log = Callable[[str], None]
 
@@ -51,7 +53,7 @@ def run_period(
     _tag(commands, changes, log)
     state.save(Snapshot(cluster, outcome.sets, outcome.load))
     state.forget(claims)
-    _alter(commands, outcome, log)
+    _alter(commands, outcome, _QALTERS_PER_SECOND * config.period, log)
     capped = sound and _cap(commands, live, sound, uses, log)
     # A vnode that leaves a set counts too: the guard may just have refused it, and that starts no cycle.
     retagged = (wanted ^ tags[vnode] for vnode, wanted in changes.items() if _ADDRESSABLE.fullmatch(vnode))
@@ -119,8 +121,9 @@ def _qmgr(commands: Commands, lines: Sequence[str], log: Log) -> None:
         log(str(error))  # Most likely a vnode was deleted meanwhile. The next period tries again.
 
 
-def _alter(commands: Commands, outcome: Outcome, log: Log) -> None:
-    for job, changes in outcome.alterations.items():
+def _alter(commands: Commands, outcome: Outcome, most: int, log: Log) -> None:
+    """What is beyond the `most` commands of either kind is left to the next period."""
+    for job, changes in list(outcome.alterations.items())[:most]:
         if any('"' in value and "'" in value for value in changes.values()):
             log(f"{job}: qalter cannot carry a select with both kinds of quote. The runjob hook will correct it.")
         else:
@@ -128,7 +131,7 @@ def _alter(commands: Commands, outcome: Outcome, log: Log) -> None:
     by_start: Dict[Optional[int], List[str]] = {}
     for job, start in outcome.releases.items():
         by_start.setdefault(start, []).append(job)
-    for start, waiting in by_start.items():
+    for start, waiting in list(by_start.items())[:most]:
         # A time that has passed unsets Execution_Time. The job keeps any hold, and a cycle starts only if allowed.
         _qalter(commands, [*_at(start or int(time.time()) - 60), "-W", "comment="], waiting, log)
 

@@ -89,6 +89,10 @@ def parse_select(text: str) -> Tuple[Chunk, ...]:
     return tuple(_parse_chunk(number, piece) for number, piece in enumerate(pieces, 1))
 
 
+def has_open_quote(text: str) -> bool:
+    return not set(_ONE_QUOTED.sub("", text)).isdisjoint("\"'")
+
+
 def has_filter(text: str) -> bool:
     """Works on any text, so that a select which is none of our business is never refused."""
     return bool(_FILTER_KEY.search(text))

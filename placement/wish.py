@@ -12,7 +12,7 @@ from .layout import LAYOUT_KEYS, Ranks, lay_out
 from .queues import Queue
 from .request import in_chunk
 from .same import label, shown_value
-from .select import FILTER_KEYS, TAG_KEY, Chunk
+from .select import FILTER_KEYS, TAG_KEY, Chunk, has_open_quote
 
 # What one job's patterns and ratios may cost, in values examined. The whole server waits meanwhile.
 MIN_MATCH_STEPS = 200_000
@@ -87,6 +87,9 @@ def _check_fields(chunk: Chunk) -> None:
         # A carriage return in a select has stopped a server.
         if not all(" " <= char <= "~" for char in field.text):
             raise Error(f"'{excerpt(field.text)}' has a character that cannot be in a select. Retype it.")
+        # It would swallow whatever is written after it.
+        if has_open_quote(field.text):
+            raise Error(f"'{excerpt(field.text)}' has a quote that is not closed.")
 
 
 def uses_same(criteria: Sequence[Criteria], cluster: Cluster) -> bool:

@@ -119,6 +119,7 @@ def test_check_reads_the_scripts_directives_up_to_the_first_command(cli, tmp_pat
         ("select=1,ncpus=4", "PBS would refuse -l ncpus= beside a select. Put it in the chunks."),
         ("select=1,place=scater", "qsub would refuse place=scater. Did you mean 'scatter'?"),
         ('select=1:nfilter=bigmem:arch="a\rb"', "'arch=a b' has a character that cannot be in a select. Retype it."),
+        ("""select='ranks=40:arch=a"b'""", """'arch=a"b' has a quote that is not closed."""),
         ("select=0:nfilter=bigmem", "PBS would refuse a select of no chunks."),
     ],
 )

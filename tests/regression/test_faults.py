@@ -208,7 +208,7 @@ def test_with_jobs_flowing_none_is_lost_or_misplaced(site, fault, cure):
     site.wait(list(accepted)[-1], job_state="F")
     if cure:
         cure(site)
-    site.period(2)
+    site.until(lambda: site.refusal("-l node_filter_check=ever,node_filter=bigmem")[:4], "Yes:")
     flow()
     for job, allowed in accepted.items():
         vnodes = {part[1:].partition(":")[0] for part in site.wait(job, job_state="F")["exec_vnode"].split("+")}
