@@ -72,14 +72,14 @@ def test_simultaneous_starts_get_disjoint_cores(grant):
 
 
 SHARES = shares_of(
-    "1:ncpus=4:mpiprocs=1:ompthreads=4+2:ncpus=4:mpiprocs=2:ompthreads=2",
+    "1:ncpus=4:mpiprocs=1:ompthreads=4:mem=64gb+2:ncpus=4:mpiprocs=2:ompthreads=2",
     "a.site:15002/0*4+a.site:15002/1*0+b.site:15002/0*4+b.site:15002/1*4",
     "(a[0]:ncpus=3+a[1]:ncpus=1)+(a[2])+(b:ncpus=4)+(b:ncpus=4)",
 )
 
 
 def test_each_host_has_its_own_share():
-    assert [Share("a.site", ("a[0]", "a[1]"), 4, 1, 4), *[Share("b.site", ("b",), 4, 2, 2)] * 2] == SHARES
+    assert [Share("a.site", ("a[0]", "a[1]"), 4, 1, 4, "64gb"), *[Share("b.site", ("b",), 4, 2, 2)] * 2] == SHARES
     assert [sum(share.ncpus for share in SHARES if is_on(share, host)) for host in ("a", "B.site", "c")] == [4, 8, 0]
 
 
@@ -99,19 +99,20 @@ def test_a_task_gets_its_own_hosts_threads_but_keeps_what_the_script_has_exporte
 
 
 def test_a_report_has_a_hint_for_each_figure_that_is_far_off_and_keeps_a_filter_as_text():
-    asked = {"nf_request": "v=1&filter=a==%1b[2J%0ab", "mem": "64gb", "walltime": "01:00:00"}
-    assert report("7.pbs", SHARES, asked, {"cput": "00:59:00", "mem": "2097152kb", "walltime": "00:59:00"}) == (
+    asked = {"nf_request": "v=1&filter=a==%1b[2J%0ab", "walltime": "01:00:00"}
+    assert report("7.pbs", SHARES, asked, {"cput": "00:29:30", "mem": "2097152kb", "walltime": "00:59:00"}) == (
         "\nUsage of job 7.pbs\n"
         "  filter  a==?[2J b\n"
         "  nodes   a[0] a[1] b\n"
-        "  cores   12 asked, 1.0 used on average (cput 00:59:00)\n"
+        "  cores   4 asked, 0.5 used on average (cput 00:29:30)\n"
         "  memory  64gb asked, 2gb used\n"
         "  time    01:00:00 asked, 00:59:00 used\n"
+        "  note    Cores and memory are those on a.site. For all hosts: qstat -xf 7.pbs\n"
         "  hint    Most cores were idle. Ask for fewer, or check that the program runs in parallel.\n"
         "  hint    Most of the memory was unused. With less, the job may start sooner.\n"
         "  hint    The job used nearly all of its time. Ask for a longer walltime.\n"
     )
-    assert "hint" not in report("7.pbs", SHARES, asked, {"cput": "10:00:00", "mem": "40gb", "walltime": "00:50:00"})
+    assert "hint" not in report("7.pbs", SHARES, asked, {"cput": "03:00:00", "mem": "40gb", "walltime": "00:50:00"})
 
 
 HOG = Use("a", 1, 900, 5000)

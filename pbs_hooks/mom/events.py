@@ -79,7 +79,7 @@ def _report(pbs: Any, _settings: Mapping[str, Any], _folder: str) -> None:
     job = pbs.event().job
     path = job.stdout_file() if job.in_ms_mom() and not job.interactive else None
     if path:
-        asked = _values(job.Resource_List, "nf_request", "mem", "walltime")
+        asked = _values(job.Resource_List, "nf_request", "walltime")
         text = report(job.id, _shares(job), asked, _values(job.resources_used, "cput", "mem", "walltime"))
         with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK), "w") as file:
             file.write(text)

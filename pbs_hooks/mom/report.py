@@ -25,8 +25,10 @@ def _clock(seconds: int) -> str:
 def report(job: str, shares: Sequence[Share], asked: Mapping[str, str], used: Mapping[str, str]) -> str:
     stored = (pair.partition("=") for pair in asked.get("nf_request", "").split("&"))
     rows = [(key, excerpt(unquote(text), 300)) for key, _, text in stored if key in ("select", "filter")]
-    cores, cput, wall = sum(share.ncpus for share in shares), _seconds(used.get("cput")), _seconds(used.get("walltime"))
-    memory, peak = (read_size(each.get("mem", "0")) or 0 for each in (asked, used))
+    # A hook is shown only what the job has used on its own host.
+    here = [share for share in shares if share.host == shares[0].host]
+    cores, cput, wall = sum(share.ncpus for share in here), _seconds(used.get("cput")), _seconds(used.get("walltime"))
+    memory, peak = sum(read_size(share.mem) or 0 for share in here), read_size(used.get("mem", "0")) or 0
     limit, busy = _seconds(asked.get("walltime")), cput / max(1, wall)
     rows += [
         ("nodes", abridged(dict.fromkeys(vnode for share in shares for vnode in share.vnodes), 300)),
@@ -34,6 +36,8 @@ def report(job: str, shares: Sequence[Share], asked: Mapping[str, str], used: Ma
         ("memory", f"{format_size(memory) if memory else 'none'} asked, {format_size(peak)} used"),
         ("time", f"{_clock(limit) if limit else 'none'} asked, {_clock(wall)} used"),
     ]
+    if len(here) < len(shares):
+        rows.append(("note", f"Cores and memory are those on {shares[0].host}. For all hosts: qstat -xf {job}"))
     hints: List[str] = list(_hints(cores, busy, memory, peak, limit, wall)) if wall >= _TELLING_SECONDS else []
     lines = [f"  {name:<8}{text}" for name, text in [*rows, *(("hint", hint) for hint in hints)]]
     return "\n".join(["", f"Usage of job {job}", *lines, ""])

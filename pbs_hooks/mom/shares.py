@@ -14,6 +14,7 @@ class Share(NamedTuple):
     ncpus: int
     ranks: int
     threads: int
+    mem: str = "0"
 
 
 def shares_of(schedselect: str, exec_host2: str, exec_vnode: str) -> List[Share]:
@@ -21,19 +22,19 @@ def shares_of(schedselect: str, exec_host2: str, exec_vnode: str) -> List[Share]
     for specification in schedselect.lower().split("+"):
         count, *fields = specification.split(":")
         chunks += [{key: text for key, _, text in (field.partition("=") for field in fields)}] * int(count)
-    groups = [(inner or bare).split("+") for inner, bare in _GROUP.findall(exec_vnode)]
-    if len(groups) > len(chunks):
-        # For exclhost, a host's unused vnodes are listed too, with no resources.
-        groups = [group for group in groups if ":" in group[0]] or groups
     hosts = [each.partition("/")[0].partition(":")[0] for each in exec_host2.split("+")]
-    if len(hosts) != len(groups):
-        hosts = [host for host, (inner, bare) in zip(hosts, _GROUP.findall(exec_vnode)) if ":" in inner + bare]
+    placed = [(host, (inner or bare).split("+")) for host, (inner, bare) in zip(hosts, _GROUP.findall(exec_vnode))]
+    if len(placed) > len(chunks):
+        # For exclhost, a host's unused vnodes are listed too, with no resources.
+        placed = [(host, group) for host, group in placed if ":" in group[0]] or placed
     shares = []
-    for host, group, chunk in zip(hosts, groups, chunks + chunks[-1:] * len(groups)):
+    # `qrun -H` may give more groups than there are chunks.
+    for (host, group), chunk in zip(placed, chunks + chunks[-1:] * len(placed)):
         given = [int(field[6:]) for piece in group for field in piece.split(":")[1:] if field.startswith("ncpus=")]
         ncpus = sum(given) if given else int(chunk.get("ncpus", 0))
         ranks, threads = int(chunk.get("mpiprocs", min(1, ncpus))), int(chunk.get("ompthreads", ncpus))
-        shares.append(Share(host, tuple(piece.partition(":")[0] for piece in group), ncpus, ranks, max(1, threads)))
+        vnodes = tuple(piece.partition(":")[0] for piece in group)
+        shares.append(Share(host, vnodes, ncpus, ranks, max(1, threads), chunk.get("mem", "0")))
     return shares
 
 
