@@ -32,6 +32,7 @@ def replay(site, way):
         time.sleep(max(0, began + moment - time.time()))
         names += site.shell([f"qsub -k oe -R oe {way.format(**job)} -- /bin/sleep {job['seconds']}"]).split()
     site.until(lambda: not site.count("-s", "QW"))
+    time.sleep(3)  # A job gets its stime once the MoM has answered.
     jobs = site.jobs("-x")
     site.clear()
     return [

@@ -72,7 +72,8 @@ def _chunk(position: int, supply: Supply, situation: Situation) -> Section:
         left &= clause.vnodes
         funnel.append([excerpt(clause.text), number(count(left), "" if left else "bad")])
     funnel[-1] = [*funnel[-1], Cell(abridged(inventory.named(left)), "faint")]
-    chunk = wish.chunk.with_values({"ranks": str(wish.ranks)}) if wish.ranks else wish.chunk
+    ranked = attr.evolve(wish.chunk, written_count="").with_values({"ranks": str(wish.ranks)})
+    chunk = ranked if wish.ranks else wish.chunk
     tables = (funnel, list(_amounts(supply, left, situation))) if left else (funnel,)
     return Section(f"chunk {position + 1} ({excerpt(str(chunk), 100)})", tables)
 

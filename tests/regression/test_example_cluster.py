@@ -4,6 +4,7 @@ import pytest
 
 from pbs_hooks.example import example_nodes, example_settings
 from pbs_hooks.testkit import MGR_CMD_CREATE, RSC
+from tests.conftest import ROOT
 
 HEAD = "node['resources_available']"
 
@@ -102,3 +103,22 @@ def test_one_model_with_fewer_ranks_on_the_head(big):
 def test_one_special_node_last(big):
     (*rest, last), ranks = started(big, "-l select=20:mpiprocs=16:nfilter=cheap+1:mpiprocs=1:nfilter=bigmem")
     assert (models(rest) <= {"san", "ivy"}, has(last, "bigmem"), ranks[last]) == (True, "True", 1)
+
+
+RECIPES = {
+    '--constraint="bro|has"': lambda vnodes, _: models(vnodes) == {"bro", "has"},
+    '--constraint="[bro|has]"': lambda vnodes, _: models(vnodes) == {"has"},
+    '--constraint="avx2&bigmem"': lambda vnodes, _: [has(vnode, "bigmem") for vnode in vnodes] == ["True"] * 8,
+    "--exclude=san[001-100]": lambda vnodes, _: not any("san001" <= vnode <= "san100" for vnode in vnodes),
+    "--prefer=bro": lambda vnodes, _: models(vnodes) == {"bro"},
+    "--ntasks=100 --mem-per-cpu=4G": lambda _, ranks: (
+        sum(ranks.values()) == 100 and all(ranks[name] * 4 * 2**20 <= int(has(name, "mem")[:-2]) for name in ranks)
+    ),
+}
+
+
+def test_the_cookbook_does_what_slurms_options_do(big):
+    lines = (ROOT / "docs" / "cookbook.md").read_text().splitlines()
+    for option, holds in RECIPES.items():
+        recipe = lines[lines.index(f"# {option}") + 1]
+        assert holds(*started(big, recipe[len("qsub ") : -len(" job.sh")])), option
