@@ -61,6 +61,7 @@ def published(site, options):
 def publishing(site):
     """The server is asked for its status every 20 ms meanwhile."""
     waits, done = [], threading.Event()
+    site.enable(*HOOKS)
 
     def probe():
         while not done.wait(0.02):
@@ -86,14 +87,19 @@ def publishing(site):
 
 
 def qsub(site):
-    """Rounds of 40 alternate, and each job has another filter."""
+    """The cases take turns, 40 jobs at a time. All the filters match one set, which is published."""
     site.enable(*HOOKS)
     published(site, [FILTERED.format(n=40_000)])
     site.server.create_import_hook("empty", {"event": "queuejob"}, EMPTY_HOOK)
     ours, plain = (SUBMIT_HOOK, CHECK_HOOK), "-l select=4:ncpus=16:model=bro"
-    cases = {"empty hook": (["empty"], plain), "plain job": (ours, plain), "filtered job": (ours, FILTERED)}
+    cases = {
+        "empty hook": (["empty"], plain),
+        "plain job": (ours, plain),
+        "a filter seen before": (ours, FILTERED.format(n=40_000)),
+        "a new filter each time": (ours, FILTERED),
+    }
     samples = collections.defaultdict(list)
-    for turn in range(15):
+    for turn in range(25):
         for name, (hooks, options) in cases.items():
             site.enable(*hooks)
             lines = (
@@ -129,19 +135,24 @@ def resident(site):
 
 
 def memory(site):
-    """The events are dry runs, so that no jobs pile up."""
+    """The jobs are deleted after each round, and each has a filter of its own."""
+    site.enable(*HOOKS)
+    published(site, [FILTERED.format(n=40_000)])
     site.server.create_import_hook("empty", {"event": "queuejob"}, EMPTY_HOOK)
-    site.qmgr(f"create resource restart{time.time():.0f}")
 
-    def events(first, number):
-        options = "-l node_filter_check=ever " + FILTERED
-        site.shell(f"qsub {options.format(n=34_000 + n)} -- /bin/true" for n in range(first, first + number))
-        return resident(site)
+    def events(options, first):
+        printed = site.shell(f"qsub -h {options.format(n=34_000 + first + n)} -- /bin/true" for n in range(2000))
+        if len(printed.split()) != 2000:
+            raise SystemExit(printed[-500:])
+        size = resident(site)
+        site.clear()
+        return size
 
     site.enable("empty")
-    base = events(0, 200)
+    site.qmgr(f"create resource restart{time.time():.0f}")
+    base = events("-l select=4:ncpus=16:model=bro", 0)
     site.enable(SUBMIT_HOOK, CHECK_HOOK)
-    sizes = [events(2000 * turn, 2000) - base for turn in range(10)]
+    sizes = [events(FILTERED, 2000 * turn) - base for turn in range(10)]
     print("MB added to the server, after each 2,000 events:", *(f"{size:.0f}" for size in sizes))
 
 
@@ -160,7 +171,7 @@ def cycles(site):
     names, samples = list(vnodes(SIZE)), {}
     site.clear()
     site.enable(*HOOKS)
-    (filler,) = site.shell([f"qsub -l select={SIZE}:ncpus=1:mpiprocs=0,place=scatter:excl -- /bin/sleep 9999"]).split()
+    site.shell([f"qsub -l select={SIZE}:ncpus=1:mpiprocs=0,place=scatter:excl -- /bin/sleep 9999"])
     site.qmgr("set server scheduling = true")
     site.until(lambda: site.count("-s", "R"))
     site.qmgr("set server scheduling = false")
@@ -175,7 +186,7 @@ def cycles(site):
         time.sleep(8)
         samples[f"{sets} sets" if sets else "model="] = [one_cycle(site) for _ in range(6)][1:]
         site.shell(["qselect -s Q | xargs qdel"], "root")
-    compared(f"A scheduling cycle over 1,000 jobs, beside {filler}", samples, "model=")
+    compared("A scheduling cycle over 1,000 jobs", samples, "model=")
 
 
 def guard(site):
@@ -209,7 +220,7 @@ def period(site):
     )
 
 
-PARTS = {part.__name__: part for part in (publishing, qsub, first_event, memory, guard, cycles, period)}
+PARTS = {part.__name__: part for part in (publishing, memory, qsub, first_event, guard, cycles, period)}
 
 
 def main():

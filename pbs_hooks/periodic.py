@@ -21,10 +21,9 @@ from .user_cap import moved, restoring
 
 # qmgr reads # as a comment and @ as the start of a server's name.
 _ADDRESSABLE = re.compile(r"[A-Za-z0-9_.\[\]^/-]+")
-_JOBS_PER_COMMAND = 500
 _ASIDE_PERIODS = 10
-# Each command ties up one of the host's 512 reserved ports for a minute, and without one no PBS command works.
-_QALTERS_PER_SECOND = 3
+# For each job, qalter ties up one of the host's 512 reserved ports for a minute. Without one, no PBS command works.
+_JOBS_PER_MINUTE = 200
 
 Log = Callable[[str], None]
 
@@ -53,7 +52,7 @@ def run_period(
     _tag(commands, changes, log)
     state.save(Snapshot(cluster, outcome.sets, outcome.load))
     state.forget(claims)
-    _alter(commands, outcome, _QALTERS_PER_SECOND * config.period, log)
+    _alter(commands, state, outcome, log)
     capped = sound and _cap(commands, live, sound, uses, log)
     # A vnode that leaves a set counts too: the guard may just have refused it, and that starts no cycle.
     retagged = (wanted ^ tags[vnode] for vnode, wanted in changes.items() if _ADDRESSABLE.fullmatch(vnode))
@@ -121,17 +120,23 @@ def _qmgr(commands: Commands, lines: Sequence[str], log: Log) -> None:
         log(str(error))  # Most likely a vnode was deleted meanwhile. The next period tries again.
 
 
-def _alter(commands: Commands, outcome: Outcome, most: int, log: Log) -> None:
-    """What is beyond the `most` commands of either kind is left to the next period."""
-    for job, changes in list(outcome.alterations.items())[:most]:
+def _alter(commands: Commands, state: State, outcome: Outcome, log: Log) -> None:
+    """What is left over is done in a later period. A wait that is not cut short ends by itself."""
+    now = int(time.time())
+    recent = [moment for moment in state.altered() if now - 60 < moment <= now]
+    alterations = list(outcome.alterations.items())[: max(0, _JOBS_PER_MINUTE - len(recent))]
+    releases = list(outcome.releases.items())[: max(0, _JOBS_PER_MINUTE - len(recent) - len(alterations))]
+    if alterations or releases:
+        state.note_altered(recent + [now] * (len(alterations) + len(releases)))
+    for job, changes in alterations:
         if any('"' in value and "'" in value for value in changes.values()):
             log(f"{job}: qalter cannot carry a select with both kinds of quote. The runjob hook will correct it.")
         else:
             _qalter(commands, [f"-l{key}={_whole(value)}" for key, value in changes.items()], [job], log)
     by_start: Dict[Optional[int], List[str]] = {}
-    for job, start in outcome.releases.items():
+    for job, start in releases:
         by_start.setdefault(start, []).append(job)
-    for start, waiting in list(by_start.items())[:most]:
+    for start, waiting in by_start.items():
         # A time that has passed unsets Execution_Time. The job keeps any hold, and a cycle starts only if allowed.
         _qalter(commands, [*_at(start or int(time.time()) - 60), "-W", "comment="], waiting, log)
 
@@ -146,8 +151,7 @@ def _whole(value: str) -> str:
 
 
 def _qalter(commands: Commands, options: List[str], jobs: List[str], log: Log) -> None:
-    for first in range(0, len(jobs), _JOBS_PER_COMMAND):
-        try:
-            commands.run("qalter", *options, *jobs[first : first + _JOBS_PER_COMMAND])
-        except Error as error:
-            log(str(error))  # The job may have started or gone since this period began.
+    try:
+        commands.run("qalter", *options, *jobs)
+    except Error as error:
+        log(str(error))  # The job may have started or gone since this period began.

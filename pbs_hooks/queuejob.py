@@ -28,8 +28,8 @@ from .qsub import Submission
 from .quoting import Meant, recover
 from .record import Binding, Record
 
-# The periodic hook ends the wait. This only bounds it in case that hook is not running.
-_LONGEST_WAIT = 600
+# The periodic hook cuts the wait short. For a burst of jobs it cannot, so the wait is also no longer than tagging takes.
+_SPARE_SECONDS, _VNODES_PER_SECOND = 30, 150
 
 Changes = Dict[str, Union[str, int, None]]
 
@@ -101,7 +101,8 @@ def admit_meant(
     added = (key for key in rewritten if key not in ("select", TAG_KEY) and wishes[0].chunk.get(key) is None)
     record, waits = Record(request, added=tuple(added)), not sets.published(chunks)
     if waits:
-        record = _waiting(record, submission.execution_time, now + _LONGEST_WAIT + 2 * config.period)
+        seconds = 2 * config.period + _SPARE_SECONDS + cluster.inventory.size // _VNODES_PER_SECOND
+        record = _waiting(record, submission.execution_time, now + seconds)
     return Admission({**changes, REQUEST_KEY: record.encode()}, chunks, planned, waits, record.wait)
 
 

@@ -1,6 +1,5 @@
 """The one module that knows the objects of PBS's `pbs` module. It turns them into plain data and back."""
 
-import functools
 import re
 from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Union
@@ -45,13 +44,10 @@ class Server:
     def __init__(self, pbs: Any) -> None:
         self._pbs = pbs
         self._event = pbs.event()
-        self._vnode = functools.lru_cache(maxsize=None)(lambda name: pbs.server().vnode(name))
-
-    @property
-    def event(self) -> str:
+        self._vnodes: Dict[str, Any] = {}
         names = ("queuejob", "modifyjob", "resvsub", "runjob", "periodic")
-        kind = next(name for name in names if getattr(self._pbs, name.upper()) == self._event.type)
-        return "check" if self._event.hook_name == CHECK_HOOK else kind
+        kind = next(name for name in names if getattr(pbs, name.upper()) == self._event.type)
+        self.event = "check" if self._event.hook_name == CHECK_HOOK else kind
 
     @property
     def _subject(self) -> Any:
@@ -148,7 +144,9 @@ class Server:
         )
 
     def read_vnode(self, vnode: str, resource: str) -> Optional[str]:
-        found = self._vnode(vnode)
+        if vnode not in self._vnodes:
+            self._vnodes[vnode] = self._pbs.server().vnode(vnode)
+        found = self._vnodes[vnode]
         if found is None:
             return None
         resources = found.resources_available

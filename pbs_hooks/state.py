@@ -63,7 +63,7 @@ class State:
 
     def claims(self) -> Dict[Path, Claim]:
         found = {}
-        for path in sorted(self.folder.glob("claim-*")):
+        for path in self._named("claim-"):
             with contextlib.suppress(*_DAMAGE):  # Its job still says what it needs.
                 found[path] = _read_claim(path, identity(path))
         return found
@@ -95,7 +95,23 @@ class State:
 
     def marked(self, kind: str) -> Dict[str, Path]:
         """By the start of each array's id."""
-        return {path.name.partition("-")[2] + "[]": path for path in self.folder.glob(f"{kind}-*")}
+        return {path.name.partition("-")[2] + "[]": path for path in self._named(f"{kind}-")}
+
+    def _named(self, prefix: str) -> List[Path]:
+        try:
+            return [self.folder / name for name in sorted(os.listdir(self.folder)) if name.startswith(prefix)]
+        except OSError:
+            return []
+
+    def altered(self) -> List[int]:
+        """When the periodic hook has lately altered a job, once for each."""
+        try:
+            return list(map(int, (self.folder / "altered").read_text().split()))
+        except _DAMAGE:
+            return []
+
+    def note_altered(self, moments: Sequence[int]) -> None:
+        self._write(self.folder / "altered", " ".join(map(str, moments)))
 
     def demands(self) -> List[Demand]:
         """Of the jobs that were given a binding since the snapshot, so that a burst of them spreads out."""

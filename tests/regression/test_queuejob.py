@@ -114,6 +114,17 @@ def test_a_new_filter_waits_one_period_with_a_plain_reason(site):
     assert site.models(site.qsub("-l node_filter=ncpus.gt.16")) < {"has", "bro", "gpu"}
 
 
+def test_a_burst_is_released_at_a_pace_that_leaves_the_host_its_ports(site):
+    site.scheduling(False)
+    site.periodic(False)
+    for _ in range(210):
+        site.qsub("-l node_filter=ncpus==28")
+    site.periodic(True)
+    site.until(lambda: sum(each["job_state"] == "Q" for each in site.server.status(JOB)) >= 200, True)
+    assert len(site.state.joinpath("altered").read_text().split()) <= 200
+    assert site.server.expect(JOB, {"job_state": "Q"}, interval=2)
+
+
 def test_neither_a_hold_nor_scheduling_false_is_overridden(site):
     site.scheduling(False)
     held, free = site.qsub("-h -l node_filter=ncpus==24"), site.qsub("-l node_filter=ncpus==28")
@@ -125,7 +136,7 @@ def test_neither_a_hold_nor_scheduling_false_is_overridden(site):
     assert (site.models(free), site.job(held)["job_state"]) == ({"bro"}, "H")
 
 
-@pytest.mark.parametrize("delay", [100, 100_000])
+@pytest.mark.parametrize("delay", [20, 100_000])
 def test_the_owners_start_time_survives_the_wait(site, delay):
     start = int(time.time()) + delay
     job = site.qsub(f"-a {at(start)} -l node_filter=ncpus.gt.16")
