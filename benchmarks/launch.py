@@ -1,6 +1,7 @@
 """What the launch hook adds to starting a task, beside an empty launch hook."""
 
 import collections
+import time
 
 from pbs_hooks.names import HOOKS, LAUNCH_HOOK
 
@@ -27,7 +28,9 @@ def main():
                 site.install(period=600, confinement={"enabled": "confinement" in name})
                 site.enable(*HOOKS, *hooks)
                 site.server.sleep(2)
-                site.shell(["qsub -W block=true -j oe -o out -l select=1:mpiprocs=2:nfilter=model==pbs.same job.sh"])
+                site.shell(["qsub -j oe -o out -l select=1:mpiprocs=2:nfilter=model==pbs.same job.sh"])
+                time.sleep(3)
+                site.until(lambda: not site.count())
                 moments = list(map(float, (site.server.workdir / "out").read_text().split()))
                 samples[name] += [(after - before) * 1000 for before, after in zip(moments, moments[1:])]
     compared("Starting a task", samples, "empty hook")

@@ -24,9 +24,9 @@ SHAPES = (
 EVALUATIONS = {"eval": 20_000_000, "classad2": 400_000, "simpleeval": 400_000}
 
 
-def filters(number):
-    """Each in our language and in Python's."""
-    generator = random.Random(1)
+def filters(number, seed):
+    """Each in our language and in Python's. No two runs may share any, since parsed filters are remembered."""
+    generator = random.Random(seed)
     for megabytes in generator.sample(range(16_000, 260_000), number):
         (a, b), cores, shape = generator.sample(list(MODELS), 2), generator.randint(16, 40), generator.choice(SHAPES)
         yield (
@@ -61,7 +61,7 @@ def timed(count, texts):
 
 def measure(size):
     """Milliseconds for a filter. Ours include building the indexes."""
-    nodes, (ours, python) = vnodes(size), zip(*filters(1000))
+    nodes, (ours, python) = vnodes(size), zip(*filters(1000, size))
     inventory = placement.Inventory.from_mapping(nodes)
     rows = [{**own, "mem": int(own["mem"][:-2])} for own in nodes.values()]
     others = {

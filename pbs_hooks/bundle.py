@@ -8,11 +8,13 @@ import sys
 from pathlib import Path
 from typing import Dict, Iterator, List, Tuple
 
+import attr
+
 from nodefilter import __version__
 from nodefilter.errors import Error
 from placement.select import TAG_KEY
 
-from .config import Config
+from .config import Config, Confinement, Switch
 from .importer import PREFIX
 from .names import HOOKS, LAUNCH_HOOK, MOM_HOOKS, PERIODIC_HOOK, REPORT_HOOK, RESOURCES
 
@@ -60,7 +62,7 @@ def _literal(text: str) -> str:
     return f"'''\\\n{escaped}\n'''"
 
 
-def _script(launcher: str, sources: Dict[str, str], notes: List[str]) -> str:
+def _script(launcher: str, sources: Dict[str, str], notes: List[str], more: str = "") -> str:
     every = dict(_sources())
     top = re.sub(r"(?m)^from \.+loader import load$", lambda _: every["pbs_hooks/loader.py"], every[launcher])
     entries = "".join(f"        {name!r}: {_literal(text)},\n" for name, text in sources.items())
@@ -70,7 +72,7 @@ def _script(launcher: str, sources: Dict[str, str], notes: List[str]) -> str:
     return (
         f"{header}\n{top}\n\n"
         f"def sources():\n    return {{\n{entries}    }}\n\n\n"
-        f"import pbs\n\nlaunch(pbs, {package!r}, sources)\n"
+        f"import pbs\n\nlaunch(pbs, {package!r}, sources{more})\n"
     )
 
 
@@ -83,14 +85,16 @@ def hook_script() -> str:
 
 
 @functools.lru_cache(maxsize=None)
-def mom_script() -> str:
+def mom_script(environment: Switch, confinement: Confinement) -> str:
     """The packages are empty here, as their own `__init__` would load the parser."""
     sources = {name: text for name, text in _sources() if name.startswith(_ON_MOMS) and "launcher" not in name}
-    return _script("pbs_hooks/mom/launcher.py", {**sources, **{f"{name}/__init__.py": "" for name in _OURS}}, [])
+    sources.update({f"{name}/__init__.py": "" for name in _OURS})
+    config = {"environment": attr.asdict(environment), "confinement": attr.asdict(confinement)}
+    return _script("pbs_hooks/mom/launcher.py", sources, [], f", {config!r}")
 
 
-def script_of(hook: str) -> str:
-    return mom_script() if hook in MOM_HOOKS else hook_script()
+def script_of(hook: str, config: Config) -> str:
+    return mom_script(config.environment, config.confinement) if hook in MOM_HOOKS else hook_script()
 
 
 def wanted_hooks(config: Config) -> List[str]:
@@ -122,7 +126,7 @@ def hook_commands(name: str, config: Config, existing: Dict[str, Dict[str, str]]
     ]
     return [
         *([] if name in existing else [f"create hook {name} enabled=false"]),
-        f"import hook {name} application/x-config default {folder / CONFIG_FILE}",
+        *([] if name in MOM_HOOKS else [f"import hook {name} application/x-config default {folder / CONFIG_FILE}"]),
         f"import hook {name} application/x-python default {folder / (name + '.py')}",
         *settings,
     ]
@@ -144,7 +148,7 @@ def qmgr_script(config: Config) -> str:
 
 def write_bundle(folder: Path, config: Config) -> List[Path]:
     files = {
-        **{f"{name}.py": script_of(name) for name in wanted_hooks(config)},
+        **{f"{name}.py": script_of(name, config) for name in wanted_hooks(config)},
         CONFIG_FILE: config.to_json(),
         QMGR_FILE: qmgr_script(config),
     }

@@ -15,7 +15,7 @@ from .clusters import load_of, tags_of
 from .commands import Commands
 from .config import Config, read_config
 from .live import job_of, read_live, sched_configs
-from .names import CHECK_HOOK, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
+from .names import CHECK_HOOK, HOOKS, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
 from .readers.qmgr import Objects, read_listing
 from .readers.qstat import read_status
 from .reconcile import reconcile, tag_changes
@@ -93,7 +93,7 @@ class Doctor:
 
     def _configs(self) -> Iterator[Finding]:
         configs: Dict[str, Config] = {}
-        for name in (name for name in self._hooks if name.startswith("nodefilter_")):
+        for name in (name for name in HOOKS if name in self._hooks):
             try:
                 configs[name] = read_config(self._file(name, ".CF") or "{}")
             except Error as error:
@@ -115,7 +115,7 @@ class Doctor:
     def _versions(self) -> Iterator[Finding]:
         for name in (name for name in wanted_hooks(self._config) if name in self._hooks):
             script = self._file(name, ".PY")
-            if script != script_of(name):
+            if script != script_of(name, self._config):
                 release = (
                     script.partition(",")[0].lstrip("# ") if script.startswith("# nodefilter") else "another script"
                 )

@@ -13,20 +13,23 @@ import sys
 import zlib
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, Callable, Dict, Optional, Sequence
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Dict, Optional, Sequence
 
 PREFIX = "_nodefilter_"
 
 
 class Importer:
-    def __init__(self, package: str, files: Dict[str, str], state_folder: str) -> None:
+    def __init__(self, package: str, files: "Dict[str, str]", state_folder: str) -> None:
         self.package = package
         self._files = files
         self._state_folder = state_folder
         self._carried = {path.partition("/")[0] for path in files}
         self._builtins = {**vars(builtins), "__import__": self._import}
 
-    def find_spec(self, name: str, _path: Any = None, _target: Any = None) -> Optional[ModuleSpec]:
+    def find_spec(self, name: str, _path: "Any" = None, _target: "Any" = None) -> "Optional[ModuleSpec]":
         package, _, inner = name.partition(".")
         stem = inner.replace(".", "/")
         loader: Any = self
@@ -38,23 +41,23 @@ class Importer:
     def create_module(self, _spec: ModuleSpec) -> None:
         return None
 
-    def exec_module(self, module: Any) -> None:
+    def exec_module(self, module: "Any") -> None:
         module.__builtins__ = self._builtins
         exec(self._code(module.__spec__.origin), vars(module))  # noqa: S102 (the bundle's own source)
 
     def _import(
-        self, name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
-    ) -> Any:
+        self, name: str, globals: "Any" = None, locals: "Any" = None, fromlist: "Sequence[str]" = (), level: int = 0
+    ) -> "Any":
         top = name.partition(".")[0]
         if level or top not in self._carried:
             return __import__(name, globals, locals, fromlist, level)
         module = __import__(f"{self.package}.{name}", globals, locals, fromlist)
         return module if fromlist else sys.modules[f"{self.package}.{top}"]
 
-    def _code(self, path: str) -> Any:
+    def _code(self, path: str) -> "Any":
         return self.kept(path, lambda: compile(self._files[path], f"<nodefilter>/{path}", "exec", dont_inherit=True))
 
-    def kept(self, name: str, build: Callable[[], Any]) -> Any:
+    def kept(self, name: str, build: "Callable[[], Any]") -> "Any":
         """The server restarts Python every so often, and building this again each time would stall it."""
         folder = os.path.join(self._state_folder, "code")
         python = f"{sys.hexversion:x}-{sys.flags.optimize}"
@@ -79,7 +82,7 @@ def _checksum(content: bytes) -> bytes:
     return zlib.crc32(content).to_bytes(4, "big")
 
 
-def mount(package: ModuleType, files: Dict[str, str], state_folder: str) -> None:
+def mount(package: ModuleType, files: "Dict[str, str]", state_folder: str) -> None:
     """Make `package` the root of `files`, in place of any other release's."""
     for name in [name for name in sys.modules if name.startswith(PREFIX)]:
         del sys.modules[name]

@@ -28,7 +28,7 @@ from .qsub import Submission
 from .quoting import Meant, recover
 from .record import Binding, Record
 
-# The periodic hook cuts the wait short. For a burst of jobs it cannot, so the wait is also no longer than tagging takes.
+# The periodic hook cuts the wait short. In a burst it cannot, so the wait is no longer than tagging may take.
 _SPARE_SECONDS, _VNODES_PER_SECOND = 30, 150
 
 Changes = Dict[str, Union[str, int, None]]

@@ -64,8 +64,8 @@ class Site:
             self.server.manager(MGR_CMD_SET, NODE, {"queue": name}, vnode)
 
     def install(self, **config):
-        """Installs or upgrades, with the keyword arguments as the config."""
-        path = self.write("site.json", json.dumps({"period": PERIOD, **config}))
+        """Or upgrades. The keyword arguments are the config. The launch hook is slow, so it is off unless named."""
+        path = self.write("site.json", json.dumps({"period": PERIOD, "environment": {"enabled": False}, **config}))
         assert self.cli("install", "--config", path)[::2] == (0, "")
         return self
 

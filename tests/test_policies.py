@@ -79,7 +79,7 @@ SHARES = shares_of(
 
 
 def test_each_host_has_its_own_share():
-    assert [Share("a.site", ("a[0]", "a[1]"), 4, 1, 4, "64gb"), *[Share("b.site", ("b",), 4, 2, 2)] * 2] == SHARES
+    assert [Share("a.site", ("a[0]", "a[1]"), 4, 1, 4, "64gb"), *[Share("b.site", ("b",), 4, 2, 2, "0")] * 2] == SHARES
     assert [sum(share.ncpus for share in SHARES if is_on(share, host)) for host in ("a", "B.site", "c")] == [4, 8, 0]
 
 

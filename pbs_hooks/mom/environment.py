@@ -1,8 +1,9 @@
 """The variables that tell a job its layout."""
 
-import re
-from typing import Dict, Mapping, Sequence
-from urllib.parse import unquote
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Dict, Mapping, Sequence
+
 
 _OPENMP = "OMP_NUM_THREADS"
 _BLAS = ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS")
@@ -10,7 +11,9 @@ _BLAS = ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS")
 _OURS = "NF_THREADS"
 
 
-def thread_counts(local: Sequence[int], inherited: Mapping[str, str], submitted: Mapping[str, str]) -> Dict[str, str]:
+def thread_counts(
+    local: "Sequence[int]", inherited: "Mapping[str, str]", submitted: "Mapping[str, str]"
+) -> "Dict[str, str]":
     """`local` has the threads of each chunk on this host, and `submitted` the variables of qsub's -v and -V."""
     # PBS puts a task's own threads in NCPUS and OMP_NUM_THREADS, unless mpirun hands on those of the first host.
     defaults = (None, inherited.get(_OURS))
@@ -21,7 +24,15 @@ def thread_counts(local: Sequence[int], inherited: Mapping[str, str], submitted:
     return dict.fromkeys([_OURS, _OPENMP, *ours], threads)
 
 
-def same_values(plan: str) -> Dict[str, str]:
+def same_values(plan: str) -> "Dict[str, str]":
     """From nf_plan: `same.switch.a=sw1` gives NF_SAME_SWITCH_A."""
     pairs = (pair.partition("=") for pair in plan.split("/") if pair.startswith("same."))
-    return {"NF_" + re.sub("[^A-Z0-9]", "_", key.upper()): unquote(value) for key, _, value in pairs}
+    return {"NF_" + "".join(c if c.isalnum() else "_" for c in key.upper()): _unquoted(text) for key, _, text in pairs}
+
+
+def _unquoted(text: str) -> str:
+    if "%" not in text:
+        return text
+    from urllib.parse import unquote
+
+    return unquote(text)

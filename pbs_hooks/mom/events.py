@@ -2,21 +2,24 @@
 
 import os
 import resource
-from typing import Any, Dict, List, Mapping
 
 from .shares import Share, is_on, shares_of
 from .topology import read_topology
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Dict, List, Mapping
 
-def handle(pbs: Any, policy: str, settings: Mapping[str, Any], folder: str) -> None:
+
+def handle(pbs: "Any", policy: str, settings: "Mapping[str, Any]", folder: str) -> None:
     {"confinement": _confine, "environment": _lay_out, "report": _report}[policy](pbs, settings, folder)
 
 
-def _shares(job: Any) -> List[Share]:
+def _shares(job: "Any") -> "List[Share]":
     return shares_of(str(job.schedselect), str(job.exec_host2), str(job.exec_vnode))
 
 
-def _values(resources: Any, *names: str) -> Dict[str, str]:
+def _values(resources: "Any", *names: str) -> "Dict[str, str]":
     return {name: str(resources[name]) for name in names if resources[name] is not None}
 
 
@@ -25,7 +28,7 @@ def _read(path: str) -> str:
         return file.read()
 
 
-def _confine(pbs: Any, settings: Mapping[str, Any], folder: str) -> None:
+def _confine(pbs: "Any", settings: "Mapping[str, Any]", folder: str) -> None:
     from .ledger import Ledger
 
     event, job = pbs.event(), pbs.event().job
@@ -52,7 +55,7 @@ def _limit_time(pid: int, seconds: int) -> None:
     resource.prlimit(pid, resource.RLIMIT_CPU, (soft, hard))
 
 
-def _lay_out(pbs: Any, _settings: Mapping[str, Any], folder: str) -> None:
+def _lay_out(pbs: "Any", _settings: "Mapping[str, Any]", folder: str) -> None:
     from .environment import same_values, thread_counts
     from .rankfile import local_slots, rankfile, write
 
@@ -72,7 +75,7 @@ def _lay_out(pbs: Any, _settings: Mapping[str, Any], folder: str) -> None:
     event.env["NF_RANKFILE"] = write(os.path.dirname(os.path.dirname(folder)), job.id, rankfile(shares, host, slots))
 
 
-def _report(pbs: Any, _settings: Mapping[str, Any], _folder: str) -> None:
+def _report(pbs: "Any", _settings: "Mapping[str, Any]", _folder: str) -> None:
     """PBS runs this hook as the job's owner, who may have put anything in the place of the output."""
     from .report import report
 

@@ -1,6 +1,5 @@
 """The top of each script for execution hosts. Whatever a policy does, the event is accepted."""
 
-import json
 import os
 import signal
 
@@ -19,9 +18,9 @@ def policies(pbs: "Any", event: "Any", config: "Dict[str, Any]") -> "List[str]":
     """Confinement comes first, since the rankfile names its cores."""
     if event.type == pbs.EXECJOB_EPILOGUE:
         return ["report"]
-    confines = config.get("confinement", {}).get("enabled", False)
-    lays_out = event.type == pbs.EXECJOB_LAUNCH and config.get("environment", {}).get("enabled", True)
-    return ["confinement"] * confines + ["environment"] * bool(lays_out and event.job.Resource_List["nf_request"])
+    lays_out = event.type == pbs.EXECJOB_LAUNCH and config["environment"]["enabled"]
+    ours = bool(lays_out and event.job.Resource_List["nf_request"])
+    return ["confinement"] * config["confinement"]["enabled"] + ["environment"] * ours
 
 
 def time_out(_number: int, _frame: object) -> None:
@@ -41,19 +40,14 @@ def guarded(pbs: "Any", name: str, work: "Callable[[], Any]") -> "Any":
         signal.signal(signal.SIGALRM, before)
 
 
-def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]") -> None:
-    event, config = pbs.event(), {}
-
-    def read_config() -> "List[str]":
-        if pbs.hook_config_filename:
-            with open(pbs.hook_config_filename, encoding="utf-8-sig") as file:
-                config.update(json.loads(file.read().lower()))
-        return policies(pbs, event, config)
+def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]", config: "Dict[str, Any]") -> None:
+    """`config` is written into the script, because importing json would take longer than all the rest."""
+    event = pbs.event()
 
     def apply() -> None:
         folder = os.path.join(pbs.pbs_conf.get("PBS_MOM_HOME") or pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
         load(package, "pbs_hooks.mom.events", sources, folder).handle(pbs, policy, config.get(policy, {}), folder)
 
-    for policy in guarded(pbs, "reading the config", read_config) or ():
+    for policy in guarded(pbs, "reading the job", lambda: policies(pbs, event, config)) or ():
         guarded(pbs, policy, apply)
     event.accept()

@@ -5,11 +5,14 @@ No hook has to give cores back: an entry counts only as long as the MoM has its 
 
 import contextlib
 import fcntl
-import json
+import marshal
 import os
-from typing import Dict, List, Optional, Sequence, Tuple
 
 from .topology import Cpu, choose
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Dict, List, Optional, Sequence, Tuple
 
 # A job that is suspended or ending still has its entry, but PBS may have given its cores to the next.
 _AT_REST = 0.01
@@ -38,20 +41,20 @@ class Ledger:
         os.makedirs(self._folder, mode=0o700, exist_ok=True)
         self._lock = os.open(self._folder, os.O_RDONLY)
         fcntl.flock(self._lock, fcntl.LOCK_EX)
-        with contextlib.suppress(FileNotFoundError, ValueError), open(self._path) as file:
-            stored = json.load(file)
+        with contextlib.suppress(FileNotFoundError, EOFError, ValueError), open(self._path, "rb") as file:
+            stored = marshal.load(file)
             self._entries = {job: stored[job] for job in stored if is_known(os.path.dirname(self._folder), job)}
         return self
 
     def __exit__(self, *_: object) -> None:
         try:
-            with open(self._path + ".draft", "w") as file:
-                json.dump(self._entries, file)
+            with open(self._path + ".draft", "wb") as file:
+                marshal.dump(self._entries, file)
             os.replace(file.name, self._path)
         finally:
             os.close(self._lock)
 
-    def grant(self, job: str, pid: int, wanted: int, cpus: Sequence[Cpu]) -> Tuple[List[int], Optional[str]]:
+    def grant(self, job: str, pid: int, wanted: int, cpus: "Sequence[Cpu]") -> "Tuple[List[int], Optional[str]]":
         """The job's processors, the same for each of its tasks, and what to log if there are too few."""
         own = self._entries.pop(job, {"cpus": [], "pids": []})
         pids = [*filter(_runs, own["pids"]), pid]

@@ -2,22 +2,25 @@
 
 import contextlib
 import os
-from typing import AbstractSet, Dict, List, Sequence
 
 from .ledger import is_known
 from .shares import Share, is_on
 from .topology import Cpu
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import AbstractSet, Dict, List, Sequence
+
 _SUFFIX = ".rankfile"
 
 
-def local_slots(cpus: Sequence[Cpu], cpuset: AbstractSet[int], pinned: AbstractSet[int]) -> List[int]:
+def local_slots(cpus: "Sequence[Cpu]", cpuset: "AbstractSet[int]", pinned: "AbstractSet[int]") -> "List[int]":
     """Of the cores that the job may use on this host."""
     cores = {core: slot for slot, core in enumerate(dict.fromkeys(cpu.core for cpu in cpus if cpu.number in cpuset))}
     return sorted({cores[cpu.core] for cpu in cpus if cpu.number in pinned and cpu.core in cores})
 
 
-def rankfile(shares: Sequence[Share], host: str, slots: Sequence[int]) -> str:
+def rankfile(shares: "Sequence[Share]", host: str, slots: "Sequence[int]") -> str:
     """Ranks are in the order of $PBS_NODEFILE, and divide their chunk's cores. `slots` are those on `host`."""
     lines: List[str] = []
     used: Dict[str, int] = {}

@@ -1,29 +1,32 @@
 """What each chunk of a running job has, and on which host."""
 
-import re
-from typing import List, NamedTuple, Tuple
+import collections
 
-_GROUP = re.compile(r"\(([^)]*)\)|([^+()]+)")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import List
 
-
-class Share(NamedTuple):
-    """One chunk. `host` is the name of its MoM, as in $PBS_NODEFILE."""
-
-    host: str
-    vnodes: Tuple[str, ...]
-    ncpus: int
-    ranks: int
-    threads: int
-    mem: str = "0"
+# One chunk. `host` is the name of its MoM, as in $PBS_NODEFILE, and `mem` is text.
+Share = collections.namedtuple("Share", "host vnodes ncpus ranks threads mem")
 
 
-def shares_of(schedselect: str, exec_host2: str, exec_vnode: str) -> List[Share]:
+def _groups(exec_vnode: str) -> "List[List[str]]":
+    groups: List[List[str]] = []
+    is_open = False
+    for piece in exec_vnode.split("+"):
+        groups += [] if is_open else [[]]
+        groups[-1].append(piece.strip("()"))
+        is_open = (is_open or piece.startswith("(")) and not piece.endswith(")")
+    return groups
+
+
+def shares_of(schedselect: str, exec_host2: str, exec_vnode: str) -> "List[Share]":
     chunks = []
     for specification in schedselect.lower().split("+"):
         count, *fields = specification.split(":")
         chunks += [{key: text for key, _, text in (field.partition("=") for field in fields)}] * int(count)
     hosts = [each.partition("/")[0].partition(":")[0] for each in exec_host2.split("+")]
-    placed = [(host, (inner or bare).split("+")) for host, (inner, bare) in zip(hosts, _GROUP.findall(exec_vnode))]
+    placed = list(zip(hosts, _groups(exec_vnode)))
     if len(placed) > len(chunks):
         # For exclhost, a host's unused vnodes are listed too, with no resources.
         placed = [(host, group) for host, group in placed if ":" in group[0]] or placed

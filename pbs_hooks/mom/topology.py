@@ -1,32 +1,27 @@
 """This host's processors, and choosing among them."""
 
 import collections
-import functools
-import glob
 import os
-from typing import Dict, List, Mapping, NamedTuple, Sequence, Set, Tuple
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Dict, List, Mapping, Sequence, Set, Tuple
+
+# A hardware thread. Its package, NUMA node and core each go by the lowest number in them.
+Cpu = collections.namedtuple("Cpu", "package node core number")
 
 
-class Cpu(NamedTuple):
-    """A hardware thread. Its package, NUMA node and core each go by the lowest number in them."""
-
-    package: int
-    node: int
-    core: int
-    number: int
-
-
-def _listed(path: str) -> Set[int]:
+def _listed(path: str) -> "Set[int]":
     """From a list such as 0-3,8."""
     with open(path) as file:
         ranges = [part.split("-") for part in file.read().strip().split(",") if part]
     return {number for ends in ranges for number in range(int(ends[0]), int(ends[-1]) + 1)}
 
 
-@functools.lru_cache(maxsize=None)
-def read_topology(root: str = "/sys/devices/system") -> Tuple[Cpu, ...]:
+def read_topology(root: str = "/sys/devices/system") -> "Tuple[Cpu, ...]":
     """In the order in which MPI libraries number them."""
-    nodes = {n: min(each) for each in map(_listed, glob.glob(f"{root}/node/node*/cpulist")) for n in each}
+    names = [name for name in os.listdir(f"{root}/node") if name[4:].isdigit()] if os.path.isdir(f"{root}/node") else []
+    nodes = {n: min(each) for each in (_listed(f"{root}/node/{name}/cpulist") for name in names) for n in each}
     packages: Dict[int, int] = {}
     cores: Dict[int, int] = {}
     online = sorted(_listed(f"{root}/cpu/online"))
@@ -38,7 +33,7 @@ def read_topology(root: str = "/sys/devices/system") -> Tuple[Cpu, ...]:
     return tuple(sorted(Cpu(packages[n], nodes.get(n, 0), cores[n], n) for n in online))
 
 
-def choose(cpus: Sequence[Cpu], wanted: int, burden: Mapping[int, float]) -> List[int]:
+def choose(cpus: "Sequence[Cpu]", wanted: int, burden: "Mapping[int, float]") -> "List[int]":
     """The least burdened, one to a core while there are free cores, and in one NUMA node if they fit.
 
     PBS's `ncpus` may count cores or hardware threads. Either way no two jobs share a core until they must.

@@ -6,6 +6,7 @@ from pbs_hooks.example import example_nodes, example_settings
 from pbs_hooks.testkit import MGR_CMD_CREATE, RSC
 from tests.conftest import ROOT
 
+NODES = example_nodes()
 HEAD = "node['resources_available']"
 
 
@@ -15,9 +16,9 @@ def big(empty):
     for name, definition in example_settings().resources.items():
         if not server.status(RSC, id=name):
             server.manager(MGR_CMD_CREATE, RSC, definition, name)
-    server.add_vnodes({name: {k: v for k, v in own.items() if k != "state"} for name, own in example_nodes().items()})
+    server.add_vnodes({name: {k: v for k, v in own.items() if k != "state"} for name, own in NODES.items()})
     empty.write("job.sh", "#!/bin/sh\nwc -l < $PBS_NODEFILE > $PBS_O_WORKDIR/lines.$PBS_JOBID\nsleep 300\n")
-    return empty.install(period=2, aliases={"cheap": "model in [san,ivy]"})
+    return empty.install(period=2, environment={}, aliases={"cheap": "model in [san,ivy]"})
 
 
 def started(site, options):
@@ -38,7 +39,7 @@ def models(vnodes):
 
 
 def has(vnode, resource):
-    return example_nodes()[vnode].get(f"resources_available.{resource}")
+    return NODES[vnode].get(f"resources_available.{resource}")
 
 
 def test_an_or_across_models(big):

@@ -3,17 +3,24 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 
 import pytest
 
 from nodefilter.values import format_size, read_size
 from pbs_hooks.bundle import mom_script
+from pbs_hooks.config import Confinement, Switch
 from pbs_hooks.testkit import HOOK, MGR_CMD_SET, SERVER
 
 CPUS = sorted(os.sched_getaffinity(0))
 AFFINITY = "sed -n 's/Cpus_allowed_list:.//p' /proc/self/status"
 two_cores = pytest.mark.skipif(len(CPUS) < 2, reason="needs two processors")
+
+
+@pytest.fixture
+def site(bare):
+    return bare.install(environment={})
 
 
 def submit(site, options, body):
@@ -70,7 +77,7 @@ def test_rankfiles_of_ended_jobs_are_removed(site):
 
 def test_each_policy_has_a_hook_only_while_it_is_on(bare):
     def installed(**config):
-        hooks = bare.install(**config).server.status(HOOK)
+        hooks = bare.install(**{"environment": {}, **config}).server.status(HOOK)
         return {each["id"]: each["event"] for each in hooks if each["id"] in ("nodefilter_launch", "nodefilter_report")}
 
     assert installed() == {"nodefilter_launch": "execjob_launch"}
@@ -83,7 +90,7 @@ def test_each_policy_has_a_hook_only_while_it_is_on(bare):
 
 @pytest.fixture
 def confined(bare):
-    return bare.install(confinement={"enabled": True})
+    return bare.install(environment={}, confinement={"enabled": True})
 
 
 BUSY = """
@@ -147,9 +154,6 @@ def test_a_policy_that_fails_is_logged_and_the_job_runs(confined):
     finally:
         folder.unlink()
     assert confined.server.log_match("nodefilter: confinement failed, and the job goes on without it")
-    confined.server.import_hook_config("nodefilter_launch", "{broken")
-    confined.server.sleep(1)
-    assert output(confined, FOUR_BY_FOUR, "echo runs") == "runs\n"
 
 
 def test_the_reports_figures_are_those_of_qstat(bare):
@@ -184,4 +188,14 @@ def test_open_mpi_binds_ranks_as_the_rankfile_says(confined):
 
 
 def test_the_script_for_execution_hosts_carries_no_parser():
-    assert not re.search(r"(?m)^\s*(import|from) (lark|attr|sortedcontainers)\b", mom_script())
+    assert not re.search(
+        r"(?m)^\s*(import|from) (lark|attr|sortedcontainers)\b", mom_script(Switch(True), Confinement())
+    )
+
+
+def test_what_a_launch_needs_imports_nothing_slow(tmp_path):
+    modules = ["events", "environment", "rankfile", "ledger"]
+    loads = f"[load('_nodefilter_x', 'pbs_hooks.mom.' + name, sources, {str(tmp_path)!r}) for name in {modules}]"
+    script = mom_script(Switch(True), Confinement()).rpartition("import pbs\n")[0]
+    (tmp_path / "hook.py").write_text(f"{script}{loads}\nprint(set(sys.modules) & {{'typing', 'json'}})")
+    assert subprocess.check_output([sys.executable, "-I", "-S", str(tmp_path / "hook.py")]) == b"set()\n"

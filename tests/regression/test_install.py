@@ -95,10 +95,10 @@ def test_the_bundle_can_be_applied_by_hand(bare, cli, tmp_path):
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "hook_configs").glob("*.qmgr")), ids=lambda path: path.stem)
-def test_an_example_config_installs_either_way(site, cli, path):
-    config = path.with_suffix(".json")
+def test_an_example_config_installs_either_way(bare, cli, path):
+    site, config = bare.install(environment={}), path.with_suffix(".json")
     applied(site, path)
     folder = site.server.home / "server_priv" / "hooks"
-    assert {(folder / f"{name}.CF").read_text() for name in [*HOOKS, "nodefilter_launch"]} == {config.read_text()}
+    assert {(folder / f"{name}.CF").read_text() for name in HOOKS} == {config.read_text()}
     by_hand = site.server.status(HOOK)
     assert (cli("install", "--config", config)[0], site.server.status(HOOK)) == (0, by_hand)

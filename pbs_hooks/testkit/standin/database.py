@@ -3,7 +3,7 @@
 import os
 import time
 from pathlib import Path
-from typing import Dict, Iterator, List, Mapping, Optional, Set, Tuple
+from typing import Dict, Iterator, List, Mapping, Optional, Set
 
 import attr
 
@@ -90,21 +90,19 @@ class Database:
         # The scheduler's `resources:` line, as it last read it.
         self.checked: Set[str] = set()
 
-    def definitions(self) -> Dict[str, Tuple[str, str]]:
-        own = {name: (each.get("type", "string"), each.get("flag", "")) for name, each in self.resources.items()}
-        return {**_BUILT_IN, **own}
-
     def defined(self, name: str) -> Optional[str]:
         """The name in the case of its definition, or None if there is no such resource."""
         if name.lower() in _NOT_MODELLED.split():
             raise NotModelled(f"the resource {name}")
+        if name in _BUILT_IN or name in self.resources:
+            return name
         return next((each for each in (*_BUILT_IN, *self.resources) if each.lower() == name.lower()), None)
 
     def kind(self, name: str) -> str:
-        return self.definitions()[name][0]
+        return _BUILT_IN[name][0] if name in _BUILT_IN else self.resources[name].get("type", "string")
 
     def flags(self, name: str) -> str:
-        return self.definitions()[name][1]
+        return _BUILT_IN[name][1] if name in _BUILT_IN else self.resources[name].get("flag", "")
 
     def find_job(self, name: str) -> Record:
         full = f"{name.partition('.')[0]}.{HOST}"

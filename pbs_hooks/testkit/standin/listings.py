@@ -18,7 +18,7 @@ def node_attributes(database: Database, names: Iterable[str]) -> Dict[str, Attri
     reserved = {
         name: assigned(database, [each.attributes["resv_nodes"]]) for name, each in database.reservations.items()
     }
-    nodes = {}
+    nodes, consumed = {}, {resource for _, resource in used}
     for name in names:
         own = database.nodes[name]
         full = 0 < int(own.get(AVAILABLE + "ncpus", 0)) <= used[name, "ncpus"]
@@ -29,7 +29,7 @@ def node_attributes(database: Database, names: Iterable[str]) -> Dict[str, Attri
             **own,
             **({"resv": within} if within else {}),
         }
-        for resource in {"ncpus", *(resource for vnode, resource in used if vnode == name)}:
+        for resource in ("ncpus", *(each for each in consumed if (name, each) in used)):
             nodes[name][f"resources_assigned.{resource}"] = texts.written(database.kind(resource), used[name, resource])
     return nodes
 
