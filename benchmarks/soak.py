@@ -8,11 +8,20 @@ import time
 from .generated import misplaced, request, small_cluster
 from .live import bench
 
-_BACKLOG = 150
+_BACKLOG = 250
+
+
+def _fate(job, chunks, vnodes):
+    if job is None:
+        return "lost"
+    if "exec_vnode" in job:
+        return "misplaced" if misplaced(chunks, job["exec_vnode"], vnodes) else "right"
+    print(job["Resource_List.place"], "+".join(chunk.text for chunk in chunks))
+    return f"never started, with place={job['Resource_List.place']}"
 
 
 def main():
-    generator, vnodes, wanted = random.Random(2), small_cluster(10), int(sys.argv[1]) if sys.argv[1:] else 5000
+    generator, vnodes, wanted = random.Random(2), small_cluster(10), int(sys.argv[1]) if sys.argv[1:] else 5300
     submitted, refused, began = {}, 0, time.time()
     with bench() as site:
         site.declare(vnodes)
@@ -29,19 +38,8 @@ def main():
             site.until(lambda: not site.count("-s", "RWE"))
             time.sleep(8)  # A job may yet be bound anew, and start.
         jobs = site.jobs("-x")
-    counts = collections.Counter(refused=refused)
-    for name, chunks in submitted.items():
-        job = jobs.get(name, {})
-        ran = "exec_vnode" in job and job.get("Exit_status") == "0"
-        counts[
-            "lost"
-            if not job
-            else "never started"
-            if not ran
-            else "misplaced"
-            if misplaced(chunks, job["exec_vnode"], vnodes)
-            else "right"
-        ] += 1
+    counts = collections.Counter(_fate(jobs.get(name), chunks, vnodes) for name, chunks in submitted.items())
+    counts["refused"] = refused
     print(f"{dict(counts)} in {time.time() - began:.0f} s")
     raise SystemExit(bool(counts["lost"] or counts["misplaced"]))
 

@@ -51,7 +51,9 @@ def _verdict(site, options):
 
 def _tried(site, seen, tries):
     """For each list of qsub's options, the exec_vnode of those that the scheduler would start."""
-    answers = iter(site.shell(f"qsub {each} -- /bin/true 2>&- || echo no" for own in tries for each in own).split())
+    answers = iter(
+        site.shell(f"qsub {each} -- /bin/true 2>/dev/null || echo no" for own in tries for each in own).split()
+    )
     jobs = [[next(answers) for _ in own] for own in tries]
     if "no" in itertools.chain(*jobs):
         raise SystemExit("a job was refused, so the scheduler could not try it")
