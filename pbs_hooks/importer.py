@@ -6,7 +6,6 @@ imported, so it uses nothing of ours.
 """
 
 import builtins
-import contextlib
 import marshal
 import os
 import sys
@@ -62,18 +61,24 @@ class Importer:
         folder = os.path.join(self._state_folder, "code")
         python = f"{sys.hexversion:x}-{sys.flags.optimize}"
         cached = os.path.join(folder, f"{self.package}-{python}-{name.replace('/', '.')}")
-        with contextlib.suppress(OSError, EOFError, ValueError, TypeError), open(cached, "rb") as stored:
-            content = stored.read()
+        # Not contextlib.suppress: every task's launch would pay for importing it.
+        try:
+            with open(cached, "rb") as stored:
+                content = stored.read()
             if content[:4] == _checksum(content[4:]):
                 return marshal.loads(content[4:])
+        except (OSError, EOFError, ValueError, TypeError):
+            pass
         built = build()
-        with contextlib.suppress(OSError):
+        try:
             for each in (self._state_folder, folder):
                 os.makedirs(each, mode=0o700, exist_ok=True)
             with open(f"{cached}.{os.getpid()}", "wb") as draft:
                 content = marshal.dumps(built)
                 draft.write(_checksum(content) + content)
             os.replace(draft.name, cached)
+        except OSError:
+            pass
         return built
 
 

@@ -1,13 +1,15 @@
 """The top of each script for execution hosts. Whatever a policy does, the event is accepted."""
 
 import os
-import signal
 
 from ..loader import load
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import signal
     from typing import Any, Callable, Dict, List
+else:
+    import _signal as signal  # `signal` only adds enums to it, and importing those is a quarter of our cost.
 
 STATE_FOLDER = "mom_priv/nodefilter"
 # Well within the hooks' alarm, at which PBS would end the job.

@@ -3,7 +3,6 @@
 No hook has to give cores back: an entry counts only as long as the MoM has its job.
 """
 
-import contextlib
 import fcntl
 import marshal
 import os
@@ -41,9 +40,12 @@ class Ledger:
         os.makedirs(self._folder, mode=0o700, exist_ok=True)
         self._lock = os.open(self._folder, os.O_RDONLY)
         fcntl.flock(self._lock, fcntl.LOCK_EX)
-        with contextlib.suppress(FileNotFoundError, EOFError, ValueError), open(self._path, "rb") as file:
-            stored = marshal.load(file)
-            self._entries = {job: stored[job] for job in stored if is_known(os.path.dirname(self._folder), job)}
+        try:
+            with open(self._path, "rb") as file:
+                stored = marshal.load(file)
+        except (FileNotFoundError, EOFError, ValueError):
+            stored = {}
+        self._entries = {job: stored[job] for job in stored if is_known(os.path.dirname(self._folder), job)}
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,6 +1,5 @@
 """The rankfile for Open MPI. A slot is a core, by its position among those of the job's cpuset."""
 
-import contextlib
 import os
 
 from .ledger import is_known
@@ -40,8 +39,10 @@ def write(home: str, job: str, text: str) -> str:
     folder = os.path.join(home, "aux")
     for name in (name for name in os.listdir(folder) if name.endswith(_SUFFIX)):
         if not is_known(os.path.join(home, "mom_priv"), name[: -len(_SUFFIX)]):
-            with contextlib.suppress(FileNotFoundError):
+            try:
                 os.unlink(os.path.join(folder, name))
+            except FileNotFoundError:
+                continue  # Another launch was quicker.
     path = os.path.join(folder, job + _SUFFIX)
     with open(f"{path}.{os.getpid()}", "w") as draft:
         draft.write(text)
