@@ -1,7 +1,8 @@
 """Typing one comparison. The resource's type decides how the other side is read."""
 
 import math
-from typing import List, Mapping, Optional, Tuple, Union
+import re
+from typing import List, Mapping, Optional, Tuple, Union, cast
 
 import attr
 
@@ -17,6 +18,11 @@ _ANY = "pbs.any"
 _SAME = "pbs.same"
 # PBS reads a bare number as bytes, but nobody who writes mem>=512 means that.
 _SMALLEST_BARE_SIZE = 2**20
+# The usual values, which need no arithmetic and cannot be of the wrong type.
+_WHOLE = {
+    Kind.SIZE: re.compile("[0-9]{1,9}[kmgt]b"),
+    **dict.fromkeys([Kind.LONG, Kind.FLOAT], re.compile("[0-9]{1,9}")),
+}
 
 
 def same_group(word: Word) -> Optional[str]:
@@ -53,7 +59,7 @@ class Typer:
         if len(node.choices) > 1 or word.text.lower() == _ANY or same_group(word) is not None:
             raise FilterError(f"'{node.operator}' needs one plain value. Use == or != here.", node.choices[-1].span)
         if isinstance(subject, Quantity) or subject.kind.numeric:
-            measured, bound = self._numeric(node.subject, word)
+            measured, bound = self._numeric(node.subject, subject, word)
             return Ordered(measured, node.operator, bound)
         if subject.kind is not Kind.STRING:
             problem = f"'{subject.name}' is {DESCRIPTIONS[subject.kind]}, which has no order. Use == or !=."
@@ -71,7 +77,7 @@ class Typer:
                 raise FilterError("pbs.any needs a resource, not a ratio.", name.span)
             return IsSet(subject)
         if isinstance(subject, Quantity) or subject.kind.numeric:
-            measured, value = self._numeric(name, word)
+            measured, value = self._numeric(name, subject, word)
             return Equals(measured, (value,))
         try:
             return self._textual(subject, word.text)
@@ -89,7 +95,9 @@ class Typer:
             return Matches(resource, read_pattern(text, ranges))
         return Equals(resource, (text,))
 
-    def _numeric(self, name: Word, word: Word) -> Tuple[Subject, Number]:
+    def _numeric(self, name: Word, subject: Union[Resource, Quantity], word: Word) -> Tuple[Subject, Number]:
+        if isinstance(subject, Resource) and _WHOLE[subject.kind].fullmatch(word.text):
+            return subject, cast(int, subject.read(word.text))
         left = read_quantity(name, self.schema, self.aliases)
         right = self._right_side(name, left, word)
         lone = left.product.lone
@@ -131,6 +139,8 @@ class Typer:
 def _any_of(conditions: List[Condition]) -> Condition:
     """Plain values of one subject become one test, so that a long list is one look-up."""
     first = conditions[0]
+    if len(conditions) == 1:
+        return first
     values: List[Value] = []
     others: List[Condition] = []
     for condition in conditions:

@@ -12,6 +12,12 @@ _ENDS = rf"(?!{_LETTER})"
 # tell which, so `cascade-lake`, `a100*`, `mem/ncpus` and `n[1-4,9]` are one word each.
 WORD = rf"(?!(?:{'|'.join(KEYWORDS)}){_ENDS}(?!\[)){_LETTER}(?:{_LETTER}|\[[^\[\]]*\])*"
 
+OPERATOR = r"[=!<>]=|[=<>]|\.(?:eq|ne|lt|le|gt|ge)\."
+
+# Most comparisons are like `mem>=64gb`. As one token they mean the same, and lark reads them much faster.
+_NAME = rf"(?!(?:{'|'.join(KEYWORDS)})\b)[a-z_]\w*"
+_SIMPLE = rf"{_NAME}(?:{OPERATOR}){WORD}(?=\s*(?:$|[)}}])|\s+(?:and|or|else)\s|\.(?:and|or)\.)"
+
 GRAMMAR = rf"""
 ?start: either (_ELSE either)*
 ?either: both (_OR both)*
@@ -19,6 +25,7 @@ GRAMMAR = rf"""
 ?factor: _NOT factor -> negation
        | "(" either ")"
        | "{{" either "}}"
+       | SIMPLE
        | operand -> flag
        | operand (OPERATOR choices)+ -> comparison
        | operand _IN items -> member
@@ -34,7 +41,8 @@ _OR.2: /or{_ENDS}|\.or\./i
 _AND.2: /and{_ENDS}|\.and\./i
 _NOT.2: /not{_ENDS}|\.?not\.|!(?!=)/i
 _IN.2: /in{_ENDS}/i
-OPERATOR.2: /[=!<>]=|[=<>]|\.(?:eq|ne|lt|le|gt|ge)\./i
+OPERATOR.2: /{OPERATOR}/i
+SIMPLE.1: /{_SIMPLE}/i
 WORD: /{WORD}/i
 QUOTED: /\x22[^\x22]*\x22|\x27[^\x27]*\x27/
 

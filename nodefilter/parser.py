@@ -1,11 +1,12 @@
 """Text to syntax tree, within the limits of the language."""
 
+import re
 from typing import Any, List, Tuple
 
 import lark
 
 from .errors import FilterError, Span
-from .grammar import GRAMMAR
+from .grammar import GRAMMAR, OPERATOR
 from .memo import Memo
 from .syntax import MIRRORED, Both, Comparison, Either, Filter, Flag, Negation, Node, Word
 from .syntax_errors import check_characters, misplaced_word, unexpected
@@ -14,6 +15,7 @@ MAX_LENGTH = 4096
 MAX_DEPTH = 32
 
 _PARSER: List[lark.Lark] = []
+_OPERATOR = re.compile(f"({OPERATOR})", re.IGNORECASE)
 _SPELLINGS = {"=": "==", ".eq.": "==", ".ne.": "!=", ".lt.": "<", ".le.": "<=", ".gt.": ">", ".ge.": ">="}
 
 
@@ -28,8 +30,8 @@ def parse(text: str) -> Filter:
 def _parse(text: str) -> Filter:
     check_characters(text)
     tree = _read(text)
-    parts = tree.children if tree.data == "start" else [tree]
-    return Filter(tuple(_Builder(text).node(part) for part in parts))
+    parts = tree.children if isinstance(tree, lark.Tree) and tree.data == "start" else [tree]
+    return Filter(tuple(map(_Builder(text).node, parts)))
 
 
 _parsed = Memo(_parse, len)
@@ -82,7 +84,7 @@ class _Depth:
     def count(self, token: Any) -> None:
         if token.type in ("LPAR", "LBRACE", "_NOT"):
             self._open.append(token.type)
-        elif token.type in ("RPAR", "RBRACE", "WORD", "QUOTED"):
+        elif token.type in ("RPAR", "RBRACE", "SIMPLE", "WORD", "QUOTED"):
             if token.type in ("RPAR", "RBRACE"):
                 del self._open[-1:]
             while self._open[-1:] == ["_NOT"]:
@@ -96,13 +98,19 @@ def _span(text: str, first: Any, last: Any) -> Span:
 
 
 class _Builder:
-    """Turns lark's tree into ours. Each method after `node` is named after a rule of the grammar."""
+    """Turns lark's tree into ours. Each method after `node` is named after a part of the grammar."""
 
     def __init__(self, text: str) -> None:
         self._text = text
 
     def node(self, tree: Any) -> Any:
-        return getattr(self, tree.data)(*tree.children)
+        return self.simple(tree) if isinstance(tree, str) else getattr(self, tree.data)(*tree.children)
+
+    def simple(self, token: Any) -> Node:
+        name, operator, value = _OPERATOR.split(token, maxsplit=1)
+        subject = Word(name, Span(self._text, token.start_pos, token.start_pos + len(name)))
+        choice = Word(value, Span(self._text, token.end_pos - len(value), token.end_pos))
+        return Comparison(subject, _SPELLINGS.get(operator.lower(), operator), (choice,))
 
     def either(self, *operands: Any) -> Node:
         return Either(tuple(map(self.node, operands)))

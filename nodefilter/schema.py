@@ -42,6 +42,8 @@ class Schema:
 
 def resource_name(word: Word) -> str:
     """The name in any of `mem`, `resources_available.mem` and `node['resources_available']['mem']`."""
+    if word.text.isalnum():
+        return word.text.lower()
     path = _PATH_NOISE.sub("", word.text.lower()).replace("[", ".").split(".")
     if path[0] in ("node", "vnode") and len(path) > 1:
         del path[0]

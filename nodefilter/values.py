@@ -29,9 +29,11 @@ class Kind(enum.Enum):
     STRING = "string"
     ARRAY = "string_array"
 
-    @property
-    def numeric(self) -> bool:
-        return self in (Kind.LONG, Kind.FLOAT, Kind.SIZE)
+    # Enum's own is written in Python, and a kind is hashed for every value that is read.
+    __hash__ = object.__hash__
+
+    def __init__(self, name: str) -> None:
+        self.numeric = name in ("long", "float", "size")
 
 
 DESCRIPTIONS = {

@@ -77,6 +77,22 @@ def test_printing_then_parsing_changes_nothing(text):
     assert nodefilter.parse(str(parsed)) == parsed
 
 
+@given(
+    st.sampled_from(["ncpus", "MEM", "ghz", "os", "nothing", "android", "in_use"]),
+    st.sampled_from([*EQUAL, "<", ">=", ".GE."]),
+    st.sampled_from(["0", "016", "64gb", "0kb", "1.5TB", "2.6", "not.x", "a[1, 2]", "pbs.same", "order"]),
+    st.sampled_from(["{}", "not {} and x", "({}) or x", "x.and.{}.or.x", "{}|b", "{} *2", "{} else x"]),
+)
+def test_the_short_cuts_for_a_simple_comparison_change_nothing(name, operator, value, frame):
+    """Spaces keep it from being one token, and `*1` makes it arithmetic."""
+    tight, spaced = (nodefilter.parse(frame.format(gap.join([name, operator, value]))) for gap in ("", " "))
+    assert tight == spaced
+    inventory = Inventory.from_mapping({f"v{n}": {"ncpus": n, "mem": f"{4 * n}gb", "ghz": n / 5} for n in range(20)})
+    if (name, value) in (("ncpus", "016"), ("MEM", "64gb"), ("MEM", "0kb"), ("ghz", "0")):
+        plain, product = (set(inventory.match(nodefilter.parse(name + operator + value + end))) for end in ("", "*1"))
+        assert plain == product
+
+
 PIECES = [
     *"()[]{}|,!<>='\"*/ .-\n&\u201c",
     "and",
