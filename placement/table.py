@@ -43,7 +43,7 @@ def _text(value: object) -> str:
 def _rows(vnodes: Mapping[str, Mapping[str, object]]) -> Dict[str, Dict[str, str]]:
     rows = {}
     for name, resources in vnodes.items():
-        texts = {key.lower(): _text(value) for key, value in resources.items()}
+        texts = {key.lower(): value if isinstance(value, str) else _text(value) for key, value in resources.items()}
         rows[name] = {"host": name, "vnode": name, **{key: text for key, text in texts.items() if text}}
     return rows
 
@@ -56,15 +56,17 @@ def tabulate(vnodes: Mapping[str, Mapping[str, object]], declared: Mapping[str, 
     names = list(itertools.chain.from_iterable(hosts.values()))
     columns: Dict[str, Column] = {}
     repeats: Dict[str, List[int]] = {}
+    shared = {text[1:] for row in rows.values() for text in row.values() if text[0] == "@"}
     counted = set()
     for position, name in enumerate(names):
-        for resource in rows[name]:
-            owner, text = _owned_value(rows, name, resource)
+        for resource, text in rows[name].items():
+            if name in shared or text[0] == "@":
+                owner, text = _owned_value(rows, name, resource)
+                share = (rows[name]["host"].lower(), resource, owner)
+                if share in counted:
+                    repeats.setdefault(resource, []).append(position)
+                counted.add(share)
             columns.setdefault(resource, {}).setdefault(text, []).append(position)
-            share = (rows[name]["host"].lower(), resource, owner)
-            if share in counted:
-                repeats.setdefault(resource, []).append(position)
-            counted.add(share)
     for column in columns.values():
         column.pop("", None)
     known = {**BUILT_IN, **declared}

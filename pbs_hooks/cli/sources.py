@@ -1,6 +1,7 @@
 """Where the command gets its cluster and config from."""
 
 import argparse
+import functools
 import sys
 from pathlib import Path
 from typing import Callable, Iterator, Optional, Tuple, TypeVar
@@ -18,7 +19,7 @@ from ..commands import Commands
 from ..config import Config, read_config
 from ..example import example_nodes, example_settings
 from ..live import read_live
-from ..readers.nodes import Nodes, decimals, is_json, read_nodes
+from ..readers.nodes import Nodes, is_json, read_nodes
 from ..readers.qmgr import ServerSettings, read_server
 from ..site import Site
 
@@ -69,7 +70,8 @@ class Source:
         """A warning for each resource in `asked` that may be misread, or whose guessed type decides `answer`."""
         declared = {*BUILT_IN, *map(str.lower, self.settings.resources)}
         table = self.cluster.inventory.table
-        for name in sorted(name for name in decimals(self.nodes) & table.columns.keys() if name in asked.lower()):
+        named = (name for name in sorted(table.columns) if name in asked.lower())
+        for name in (name for name in named if any(map(_is_decimal, table.columns[name]))):
             kind = table.definitions[name].kind
             if self.is_json and not (name in declared and kind is Kind.FLOAT):
                 yield (
@@ -88,12 +90,22 @@ class Source:
                     )
 
 
+def _is_decimal(text: str) -> bool:
+    """Such as 8.1, which in JSON may stand for the string 8.10."""
+    return "." in text and text.replace(".", "", 1).isdigit()
+
+
+@functools.lru_cache(maxsize=None)
+def _example() -> Source:
+    nodes = example_nodes()
+    return Source(cluster_of(nodes, example_settings()), nodes, example_settings())
+
+
 def load_source(options: argparse.Namespace) -> Source:
     if options.resources and not options.nodes:
         raise Error("--resources goes with --nodes.")
     if options.example:
-        nodes = example_nodes()
-        return Source(cluster_of(nodes, example_settings()), nodes, example_settings())
+        return _example()
     if options.nodes:
         settings = read_file(options.resources, read_server) if options.resources else ServerSettings()
         return read_file(options.nodes, lambda text: _from_listing(text, settings))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any, Dict, Iterator, List, Set, Tuple
+from typing import Any, Dict, Iterator, List, Tuple
 
 from nodefilter.errors import Error, excerpt
 from placement.select import unquoted
@@ -45,12 +45,6 @@ def is_json(text: str) -> bool:
 
 def section(attributes: Dict[str, str], prefix: str) -> Dict[str, str]:
     return {key[len(prefix) :].lower(): value for key, value in attributes.items() if key.startswith(prefix)}
-
-
-def decimals(nodes: Nodes) -> Set[str]:
-    """The resources that have a value such as 8.1, which in JSON may stand for the string 8.10."""
-    values = (item for attributes in nodes.values() for item in section(attributes, AVAILABLE).items())
-    return {name for name, value in values if "." in value and value.replace(".", "", 1).isdigit()}
 
 
 def _from_text(lines: List[str]) -> Nodes:

@@ -64,7 +64,7 @@ class Resources:
         database = self._owner._database
         if database.defined(name) != name:
             raise AttributeError(f"'pbs_resource' object has no attribute '{name}'")
-        text = self._texts().get(name) if self._loaded else None
+        text = self._owner._attributes.get(f"{self._name}.{name}") if self._loaded else None
         if not text or self._name == "default_chunk":
             return text
         try:
