@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# At the default of 700, collecting takes a tenth of the suite's time.
+gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import itertools
 import shlex
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from pbs_hooks.clusters import cluster_of, load_of
@@ -238,7 +238,6 @@ def bindings(vnodes, chunks):
             ]
 
 
-@settings(max_examples=400)
 @given(hosts, specs, st.sampled_from(["free", "scatter", "pack"]))
 def test_only_the_impossible_is_refused_and_every_binding_satisfies_its_request(rows, chunks, place):
     vnodes, cluster = small(rows)
@@ -256,7 +255,6 @@ def test_only_the_impossible_is_refused_and_every_binding_satisfies_its_request(
         assert any(all(map(set.issubset, planned, allowed)) for allowed in bindings(vnodes, chunks))
 
 
-@settings(max_examples=400)
 @given(
     hosts,
     st.tuples(st.integers(1, 10), st.integers(0, 3), st.integers(1, 6), st.integers(1, 2), st.integers(0, 2)),

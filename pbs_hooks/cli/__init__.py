@@ -1,6 +1,7 @@
 """The `nodefilter` command. Exit status: 0 yes, 1 no, 2 a malformed call, expression or file."""
 
 import argparse
+import functools
 import os
 import sys
 from typing import List, Optional
@@ -11,6 +12,7 @@ from . import admin, jobs, queries
 from .sources import add_source_options
 
 
+@functools.lru_cache(maxsize=None)
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="nodefilter", description="Per-chunk node filters for PBS.", allow_abbrev=False

@@ -30,7 +30,6 @@ def started(site, options):
         f"qsub {options} job.sh\n  select={site.select(job)}\n  {len(set(vnodes))} vnodes: {vnodes[0]} ... {vnodes[-1]}"
     )
     site.server.delete(job, wait=True)
-    site.server.sleep(3)
     return vnodes, ranks
 
 
@@ -123,3 +122,4 @@ def test_the_cookbook_does_what_slurms_options_do(big):
     for option, holds in RECIPES.items():
         recipe = lines[lines.index(f"# {option}") + 1]
         assert holds(*started(big, recipe[len("qsub ") : -len(" job.sh")])), option
+        big.server.sleep(3)  # Until a period has seen the vnodes come free.

@@ -122,7 +122,10 @@ def test_a_burst_is_released_at_a_pace_that_leaves_the_host_its_ports(site):
     site.periodic(True)
     site.until(lambda: sum(each["job_state"] == "Q" for each in site.server.status(JOB)) >= 200, True)
     assert len(site.state.joinpath("altered").read_text().split()) <= 200
-    assert site.server.expect(JOB, {"job_state": "Q"}, interval=2)
+    site.periodic(False)
+    site.server.sleep(60)
+    site.periodic(True)
+    assert site.server.expect(JOB, {"job_state": "Q"})
 
 
 def test_neither_a_hold_nor_scheduling_false_is_overridden(site):
