@@ -150,10 +150,11 @@ def memory(site):
 
     site.enable("empty")
     site.qmgr(f"create resource restart{time.time():.0f}")
-    base = events("-l select=4:ncpus=16:model=bro", 0)
+    empty = [events("-l select=4:ncpus=16:model=bro", 0) for _ in range(10)]
+    print("MB gained with an empty hook, after each 2,000 events:", *(f"{size - empty[0]:.0f}" for size in empty))
     site.enable(SUBMIT_HOOK, CHECK_HOOK)
-    sizes = [events(FILTERED, 2000 * turn) - base for turn in range(10)]
-    print("MB added to the server, after each 2,000 events:", *(f"{size:.0f}" for size in sizes))
+    sizes = [events(FILTERED, 2000 * turn) for turn in range(10)]
+    print("MB added by nodefilter after that:", *(f"{size - empty[-1]:.0f}" for size in sizes))
 
 
 def one_cycle(site):

@@ -16,8 +16,12 @@ def _fate(job, chunks, vnodes):
         return "lost"
     if "exec_vnode" in job:
         return "misplaced" if misplaced(chunks, job["exec_vnode"], vnodes) else "right"
-    print(job["Resource_List.place"], "+".join(chunk.text for chunk in chunks))
-    return f"never started, with place={job['Resource_List.place']}"
+    if "Resource_List.nf_request" not in job:
+        return "never started, plain"
+    if job["Resource_List.place"] == "vscatter":
+        return "never started, with place=vscatter"
+    print(job["Resource_List.place"], "+".join(chunk.text for chunk in chunks), job["Resource_List.select"])
+    return "never started, other"
 
 
 def main():
@@ -34,9 +38,11 @@ def main():
             answers = site.shell(lines).split()
             refused += answers.count("no")
             submitted.update((job, chunks) for job, (_, chunks) in zip(answers, batch) if job != "no")
-        while site.count("-s", "RWE"):
+        waiting = None
+        while waiting != site.count():
+            waiting = site.count()
             site.until(lambda: not site.count("-s", "RWE"))
-            time.sleep(8)  # A job may yet be bound anew, and start.
+            time.sleep(25)  # A job may yet be bound anew, and start.
         jobs = site.jobs("-x")
     counts = collections.Counter(_fate(jobs.get(name), chunks, vnodes) for name, chunks in submitted.items())
     counts["refused"] = refused
