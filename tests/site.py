@@ -77,8 +77,18 @@ class Site:
         self.server.sleep(0 if on else 1)
 
     def period(self, number=1):
-        """Long enough for that many whole periods to begin and end."""
+        """Long enough for that many whole periods to begin and end. A busy real server gets up to 15 s more."""
+        wanted = self.is_live and self._periods_begun() + number + 1
         self.server.sleep(number * (PERIOD + 0.7) + 0.7)
+        for _ in range(60):
+            if not wanted or self._periods_begun() >= wanted:
+                return
+            self.server.sleep(0.25)
+
+    def _periods_begun(self):
+        """The child of each period logs that it compiles the hook."""
+        logs = sorted((self.server.home / "server_logs").iterdir())
+        return sum(path.read_bytes().count(b"nodefilter_periodic.PY>") for path in logs)
 
     def run(self, line, user=TEST_USER):
         done = self.server.shell(line, user)

@@ -285,11 +285,17 @@ def test_runjob_sees_the_proposal_and_its_message_becomes_the_comment(server):
 
 def test_runjob_changes_a_select_only_when_it_rejects(server):
     hook(server, "runjob", "e.job.Resource_List['select'] = pbs.select('2')")
-    queued = server.submit(job())
+    queued = server.submit(job(select="1"))
     server.expect(JOB, {"comment": (MATCH_RE, "request rejected by filter hook"), "job_state": "Q"}, queued)
     hook(server, "runjob", "e.job.Resource_List['select'] = pbs.select('2'); e.reject('later')")
     server.manager(MGR_CMD_SET, SERVER, {"scheduling": True})
     assert server.expect(JOB, {"Resource_List.select": "2"}, queued)
+
+
+def test_runjob_cannot_change_a_select_that_the_server_made(server):
+    hook(server, "runjob", "e.job.Resource_List['select'] = pbs.select('2'); e.reject('later')")
+    wanted = {"comment": "Not Running: PBS Error: later", "Resource_List.select": "1:ncpus=1"}
+    assert server.expect(JOB, wanted, server.submit(job()))
 
 
 def test_runjob_changes_a_job_wide_resource_when_it_accepts(server):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pbs_hooks.testkit import MGR_CMD_CREATE, RSC, Job, PbsSubmitError
+from pbs_hooks.testkit import MGR_CMD_CREATE, MGR_CMD_SET, QUEUE, RSC, Job, PbsSubmitError
 
 PROBE = """
 import pbs, sys
@@ -81,7 +81,7 @@ def probe(server, code, **attributes):
         ('s.queue("workq").enabled, s.queue("workq").queue_type', "(1, 1)"),
         ('s.queue("workq").enabled = False; s', "BadAttributeValueError"),
         ('s.default_chunk["ncpus"]', "'1'"),
-        ('s.resources_default["ncpus"]', "1"),
+        ('s.resources_default["ncpus"]', "'1'"),
         (
             'has = next(iter(s.vnodes())).resources_available; has.arch, has["arch"], has.arch',
             "(None, 'linux', 'linux')",
@@ -109,6 +109,13 @@ def test_an_expression(pbs_server, code, result):
 def test_a_resource_of_the_site(pbs_server, kind, given, code, result):
     pbs_server.manager(MGR_CMD_CREATE, RSC, {"type": kind}, "own")
     assert probe(pbs_server, code, **{"Resource_List.own": given}) == result
+
+
+def test_a_queues_resources_are_text_and_a_vnodes_are_typed(pbs_server):
+    pbs_server.manager(MGR_CMD_SET, QUEUE, {"resources_max.mem": "9gb", "resources_default.ncpus": 1}, "workq")
+    code = 'q = s.queue("workq"); q.resources_max["mem"], q.resources_default["ncpus"]'
+    assert probe(pbs_server, code) == "('9gb', '1')"
+    assert probe(pbs_server, 'isinstance(next(iter(s.vnodes())).resources_available["mem"], pbs.size)') == "True"
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,8 @@ class Admission:
 
     def correct(self, job: Record, changes: Attributes) -> None:
         """Applies what a runjob hook has set before it rejected."""
+        if "select" in job.defaults:  # PBS makes that one anew.
+            changes = {key: text for key, text in changes.items() if key != RESOURCES + "select"}
         job.defaults -= section(changes, RESOURCES).keys()
         job.change(resources.accepted(self._database, changes, changes))
         if RESOURCES + "select" in changes:

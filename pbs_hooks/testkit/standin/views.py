@@ -52,7 +52,10 @@ _MISSING = (
 
 
 class Resources:
-    """A list that came from the server is `lazy`: `keys()` and attributes find it empty until `[]` is used."""
+    """A list that came from the server is `lazy`: `keys()` and attributes find it empty until `[]` is used.
+
+    Those of the server itself and of a queue hold text, whatever the resource's type.
+    """
 
     def __init__(self, owner: "View", name: str, lazy: bool) -> None:
         vars(self).update(_owner=owner, _name=name, _loaded=not lazy)
@@ -65,7 +68,7 @@ class Resources:
         if database.defined(name) != name:
             raise AttributeError(f"'pbs_resource' object has no attribute '{name}'")
         text = self._owner._attributes.get(f"{self._name}.{name}") if self._loaded else None
-        if not text or self._name == "default_chunk":
+        if not text or isinstance(self._owner, (Server, Queue)):
             return text
         try:
             return values.RESOURCE_TYPES[database.kind(name)][0](text)
