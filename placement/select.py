@@ -58,7 +58,7 @@ class Chunk:
 
     @property
     def count(self) -> int:
-        return int(self.written_count or 1)
+        return int(self.written_count.strip() or 1)
 
     @property
     def filters(self) -> Tuple[str, ...]:

@@ -43,6 +43,8 @@ def _text(value: object) -> str:
 def _rows(vnodes: Mapping[str, Mapping[str, object]]) -> Dict[str, Dict[str, str]]:
     rows = {}
     for name, resources in vnodes.items():
+        if not name:
+            raise Error("a vnode is listed without a name.")
         texts = {key.lower(): value if isinstance(value, str) else _text(value) for key, value in resources.items()}
         rows[name] = {"host": name, "vnode": name, **{key: text for key, text in texts.items() if text}}
     return rows

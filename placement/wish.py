@@ -81,15 +81,15 @@ def check_cost(wishes: Sequence[Wish], cluster: Cluster) -> None:
 
 
 def _check_fields(chunk: Chunk) -> None:
-    for field in chunk.fields:
-        if field.key == TAG_KEY:
-            raise Error(f"{TAG_KEY} is set by nodefilter. Remove it and give a node_filter.")
+    if chunk.get(TAG_KEY) is not None:
+        raise Error(f"{TAG_KEY} is set by nodefilter. Remove it and give a node_filter.")
+    for text in (chunk.written_count, *(field.text for field in chunk.fields)):
         # A carriage return in a select has stopped a server.
-        if not all(" " <= char <= "~" for char in field.text):
-            raise Error(f"'{excerpt(field.text)}' has a character that cannot be in a select. Retype it.")
+        if not all(" " <= char <= "~" for char in text):
+            raise Error(f"'{excerpt(text)}' has a character that cannot be in a select. Retype it.")
         # It would swallow whatever is written after it.
-        if has_open_quote(field.text):
-            raise Error(f"'{excerpt(field.text)}' has a quote that is not closed.")
+        if has_open_quote(text):
+            raise Error(f"'{excerpt(text)}' has a quote that is not closed.")
 
 
 def uses_same(criteria: Sequence[Criteria], cluster: Cluster) -> bool:

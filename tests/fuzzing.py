@@ -25,7 +25,7 @@ _WORDS = (
     "model host vnode ghz features bigmem host_mem cheap pbs.same pbs.any else and or not in .ge. .and. == != <= gb "
     "nodes= place= scatter pack -l #PBS resources_available. : + , [ ] { } ( ) * / | ' \" - @ 0 99999999999 1e999"
 )
-WORDS = _WORDS.split()
+WORDS = [*_WORDS.split(), " ", "\t", "\r", "\x1e"]
 
 
 def check(target, text):

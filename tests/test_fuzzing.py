@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nodefilter import Error
 from tests.fuzzing import TARGETS, WORDS, check
 
 
@@ -13,3 +14,9 @@ def test_a_damaged_seed_raises_only_our_own_errors(name, data):
     seed, word = data.draw(st.sampled_from(seeds)), data.draw(st.sampled_from(WORDS))
     start = data.draw(st.integers(0, len(seed)))
     assert check(target, seed[:start] + word + seed[start + data.draw(st.integers(0, 5)) :]) is None
+
+
+@pytest.mark.parametrize("blank", "\t\n\r\x1e\x85")
+def test_a_control_character_beside_a_count_is_refused(blank):
+    with pytest.raises(Error, match="has a character that cannot be in a select"):
+        TARGETS["select"][0](f"1:nfilter=bigmem:ncpus=1+{blank}2")

@@ -13,6 +13,7 @@ from placement.select import format_select, parse_select
         ("1:vnode=edtb-01[0]+2:vnode=edtb-01[1]", [1, 2]),
         ("1:gpu_cap=\"a,b\":note='x:y+z'", [1]),
         (" 2 : ncpus = 4 + 3 ", [2, 3]),
+        ("\x1e2\r:ncpus=4", [2]),
         ("(2:ncpus=1)+(3:ncpus=2)", [2, 3]),
         ("1:note=it's+4", [1, 4]),
     ],
