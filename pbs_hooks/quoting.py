@@ -183,14 +183,15 @@ def _quoted(name: str, value: str, more: str = "") -> str:
     if name != "select":
         return _option(f"{name}={_protected(value + more)}")
     chunks = parse_select(value)
-    final = [field for chunk in chunks for field in chunk.fields if field.key in FILTER_KEYS][-1]
+    # There is none if what looks like a filter is inside another resource's quotes.
+    filters = [field for chunk in chunks for field in chunk.fields if field.key in FILTER_KEYS]
 
     def protect(field: Field) -> Field:
         if field.key not in FILTER_KEYS:
             return Field(f"{field.key}={_protected(field.value)}") if "," in field.value else field
         # qsub refuses a `)` in the middle of a select, and braces mean the same.
         text = field.value.replace("(", "{").replace(")", "}")
-        return Field(f"{field.key}={_protected(text + more if field is final else text)}")
+        return Field(f"{field.key}={_protected(text + more if field is filters[-1] else text)}")
 
     protected = (attr.evolve(chunk, fields=tuple(map(protect, chunk.fields))) for chunk in chunks)
     return _option(f"select={format_select(protected)}")

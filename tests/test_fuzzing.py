@@ -20,3 +20,8 @@ def test_a_damaged_seed_raises_only_our_own_errors(name, data):
 def test_a_control_character_beside_a_count_is_refused(blank):
     with pytest.raises(Error, match="has a character that cannot be in a select"):
         TARGETS["select"][0](f"1:nfilter=bigmem:ncpus=1+{blank}2")
+
+
+def test_a_filter_inside_the_quotes_of_another_resource_is_no_filter():
+    with pytest.raises(Error, match="qsub cut the filter"):
+        TARGETS["select"][0]('1:arch="a:nfilter="x not')
