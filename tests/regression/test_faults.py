@@ -145,6 +145,8 @@ def kill_the_server(site):
     program, quiet = Commands.of_this_host().exec_folder / "sbin" / "pbs_server", subprocess.DEVNULL
     subprocess.check_call([str(program)], stdin=quiet, stdout=quiet, stderr=quiet)
     site.until(lambda: site.server.shell("qstat -B").returncode, 0)
+    # PBS starts no cycle when the MoM is back, so even a plain job that came sooner would wait for scheduler_iteration.
+    site.until(lambda: [each["id"] for each in site.server.status(NODE) if "down" in each["state"]], [])
 
 
 def mislabel(site):
