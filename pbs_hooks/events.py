@@ -146,10 +146,13 @@ def _runjob(server: Server, state: State) -> None:
 
 def _periodic(server: Server, state: State) -> None:
     from .periodic import run_period
+    from .turns import turn
 
-    config = _sound_config(server)
-    uses = list(server.uses()) if config and config.user_cap.enabled else []
-    run_period(server.commands, state, config, [*server.jobs(), *server.reservations()], uses, server.log)
+    with turn(server.commands.home, server.hook) as may_run:
+        if may_run:
+            config = _sound_config(server)
+            uses = list(server.uses()) if config and config.user_cap.enabled else []
+            run_period(server.commands, state, config, [*server.jobs(), *server.reservations()], uses, server.log)
 
 
 def _config(server: Server) -> Config:

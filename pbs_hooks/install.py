@@ -26,6 +26,7 @@ from .sched_config import with_resource, without_resource
 from .site import Site
 from .snapshot import Snapshot
 from .state import State
+from .turns import await_period
 from .user_cap import restoring
 
 
@@ -154,6 +155,7 @@ def uninstall_steps(commands: Commands, to_hold: List[str]) -> List[Step]:
     return [
         *holds,
         *(_qmgr(commands, f"delete hook {name}") for name in reversed([*MOM_HOOKS, *HOOKS]) if name in hooks),
+        Step("wait for any period that is under way", functools.partial(await_period, commands.home)),
         *([Step("give the user cap back", functools.partial(_restore_cap, commands))] if CAP_KEY in resources else []),
         *_scheduler_steps(commands, f"take {TAG_KEY} off", without_resource),
         *removal,

@@ -47,7 +47,8 @@ class Server:
         self._vnodes: Dict[str, Any] = {}
         names = ("queuejob", "modifyjob", "resvsub", "runjob", "periodic")
         kind = next(name for name in names if getattr(pbs, name.upper()) == self._event.type)
-        self.event = "check" if self._event.hook_name == CHECK_HOOK else kind
+        self.hook = str(self._event.hook_name)
+        self.event = "check" if self.hook == CHECK_HOOK else kind
 
     @property
     def _subject(self) -> Any:

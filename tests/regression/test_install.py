@@ -1,12 +1,16 @@
+import contextlib
 import json
 import os
+import threading
+import time
 
 import pytest
 
 from pbs_hooks.commands import Commands
-from pbs_hooks.names import HOOKS
+from pbs_hooks.names import HOOKS, PERIODIC_HOOK
 from pbs_hooks.testkit import HOOK, RSC
 from pbs_hooks.testkit.restore import Settings
+from pbs_hooks.turns import await_period, turn
 from tests.conftest import ROOT
 
 
@@ -48,6 +52,41 @@ def test_uninstall_undoes_it(bare, cli):
     bare.server.delete(job, wait=True)
     assert (cli("uninstall")[0], everything(), bare.state.exists()) == (0, before, False)
     assert cli("uninstall")[0] == 0
+
+
+def test_uninstall_waits_for_a_period_that_is_under_way(site, cli):
+    home, script = site.server.home, site.server.home / "server_priv" / "hooks" / f"{PERIODIC_HOOK}.PY"
+
+    def slow_period(its_turn):
+        with its_turn:
+            for _ in range(600):
+                time.sleep(0.1)
+                if not script.exists():
+                    break
+            time.sleep(3 if site.is_live else 0.3)
+            site.state.mkdir(exist_ok=True)
+
+    site.periodic(False)
+    await_period(home)
+    its_turn = contextlib.ExitStack()
+    assert its_turn.enter_context(turn(home, PERIODIC_HOOK))
+    period = threading.Thread(target=slow_period, args=[its_turn])
+    period.start()
+    status = cli("uninstall")[0]
+    period.join()
+    with turn(home, PERIODIC_HOOK) as may_run:
+        assert (status, site.state.exists(), may_run) == (0, False, False)
+
+
+def test_no_period_runs_beside_one_that_an_upgrade_has_left_running(site):
+    site.periodic(False)
+    await_period(site.server.home)
+    with turn(site.server.home, PERIODIC_HOOK) as may_run:
+        site.install()
+        job = site.qsub("-l node_filter=ncpus==28")
+        site.period()
+        assert may_run and not any(site.tags().values())
+    assert site.models(job) == {"bro"}
 
 
 def test_uninstall_first_says_which_jobs_depend_on_us(site, cli):
