@@ -15,7 +15,7 @@ from .clusters import load_of, tags_of
 from .commands import Commands
 from .config import Config, read_config
 from .live import job_of, read_live, sched_configs
-from .names import CHECK_HOOK, HOOKS, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
+from .names import CHECK_HOOK, HOOKS, HOOKS_FOLDER, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
 from .readers.qmgr import Objects, read_listing
 from .readers.qstat import read_status
 from .reconcile import reconcile, tag_changes
@@ -88,7 +88,7 @@ class Doctor:
                 yield Finding("schedulers", f"{name} ignores filters: {path} lacks {TAG_KEY} in resources:.", _INSTALL)
 
     def _file(self, hook: str, suffix: str) -> str:
-        path = self._commands.home / "server_priv" / "hooks" / (hook + suffix)
+        path = self._commands.home / HOOKS_FOLDER / (hook + suffix)
         return path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
 
     def _configs(self) -> Iterator[Finding]:

@@ -19,7 +19,17 @@ from .commands import Commands
 from .config import Config, read_config
 from .doctor import order_faults
 from .live import job_of, read_live, sched_configs, start_cycle
-from .names import CAP_KEY, HOOKS, MOM_HOOKS, PERIODIC_HOOK, RESOURCES, SITE_KEY, STATE_FOLDER
+from .names import (
+    CAP_KEY,
+    HOOKS,
+    HOOKS_FOLDER,
+    MOM_HOOKS,
+    PERIODIC_HOOK,
+    RESOURCES,
+    SITE_KEY,
+    STATE_FOLDER,
+    SUBMIT_HOOK,
+)
 from .readers.qmgr import Objects, read_listing, read_server
 from .readers.qstat import read_status
 from .sched_config import with_resource, without_resource
@@ -57,7 +67,7 @@ def _resources(commands: Commands) -> Objects:
 
 def installed_config(commands: Commands) -> Config:
     """So that an upgrade keeps the site's settings."""
-    path = commands.home / "server_priv" / "hooks" / "nodefilter_queuejob.CF"
+    path = commands.home / HOOKS_FOLDER / f"{SUBMIT_HOOK}.CF"
     try:
         return read_config(path.read_text(encoding="utf-8-sig", errors="replace")) if path.exists() else Config()
     except Error as error:

@@ -12,6 +12,8 @@ WAIT_KEY = "node_filter_wait"
 # This one is never defined. So even with our hooks off, PBS refuses a dry run and does not queue it.
 CHECK_KEY = "node_filter_check"
 STATE_FOLDER = "server_priv/nodefilter"
+# This one is PBS's own, where it keeps each hook's script and config.
+HOOKS_FOLDER = "server_priv/hooks"
 
 # Name: (type, flag). Flag m sends a resource to the MoMs. qsub turns the rest of a cut filter into a resource named
 # after its first word, and a hook can drop that only if such a resource exists. Hence the keywords.

@@ -9,8 +9,7 @@ import os
 from pathlib import Path
 from typing import Iterator
 
-# The lock is on PBS's own folder, since ours may be deleted at any moment.
-_HOOKS_FOLDER = "server_priv/hooks"
+from .names import HOOKS_FOLDER
 
 
 @contextlib.contextmanager
@@ -22,7 +21,7 @@ def turn(home: Path, hook: str) -> Iterator[bool]:
             is_free = True
         except BlockingIOError:
             is_free = False
-        yield is_free and (home / _HOOKS_FOLDER / f"{hook}.PY").exists()
+        yield is_free and (home / HOOKS_FOLDER / f"{hook}.PY").exists()
 
 
 def await_period(home: Path) -> None:
@@ -33,7 +32,8 @@ def await_period(home: Path) -> None:
 
 @contextlib.contextmanager
 def _opened(home: Path) -> Iterator[int]:
-    folder = os.open(str(home / _HOOKS_FOLDER), os.O_RDONLY)
+    # The lock is on PBS's own folder, since ours may be deleted at any moment.
+    folder = os.open(str(home / HOOKS_FOLDER), os.O_RDONLY)
     try:
         yield folder
     finally:
