@@ -12,7 +12,7 @@ from placement.cluster import Cluster
 from placement.request import Request
 from placement.select import FILTER_KEYS, TAG_KEY, Chunk, format_select, parse_select, unquoted
 from placement.tagging import untagged
-from placement.wish import Part, Wish, read_wishes
+from placement.wish import Part, Wish, read_wishes, same_labels
 
 from .names import PLAN_KEY, REQUEST_KEY, WAIT_KEY
 from .record import Binding, Chosen, Record
@@ -92,7 +92,7 @@ class Job:
         criteria = request.criteria() if request.select else request.criteria() * len(chunks)
         wishes = read_wishes(written, criteria, cluster, cluster.queue(self.queue), laid_out=bool(request.select))
         stored = self.resources.get(PLAN_KEY) or self.record().binding
-        binding = Binding.decode(stored) if stored else Binding()
+        binding = Binding.decode(stored, same_labels(criteria, cluster)) if stored else Binding()
         chosen = binding.chosen or tuple(map(Chosen, range(len(wishes))))
         narrowed = [attr.evolve(wishes[each.source].criteria, picks=each.picks, bound=each.bound) for each in chosen]
         reshaped = len(chosen) != len(chunks)

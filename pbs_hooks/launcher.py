@@ -103,7 +103,10 @@ def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]") ->
     if refusal is None:
         event.accept()
     if event.type == pbs.PERIODIC:
+        # Never reject: the child would then save every vnode over the server's own connection to the database,
+        # and the server shuts down if it uses that meanwhile.
         pbs.logmsg(pbs.LOG_ERROR, "nodefilter: " + ascii(refusal))
+        event.accept()
     if event.type == pbs.RUNJOB and "[" in event.job.id and event.requestor == "Scheduler":
         # The scheduler would try this subjob again and again, and no other job, for as long as a cycle may last.
         pbs.server().scheduler_restart_cycle()

@@ -1,7 +1,7 @@
 """What a job keeps in its read-only resources, format version 1.
 
-Both are `key=value` pairs with percent-encoded values, so that no comma, quote or semicolon of a user's reaches an
-accounting record or the way that PBS splits a resource list.
+Both are `key=value` pairs with percent-encoded keys and values, so that no comma, quote or semicolon of a user's
+reaches an accounting record or the way that PBS splits a resource list.
 """
 
 import contextlib
@@ -22,12 +22,13 @@ _ALIAS, _BOUND, _SAME = "alias.", "is.", "same."
 
 def _encode(pairs: Iterable[Tuple[str, object]], separator: str, readable: str) -> str:
     present = ((key, value) for key, value in [("v", VERSION), *pairs] if value is not None)
-    return separator.join(f"{key}={quote(str(value), readable)}" for key, value in present)
+    return separator.join(f"{quote(key, '')}={quote(str(value), readable)}" for key, value in present)
 
 
 @contextlib.contextmanager
 def _decoding(text: str, separator: str) -> Iterator[List[Tuple[str, str]]]:
-    pairs = [(key, unquote(value)) for key, _, value in (pair.partition("=") for pair in text.split(separator))]
+    split = (pair.partition("=") for pair in text.split(separator))
+    pairs = [(unquote(key), unquote(value)) for key, _, value in split]
     try:
         if pairs[0] != ("v", VERSION):
             raise ValueError(text)
@@ -115,7 +116,10 @@ class Binding:
         return _encode(pairs, "/", "")
 
     @classmethod
-    def decode(cls, text: str) -> "Binding":
+    def decode(cls, text: str, labels: Iterable[str] = ()) -> "Binding":
+        """Release 0.1.0 did not encode the `labels` of `pbs.same`, in which a user may have put / or =."""
+        for label in sorted(labels, key=len, reverse=True):
+            text = text.replace(f"/{_SAME}{label}=", f"/{_SAME}{quote(label, '')}=")
         with _decoding(text, "/") as pairs:
             chosen: List[Chosen] = []
             for key, value in pairs:

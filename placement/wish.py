@@ -1,6 +1,7 @@
 """A chunk specification before and after the planner has made its choices."""
 
-from typing import Dict, Optional, Sequence, Tuple
+import itertools
+from typing import Dict, Optional, Sequence, Set, Tuple
 
 import attr
 
@@ -94,6 +95,15 @@ def _check_fields(chunk: Chunk) -> None:
 
 def uses_same(criteria: Sequence[Criteria], cluster: Cluster) -> bool:
     return any(one.same for each in set(criteria) for alternatives in cluster.resolved(each) for one in alternatives)
+
+
+def same_labels(criteria: Sequence[Criteria], cluster: Cluster) -> Set[str]:
+    """Such as `model` and `switch.a`, for each `pbs.same` in any alternative."""
+    labels: Set[str] = set()
+    for each in set(criteria):
+        for alternative in itertools.chain.from_iterable(cluster.resolved(each)):
+            labels.update(map(label, alternative.same))
+    return labels
 
 
 def same_values(parts: Sequence[Part], cluster: Cluster) -> Dict[str, str]:

@@ -27,7 +27,11 @@ def thread_counts(
 def same_values(plan: str) -> "Dict[str, str]":
     """From nf_plan: `same.switch.a=sw1` gives NF_SAME_SWITCH_A."""
     pairs = (pair.partition("=") for pair in plan.split("/") if pair.startswith("same."))
-    return {"NF_" + "".join(c if c.isalnum() else "_" for c in key.upper()): _unquoted(text) for key, _, text in pairs}
+    return {_variable(_unquoted(key)): _unquoted(text) for key, _, text in pairs}
+
+
+def _variable(key: str) -> str:
+    return "NF_" + "".join(char if char.isalnum() else "_" for char in key.upper())
 
 
 def _unquoted(text: str) -> str:

@@ -11,6 +11,7 @@ import pytest
 from pbs_hooks.bundle import hook_script
 from pbs_hooks.commands import Commands
 from pbs_hooks.names import HOOKS
+from pbs_hooks.record import Binding
 from pbs_hooks.testkit import JOB, MATCH_RE, MGR_CMD_UNSET, NODE, TEST_USER1, UNSET
 from tests.site import SMALL, hosts
 
@@ -91,6 +92,28 @@ def test_a_broken_config_does_not_stop_queued_jobs(site):
 def test_a_failure_of_our_code_is_logged_on_one_line(site):
     break_code(site)
     assert "No module named" in site.server.log_match("nodefilter failed: ")
+
+
+@pytest.mark.parametrize("fault", [block_state, break_code])
+def test_the_periodic_hook_never_rejects(site, fault):
+    site.periodic(False)
+    fault(site)
+    site.periodic(True)
+    site.server.log_match("nodefilter( failed)?: ", regexp=True)
+    site.server.sleep(3)
+    site.server.log_match("periodic request rejected", existence=False)
+    if fault is block_state:
+        site.state.unlink()
+
+
+@pytest.mark.parametrize("group", ["a[/chunk=9/]", "a/else", "a%2fb"])
+def test_the_name_of_a_group_stays_text_in_the_stored_plan(site, group):
+    job = site.qsub(f"-h -l 'select=2:node_filter=model==pbs.same.{group}'")
+    assert dict(Binding.decode(site.resources(job)["nf_plan"]).same).keys() == {f"model.{group}"}
+    site.period()
+    site.server.rlsjob(job)
+    assert len(site.models(job)) == 1
+    site.server.log_match("nodefilter failed", existence=False)
 
 
 def test_without_the_periodic_hook_known_filters_run_and_new_ones_wait(site):
