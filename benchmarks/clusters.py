@@ -1,7 +1,7 @@
 """Invented clusters of any size."""
 
-from pbs_hooks.clusters import cluster_of
-from pbs_hooks.readers.qmgr import ServerSettings
+from pbs_hooks.server.clusters import cluster_of
+from pbs_hooks.server.qmgr import ServerSettings
 
 # Model: (cores, gigabytes)
 MODELS = {"san": (16, 32), "ivy": (20, 64), "has": (24, 128), "bro": (28, 128), "sky": (40, 192)}

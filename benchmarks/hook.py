@@ -6,13 +6,13 @@ import time
 import tracemalloc
 
 from nodefilter import Error
-from pbs_hooks.clusters import load_of
+from pbs_hooks.admission.admit import admit
 from pbs_hooks.config import Config
-from pbs_hooks.qsub import Submission
-from pbs_hooks.queuejob import admit
-from pbs_hooks.snapshot import Snapshot
-from placement.load import Load
-from placement.sets import Sets
+from pbs_hooks.qsub.options import Submission
+from pbs_hooks.server.clusters import load_of
+from pbs_hooks.state.snapshot import Snapshot
+from placement.capacity.load import Load
+from placement.marks.sets import Sets
 
 from .clusters import cluster, nodes
 

@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 
 from pbs_hooks import cli
-from pbs_hooks.commands import Commands
 from pbs_hooks.names import HOOKS, MOM_HOOKS
-from pbs_hooks.readers.qstat import read_status
+from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.qstat import read_status
 from pbs_hooks.testkit import MGR_CMD_CREATE, RSC, TEST_USER, PbsServer
 from pbs_hooks.testkit.live import live_server
 

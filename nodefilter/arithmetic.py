@@ -9,7 +9,7 @@ from .conditions import Product, Resource
 from .errors import FilterError, Span, excerpt
 from .schema import PER_CORE, Schema, resource_name
 from .syntax import Word
-from .values import DESCRIPTIONS, Kind, Number, read_number, read_size
+from .values import DESCRIPTIONS, Number, ResourceType, read_number, read_size
 
 MAX_FACTORS = 8
 _FACTORS = re.compile(r"(^|[*/])([^*/]*)")
@@ -67,11 +67,11 @@ def _read_piece(word: Word, schema: Schema, aliases: Mapping[str, str]) -> List[
     name = resource_name(word)
     resource = schema.find(name)
     if resource is None and name in PER_CORE:
-        return [(False, Resource("mem", Kind.SIZE), True), (True, Resource("ncpus", Kind.LONG), False)]
+        return [(False, Resource("mem", ResourceType.SIZE), True), (True, Resource("ncpus", ResourceType.LONG), False)]
     if resource is None and "+" in name:
         raise FilterError("only * and / can be used in a ratio.", word.span)
     if resource is None:
         raise schema.unknown(name, word, aliases)
-    if not resource.kind.numeric:
-        raise FilterError(f"'{name}' is {DESCRIPTIONS[resource.kind]}, and a number belongs here.", word.span)
-    return [(False, resource, resource.kind is Kind.SIZE)]
+    if not resource.type.numeric:
+        raise FilterError(f"'{name}' is {DESCRIPTIONS[resource.type]}, and a number belongs here.", word.span)
+    return [(False, resource, resource.type is ResourceType.SIZE)]

@@ -12,7 +12,7 @@ from .errors import Error, FilterError, excerpt
 from .patterns import read_pattern
 from .schema import Schema, resource_name
 from .syntax import MIRRORED, Comparison, Word
-from .values import DESCRIPTIONS, Kind, Number, Value, read_number
+from .values import DESCRIPTIONS, Number, ResourceType, Value, read_number
 
 _ANY = "pbs.any"
 _SAME = "pbs.same"
@@ -20,8 +20,8 @@ _SAME = "pbs.same"
 _SMALLEST_BARE_SIZE = 2**20
 # The usual values, which need no arithmetic and cannot be of the wrong type.
 _WHOLE = {
-    Kind.SIZE: re.compile("[0-9]{1,9}[kmgt]b"),
-    **dict.fromkeys([Kind.LONG, Kind.FLOAT], re.compile("[0-9]{1,9}")),
+    ResourceType.SIZE: re.compile("[0-9]{1,9}[kmgt]b"),
+    **dict.fromkeys([ResourceType.LONG, ResourceType.FLOAT], re.compile("[0-9]{1,9}")),
 }
 
 
@@ -58,11 +58,11 @@ class Typer:
         word = node.choices[0]
         if len(node.choices) > 1 or word.text.lower() == _ANY or same_group(word) is not None:
             raise FilterError(f"'{node.operator}' needs one plain value. Use == or != here.", node.choices[-1].span)
-        if isinstance(subject, Quantity) or subject.kind.numeric:
+        if isinstance(subject, Quantity) or subject.type.numeric:
             measured, bound = self._numeric(node.subject, subject, word)
             return Ordered(measured, node.operator, bound)
-        if subject.kind is not Kind.STRING:
-            problem = f"'{subject.name}' is {DESCRIPTIONS[subject.kind]}, which has no order. Use == or !=."
+        if subject.type is not ResourceType.STRING:
+            problem = f"'{subject.name}' is {DESCRIPTIONS[subject.type]}, which has no order. Use == or !=."
             raise FilterError(problem, node.subject.span)
         if "*" in word.text:
             raise FilterError("a pattern has no order. Use == or != with it.", word.span)
@@ -76,7 +76,7 @@ class Typer:
             if isinstance(subject, Quantity):
                 raise FilterError("pbs.any needs a resource, not a ratio.", name.span)
             return IsSet(subject)
-        if isinstance(subject, Quantity) or subject.kind.numeric:
+        if isinstance(subject, Quantity) or subject.type.numeric:
             measured, value = self._numeric(name, subject, word)
             return Equals(measured, (value,))
         try:
@@ -85,7 +85,7 @@ class Typer:
             raise FilterError(f"{error}.", word.span) from None
 
     def _textual(self, resource: Resource, text: str) -> Condition:
-        if resource.kind is Kind.BOOLEAN:
+        if resource.type is ResourceType.BOOLEAN:
             return Equals(resource, (resource.read(text),))
         if text.lower().startswith("pbs.") and not self.schema.exists(resource, text):
             raise Error(f"unknown word '{excerpt(text)}'. Write pbs.same or pbs.any")
@@ -96,7 +96,7 @@ class Typer:
         return Equals(resource, (text,))
 
     def _numeric(self, name: Word, subject: Union[Resource, Quantity], word: Word) -> Tuple[Subject, Number]:
-        if isinstance(subject, Resource) and _WHOLE[subject.kind].fullmatch(word.text):
+        if isinstance(subject, Resource) and _WHOLE[subject.type].fullmatch(word.text):
             return subject, cast(int, subject.read(word.text))
         left = read_quantity(name, self.schema, self.aliases)
         right = self._right_side(name, left, word)
@@ -108,7 +108,7 @@ class Typer:
             raise FilterError("this divides by zero.", word.span)
         if not isinstance(lone, Resource):
             return Ratio(left.product), value
-        if lone.kind is Kind.LONG and not value.is_integer():
+        if lone.type is ResourceType.LONG and not value.is_integer():
             raise FilterError(f"'{lone.name}' is a whole number, and '{excerpt(word.text)}' is not.", word.span)
         # A lone literal is kept as it is: a float cannot hold every 64-bit number.
         literal = right.product.lone

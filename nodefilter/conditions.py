@@ -10,7 +10,7 @@ from typing import Any, Callable, Dict, Iterable, Iterator, Optional, Tuple, Uni
 import attr
 
 from .patterns import Pattern
-from .values import Kind, Number, Value, read, version_key
+from .values import Number, ResourceType, Value, read, version_key
 
 ORDERINGS: Dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
@@ -25,17 +25,17 @@ class Resource:
     """A vnode's own value, or with `whole_host` the sum over its host's vnodes."""
 
     name: str
-    kind: Kind
+    type: ResourceType
     whole_host: bool = False
 
     def read(self, text: str) -> Value:
         # Host names are the one string whose case PBS ignores.
-        return read(self.kind, text.lower() if self.name == "host" else text)
+        return read(self.type, text.lower() if self.name == "host" else text)
 
     @property
     def unset(self) -> Optional[Value]:
         """What PBS takes the value to be on a vnode that has none."""
-        return 0 if self.kind.numeric else False if self.kind is Kind.BOOLEAN else None
+        return 0 if self.type.numeric else False if self.type is ResourceType.BOOLEAN else None
 
 
 def host_sum(values: Iterable[Any]) -> Optional[Value]:

@@ -36,14 +36,14 @@ class Numbers:
         return any(low <= number <= high and str(number).zfill(width) == digits for low, high, width in self.intervals)
 
 
-Part = Union[str, Numbers]
+PlannedChunk = Union[str, Numbers]
 
 
 @attr.frozen
 class Pattern:
     """Literal text, `*` and ranges, in order."""
 
-    parts: Tuple[Part, ...]
+    parts: Tuple[PlannedChunk, ...]
 
     @property
     def finite(self) -> bool:
@@ -101,7 +101,7 @@ def _in_order(name: str, first: str, middle: List[str], last: str) -> bool:
     return True
 
 
-def _advance(part: Part, name: str, starts: Set[int]) -> Set[int]:
+def _advance(part: PlannedChunk, name: str, starts: Set[int]) -> Set[int]:
     if isinstance(part, Numbers):
         return {end for start in starts for end in _digit_ends(name, start) if part.holds(name[start:end])}
     if part == "*":
@@ -123,7 +123,7 @@ def read_pattern(text: str, ranges: bool) -> Pattern:
     return pattern
 
 
-def _read_part(piece: str) -> Part:
+def _read_part(piece: str) -> PlannedChunk:
     if piece.startswith("[") and piece.endswith("]"):
         return Numbers(tuple(_read_interval(item) for item in piece[1:-1].split(",")))
     if "[" in piece or "]" in piece:

@@ -8,14 +8,14 @@ from .errors import FilterError, excerpt
 from .parser import parse
 from .schema import Schema
 from .syntax import Both, Comparison, Filter, Flag, Negation, Node, Word, alternatives
-from .values import DESCRIPTIONS, Kind
+from .values import DESCRIPTIONS, ResourceType
 
 _EXAMPLES = {
-    Kind.LONG: ">=1",
-    Kind.FLOAT: ">=1",
-    Kind.SIZE: ">=1gb",
-    Kind.STRING: "==VALUE",
-    Kind.ARRAY: "==VALUE",
+    ResourceType.LONG: ">=1",
+    ResourceType.FLOAT: ">=1",
+    ResourceType.SIZE: ">=1gb",
+    ResourceType.STRING: "==VALUE",
+    ResourceType.ARRAY: "==VALUE",
 }
 
 
@@ -98,8 +98,14 @@ class _Resolver:
 
     def _boolean(self, word: Word) -> Condition:
         subject = self._typer.subject(word)
-        kind = subject.kind if isinstance(subject, Resource) else Kind.SIZE if subject.dimension else Kind.FLOAT
-        if isinstance(subject, Resource) and kind is Kind.BOOLEAN:
+        kind = (
+            subject.type
+            if isinstance(subject, Resource)
+            else ResourceType.SIZE
+            if subject.dimension
+            else ResourceType.FLOAT
+        )
+        if isinstance(subject, Resource) and kind is ResourceType.BOOLEAN:
             return Equals(subject, (True,))
         name = excerpt(word.text)
         problem = f"'{name}' is {DESCRIPTIONS[kind]}, not true or false. Compare it, as in {name}{_EXAMPLES[kind]}."

@@ -8,7 +8,7 @@ import attr
 from .conditions import Resource
 from .errors import FilterError, did_you_mean, excerpt
 from .syntax import Word
-from .values import Kind
+from .values import ResourceType
 
 PER_CORE = ("mem_per_core", "gigs_per_core")
 _HOST_PREFIX = "host_"
@@ -17,17 +17,17 @@ _PATH_NOISE = re.compile(r"[\s'\"\]]")
 
 @attr.frozen
 class Schema:
-    """`kinds` has the vnode-level resources by lower-case name. `exists` says if a vnode has such a value."""
+    """`types` has the vnode-level resources by lower-case name. `exists` says if a vnode has such a value."""
 
-    kinds: Mapping[str, Kind]
+    types: Mapping[str, ResourceType]
     exists: Callable[[Resource, str], bool]
 
     def find(self, name: str) -> Optional[Resource]:
-        if name in self.kinds:
-            return Resource(name, self.kinds[name])
+        if name in self.types:
+            return Resource(name, self.types[name])
         summed = name[len(_HOST_PREFIX) :]
-        if name.startswith(_HOST_PREFIX) and summed in self.kinds and self.kinds[summed].numeric:
-            return Resource(summed, self.kinds[summed], whole_host=True)
+        if name.startswith(_HOST_PREFIX) and summed in self.types and self.types[summed].numeric:
+            return Resource(summed, self.types[summed], whole_host=True)
         return None
 
     def knows(self, name: str) -> bool:
@@ -36,7 +36,7 @@ class Schema:
     def unknown(self, name: str, word: Word, aliases: Mapping[str, str]) -> FilterError:
         if name in aliases:
             return FilterError(f"'{name}' is a site alias, so it stands alone. Write {name} or not {name}.", word.span)
-        choices = [*self.kinds, *aliases, PER_CORE[0], "host_mem", "host_ncpus"]
+        choices = [*self.types, *aliases, PER_CORE[0], "host_mem", "host_ncpus"]
         return FilterError(f"unknown resource '{excerpt(name)}'. {did_you_mean(name, choices)}", word.span)
 
 

@@ -19,7 +19,7 @@ _TRUE = ("true", "t", "1", "y", "yes")
 _FALSE = ("false", "f", "0", "n", "no")
 
 
-class Kind(enum.Enum):
+class ResourceType(enum.Enum):
     """A resource's type, under the name that qmgr gives it."""
 
     LONG = "long"
@@ -37,12 +37,12 @@ class Kind(enum.Enum):
 
 
 DESCRIPTIONS = {
-    Kind.LONG: "a whole number",
-    Kind.FLOAT: "a number",
-    Kind.SIZE: "a size",
-    Kind.BOOLEAN: "true or false",
-    Kind.STRING: "a string",
-    Kind.ARRAY: "a list of strings",
+    ResourceType.LONG: "a whole number",
+    ResourceType.FLOAT: "a number",
+    ResourceType.SIZE: "a size",
+    ResourceType.BOOLEAN: "true or false",
+    ResourceType.STRING: "a string",
+    ResourceType.ARRAY: "a list of strings",
 }
 
 
@@ -80,16 +80,16 @@ def _read_array(text: str) -> Tuple[str, ...]:
 
 
 _READERS: Any = {
-    Kind.LONG: _read_long,
-    Kind.FLOAT: read_number,
-    Kind.SIZE: read_size,
-    Kind.BOOLEAN: _read_boolean,
-    Kind.STRING: str,
-    Kind.ARRAY: _read_array,
+    ResourceType.LONG: _read_long,
+    ResourceType.FLOAT: read_number,
+    ResourceType.SIZE: read_size,
+    ResourceType.BOOLEAN: _read_boolean,
+    ResourceType.STRING: str,
+    ResourceType.ARRAY: _read_array,
 }
 
 
-def read(kind: Kind, text: str) -> Value:
+def read(kind: ResourceType, text: str) -> Value:
     value: Optional[Value] = _READERS[kind](text)
     if value is None:
         raise Error(f"'{excerpt(text)}' is not {DESCRIPTIONS[kind]}")

@@ -10,9 +10,9 @@ from nodefilter import Error, parse
 from nodefilter.aliases import aliases_used
 from nodefilter.errors import did_you_mean, excerpt
 from nodefilter.grammar import KEYWORDS
-from placement.layout import OVERSUBSCRIPTION
-from placement.sets import Limits
-from placement.user_cap import CapRules
+from placement.capacity.user_cap import CapRules
+from placement.marks.sets import Limits
+from placement.request.layout import OVERSUBSCRIPTION
 
 VERSION = 1
 _ALIAS_NAME = re.compile(r"[a-z][a-z0-9_-]*")

@@ -1,7 +1,7 @@
 """The names that we add to a PBS server."""
 
 from nodefilter.grammar import KEYWORDS
-from placement.select import FILTER_KEYS, TAG_KEY
+from placement.request.select import FILTER_KEYS, TAG_KEY
 
 REQUEST_KEY = "nf_request"
 PLAN_KEY = "nf_plan"

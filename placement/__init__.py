@@ -1,5 +1,5 @@
 """Which vnodes a request can use. No I/O. Only the names in `__all__` are public."""
 
-from .inventory import Inventory
+from placement.vnodes.inventory import Inventory
 
 __all__ = ["Inventory"]

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from pbs_hooks.cli import main
-from pbs_hooks.clusters import cluster_of
-from pbs_hooks.example import example_nodes, example_settings
+from pbs_hooks.cli.example import example_nodes, example_settings
+from pbs_hooks.server.clusters import cluster_of
 from tests.site import SMALL, Site
 
 ROOT = Path(__file__).parent.parent

@@ -4,17 +4,17 @@ import contextlib
 import json
 
 from nodefilter import Error, parse
-from pbs_hooks.clusters import cluster_of, load_of
+from pbs_hooks.admission.admit import admit
+from pbs_hooks.check.dry_run import dry_run
 from pbs_hooks.config import Config, read_config
-from pbs_hooks.dry_run import dry_run
-from pbs_hooks.qsub import Submission
-from pbs_hooks.queuejob import admit
-from pbs_hooks.readers.nodes import read_nodes
-from pbs_hooks.readers.qmgr import ServerSettings, read_server
-from pbs_hooks.record import Record
-from placement.load import Load
-from placement.select import FILTER_KEYS, parse_select
-from placement.sets import Sets
+from pbs_hooks.job.stored import StoredRequest
+from pbs_hooks.qsub.options import Submission
+from pbs_hooks.server.clusters import cluster_of, load_of
+from pbs_hooks.server.pbsnodes import read_nodes
+from pbs_hooks.server.qmgr import ServerSettings, read_server
+from placement.capacity.load import Load
+from placement.marks.sets import Sets
+from placement.request.select import FILTER_KEYS, parse_select
 from tests.conftest import DATA
 
 SERVER = (DATA / "qmgr-print-server.txt").read_text()
@@ -58,7 +58,7 @@ def _admitted(resources):
     for field in (field for chunk in rewritten for field in chunk.fields if field.text not in own):
         assert field.key in ("nf_set", "ncpus", "mpiprocs", "ompthreads", "mem") or CLUSTER.checks(field.key)
         assert field.key not in FILTER_KEYS and set(field.text.partition("=")[2]).isdisjoint("+:=,'\"() ")
-    assert Record.decode(changes["nf_request"]).request.select == resources["select"]
+    assert StoredRequest.decode(changes["nf_request"]).request.select == resources["select"]
 
 
 def arguments(text):

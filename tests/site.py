@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from pbs_hooks.record import Record
+from pbs_hooks.job.stored import StoredRequest
 from pbs_hooks.testkit import HOOK, JOB, MGR_CMD_CREATE, MGR_CMD_SET, NODE, QUEUE, RSC, SERVER, TEST_USER
 
 PERIOD = 1
@@ -119,7 +119,7 @@ class Site:
         return self.resources(job)["select"]
 
     def request(self, job):
-        return Record.decode(self.resources(job)["nf_request"]).request
+        return StoredRequest.decode(self.resources(job)["nf_request"]).request
 
     def wait(self, job, **attributes):
         return self.server.expect(JOB, attributes, job)

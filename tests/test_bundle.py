@@ -8,10 +8,11 @@ from pathlib import Path
 import attr
 import pytest
 
-from pbs_hooks import launcher, names
-from pbs_hooks.bundle import hook_script, write_bundle
+from pbs_hooks import names
 from pbs_hooks.config import Config
-from placement.layout import LAYOUT_KEYS
+from pbs_hooks.deploy.bundle import hook_script, write_bundle
+from pbs_hooks.hook import launcher
+from placement.request.layout import LAYOUT_KEYS
 from tests.conftest import ROOT
 
 
@@ -49,7 +50,7 @@ def test_the_script_carries_the_licences_of_its_libraries():
 def test_the_script_carries_the_source_unchanged():
     scope = {}
     exec(hook_script().rpartition("import pbs\n")[0], scope)  # noqa: S102
-    for name in ("nodefilter/grammar.py", "pbs_hooks/bundle.py", "placement/select.py"):
+    for name in ("nodefilter/grammar.py", "pbs_hooks/hook/loader.py", "placement/request/select.py"):
         assert scope["sources"]()[name] == (ROOT / name).read_text() + "\n"
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from placement.folding import fold
+from placement.vnodes.folding import fold
 from tests.conftest import DATA
 
 FORMATS = ["pbsnodes-av.txt", "pbsnodes-av.json", "pbsnodes-av.dsv", "qmgr-print-node.txt"]

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from pbs_hooks.launcher import shortened
+from pbs_hooks.hook.launcher import shortened
 from tests.conftest import DATA
 
 

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pbs_hooks.check.dry_run import dry_run
 from pbs_hooks.config import Config
-from pbs_hooks.dry_run import dry_run
 from placement import Inventory
-from placement.cluster import Cluster
-from placement.fit import Budget, GaveUp
-from placement.queues import Queue
+from placement.capacity.cluster import Cluster
+from placement.capacity.fit import Budget, GaveUp
+from placement.capacity.queues import Queue
 from tests.brute_force import can_place
 
 

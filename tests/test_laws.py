@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 import nodefilter
 from nodefilter.patterns import read_pattern
 from nodefilter.resolver import resolve
-from nodefilter.values import Kind
-from pbs_hooks.exec_vnode import LiveVnodes
-from placement import Inventory, index
-from placement.definitions import Definition
-from placement.table import tabulate
+from nodefilter.values import ResourceType
+from pbs_hooks.server.exec_vnode import LiveVnodes
+from placement import Inventory
+from placement.vnodes import index
+from placement.vnodes.definitions import Definition
+from placement.vnodes.table import tabulate
 
 VALUES = {
     "ncpus": ["0", "4", "16", "28"],
@@ -24,7 +25,12 @@ VALUES = {
     "features": ["avx", "avx,avx2", "ib, avx2"],
     "host": ["h1", "h2", "H2", "h03", "h10"],
 }
-KINDS = {"ghz": Kind.FLOAT, "os": Kind.STRING, "bigmem": Kind.BOOLEAN, "features": Kind.ARRAY}
+KINDS = {
+    "ghz": ResourceType.FLOAT,
+    "os": ResourceType.STRING,
+    "bigmem": ResourceType.BOOLEAN,
+    "features": ResourceType.ARRAY,
+}
 
 vnodes = st.fixed_dictionaries({}, optional={name: st.sampled_from(values) for name, values in VALUES.items()})
 clusters = st.lists(vnodes, max_size=14).map(lambda rows: {f"v{n}": row for n, row in enumerate(rows)})

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pbs_hooks.clusters import cluster_of, load_of
+from pbs_hooks.check.dry_run import dry_run
+from pbs_hooks.cli.example import example_nodes, example_settings
 from pbs_hooks.config import Config, LayoutRules
-from pbs_hooks.dry_run import dry_run
-from pbs_hooks.example import example_nodes, example_settings
-from pbs_hooks.record import Binding, Chosen
+from pbs_hooks.job.stored import ChunkChoice, StoredPlan
+from pbs_hooks.server.clusters import cluster_of, load_of
 from placement import Inventory
-from placement.cluster import Cluster
+from placement.capacity.cluster import Cluster
 from tests.brute_force import can_place
 
 
@@ -182,9 +182,9 @@ def test_giving_up_is_not_reported_as_impossible(example):
 
 def test_version_1_of_the_stored_binding_stays_readable():
     stored = "v=1/since=7/was=0a1b2c3d/chunk=1/else=2.0/is.model=a%2Fb/chunk=1/chunk=2/is.host_ncpus=28"
-    chosen = (Chosen(0, (1, -1), (("model", "a/b"),)), Chosen(0), Chosen(1, (), (("host_ncpus", "28"),)))
-    assert Binding.decode(stored) == Binding(chosen, 7, "0a1b2c3d")
-    assert Binding(chosen, 7, "0a1b2c3d").encode() == stored
+    chosen = (ChunkChoice(0, (1, -1), (("model", "a/b"),)), ChunkChoice(0), ChunkChoice(1, (), (("host_ncpus", "28"),)))
+    assert StoredPlan.decode(stored) == StoredPlan(chosen, 7, "0a1b2c3d")
+    assert StoredPlan(chosen, 7, "0a1b2c3d").encode() == stored
 
 
 hosts = st.lists(

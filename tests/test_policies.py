@@ -10,7 +10,7 @@ from pbs_hooks.mom.rankfile import local_slots, rankfile
 from pbs_hooks.mom.report import report
 from pbs_hooks.mom.shares import Share, is_on, shares_of
 from pbs_hooks.mom.topology import read_topology
-from placement.user_cap import CapRules, Use, next_cap
+from placement.capacity.user_cap import CapRules, Use, next_cap
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from pbs_hooks.sched_config import checked_resources, with_resource, without_resource
+from pbs_hooks.server.sched_config import checked_resources, with_resource, without_resource
 
 
 @pytest.mark.parametrize(

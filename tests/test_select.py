@@ -1,7 +1,7 @@
 import pytest
 
 from nodefilter import Error
-from placement.select import format_select, parse_select
+from placement.request.select import format_select, parse_select
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,19 @@ from pathlib import Path
 from typing import List
 
 from nodefilter.errors import plural
-from placement.tables import Cell, Row, aligned
+from pbs_hooks.deploy.bundle import QMGR_FILE, write_bundle
+from pbs_hooks.deploy.doctor import Doctor
+from pbs_hooks.deploy.install import (
+    Step,
+    dependent_jobs,
+    install_steps,
+    installed_config,
+    require_server,
+    uninstall_steps,
+)
+from pbs_hooks.server.commands import Commands
+from placement.explain.tables import Cell, Row, aligned
 
-from ..bundle import QMGR_FILE, write_bundle
-from ..commands import Commands
-from ..doctor import Doctor
-from ..install import Step, dependent_jobs, install_steps, installed_config, require_server, uninstall_steps
 from .sources import load_config
 from .terminal import style
 

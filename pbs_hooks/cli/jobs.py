@@ -6,18 +6,18 @@ import os
 from typing import Any, Dict, List
 
 from nodefilter.errors import Error, excerpt
-from placement.cluster import Cluster
-from placement.sets import Sets
+from pbs_hooks.check.dry_run import dry_run
+from pbs_hooks.check.verdict import Verdict, judge_queued
+from pbs_hooks.check.why import obstacles
+from pbs_hooks.qsub.options import read_options, unread_directives
+from pbs_hooks.server.clusters import load_of
+from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.qstat import read_status
+from pbs_hooks.state.live import job_of, read_live
+from pbs_hooks.state.site import Site
+from placement.capacity.cluster import Cluster
+from placement.marks.sets import Sets
 
-from ..clusters import load_of
-from ..commands import Commands
-from ..dry_run import dry_run
-from ..live import job_of, read_live
-from ..qsub import read_options, unread_directives
-from ..readers.qstat import read_status
-from ..site import Site
-from ..verdict import Verdict, judge_queued
-from ..why import obstacles
 from .sources import load_config, load_source, read_file
 from .terminal import style, warn
 

@@ -10,15 +10,15 @@ from nodefilter.conditions import Resource
 from nodefilter.errors import did_you_mean, excerpt, plural, printable
 from nodefilter.resolver import resolve
 from nodefilter.values import version_key
-from placement.bitset import count, mask_of
-from placement.classes import classes as classes_of
-from placement.classes import telling, texts
-from placement.cluster import Cluster
-from placement.folding import abridged, fold
-from placement.inventory import Inventory
-from placement.tables import Bar, Cell, Row, Section, aligned, number
+from pbs_hooks.server.clusters import load_of
+from placement.capacity.cluster import Cluster
+from placement.explain.tables import Bar, Cell, Row, Section, aligned, number
+from placement.vnodes.bitset import count, mask_of
+from placement.vnodes.classes import classes as classes_of
+from placement.vnodes.classes import telling, texts
+from placement.vnodes.folding import abridged, fold
+from placement.vnodes.inventory import Inventory
 
-from ..clusters import load_of
 from .sources import load_config, load_source
 from .terminal import style, warn
 
@@ -85,12 +85,12 @@ def classes(options: argparse.Namespace) -> int:
 def _resource(name: str, inventory: Inventory) -> Resource:
     resource = inventory.schema.find(name.strip().lower())
     if resource is None:
-        raise Error(f"--by: unknown resource '{excerpt(name)}'. {did_you_mean(name, inventory.schema.kinds)}")
+        raise Error(f"--by: unknown resource '{excerpt(name)}'. {did_you_mean(name, inventory.schema.types)}")
     return resource
 
 
 def _others(inventory: Inventory, shown: List[str]) -> Iterator[Row]:
     for name in sorted(inventory.table.columns.keys() - set(shown)):
-        kind = inventory.schema.kinds[name]
+        kind = inventory.schema.types[name]
         values = sorted(set(texts(inventory, Resource(name, kind))) - {""}, key=version_key)
         yield [excerpt(name), kind.value, plural(len(values), "value"), abridged(values)]

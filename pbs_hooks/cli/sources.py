@@ -10,18 +10,18 @@ import attr
 
 from nodefilter.conditions import Resource
 from nodefilter.errors import Error
-from nodefilter.values import Kind, read_number
-from placement.cluster import Cluster
-from placement.definitions import BUILT_IN
+from nodefilter.values import ResourceType, read_number
+from pbs_hooks.config import Config, read_config
+from pbs_hooks.server.clusters import cluster_of
+from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.pbsnodes import Nodes, is_json, read_nodes
+from pbs_hooks.server.qmgr import ServerSettings, read_server
+from pbs_hooks.state.live import read_live
+from pbs_hooks.state.site import Site
+from placement.capacity.cluster import Cluster
+from placement.vnodes.definitions import BUILT_IN
 
-from ..clusters import cluster_of
-from ..commands import Commands
-from ..config import Config, read_config
-from ..example import example_nodes, example_settings
-from ..live import read_live
-from ..readers.nodes import Nodes, is_json, read_nodes
-from ..readers.qmgr import ServerSettings, read_server
-from ..site import Site
+from .example import example_nodes, example_settings
 
 T = TypeVar("T")
 
@@ -72,14 +72,14 @@ class Source:
         table = self.cluster.inventory.table
         named = (name for name in sorted(table.columns) if name in asked.lower())
         for name in (name for name in named if any(map(_is_decimal, table.columns[name]))):
-            kind = table.definitions[name].kind
-            if self.is_json and not (name in declared and kind is Kind.FLOAT):
+            kind = table.definitions[name].type
+            if self.is_json and not (name in declared and kind is ResourceType.FLOAT):
                 yield (
                     f"JSON prints a string such as 8.10 as the number 8.1, so {name} may be misread. "
                     "Save the output of: pbsnodes -av"
                 )
             elif name not in declared and None not in map(read_number, table.columns[name]):
-                other = Kind.FLOAT if kind is Kind.STRING else Kind.STRING
+                other = ResourceType.FLOAT if kind is ResourceType.STRING else ResourceType.STRING
                 resources = {**self.settings.resources, name: {"type": other.value, "flag": "h"}}
                 if answer(cluster_of(self.nodes, attr.evolve(self.settings, resources=resources))) != answer(
                     self.cluster
@@ -130,6 +130,6 @@ def _blind_spots(settings: ServerSettings, knows_scheduler: bool) -> Tuple[str, 
 def _from_listing(text: str, settings: ServerSettings) -> Source:
     nodes, site = read_nodes(text), Site.shown_in(settings)
     cluster = cluster_of(nodes, settings, site.scheduled if site else None)
-    for name, kind in cluster.inventory.schema.kinds.items():
+    for name, kind in cluster.inventory.schema.types.items():
         cluster.inventory.values(Resource(name, kind))  # A bad value is the file's fault, not a later job's.
     return Source(cluster, nodes, settings, _blind_spots(settings, False), is_json(text))

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from placement.tables import Style
+from placement.explain.tables import Style
 
 
 def style() -> Style:

@@ -2,7 +2,7 @@
 
 import os
 
-from ..loader import load
+from pbs_hooks.hook.loader import load
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

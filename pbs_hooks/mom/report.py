@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from nodefilter.errors import excerpt
 from nodefilter.values import format_size, read_size
-from placement.folding import abridged
+from placement.vnodes.folding import abridged
 
 from .shares import Share
 

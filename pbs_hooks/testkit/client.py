@@ -5,10 +5,11 @@ import re
 from pathlib import Path
 from typing import Callable, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Type, Union
 
-from ..readers.nodes import read_nodes
-from ..readers.qmgr import Objects, read_listing
-from ..readers.qstat import read_status
-from ..sched_config import with_resource
+from pbs_hooks.server.pbsnodes import read_nodes
+from pbs_hooks.server.qmgr import Objects, read_listing
+from pbs_hooks.server.qstat import read_status
+from pbs_hooks.server.sched_config import with_resource
+
 from .backend import Backend, Result
 from .errors import PbsAlterError, PbsError, PbsManagerError, PbsRunError, PbsSubmitError
 from .expectation import EQ, differences

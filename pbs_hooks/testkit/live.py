@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Callable, Dict, Iterator, List, Mapping, Sequence
 
 from nodefilter.errors import Error
+from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.pbsnodes import read_nodes
+from pbs_hooks.server.qstat import read_status
 
-from ..commands import Commands
-from ..readers.nodes import read_nodes
-from ..readers.qstat import read_status
 from .backend import Backend, Result
 from .errors import PbsManagerError
 from .names import ROOT_USER, TEST_USER, TEST_USER1

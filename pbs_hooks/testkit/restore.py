@@ -7,11 +7,11 @@ from typing import Dict, Iterator
 import attr
 
 from nodefilter.errors import Error
+from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.pbsnodes import read_nodes
+from pbs_hooks.server.qmgr import Objects, read_listing, read_server
+from pbs_hooks.state.live import sched_configs
 
-from ..commands import Commands
-from ..live import sched_configs
-from ..readers.nodes import read_nodes
-from ..readers.qmgr import Objects, read_listing, read_server
 from .client import assignments
 
 # What PBS reports of a vnode or a scheduler, and nobody sets.

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pbs_hooks.sched_config import without_resource
+from pbs_hooks.server.sched_config import without_resource
 from pbs_hooks.testkit import JOB, MGR_CMD_DELETE, MGR_CMD_SET, QUEUE, RSC
 
 TO_THE_GPU_QUEUE = """

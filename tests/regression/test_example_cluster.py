@@ -2,7 +2,7 @@
 
 import pytest
 
-from pbs_hooks.example import example_nodes, example_settings
+from pbs_hooks.cli.example import example_nodes, example_settings
 from pbs_hooks.testkit import MGR_CMD_CREATE, RSC
 from tests.conftest import ROOT
 

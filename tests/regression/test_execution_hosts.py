@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from nodefilter.values import format_size, read_size
-from pbs_hooks.bundle import mom_script
 from pbs_hooks.config import Confinement, Switch
+from pbs_hooks.deploy.bundle import mom_script
 from pbs_hooks.testkit import HOOK, MGR_CMD_SET, SERVER
 
 CPUS = sorted(os.sched_getaffinity(0))

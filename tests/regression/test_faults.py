@@ -8,10 +8,10 @@ import time
 
 import pytest
 
-from pbs_hooks.bundle import hook_script
-from pbs_hooks.commands import Commands
+from pbs_hooks.deploy.bundle import hook_script
+from pbs_hooks.job.stored import StoredPlan
 from pbs_hooks.names import HOOKS
-from pbs_hooks.record import Binding
+from pbs_hooks.server.commands import Commands
 from pbs_hooks.testkit import JOB, MATCH_RE, MGR_CMD_UNSET, NODE, TEST_USER1, UNSET
 from tests.site import SMALL, hosts
 
@@ -109,7 +109,7 @@ def test_the_periodic_hook_never_rejects(site, fault):
 @pytest.mark.parametrize("group", ["a[/chunk=9/]", "a/else", "a%2fb"])
 def test_the_name_of_a_group_stays_text_in_the_stored_plan(site, group):
     job = site.qsub(f"-h -l 'select=2:node_filter=model==pbs.same.{group}'")
-    assert dict(Binding.decode(site.resources(job)["nf_plan"]).same).keys() == {f"model.{group}"}
+    assert dict(StoredPlan.decode(site.resources(job)["nf_plan"]).same).keys() == {f"model.{group}"}
     site.period()
     site.server.rlsjob(job)
     assert len(site.models(job)) == 1

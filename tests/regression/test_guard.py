@@ -2,7 +2,7 @@
 
 import pytest
 
-from pbs_hooks.sched_config import without_resource
+from pbs_hooks.server.sched_config import without_resource
 from pbs_hooks.testkit import MATCH_RE, MGR_CMD_SET, QUEUE, SCHED, PbsRunError
 
 TWO_CHUNKS = "-l select=1:node_filter=ngpus.gt.0+2:node_filter=model!=san"

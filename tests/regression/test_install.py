@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from pbs_hooks.commands import Commands
 from pbs_hooks.names import HOOKS, PERIODIC_HOOK
+from pbs_hooks.period.lock import await_period, turn
+from pbs_hooks.server.commands import Commands
 from pbs_hooks.testkit import HOOK, RSC
 from pbs_hooks.testkit.restore import Settings
-from pbs_hooks.turns import await_period, turn
 from tests.conftest import ROOT
 
 

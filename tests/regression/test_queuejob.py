@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from pbs_hooks.record import Record
+from pbs_hooks.job.stored import StoredRequest
 from pbs_hooks.testkit import JOB, SERVER, TEST_USER1, UNSET
-from placement.request import Request
+from placement.request.request import Request
 
 WAITING = "Waiting for nodefilter to mark the vnodes that match, which it begins within 1 s"
 
@@ -197,5 +197,5 @@ def test_version_1_of_the_stored_request_stays_readable():
         "&alias.cheap=ncpus<20&wait=9&start=7"
     )
     request = Request("2:node_filter=model in [a,b] and cheap+1", ("cpu=='x%'",), (("cheap", "ncpus<20"),))
-    assert Record.decode(stored) == Record(request, 9, 7)
-    assert Record(request, 9, 7).encode() == stored
+    assert StoredRequest.decode(stored) == StoredRequest(request, 9, 7)
+    assert StoredRequest(request, 9, 7).encode() == stored

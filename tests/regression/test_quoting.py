@@ -6,9 +6,9 @@ import shlex
 
 import pytest
 
+from pbs_hooks.check.dry_run import dry_run
 from pbs_hooks.config import Config
-from pbs_hooks.dry_run import dry_run
-from pbs_hooks.qsub import decode_arguments, read_request
+from pbs_hooks.qsub.options import decode_arguments, read_request
 from pbs_hooks.testkit import NODE
 from tests.conftest import DATA
 from tests.site import SMALL

@@ -11,8 +11,8 @@ from typing import Callable, Dict, List, Mapping, Sequence, Tuple
 import attr
 
 from nodefilter.errors import Error
+from pbs_hooks.qsub.options import read_request, split_resources
 
-from ...qsub import read_request, split_resources
 from ..backend import Result
 from ..errors import NotModelled
 from ..names import ROOT_USER

@@ -5,7 +5,8 @@ import shutil
 from pathlib import Path
 from typing import Dict, Iterator, Optional, Tuple
 
-from ...sched_config import checked_resources
+from pbs_hooks.server.sched_config import checked_resources
+
 from ..errors import NotModelled
 from . import listings, texts
 from .database import AVAILABLE, HOST, RESOURCES, Attributes, Database, Refused

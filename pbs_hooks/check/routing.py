@@ -1,0 +1,108 @@
+"""What PBS does with a job after the hooks: defaults, its own checks, limits, and routing."""
+
+import re
+from typing import Dict, Iterator, Mapping, Optional, Sequence, Tuple
+
+from nodefilter.errors import Error, did_you_mean, excerpt
+from nodefilter.values import Number, ResourceType, format_size, read_size
+from pbs_hooks.job.job import read_duration
+from pbs_hooks.qsub.old_style import chunk_resources, convert_nodes, single_chunk
+from placement.capacity.cluster import LAYOUT_RESOURCES, Cluster
+from placement.capacity.queues import Queue
+from placement.request.layout import LAYOUT_KEYS
+from placement.request.select import FILTER_KEYS, TAG_KEY, Chunk, format_select, parse_select
+
+_PBS_SIZE = re.compile(r"[0-9]+[kmgtp]?[bw]?", re.IGNORECASE)
+_TIMES = ("walltime", "cput", "pcput", "soft_walltime")
+_MOST_HOPS = 10
+
+
+def enqueued(resources: Mapping[str, str], name: str, cluster: Cluster) -> Tuple[Queue, Dict[str, str]]:
+    """The queue that the job ends up in, and its resources there. Raises `Error` if PBS would refuse it."""
+    _check_job_wide(resources, cluster)
+    known = [each for each, queue in cluster.queues.items() if each == queue.name and not queue.reserved]
+    if known and name.partition("@")[0] not in cluster.queues:
+        missing = f"the unknown queue '{excerpt(name)}'" if name else "a job without -q, as there is no default queue"
+        raise Error(f"PBS would refuse {missing}. {did_you_mean(name, known)}")
+    return _through(resources, cluster.queue(name), cluster, _MOST_HOPS)
+
+
+def _through(resources: Mapping[str, str], queue: Queue, cluster: Cluster, hops: int) -> Tuple[Queue, Dict[str, str]]:
+    filled = _with_defaults(resources, queue, cluster)
+    chunks = parse_select(filled["select"])
+    _check_chunks(chunks, cluster)
+    fault = next(_over_limits(filled, chunks, queue, cluster), None) if queue.enabled else "it is not enabled"
+    if fault:
+        raise Error(f"PBS would refuse the job for the queue {queue.name}: {fault}.")
+    if not queue.routes or not hops:
+        return queue, filled
+    refusals = []
+    for name in queue.routes:
+        try:
+            if name not in cluster.queues:
+                raise Error(f"{excerpt(name)} is on another server, which cannot be judged from here.")
+            return _through(resources, cluster.queues[name], cluster, hops - 1)
+        except Error as error:
+            refusals.append(str(error))
+    raise Error("\n  ".join([f"no destination of the queue {queue.name} would take the job.", *refusals]))
+
+
+def _with_defaults(resources: Mapping[str, str], queue: Queue, cluster: Cluster) -> Dict[str, str]:
+    """A limit is also the default, for a job that does not name its resource."""
+    filled = {**queue.most, **queue.defaults, **resources}
+    if "nodes" in resources and "select" not in resources:
+        filled["select"], filled["place"] = convert_nodes(resources, cluster.inventory)
+    elif "select" not in filled:
+        tag = {TAG_KEY: filled[TAG_KEY]} if TAG_KEY in filled else {}
+        filled["select"] = format_select([single_chunk(filled, cluster.inventory).with_values(tag)])
+    return filled
+
+
+def _check_job_wide(resources: Mapping[str, str], cluster: Cluster) -> None:
+    beside = [*chunk_resources(resources, cluster.inventory), *["nodes"] * ("nodes" in resources)]
+    if "select" in resources and beside:
+        raise Error(f"PBS would refuse -l {beside[0]}= beside a select. Put it in the chunks.")
+    if "place" in resources and "select" not in resources:
+        raise Error("PBS would refuse place= without select=.")
+
+
+def _check_chunks(chunks: Sequence[Chunk], cluster: Cluster) -> None:
+    if not any(chunk.count for chunk in chunks):
+        raise Error("PBS would refuse a select of no chunks.")
+    types = {
+        **cluster.inventory.schema.types,
+        **dict.fromkeys(LAYOUT_RESOURCES, ResourceType.LONG),
+        TAG_KEY: ResourceType.ARRAY,
+    }
+    for chunk in chunks:
+        keys = [field.key for field in chunk.fields]
+        for field in chunk.fields:
+            if field.key not in types:
+                advice = did_you_mean(field.key, [*types, *FILTER_KEYS, *LAYOUT_KEYS])
+                raise Error(f"PBS would refuse the unknown resource '{excerpt(field.key)}'. {advice}")
+            if keys.count(field.key) > 1:
+                raise Error(f"PBS would refuse '{field.key}' twice in one chunk.")
+            if types[field.key] is ResourceType.SIZE and not _PBS_SIZE.fullmatch(field.value):
+                raise Error(f"PBS would refuse {excerpt(field.text)}. Write a whole number, such as 1536mb.")
+            if types[field.key] is ResourceType.LONG and not field.value.isdigit():
+                raise Error(f"PBS would refuse {excerpt(field.text)}. Write a whole number.")
+
+
+def _amount(name: str, text: str) -> Optional[Number]:
+    return read_duration(text) if name in _TIMES else read_size(text)
+
+
+def _over_limits(
+    resources: Mapping[str, str], chunks: Sequence[Chunk], queue: Queue, cluster: Cluster
+) -> Iterator[str]:
+    definitions, filled = cluster.inventory.table.definitions, [queue.filled(chunk) for chunk in chunks]
+    for sign, word, limits in ((1, "most", queue.most), (-1, "least", queue.least)):
+        for name, text in limits.items():
+            summed = name == "mpiprocs" or (name in definitions and definitions[name].consumable)
+            shares = [chunk.count * (read_size(chunk.get(name) or "0") or 0) for chunk in filled if chunk.get(name)]
+            asked = sum(chunk.count for chunk in chunks) if name == "nodect" else _amount(name, resources.get(name, ""))
+            asked, limit = sum(shares) if summed and shares else asked, _amount(name, text)
+            if asked is not None and limit is not None and sign * (asked - limit) > 0:
+                is_size = text[-1].isalpha()
+                written = resources[name] if name in _TIMES else format_size(asked) if is_size else f"{asked:,}"
+                yield f"its {name} is {excerpt(written)}, and must be at {word} {text}"

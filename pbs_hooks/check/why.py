@@ -1,0 +1,33 @@
+"""Why a queued job waits, apart from its vnodes."""
+
+import time
+from typing import Iterator, Mapping
+
+from nodefilter.errors import excerpt, printable
+from pbs_hooks.job.job import Job
+from pbs_hooks.state.live import Live
+from placement.request.select import TAG_KEY, parse_select
+
+_HOLDS = {"u": "its owner", "o": "an operator", "s": "the system", "p": "a bad password"}
+
+
+def obstacles(job: Job, attributes: Mapping[str, str], live: Live) -> Iterator[str]:
+    """`attributes` are the job's in `qstat -f`."""
+    holds, depend = attributes.get("Hold_Types", "n"), attributes.get("depend")
+    for letter in holds.strip("n"):
+        if letter == "s" and depend:
+            yield f"It waits for other jobs: {excerpt(depend, 200)}."
+        else:
+            yield f"It is held by {_HOLDS.get(letter, letter)}. To release it: qrls -h {letter} {job.id}"
+    if job.execution_time and job.execution_time == job.record().wait:
+        yield "It waits for nodefilter to mark the vnodes that match, which takes one period."
+    elif job.execution_time and job.execution_time > time.time():
+        yield f"It may not start before {time.ctime(job.execution_time)}."
+    if live.settings.server.get("scheduling") == "False":
+        yield "The admin has turned scheduling off."
+    if live.settings.queues.get(job.queue, {}).get("started", "True") != "True":
+        yield f"The queue {job.queue} is not started."
+    if any(chunk.get(TAG_KEY) for chunk in parse_select(job.schedselect)) and not live.cluster.checks(TAG_KEY):
+        yield f"The scheduler ignores filters. Ask the admin to put {TAG_KEY} on its resources: line."
+    if attributes.get("comment") and job.state != "W":
+        yield f"PBS says: {printable(attributes['comment'])}"

@@ -1,0 +1,146 @@
+"""Checking an installation. Each fault comes with its cure."""
+
+import time
+from typing import Dict, Iterator, List, Optional
+
+import attr
+
+from nodefilter import __version__
+from nodefilter.errors import Error, plural
+from pbs_hooks.config import Config, read_config
+from pbs_hooks.names import CHECK_HOOK, HOOKS, HOOKS_FOLDER, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
+from pbs_hooks.period.reconcile import reconcile, tag_changes
+from pbs_hooks.server.clusters import load_of, tags_of
+from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.qmgr import Objects, read_listing
+from pbs_hooks.server.qstat import read_status
+from pbs_hooks.server.sched_config import checked_resources
+from pbs_hooks.state.folder import State
+from pbs_hooks.state.live import job_of, read_live, sched_configs
+from placement.request.select import TAG_KEY
+from placement.vnodes.folding import abridged
+
+from .bundle import hook_attributes, script_of, wanted_hooks
+
+_INSTALL = "Run: nodefilter install"
+
+
+@attr.frozen
+class Finding:
+    """Without a `cure` all is well."""
+
+    subject: str
+    text: str
+    cure: Optional[str] = None
+
+
+def _or_well(subject: str, faults: Iterator[Finding], text: str) -> List[Finding]:
+    return list(faults) or [Finding(subject, text)]
+
+
+def order_faults(hooks: Objects) -> Iterator[Finding]:
+    for name, hook in hooks.items():
+        events = set(hook.get("event", "").replace(" ", "").split(","))
+        if name.startswith("nodefilter_") or hook.get("enabled") != "true":
+            continue
+        order = int(hook.get("order", 1))
+        first, last = (
+            int(hooks.get(ours, {}).get("order", usual)) for ours, usual in ((SUBMIT_HOOK, 1), (CHECK_HOOK, 1000))
+        )
+        if events & {"queuejob", "modifyjob", "resvsub"} and order <= first:
+            problem = f"{name} may run before {SUBMIT_HOOK}, and would then see filters in the select."
+            yield Finding("order", problem, f"Run: qmgr -c 'set hook {name} order = {first + 1}'")
+        elif "queuejob" in events and order >= last:
+            problem = f"{name} may run after {CHECK_HOOK}, so a dry run would miss what it does."
+            yield Finding("order", problem, f"Run: qmgr -c 'set hook {name} order = {last - 1}'")
+
+
+class Doctor:
+    def __init__(self, commands: Commands) -> None:
+        self._commands, self._live = commands, read_live(commands)
+        self._hooks = read_listing(commands.qmgr(["list hook"]))
+        self._state = State(commands.home / STATE_FOLDER)
+        self._config = Config()
+
+    def examine(self) -> List[Finding]:
+        return [
+            *_or_well("resources", self._resources(), f"all {len(RESOURCES)} are defined"),
+            *_or_well("schedulers", self._schedulers(), f"each has {TAG_KEY} on its resources: line"),
+            *_or_well("config", self._configs(), "valid, and the same in every hook"),
+            *_or_well("hooks", self._hook_states(), "present and enabled"),
+            *_or_well("order", order_faults(self._hooks), "ours come first and last"),
+            *_or_well("versions", self._versions(), f"the hooks are those of this command, {__version__}"),
+            *self._snapshot(),
+        ]
+
+    def _resources(self) -> Iterator[Finding]:
+        defined = {name.lower(): each for name, each in self._live.settings.resources.items()}
+        missing = [name for name in RESOURCES if name not in defined]
+        yield from [Finding("resources", f"missing: {', '.join(missing)}.", _INSTALL)] * bool(missing)
+        for name, (kind, flag) in RESOURCES.items():
+            if name in defined and (defined[name]["type"], set(defined[name].get("flag", ""))) != (kind, set(flag)):
+                wanted = f"type={kind}" + (f",flag={flag}" if flag else " with no flag")
+                yield Finding("resources", f"{name} is not {wanted}.", _INSTALL)
+
+    def _schedulers(self) -> Iterator[Finding]:
+        for name, path in sched_configs(self._commands).items():
+            if not path.exists() or TAG_KEY not in checked_resources(path.read_text(errors="replace")):
+                yield Finding("schedulers", f"{name} ignores filters: {path} lacks {TAG_KEY} in resources:.", _INSTALL)
+
+    def _file(self, hook: str, suffix: str) -> str:
+        path = self._commands.home / HOOKS_FOLDER / (hook + suffix)
+        return path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
+
+    def _configs(self) -> Iterator[Finding]:
+        configs: Dict[str, Config] = {}
+        for name in (name for name in HOOKS if name in self._hooks):
+            try:
+                configs[name] = read_config(self._file(name, ".CF") or "{}")
+            except Error as error:
+                yield Finding("config", f"that of {name} is broken: {error}", f"{_INSTALL} --config FILE")
+        self._config = configs.get(SUBMIT_HOOK, self._config)
+        for name in (name for name, config in configs.items() if config != self._config and SUBMIT_HOOK in configs):
+            yield Finding("config", f"that of {name} differs from that of {SUBMIT_HOOK}.", f"{_INSTALL} --config FILE")
+
+    def _hook_states(self) -> Iterator[Finding]:
+        for name in wanted_hooks(self._config):
+            if name not in self._hooks:
+                yield Finding("hooks", f"{name} is missing.", _INSTALL)
+                continue
+            for key, value in hook_attributes(name, self._config).items():
+                has = self._hooks[name].get(key, "")
+                if key in ("enabled", "event", "freq") and set(has.split(",")) != set(value.split(",")):
+                    yield Finding("hooks", f"{name} has {key} = {has}, and needs {value}.", _INSTALL)
+
+    def _versions(self) -> Iterator[Finding]:
+        for name in (name for name in wanted_hooks(self._config) if name in self._hooks):
+            script = self._file(name, ".PY")
+            if script != script_of(name, self._config):
+                release = (
+                    script.partition(",")[0].lstrip("# ") if script.startswith("# nodefilter") else "another script"
+                )
+                yield Finding(
+                    "versions", f"{name} is {release}, and not this command's build of {__version__}.", _INSTALL
+                )
+
+    def _snapshot(self) -> List[Finding]:
+        period, live = self._config.period, self._live
+        wait = f"Wait {2 * period} s. If this stays, look for {PERIODIC_HOOK} in the server's log."
+        try:
+            snapshot, claims = self._state.snapshot(), list(self._state.claims().values())
+        except Error:
+            return [Finding("snapshot", f"missing or damaged, in {self._state.folder}.", wait)]
+        age = f"written {max(0, int(time.time()) - self._state.written()):,} s ago"
+        findings = [Finding("snapshot", f"{age}, and nothing that filters use has changed since")]
+        if snapshot.cluster.inventory.table != live.cluster.inventory.table:
+            findings = [Finding("snapshot", f"{age}, and the vnodes have changed since.", wait)]
+        jobs = [job_of(*each) for each in read_status(self._commands.run("qstat", "-f")).items()]
+        load = load_of(live.nodes, live.cluster.inventory)
+        outcome = reconcile(live.cluster, load, snapshot.sets, claims, jobs, self._config, int(time.time()))
+        members = {tag: vnodes for tag, vnodes in outcome.members.items() if tag in snapshot.sets}
+        # A tag is on its vnodes a moment before the snapshot has it.
+        tags = {name: own - (outcome.members.keys() - members.keys()) for name, own in tags_of(live.nodes).items()}
+        wrong = tag_changes(members, live.cluster.inventory.table.names, tags)
+        faults = [Finding("tags", f"wrong on {plural(len(wrong), 'vnode')}: {abridged(wrong)}", wait)] * bool(wrong)
+        faults += [Finding("jobs", problem, "Alter or delete the job.") for problem in outcome.problems]
+        return findings + _or_well("tags", iter(faults), f"{plural(len(members), 'set')}, each on the right vnodes")

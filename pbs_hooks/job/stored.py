@@ -1,0 +1,135 @@
+"""What a job keeps in its read-only resources, format version 1.
+
+Both are `key=value` pairs with percent-encoded keys and values, so that no comma, quote or semicolon of a user's
+reaches an accounting record or the way that PBS splits a resource list.
+"""
+
+import contextlib
+from typing import Iterable, Iterator, List, Optional, Sequence, Tuple
+from urllib.parse import quote, unquote
+
+import attr
+
+from nodefilter.errors import Error
+from placement.capacity.cluster import Cluster
+from placement.planner.chunks import PlannedChunk, same_values
+from placement.request.chunk_filter import Pairs
+from placement.request.request import Request
+
+VERSION = "1"
+_ALIAS, _BOUND, _SAME = "alias.", "is.", "same."
+
+
+def _encode(pairs: Iterable[Tuple[str, object]], separator: str, readable: str) -> str:
+    present = ((key, value) for key, value in [("v", VERSION), *pairs] if value is not None)
+    return separator.join(f"{quote(key, '')}={quote(str(value), readable)}" for key, value in present)
+
+
+@contextlib.contextmanager
+def _decoding(text: str, separator: str) -> Iterator[List[Tuple[str, str]]]:
+    split = (pair.partition("=") for pair in text.split(separator))
+    pairs = [(unquote(key), unquote(value)) for key, _, value in split]
+    try:
+        if pairs[0] != ("v", VERSION):
+            raise ValueError(text)
+        yield pairs
+    except (ValueError, IndexError):
+        raise Error("the job's stored request is damaged, or from a later release of nodefilter.") from None
+
+
+def _number(text: Optional[str]) -> Optional[int]:
+    return None if text is None else int(text)
+
+
+@attr.frozen
+class StoredRequest:
+    """`nf_request`. `wait` is the Execution_Time that we set, and `start` the owner's own.
+
+    `added` has the job-wide resources that say the filter of a job with no select. A reservation has no `nf_plan`, so
+    it keeps its `binding` here.
+    """
+
+    request: Request
+    wait: Optional[int] = None
+    start: Optional[int] = None
+    added: Tuple[str, ...] = ()
+    binding: Optional[str] = None
+
+    def encode(self) -> str:
+        pairs = [
+            ("select", self.request.select),
+            *(("filter", text) for text in self.request.filters),
+            *((_ALIAS + name, text) for name, text in self.request.aliases),
+            ("wait", self.wait),
+            ("start", self.start),
+            *(("added", name) for name in self.added),
+            ("plan", self.binding),
+        ]
+        return _encode(pairs, "&", " !()*+/:<=>@[]{|}")
+
+    @classmethod
+    def decode(cls, text: str) -> "StoredRequest":
+        with _decoding(text, "&") as pairs:
+            fields = dict(pairs)
+            request = Request(
+                fields.get("select"),
+                tuple(value for key, value in pairs if key == "filter"),
+                tuple((key[len(_ALIAS) :], value) for key, value in pairs if key.startswith(_ALIAS)),
+            )
+            added = tuple(value for key, value in pairs if key == "added")
+            return cls(request, _number(fields.get("wait")), _number(fields.get("start")), added, fields.get("plan"))
+
+
+@attr.frozen
+class ChunkChoice:
+    """For one specification of the select: the one of the request that it serves, and its `ChunkFilter`'s choices."""
+
+    source: int
+    picks: Tuple[int, ...] = ()
+    bound: Pairs = ()
+
+
+@attr.frozen
+class StoredPlan:
+    """`nf_plan`, which changes with the select. It goes through qalter, which refuses `&`.
+
+    It was made at the time `since`, in place of a state of the job with the digest `was`. `same` has the value
+    of each `pbs.same` for the execution hosts, which cannot work it out.
+    """
+
+    chosen: Tuple[ChunkChoice, ...] = ()
+    since: int = 0
+    was: Optional[str] = None
+    same: Pairs = ()
+
+    @classmethod
+    def of(cls, planned_chunks: Sequence[PlannedChunk], cluster: Cluster, since: int) -> "StoredPlan":
+        chosen = tuple(
+            ChunkChoice(planned.source, planned.filter.picks, planned.filter.bound) for planned in planned_chunks
+        )
+        return cls(chosen, since, same=tuple(same_values(planned_chunks, cluster).items()))
+
+    def encode(self) -> str:
+        pairs: List[Tuple[str, object]] = [("since", self.since), ("was", self.was)]
+        pairs += [(_SAME + name, text) for name, text in self.same]
+        for each in self.chosen:
+            pairs += [("chunk", each.source + 1), ("else", ".".join(str(pick + 1) for pick in each.picks) or None)]
+            pairs += [(_BOUND + name, text) for name, text in each.bound]
+        return _encode(pairs, "/", "")
+
+    @classmethod
+    def decode(cls, text: str, labels: Iterable[str] = ()) -> "StoredPlan":
+        """Release 0.1.0 did not encode the `labels` of `pbs.same`, in which a user may have put / or =."""
+        for label in sorted(labels, key=len, reverse=True):
+            text = text.replace(f"/{_SAME}{label}=", f"/{_SAME}{quote(label, '')}=")
+        with _decoding(text, "/") as pairs:
+            chosen: List[ChunkChoice] = []
+            for key, value in pairs:
+                if key == "chunk":
+                    chosen.append(ChunkChoice(int(value) - 1))
+                elif key == "else":
+                    chosen[-1] = attr.evolve(chosen[-1], picks=tuple(int(pick) - 1 for pick in value.split(".")))
+                elif key.startswith(_BOUND):
+                    chosen[-1] = attr.evolve(chosen[-1], bound=(*chosen[-1].bound, (key[len(_BOUND) :], value)))
+            same = tuple((key[len(_SAME) :], value) for key, value in pairs if key.startswith(_SAME))
+            return cls(tuple(chosen), int(dict(pairs).get("since", 0)), dict(pairs).get("was"), same)

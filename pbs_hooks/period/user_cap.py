@@ -1,0 +1,74 @@
+"""Moving the server's generic per-user limit on running cores, and giving the admin's own back."""
+
+import re
+from typing import Dict, Iterable, Mapping, Optional
+
+import attr
+
+from nodefilter.errors import Error
+from pbs_hooks.names import CAP_KEY
+from pbs_hooks.state.live import Live
+from placement.capacity.user_cap import CapRules, Use, next_cap
+
+_LIMIT, _STORED = "max_run_res.ncpus", f"resources_available.{CAP_KEY}"
+_GENERIC = "PBS_GENERIC"
+_RECORD = re.compile(r"v=1/admin=([0-9]*)/set=([0-9]+)/since=([0-9]+)")
+_SETTLING_PERIODS = 4
+_OUT_OF_USE = {"down", "offline", "stale", "state-unknown"}
+
+
+@attr.frozen
+class Change:
+    """One line for qmgr, so that the limit and our record of it change together."""
+
+    line: str
+    message: str
+
+
+@attr.frozen
+class _Kept:
+    """`nf_cap`, format version 1. If the limit is not what we have set, it is the admin's new one."""
+
+    admin: Optional[int]
+    ours: Optional[int] = None
+    since: int = 0
+
+    @classmethod
+    def of(cls, server: Mapping[str, str]) -> "_Kept":
+        present, found = _user_limits(server).get(_GENERIC), _RECORD.fullmatch(server.get(_STORED, ""))
+        if _STORED in server and not found:
+            raise Error(f"{CAP_KEY} is damaged, or from a later release. To go on: unset server {_STORED}")
+        if not found or int(found.group(2)) != present:
+            return cls(present)
+        return cls(int(found.group(1)) if found.group(1) else None, present, int(found.group(3)))
+
+
+def _user_limits(server: Mapping[str, str]) -> Dict[str, int]:
+    return {user: int(limit) for user, limit in re.findall(r"u:\"?([^\"=]+)\"?=([0-9]+)", server.get(_LIMIT, ""))}
+
+
+def moved(rules: CapRules, live: Live, uses: Iterable[Use], period: int, now: int) -> Optional[Change]:
+    server, kept = live.settings.server, _Kept.of(live.settings.server)
+    usable = (node for node in live.nodes.values() if _OUT_OF_USE.isdisjoint(node.get("state", "").lower().split(",")))
+    cores = (node.get("resources_available.ncpus", "") for node in usable)
+    total = sum(int(text) for text in cores if text.isdigit())
+    named = {user: limit for user, limit in _user_limits(server).items() if user != _GENERIC}
+    cap = next_cap(rules, total, uses, named, kept.ours, now - kept.since >= _SETTLING_PERIODS * period)
+    if cap == kept.ours or not total:
+        return None
+    record = f"v=1/admin={'' if kept.admin is None else kept.admin}/set={cap}/since={now}"
+    return Change(
+        f'set server {_LIMIT} += "[u:{_GENERIC}={cap}]", {_STORED} = "{record}"',
+        f"the user cap moves from {kept.ours or kept.admin or 'none'} to {cap} of {total} cores.",
+    )
+
+
+def restoring(server: Mapping[str, str]) -> Iterable[Change]:
+    """If this is cut short after the first change, the rest is done next time."""
+    if _STORED not in server:
+        return
+    kept = _Kept.of(server)
+    if kept.ours is not None:
+        edit = f'-= "[u:{_GENERIC}={kept.ours}]"' if kept.admin is None else f'+= "[u:{_GENERIC}={kept.admin}]"'
+        yield Change(f"set server {_LIMIT} {edit}", f"the user cap is back at the admin's own: {kept.admin or 'none'}.")
+    yield Change(f"unset server {_STORED}", "the user cap is off.")

@@ -1,1 +1,0 @@
-"""Readers of what PBS prints. They take text and return data."""

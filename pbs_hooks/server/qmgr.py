@@ -1,0 +1,60 @@
+"""What qmgr prints about the server: `print server`, and `list` of any kind of object."""
+
+import re
+from typing import Dict
+
+import attr
+
+from nodefilter.errors import Error, excerpt
+from nodefilter.values import ResourceType
+from placement.request.select import unquoted
+
+Objects = Dict[str, Dict[str, str]]
+
+_CREATE = re.compile(r"create (resource|queue) (\S+)\s*(.*)")
+_SET = re.compile(r"set (?:(resource|queue) (\S+)|server) ([\w.-]+)\s*(\+?=)\s*(.*)")
+_HEADING = re.compile(r"[A-Z][a-z]+ (\S+)")
+
+
+@attr.frozen
+class ServerSettings:
+    """Each resource and queue has its attributes as text."""
+
+    resources: Objects = attr.Factory(dict)
+    queues: Objects = attr.Factory(dict)
+    server: Dict[str, str] = attr.Factory(dict)
+
+
+def read_server(text: str) -> ServerSettings:
+    settings = ServerSettings()
+    kinds = {"resource": settings.resources, "queue": settings.queues, "": {"": settings.server}}
+    for line in map(str.strip, text.splitlines()):
+        created, changed = _CREATE.fullmatch(line), _SET.fullmatch(line)
+        if created:
+            pairs = (pair.partition("=") for pair in created.group(3).split(",") if pair)
+            kinds[created.group(1)][created.group(2)] = {key.strip(): value.strip() for key, _, value in pairs}
+        elif changed:
+            kind, name, key, operator, value = changed.groups("")
+            attributes = kinds[kind].setdefault(name, {})
+            before = attributes[key] + "," if operator == "+=" and key in attributes else ""
+            attributes[key] = before + unquoted(value)
+    if not (settings.resources or settings.queues or settings.server):
+        raise Error("no resource or server setting is listed. Save the output of: qmgr -c 'print server'")
+    for name, attributes in settings.resources.items():
+        if attributes.setdefault("type", "string") not in (kind.value for kind in ResourceType):
+            raise Error(f"the resource {excerpt(name)} has the unknown type '{excerpt(attributes['type'])}'.")
+    return settings
+
+
+def read_listing(text: str) -> Objects:
+    """A long value goes on in lines that start with a tab. Limits take a line each, under one key."""
+    objects: Objects = {}
+    attributes: Dict[str, str] = {}
+    for line in text.replace("\n\t", "").splitlines():
+        heading = _HEADING.fullmatch(line)
+        key, equals, value = line.partition(" = ")
+        if heading:
+            attributes = objects.setdefault(heading.group(1), {})
+        elif equals:
+            attributes[key.strip()] = ",".join(filter(None, [attributes.get(key.strip()), value.strip()]))
+    return objects

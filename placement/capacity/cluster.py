@@ -1,0 +1,158 @@
+"""The inventory together with what the scheduler makes of it."""
+
+import functools
+import itertools
+import re
+from typing import AbstractSet, Dict, Iterator, Mapping, Optional, Tuple
+
+from nodefilter import Error, parse
+from nodefilter import conditions as c
+from nodefilter.memo import Memo
+from nodefilter.resolver import resolve
+from nodefilter.values import Number, ResourceType, Value, read_number
+from placement.request.chunk_filter import ChunkFilter, Pairs
+from placement.request.same import resource_name
+from placement.request.select import Chunk
+from placement.vnodes.inventory import Inventory
+
+from .fit import Need
+from .queues import Queue
+
+# Asking for one of these provisions a node, and a filter only selects.
+_PROVISIONING = ("aoe", "eoe")
+# Keys that PBS reads itself, and never compares with a vnode.
+LAYOUT_RESOURCES = ("mpiprocs", "ompthreads", "nchunk")
+# Stands for any queue that we know nothing of. No queue can have this name.
+UNROUTED = "?"
+_SAFE_IN_SELECT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.\[\]-]*")
+
+
+class Cluster:
+    """`scheduled` has the resources that every scheduler checks, and None means all.
+
+    `queues` has each queue, with the default one also under "". `hidden` has the resources that users may
+    not see.
+    """
+
+    def __init__(
+        self,
+        inventory: Inventory,
+        scheduled: Optional[AbstractSet[str]] = None,
+        queues: Optional[Mapping[str, Queue]] = None,
+        hidden: AbstractSet[str] = frozenset(),
+    ) -> None:
+        self.inventory = inventory
+        self.scheduled = scheduled
+        self.queues = dict(queues or {})
+        self.hidden = hidden
+        cores = (read_number(queue.default_chunk.get("ncpus", "1")) or 0 for queue in self.queues.values())
+        # Routing and other hooks can still move a job, so a refusal must hold in the most generous of queues.
+        self.any_queue = Queue(inventory.all, {"ncpus": str(min(cores, default=1))})
+        self.condition = Memo(self._condition, ChunkFilter.length)
+        self._resolved = Memo(self._resolve, lambda key: len(key[0]))
+        self.matched = functools.lru_cache(maxsize=32)(self._matched)
+        self._read_alike = functools.lru_cache(maxsize=None)(self._scheduler_reads_alike)
+
+    def queue(self, name: str) -> Queue:
+        return self.queues.get(name.partition("@")[0]) or self.queues.get(UNROUTED, self.any_queue)
+
+    def alternatives(self, text: str, aliases: Pairs) -> Tuple[c.Alternative, ...]:
+        return self._resolved((text, aliases))
+
+    def _resolve(self, key: Tuple[str, Pairs]) -> Tuple[c.Alternative, ...]:
+        return resolve(parse(key[0]), self.inventory.schema, dict(key[1]))
+
+    def resolved(self, chunk_filter: ChunkFilter) -> Tuple[Tuple[c.Alternative, ...], ...]:
+        """The alternatives of each filter."""
+        return tuple(self.alternatives(text, chunk_filter.aliases) for text in chunk_filter.filters)
+
+    def _condition(self, chunk_filter: ChunkFilter) -> c.Condition:
+        return chunk_filter.condition(self.resolved(chunk_filter), self.inventory.schema)
+
+    def _matched(self, chunk_filter: ChunkFilter) -> int:
+        return self.inventory.mask(self.condition(chunk_filter))
+
+    def bound_values(self, chunk_filter: ChunkFilter) -> Iterator[Tuple[c.Same, str]]:
+        """Each `pbs.same` of the chosen alternatives, with its value."""
+        picks = itertools.chain(chunk_filter.picks, itertools.repeat(0))
+        sames = [same for each, pick in zip(self.resolved(chunk_filter), picks) for same in each[max(0, pick)].same]
+        values = dict(chunk_filter.bound)
+        return (
+            (same, values[resource_name(same.resource)]) for same in sames if resource_name(same.resource) in values
+        )
+
+    def forbids(self, name: str) -> bool:
+        """Whether users may not put the resource in a select."""
+        definition = self.inventory.table.definitions.get(name)
+        return definition.restricted if definition else name in self.hidden
+
+    def checks(self, name: str) -> bool:
+        return name not in _PROVISIONING and (self.scheduled is None or name in self.scheduled)
+
+    def need(self, chunk: Chunk, queue: Queue) -> Need:
+        """What a chunk takes. A resource is left out when we are not sure that the scheduler insists on it."""
+        eligible = queue.vnodes
+        amounts = []
+        for resource, value in self.asked(queue.filled(chunk)):
+            if isinstance(value, (str, bool)):
+                eligible &= self.inventory.mask(c.Equals(resource, (value,)))
+            elif isinstance(value, (int, float)) and value > 0:
+                if self.inventory.table.definitions[resource.name].consumable:
+                    amounts.append((resource, value))
+                else:
+                    eligible &= self._on_hosts_with(resource, value)
+        return Need(chunk.count, eligible, tuple(sorted(amounts, key=lambda amount: amount[0].name)))
+
+    def _on_hosts_with(self, resource: c.Resource, amount: Number) -> int:
+        return self.inventory.mask(c.Ordered(c.Resource(resource.name, resource.type, whole_host=True), ">=", amount))
+
+    def asked(self, chunk: Chunk) -> Iterator[Tuple[c.Resource, Value]]:
+        """What the scheduler is sure to insist on."""
+        for name, text in {field.key: field.value for field in chunk.fields}.items():
+            kind = self.inventory.schema.types.get(name)
+            if kind is None or name in LAYOUT_RESOURCES:
+                continue
+            resource = c.Resource(name, kind)
+            try:
+                value = resource.read(text)
+            except Error as error:
+                raise Error(f"{name}: {error}.") from None
+            if self.checks(name) and (
+                kind not in (ResourceType.STRING, ResourceType.ARRAY) or self._is_plain(resource, text)
+            ):
+                yield resource, text if kind is ResourceType.ARRAY else value
+
+    def plain_form(self, chunk: Chunk, chunk_filter: ChunkFilter) -> Optional[Dict[str, str]]:
+        """Ordinary `resource=value` pairs that keep the chunk to its criteria, or None if only a tag will do."""
+        pairs = [self._plain_pair(part) for part in dict.fromkeys(c.conjuncts(self.condition(chunk_filter)))]
+        added = {key: text for key, text in filter(None, pairs) if chunk.get(key) is None}
+        extended = chunk.with_values(added)
+        if all(pair and extended.get(pair[0]) == pair[1] for pair in pairs):
+            return added
+        # The rest of the filter may exclude nothing more today. With no such vnodes yet, nobody can tell.
+        named = (c.Equals(key, (value,)) for key, value in self.asked(extended) if isinstance(value, (str, bool)))
+        allowed = self.inventory.mask(c.All(tuple(named)))
+        return added if allowed and not allowed & ~self.matched(chunk_filter) else None
+
+    def _plain_pair(self, condition: c.Condition) -> Optional[Tuple[str, str]]:
+        test = condition.operand if isinstance(condition, c.Not) else condition
+        if not isinstance(test, c.Equals) or len(test.choices) > 1 or not isinstance(test.subject, c.Resource):
+            return None
+        resource, value, negated = test.subject, test.choices[0], test is not condition
+        if not self.checks(resource.name) or self.forbids(resource.name):
+            return None
+        if isinstance(value, bool):
+            return resource.name, str(value != negated)
+        return (
+            (resource.name, value)
+            if isinstance(value, str) and not negated and self._is_plain(resource, value)
+            else None
+        )
+
+    def _is_plain(self, resource: c.Resource, text: str) -> bool:
+        return bool(_SAFE_IN_SELECT.fullmatch(text)) and self._read_alike(resource)
+
+    def _scheduler_reads_alike(self, resource: c.Resource) -> bool:
+        """The scheduler splits even a plain string at commas, and keeps the quotes in an array."""
+        odd = set("\"'" if resource.type is ResourceType.ARRAY else "\"', ")
+        return all(map(odd.isdisjoint, self.inventory.table.columns.get(resource.name, ())))

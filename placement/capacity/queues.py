@@ -1,0 +1,43 @@
+"""What a queue means for placing its jobs."""
+
+from typing import Dict, Sequence
+
+import attr
+
+from placement.request.select import Chunk
+from placement.vnodes.table import Column
+
+
+@attr.frozen
+class Queue:
+    """`vnodes` are those that it can use, or for one with `routes` those that its destinations can.
+
+    `defaults`, `most` and `least` are job-wide resources. They and `default_chunk` include the server's. `groups` has
+    the resources of `node_group_key`. A `reserved` queue's vnodes look busy from outside, and `shares` has what it
+    holds of each.
+    """
+
+    vnodes: int
+    default_chunk: Dict[str, str] = attr.Factory(dict)
+    name: str = ""
+    defaults: Dict[str, str] = attr.Factory(dict)
+    most: Dict[str, str] = attr.Factory(dict)
+    least: Dict[str, str] = attr.Factory(dict)
+    groups: Sequence[str] = ()
+    routes: Sequence[str] = ()
+    enabled: bool = True
+    reserved: bool = False
+    shares: Dict[str, Column] = attr.Factory(dict)
+
+    @property
+    def place(self) -> str:
+        return self.defaults.get("place", "")
+
+    def filled(self, chunk: Chunk) -> Chunk:
+        """The chunk as the scheduler will see it."""
+        return chunk.with_values({key: text for key, text in self.default_chunk.items() if chunk.get(key) is None})
+
+    def grouping(self, place: str) -> Sequence[str]:
+        """The resources on which the scheduler tries to keep a job to one value."""
+        words = (word.partition("=") for word in place.lower().split(":"))
+        return tuple(value for key, _, value in words if key == "group") or self.groups

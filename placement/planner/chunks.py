@@ -1,0 +1,125 @@
+"""A chunk specification before and after the planner has made its choices."""
+
+import itertools
+from typing import Dict, Optional, Sequence, Set, Tuple
+
+import attr
+
+from nodefilter.errors import Error, excerpt
+from placement.capacity.cluster import Cluster
+from placement.capacity.queues import Queue
+from placement.request.chunk_filter import ChunkFilter
+from placement.request.layout import LAYOUT_KEYS, Ranks, lay_out
+from placement.request.request import in_chunk
+from placement.request.same import label, shown_value
+from placement.request.select import FILTER_KEYS, TAG_KEY, Chunk, has_open_quote
+
+# What one job's patterns and ratios may cost, in values examined. The whole server waits meanwhile.
+MIN_MATCH_STEPS = 200_000
+MATCH_STEPS_PER_VNODE = 20
+
+
+@attr.frozen
+class ChunkSpec:
+    """One specification of the request. Its chunk has only resources of PBS's."""
+
+    chunk: Chunk
+    filter: ChunkFilter
+    ranks: Optional[Ranks] = None
+
+
+@attr.frozen
+class PlannedChunk:
+    """One specification of the rewritten select. `source` is the position of the wish that it serves."""
+
+    source: int
+    chunk: Chunk
+    filter: ChunkFilter
+
+
+def layout_keys(cluster: Cluster) -> Tuple[str, ...]:
+    """A resource that the site has defined under one of these names stays the site's."""
+    return tuple(key for key in LAYOUT_KEYS if key not in cluster.inventory.schema.types)
+
+
+def uses_layout(chunk: Chunk, cluster: Cluster) -> bool:
+    return any(chunk.get(key) is not None for key in layout_keys(cluster))
+
+
+def read_specs(
+    chunks: Sequence[Chunk],
+    chunk_filter: Sequence[ChunkFilter],
+    cluster: Cluster,
+    queue: Queue,
+    oversubscription: str = "allow",
+    laid_out: bool = True,
+) -> Tuple[ChunkSpec, ...]:
+    """Raises `Error` for whatever is wrong with a specification. Unless `laid_out`, chunks stay as written."""
+    specs: Dict[Tuple[Chunk, ChunkFilter], ChunkSpec] = {}
+    keys = layout_keys(cluster)
+    for number, (written, each) in enumerate(zip(chunks, chunk_filter), 1):
+        if (written, each) in specs:
+            continue
+        try:
+            chunk = written.without(*FILTER_KEYS)
+            _check_fields(chunk)
+            chunk, ranks = lay_out(chunk, keys, queue.default_chunk, oversubscription) if laid_out else (chunk, None)
+            cluster.condition(each)
+            cluster.need(chunk, queue)
+        except Error as error:
+            raise in_chunk(error, number, len(chunks)) from None
+        specs[written, each] = ChunkSpec(chunk, each, ranks)
+    return tuple(specs[pair] for pair in zip(chunks, chunk_filter))
+
+
+def check_cost(specs: Sequence[ChunkSpec], cluster: Cluster) -> None:
+    allowed = max(MIN_MATCH_STEPS, MATCH_STEPS_PER_VNODE * cluster.inventory.size)
+    if cluster.inventory.cost(map(cluster.condition, {spec.filter for spec in specs})) > allowed:
+        raise Error(
+            f"the patterns and ratios would take more than the {allowed:,} steps that a job may use. Use fewer."
+        )
+
+
+def _check_fields(chunk: Chunk) -> None:
+    if chunk.get(TAG_KEY) is not None:
+        raise Error(f"{TAG_KEY} is set by nodefilter. Remove it and give a node_filter.")
+    for text in (chunk.written_count, *(field.text for field in chunk.fields)):
+        # A carriage return in a select has stopped a server.
+        if not all(" " <= char <= "~" for char in text):
+            raise Error(f"'{excerpt(text)}' has a character that cannot be in a select. Retype it.")
+        # It would swallow whatever is written after it.
+        if has_open_quote(text):
+            raise Error(f"'{excerpt(text)}' has a quote that is not closed.")
+
+
+def uses_same(chunk_filter: Sequence[ChunkFilter], cluster: Cluster) -> bool:
+    return any(
+        one.same for each in set(chunk_filter) for alternatives in cluster.resolved(each) for one in alternatives
+    )
+
+
+def same_labels(chunk_filter: Sequence[ChunkFilter], cluster: Cluster) -> Set[str]:
+    """Such as `model` and `switch.a`, for each `pbs.same` in any alternative."""
+    labels: Set[str] = set()
+    for each in set(chunk_filter):
+        for alternative in itertools.chain.from_iterable(cluster.resolved(each)):
+            labels.update(map(label, alternative.same))
+    return labels
+
+
+def same_values(planned_chunks: Sequence[PlannedChunk], cluster: Cluster) -> Dict[str, str]:
+    bound = (
+        each
+        for chunk_filter in dict.fromkeys(planned.filter for planned in planned_chunks)
+        for each in cluster.bound_values(chunk_filter)
+    )
+    return {label(same): shown_value(same, text) for same, text in bound}
+
+
+def uses_else(chunk_filter: Sequence[ChunkFilter], cluster: Cluster) -> bool:
+    return any(len(alternatives) > 1 for each in set(chunk_filter) for alternatives in cluster.resolved(each))
+
+
+def has_choices(specs: Sequence[ChunkSpec], cluster: Cluster) -> bool:
+    chunk_filter = [spec.filter for spec in specs]
+    return any(spec.ranks for spec in specs) or uses_same(chunk_filter, cluster) or uses_else(chunk_filter, cluster)

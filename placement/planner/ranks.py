@@ -1,0 +1,176 @@
+"""The ways to spread `ranks=` over hosts."""
+
+from typing import Callable, Dict, Iterator, List, Optional, Sequence, Tuple
+
+import attr
+
+from nodefilter.conditions import Resource
+from nodefilter.values import ResourceType
+from placement.capacity.cluster import Cluster
+from placement.capacity.fit import Fit, Need, arrangement
+from placement.capacity.load import CORES
+from placement.capacity.queues import Queue
+from placement.request.layout import Ranks
+from placement.request.same import candidates
+from placement.request.select import Chunk
+from placement.vnodes.bitset import count
+
+SHAPE = Resource("ncpus", ResourceType.LONG, whole_host=True)
+
+
+@attr.frozen
+class Shape:
+    """Hosts of one number of `cores`, of which `hosts` hold `holds` ranks or more. `vnodes` are those of all of them.
+
+    `usable` is the most cores that one of them has on vnodes that the chunk may use.
+    """
+
+    cores: str
+    vnodes: int
+    holds: int
+    hosts: int
+    usable: int
+
+
+@attr.frozen
+class Share:
+    """`count` hosts with `ranks` ranks each. Without a `shape` they may be any hosts that hold that many."""
+
+    count: int
+    ranks: int
+    shape: Optional[Shape] = None
+
+
+Layout = Tuple[Share, ...]
+Test = Callable[[Layout], bool]
+
+
+def total_ranks(layout: Layout) -> int:
+    return sum(share.count * share.ranks for share in layout)
+
+
+class Spreader:
+    """For one specification with `ranks=`, on the vnodes in `allowed`."""
+
+    def __init__(
+        self, template: Chunk, ranks: Ranks, allowed: int, cluster: Cluster, queue: Queue, place: str, fit: Fit
+    ) -> None:
+        self._template, self._ranks = template, ranks
+        self._cluster, self._queue, self._fit = cluster, queue, fit
+        self._arrangement = arrangement(place)
+        one = cluster.need(ranks.chunk(template, 1, 1), queue)
+        # A consumable that the chunk names itself, such as ngpus, is for each node and not for each rank.
+        per_rank = tuple(each for each in one.amounts if each[0] == CORES or (each[0].name == "mem" and ranks.mem))
+        self._divisible = per_rank == one.amounts
+        eligible = one.eligible & allowed
+        roomy = cluster.inventory.hosts.vnodes(
+            cluster.inventory.hosts.of(fit.usable(attr.evolve(one, eligible=eligible)))
+        )
+        self._one = Need(ranks.ceiling, eligible & roomy, per_rank)
+        self._levels = sorted(fit.capacity(self._one), reverse=True)
+
+    def relaxed(self) -> Need:
+        """A need that is met whenever some layout is."""
+        ranks = self._ranks
+        if self.room() < ranks.least:
+            return attr.evolve(self._one, count=1, eligible=0)
+        spread = self._arrangement in ("scatter", "vscatter")
+        return attr.evolve(self._one, count=-(-ranks.least // self._levels[0][0]) if spread else ranks.least)
+
+    def room(self) -> int:
+        """For how many ranks."""
+        if self._arrangement == "pack":
+            return self._levels[0][0] if self._levels else 0
+        return sum(times * count(hosts) for times, hosts in self._levels)
+
+    def chunks(self, layout: Layout) -> Iterator[Tuple[Chunk, Optional[Shape]]]:
+        """Under a ceiling, chunks ask for so many cores that no two of them fit on one host.
+
+        Only place=scatter says that directly, and `place` is not ours to change.
+        """
+        ranks = self._ranks
+        limited = ranks.ceiling < total_ranks(layout) and self._arrangement != "scatter"
+        smallest: Dict[str, int] = {}
+        for share in layout:
+            shape, cores = share.shape, share.ranks * ranks.threads
+            if limited and shape and (ranks.ceiling + 1) * ranks.threads <= shape.usable:
+                beside = smallest.get(shape.cores, shape.usable)
+                cores = max(cores, shape.usable - beside + 1, shape.usable // 2 + 1 if share.count > 1 else 0)
+                smallest[shape.cores] = min(beside, cores)
+            yield ranks.chunk(self._template, share.count, share.ranks, cores), shape
+
+    def _shapes(self) -> List[Shape]:
+        inventory, shapes = self._cluster.inventory, []
+        cores = self._fit.capacity(Need(2**20, self._one.eligible, ((CORES, 1),)))
+        for text, vnodes in candidates(inventory, SHAPE, self._one.eligible):
+            self._fit.spend(len(cores) + len(self._levels))
+            usable = max((times for times, hosts in cores if hosts & vnodes), default=0)
+            hosts = 0
+            for times, these in self._levels:
+                if these & vnodes:
+                    hosts += count(these & vnodes)
+                    shapes.append(Shape(text, vnodes, times, hosts, usable))
+        return sorted(shapes, key=lambda shape: (-shape.holds, int(shape.cores)))
+
+    def layouts(self, passes: Test, possible: Test, greedy: bool) -> Iterator[Layout]:
+        """Those that pass, best first. Shapes are mixed only if no one shape is `possible` on an empty cluster.
+
+        A range gets as many ranks as pass if `greedy`, and else the fewest, since those can start soonest.
+        """
+        least, most = self._ranks.least, self._ranks.most if greedy else self._ranks.least
+        shapes = self._shapes()
+        uniform = (self._uniform_up_to(shape, most, passes) for shape in shapes)
+        found = dict.fromkeys(layout for layout in uniform if layout)
+        yield from sorted(found, key=_preference)
+        if any(self._uniform_up_to(shape, least, possible) for shape in shapes):
+            return
+        mixed = self._mixed(shapes, most, passes)
+        if total_ranks(mixed) >= least:
+            yield mixed
+        # As a last resort, single ranks fit into whatever the job's other chunks leave over.
+        loose = self._divisible and self._ranks.ceiling >= least and self._arrangement in ("free", "pack")
+        if loose and total_ranks(self._mixed(shapes, least, possible)) < least and passes((Share(least, 1),)):
+            yield (Share(least, 1),)
+
+    def _uniform_up_to(self, shape: Shape, most: int, passes: Test) -> Layout:
+        def layout(ranks: int) -> Layout:
+            full, rest = divmod(ranks, shape.holds)
+            if ranks <= shape.holds:
+                return (Share(1, ranks),)
+            return (Share(full, shape.holds, shape), *([Share(1, rest, shape)] if rest else []))
+
+        ranks = _largest(self._ranks.least, min(most, shape.holds * shape.hosts), lambda n: passes(layout(n)))
+        return layout(ranks) if ranks else ()
+
+    def _mixed(self, shapes: Sequence[Shape], wanted: int, passes: Test) -> Layout:
+        """Fills the hosts that hold the most first, leaving to the job's other chunks what they need."""
+        layout: Layout = ()
+        for shape in shapes:
+            taken = sum(share.count for share in layout if share.shape and share.shape.cores == shape.cores)
+            layout = self._topped_up(layout, shape, shape.hosts - taken, wanted - total_ranks(layout), passes)
+        return layout
+
+    @staticmethod
+    def _topped_up(layout: Layout, shape: Shape, hosts: int, left: int, passes: Test) -> Layout:
+        full = _largest(1, min(hosts, left // shape.holds), lambda n: passes((*layout, Share(n, shape.holds, shape))))
+        layout = (*layout, Share(full, shape.holds, shape)) if full else layout
+        rest = (*layout, Share(1, left - full * shape.holds, shape))
+        return rest if 0 < rest[-1].ranks < shape.holds and full < hosts and passes(rest) else layout
+
+
+def _preference(layout: Layout) -> Tuple[int, ...]:
+    """The most ranks on the fewest hosts, and then the smallest hosts."""
+    shape = layout[0].shape
+    return -total_ranks(layout), sum(share.count for share in layout), int(shape.cores) if shape else 0
+
+
+def _largest(low: int, high: int, passes: Callable[[int], bool]) -> int:
+    """The largest number from `low` to `high` that passes, or 0. All below it are taken to pass too."""
+    if low > high or passes(high):
+        return high if low <= high else 0
+    if low == high or not passes(low):
+        return 0
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if passes(middle) else (low, middle)
+    return low

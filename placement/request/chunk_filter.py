@@ -1,0 +1,78 @@
+"""What one chunk asks of a vnode, in a form that can be stored and judged again later."""
+
+import itertools
+from typing import Iterable, Iterator, Mapping, Optional, Sequence, Tuple
+
+import attr
+
+from nodefilter import Error, parse
+from nodefilter import conditions as c
+from nodefilter.aliases import aliases_used
+from nodefilter.schema import Schema
+from nodefilter.values import ResourceType
+
+OPEN = -1
+# Equal nodes report unequal sizes, so those within this factor count as the same.
+SAME_SIZE = 1.01
+
+Pairs = Tuple[Tuple[str, str], ...]
+
+
+@attr.frozen
+class ChunkFilter:
+    """Filters that must all hold. They keep the aliases they use, so a later config cannot change their meaning.
+
+    The planner narrows them: `picks` has the alternative chosen for each filter, and `bound` the values chosen for
+    resources.
+    """
+
+    filters: Tuple[str, ...]
+    aliases: Pairs = ()
+    picks: Tuple[int, ...] = ()
+    bound: Pairs = ()
+
+    @classmethod
+    def of(cls, filters: Iterable[str], aliases: Mapping[str, str]) -> "ChunkFilter":
+        texts = tuple(dict.fromkeys(filters))
+        return cls(texts, tuple(sorted(aliases_used(map(parse, texts), aliases).items())))
+
+    def condition(self, resolved: Sequence[Sequence[c.Alternative]], schema: Schema) -> c.Condition:
+        """`resolved` has the alternatives of each filter."""
+        values = [bound_to(name, text, schema) for name, text in self.bound]
+        # Having a certain value implies having one. Without the repetition, plain resources can often say it all.
+        implied = {c.IsSet(resource) for resource in filter(None, map(_surely_set, values))}
+        parts = (part for condition in self._picked(resolved) for part in c.conjuncts(condition))
+        return c.All((*(part for part in parts if part not in implied), *values))
+
+    def _picked(self, resolved: Sequence[Sequence[c.Alternative]]) -> Iterator[c.Condition]:
+        for alternatives, pick in zip(resolved, itertools.chain(self.picks, itertools.repeat(OPEN))):
+            allowed = [each.condition for each in (alternatives if pick == OPEN else alternatives[pick : pick + 1])]
+            yield allowed[0] if len(allowed) == 1 else c.AnyOf(tuple(allowed))
+
+    def length(self) -> int:
+        return sum(map(len, self.filters))
+
+    def __str__(self) -> str:
+        return " and ".join(f"{{{text}}}" if len(self.filters) > 1 else text for text in self.filters)
+
+
+# For a job that has no binding yet. No vnode has an empty name.
+NOWHERE = ("vnode", "")
+
+
+def bound_to(name: str, text: str, schema: Schema) -> c.Condition:
+    """A size stands for all from itself up to `SAME_SIZE` times itself."""
+    resource = schema.find(name)
+    if resource is None:
+        raise Error(f"the server no longer has the resource '{name}'.")
+    value = text if resource.type is ResourceType.ARRAY else resource.read(text)
+    if resource.type is ResourceType.SIZE and isinstance(value, int):
+        return c.All((c.Ordered(resource, ">=", value), c.Ordered(resource, "<=", value * SAME_SIZE)))
+    return c.Equals(resource, (value,))
+
+
+def _surely_set(condition: c.Condition) -> Optional[c.Resource]:
+    """Unset is equal to 0 and to false, but to no other value."""
+    if isinstance(condition, c.Equals) and isinstance(condition.subject, c.Resource) and condition.choices[0]:
+        return condition.subject
+    return None

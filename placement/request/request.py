@@ -1,0 +1,47 @@
+"""A job's request as its owner wrote it."""
+
+from typing import Dict, Mapping, Optional, Tuple
+
+import attr
+
+from nodefilter.errors import Error
+
+from .chunk_filter import ChunkFilter
+from .select import MAX_LENGTH, Chunk, parse_select
+
+
+@attr.frozen
+class Request:
+    """`filters` are the job-wide ones. A job that PBS will give a select of its own has none here."""
+
+    select: Optional[str]
+    filters: Tuple[str, ...] = ()
+    aliases: Tuple[Tuple[str, str], ...] = ()
+
+    def chunks(self) -> Tuple[Chunk, ...]:
+        return parse_select(self.select or "1")
+
+    def chunk_filters(self) -> Tuple[ChunkFilter, ...]:
+        """For each chunk specification."""
+        chunks, aliases = self.chunks(), dict(self.aliases)
+        known: Dict[Tuple[str, ...], ChunkFilter] = {(): ChunkFilter.of(self.filters, aliases)}
+        if len({chunk.filters for chunk in chunks}) * known[()].length() > MAX_LENGTH:
+            raise Error(
+                f"the job-wide filter, counted once for each different filter of a chunk, may have at most "
+                f"{MAX_LENGTH:,} characters. Shorten it, or use fewer different filters."
+            )
+        for number, chunk in enumerate(chunks, 1):
+            try:
+                known[chunk.filters] = known.get(chunk.filters) or ChunkFilter.of(chunk.filters + self.filters, aliases)
+            except Error as error:
+                raise in_chunk(error, number, len(chunks)) from None
+        return tuple(known[chunk.filters] for chunk in chunks)
+
+    def using(self, aliases: Mapping[str, str]) -> "Request":
+        """With those of the site's aliases that it names."""
+        chunk_filter = attr.evolve(self, aliases=tuple(aliases.items())).chunk_filters() if aliases else ()
+        return attr.evolve(self, aliases=tuple(sorted({alias for each in chunk_filter for alias in each.aliases})))
+
+
+def in_chunk(error: Error, number: int, total: int) -> Error:
+    return Error(f"chunk {number}: {error}") if total > 1 else error

@@ -1,0 +1,52 @@
+"""The kinds of node in a cluster."""
+
+from typing import Any, Dict, List, Optional, Sequence, Tuple
+
+from nodefilter.conditions import Resource
+from nodefilter.values import ResourceType, format_size
+
+from .inventory import Inventory
+
+# Equal nodes report unequal sizes. A gap of this factor between two sizes starts a new kind.
+_GAP = 1.03
+_ALWAYS = ("ncpus", "mem")
+_NEVER = ("host", "vnode")
+_MOST_VALUES, _MOST_CLASSES = 12, 24
+
+# The values that make a class, with "" for unset, and the positions of its vnodes.
+Classes = Dict[Tuple[str, ...], List[int]]
+
+
+def texts(inventory: Inventory, resource: Resource) -> List[str]:
+    """Each vnode's value for people. A size is the smallest of its kind, so that >= finds them all."""
+    values: List[Any] = inventory.values(resource)
+    if resource.type is not ResourceType.SIZE:
+        return [
+            ",".join(value) if isinstance(value, tuple) else "" if value is None else str(value) for value in values
+        ]
+    names: Dict[Optional[int], str] = {None: ""}
+    sizes = sorted(set(values) - {None})
+    for before, size in zip([None, *sizes], sizes):
+        names[size] = names[before] if before and size <= before * _GAP else format_size(size)
+    return [names[value] for value in values]
+
+
+def classes(inventory: Inventory, resources: Sequence[Resource]) -> Classes:
+    found: Classes = {}
+    columns = [texts(inventory, resource) for resource in resources]
+    for position in range(inventory.size):
+        found.setdefault(tuple(column[position] for column in columns), []).append(position)
+    return found
+
+
+def telling(inventory: Inventory) -> List[Resource]:
+    """Cores, memory, and the resources with few values that tell nodes apart, while the classes stay few."""
+    types = inventory.schema.types
+    chosen = [Resource(name, types[name]) for name in _ALWAYS]
+    others = (Resource(name, types[name]) for name in sorted(inventory.table.columns) if name not in _ALWAYS + _NEVER)
+    spreads = {resource: len(set(texts(inventory, resource))) for resource in others}
+    for resource in sorted(spreads, key=spreads.__getitem__):
+        most = max(_MOST_CLASSES, len(classes(inventory, chosen)))
+        if 1 < spreads[resource] <= _MOST_VALUES and len(classes(inventory, [*chosen, resource])) <= most:
+            chosen.append(resource)
+    return [*chosen[:2], *sorted(chosen[2:], key=lambda resource: resource.name)]

@@ -1,0 +1,171 @@
+"""The cluster's vnodes, indexed so that matching costs by distinct value and not by vnode."""
+
+import functools
+import operator
+from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
+
+import attr
+
+from nodefilter import Error, Filter
+from nodefilter import conditions as c
+from nodefilter.errors import excerpt
+from nodefilter.resolver import resolve
+from nodefilter.schema import Schema
+from nodefilter.values import ResourceType, Value, version_key
+
+from .bitset import count, mask_of, positions_of
+from .hosts import Hosts
+from .index import Index
+from .table import Table, tabulate
+
+# Every vnode has 1 of this. No resource of PBS's can have such a name.
+ONE_PER_VNODE = "#"
+
+
+@attr.frozen
+class Vnodes:
+    """Some vnodes. Has `len()`, and iterates over their names."""
+
+    _names: Sequence[str] = attr.field(repr=False)
+    _mask: int = attr.field(repr=lambda mask: f"<{count(mask)} vnodes>")
+
+    def __len__(self) -> int:
+        return count(self._mask)
+
+    def __iter__(self) -> Iterator[str]:
+        return (self._names[position] for position in positions_of(self._mask))
+
+
+class Inventory:
+    """Build one with `from_mapping` and ask it with `match`. Its other members are internal."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.size = len(table.names)
+        self.all = (1 << self.size) - 1
+        self.hosts = Hosts(table.host_ends)
+        types = {name: definition.type for name, definition in table.definitions.items()}
+        self.schema = Schema(types, lambda resource, text: text in self.index(resource).buckets)
+        # Users choose the ratios and patterns, so what is remembered of them has a bound.
+        self.index = functools.lru_cache(maxsize=64)(self._index)
+        self.values = functools.lru_cache(maxsize=64)(self._values)
+        self._leaf = functools.lru_cache(maxsize=512)(self._match_leaf)
+
+    @classmethod
+    def from_mapping(cls, vnodes: Mapping[str, Mapping[str, object]]) -> "Inventory":
+        """From {vnode: {resource: value}}. The types of a site's own resources are inferred from their values."""
+        return cls(tabulate(vnodes, {}))
+
+    def match(self, node_filter: Filter) -> Vnodes:
+        """The vnodes that some alternative of the filter allows. Raises `FilterError` for a wrong name or type."""
+        return self.named(self.allowed(resolve(node_filter, self.schema)))
+
+    def allowed(self, alternatives: Iterable[c.Alternative]) -> int:
+        return self.mask(c.AnyOf(tuple(alternative.condition for alternative in alternatives)))
+
+    def named(self, mask: int) -> Vnodes:
+        return Vnodes(self.table.names, mask)
+
+    def mask(self, condition: c.Condition) -> int:
+        if isinstance(condition, c.Not):
+            return self.all ^ self.mask(condition.operand)
+        if isinstance(condition, c.All):
+            return functools.reduce(operator.and_, map(self.mask, condition.operands), self.all)
+        if isinstance(condition, c.AnyOf):
+            return functools.reduce(operator.or_, map(self.mask, condition.operands), 0)
+        return self._leaf(condition)
+
+    def cost(self, conditions: Iterable[c.Condition]) -> int:
+        """How many steps matching takes beyond index look-ups: those of patterns and of ratios."""
+        leaves = {leaf for condition in conditions for leaf in c.leaves(condition)}
+        ratios = {leaf.subject for leaf in leaves if isinstance(leaf.subject, c.Ratio)}
+        patterns = (leaf for leaf in leaves if isinstance(leaf, c.Matches))
+        return 2 * self.size * len(ratios) + sum(min(self._scan_cost(leaf), _spell_cost(leaf)) for leaf in patterns)
+
+    def _scan_cost(self, leaf: c.Matches) -> int:
+        return len(self.index(leaf.subject).buckets) * leaf.pattern.weight
+
+    def _match_leaf(self, leaf: c.Leaf) -> int:
+        if isinstance(leaf, c.IsSet):
+            return mask_of((n for n, value in enumerate(self.values(leaf.subject)) if value is not None), self.size)
+        index = self.index(leaf.subject)
+        if isinstance(leaf, c.Equals):
+            return index.equal(leaf.choices)
+        if isinstance(leaf, c.Ordered):
+            return index.compare(leaf.operator, leaf.bound)
+        if _spell_cost(leaf) <= self._scan_cost(leaf):
+            return index.equal(leaf.pattern.names())
+        return index.equal(leaf.pattern.among(index.buckets))
+
+    def _values(self, resource: c.Resource) -> List[Optional[Value]]:
+        """Each vnode's value, by position."""
+        if resource.whole_host:
+            return self._host_sums(attr.evolve(resource, whole_host=False))
+        values: List[Optional[Value]] = [1 if resource.name == ONE_PER_VNODE else None] * self.size
+        for value, positions in self._column(resource):
+            for position in positions:
+                values[position] = value
+        return values
+
+    def _column(self, resource: c.Resource) -> Iterator[Tuple[Value, List[int]]]:
+        for text, positions in self.table.columns.get(resource.name, {}).items():
+            try:
+                yield resource.read(text), positions
+            except Error as error:
+                vnode = excerpt(self.table.names[positions[0]])
+                raise Error(f"{vnode} has a bad {resource.name}: {error}.") from None
+
+    def _host_sums(self, resource: c.Resource) -> List[Optional[Value]]:
+        own: List[Any] = list(self.values(resource))
+        for position in self.table.repeats.get(resource.name, ()):
+            own[position] = 0
+        sums: List[Optional[Value]] = []
+        for host in self.hosts:
+            sums += [c.host_sum(own[host.start : host.stop])] * len(host)
+        return sums
+
+    def _index(self, subject: c.Subject) -> Index:
+        if isinstance(subject, c.Ratio):
+            return Index(self._ratio_buckets(subject), self.size)
+        if subject.whole_host and len(self.table.host_ends) == self.size and subject.type.numeric:
+            return self.index(attr.evolve(subject, whole_host=False))
+        buckets: Dict[Any, List[int]] = {}
+        later: Dict[Any, List[int]] = {}
+        for value, positions in self._groups(subject):
+            for item in value if isinstance(value, tuple) else (subject.unset if value is None else value,):
+                # The table's own list is shared, and copied only when a second one comes to join it.
+                if buckets.setdefault(item, positions) is not positions:
+                    later.setdefault(item, []).extend(positions)
+        buckets.update({item: buckets[item] + positions for item, positions in later.items()})
+        buckets.pop(None, None)
+        return Index(buckets, self.size, version_key if subject.type is ResourceType.STRING else None)
+
+    def _groups(self, resource: c.Resource) -> Iterable[Tuple[Optional[Value], List[int]]]:
+        """Values, each with vnodes that have it."""
+        column = self.table.columns.get(resource.name, {})
+        if (
+            not resource.whole_host
+            and resource.type is not ResourceType.ARRAY
+            and sum(map(len, column.values())) == self.size
+        ):
+            return self._column(resource)
+        groups: Dict[Optional[Value], List[int]] = {}
+        for position, value in enumerate(self.values(resource)):
+            groups.setdefault(value, []).append(position)
+        return groups.items()
+
+    def _ratio_buckets(self, ratio: c.Ratio) -> Dict[Any, List[int]]:
+        resources = ratio.resources()
+        alike: Dict[Any, List[int]] = {}
+        for position, values in enumerate(zip(*map(self.values, resources))):
+            alike.setdefault(values, []).append(position)
+        buckets: Dict[Any, List[int]] = {}
+        for values, positions in alike.items():
+            buckets.setdefault(ratio.value(dict(zip(resources, values)).get), []).extend(positions)
+        buckets.pop(None, None)
+        return buckets
+
+
+def _spell_cost(leaf: c.Matches) -> int:
+    """Of looking up each name that a pattern spells. With a `*` there is no end to them."""
+    return leaf.pattern.count() if leaf.pattern.finite else 2**63
