@@ -5,14 +5,16 @@ import statistics
 import time
 import tracemalloc
 
+import attr
+
 from nodefilter import Error
-from pbs_hooks.admission.admit import admit
+from pbs_hooks.admission.reading import read_submission
+from pbs_hooks.admission.steps import admit
 from pbs_hooks.config import Config
 from pbs_hooks.qsub.options import Submission
-from pbs_hooks.server.clusters import load_of
+from pbs_hooks.server.vnode_state import load_of
+from pbs_hooks.state.site import Site
 from pbs_hooks.state.snapshot import Snapshot
-from placement.capacity.load import Load
-from placement.marks.sets import Sets
 
 from .clusters import cluster, nodes
 
@@ -53,16 +55,11 @@ PAST = {
 
 def timed(select, world, load=None):
     """Milliseconds, and the start of the answer."""
-    began, config = time.perf_counter(), Config()
+    site = Site.idle(world, Config())
+    site = attr.evolve(site, load=load or site.load)
+    began = time.perf_counter()
     try:
-        admit(
-            Submission({"select": select}),
-            world,
-            load or Load.empty(world.inventory),
-            Sets({}, config.limits),
-            config,
-            0,
-        )
+        admit(read_submission(Submission({"select": select}), site), site, 0)
         answer = "accepted"
     except Error as error:
         answer = str(error).splitlines()[0][:80]

@@ -5,7 +5,7 @@ This is the definition of the language. `placement` gives the same answers from 
 
 import math
 import operator
-from typing import Any, Callable, Dict, Iterable, Iterator, Optional, Tuple, Union
+from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple, Union
 
 import attr
 
@@ -46,6 +46,8 @@ def host_sum(values: Iterable[Any]) -> Optional[Value]:
 
 # Gives a vnode's value of a resource, or None if it has none.
 Lookup = Callable[[Resource], Optional[Value]]
+# Gives the same for many vnodes at once.
+Columns = Callable[[Resource], Sequence[Any]]
 
 
 @attr.frozen
@@ -60,17 +62,31 @@ class Product:
 
     def value(self, lookup: Lookup) -> float:
         """NaN if it divides by zero."""
-        divisor = _multiply(self.over, lookup)
-        # Fifteen digits drop the binary noise that would make 2.6*3 differ from 7.8.
-        return float(f"{_multiply(self.times, lookup) / divisor:.15g}") if divisor else math.nan
+        return self.values(_one_vnode(lookup), 1)[0]
+
+    def values(self, columns: Columns, size: int) -> List[float]:
+        pairs = list(zip(_multiply(self.times, columns, size), _multiply(self.over, columns, size)))
+        quotients = {pair: _divide(*pair) for pair in set(pairs)}
+        return [quotients[pair] for pair in pairs]
 
 
-def _multiply(factors: Tuple[Union[Resource, Number], ...], lookup: Lookup) -> float:
-    product = 1.0
+def _one_vnode(lookup: Lookup) -> Columns:
+    return lambda resource: [lookup(resource)]
+
+
+def _multiply(factors: Tuple[Union[Resource, Number], ...], columns: Columns, size: int) -> List[float]:
+    products = [1.0] * size
     for factor in factors:
-        number: Any = lookup(factor) if isinstance(factor, Resource) else factor
-        product *= number or 0
-    return product
+        numbers = columns(factor) if isinstance(factor, Resource) else [factor] * size
+        products = [product * (number or 0) for product, number in zip(products, numbers)]
+    return products
+
+
+def _divide(dividend: float, divisor: float) -> float:
+    if not divisor:
+        return math.nan
+    # Fifteen digits drop the binary noise that would make 2.6*3 differ from 7.8.
+    return float(f"{dividend / divisor:.15g}")
 
 
 @attr.frozen
@@ -80,13 +96,12 @@ class Ratio:
     left: Product
     right: Product = Product((0,))
 
-    def resources(self) -> Tuple[Resource, ...]:
-        factors = self.left.times + self.left.over + self.right.times + self.right.over
-        return tuple(dict.fromkeys(factor for factor in factors if isinstance(factor, Resource)))
-
     def value(self, lookup: Lookup) -> Optional[float]:
-        difference = self.left.value(lookup) - self.right.value(lookup)
-        return None if math.isnan(difference) else difference
+        return self.values(_one_vnode(lookup), 1)[0]
+
+    def values(self, columns: Columns, size: int) -> List[Optional[float]]:
+        differences = map(operator.sub, self.left.values(columns, size), self.right.values(columns, size))
+        return [None if math.isnan(difference) else difference for difference in differences]
 
 
 Subject = Union[Resource, Ratio]

@@ -11,7 +11,7 @@ from nodefilter.aliases import aliases_used
 from nodefilter.errors import did_you_mean, excerpt
 from nodefilter.grammar import KEYWORDS
 from placement.capacity.user_cap import CapRules
-from placement.marks.sets import Limits
+from placement.marks.tags import Limits
 from placement.request.layout import OVERSUBSCRIPTION
 
 VERSION = 1

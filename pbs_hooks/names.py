@@ -1,7 +1,9 @@
 """The names that we add to a PBS server."""
 
 from nodefilter.grammar import KEYWORDS
-from placement.request.select import FILTER_KEYS, TAG_KEY
+from placement.marks.pool import POOL
+from placement.request.select import FILTER_KEYS
+from placement.request.terms import READY_KEY, TAG_KEY
 
 REQUEST_KEY = "nf_request"
 PLAN_KEY = "nf_plan"
@@ -12,29 +14,31 @@ WAIT_KEY = "node_filter_wait"
 # This one is never defined. So even with our hooks off, PBS refuses a dry run and does not queue it.
 CHECK_KEY = "node_filter_check"
 STATE_FOLDER = "server_priv/nodefilter"
-# This one is PBS's own, where it keeps each hook's script and config.
-HOOKS_FOLDER = "server_priv/hooks"
 
 # Name: (type, flag). Flag m sends a resource to the MoMs. qsub turns the rest of a cut filter into a resource named
 # after its first word, and a hook can drop that only if such a resource exists. Hence the keywords.
 RESOURCES = {
     TAG_KEY: ("string_array", "hr"),
+    **dict.fromkeys((READY_KEY, *POOL), ("boolean", "hr")),
     **dict.fromkeys((REQUEST_KEY, PLAN_KEY), ("string", "rm")),
     **dict.fromkeys((RESERVED_KEY, SITE_KEY, CAP_KEY), ("string", "r")),
     **dict.fromkeys((*FILTER_KEYS, WAIT_KEY, *KEYWORDS), ("string", "")),
 }
 
 PERIODIC_HOOK = "nodefilter_periodic"
+WRITER_HOOK = "nodefilter_writer"
 SUBMIT_HOOK = "nodefilter_queuejob"
 CHECK_HOOK = "nodefilter_check"
 LAUNCH_HOOK = "nodefilter_launch"
 REPORT_HOOK = "nodefilter_report"
 
 # In the order of installing: no filter is accepted before the guard is there.
-# The periodic hook stands alone, because PBS mishandles one that has other events too.
+# A periodic hook stands alone, because PBS mishandles one that has other events too. Its child stays for half an hour,
+# and PBS starts the next when it has gone.
 HOOKS = {
     "nodefilter_runjob": {"event": "runjob", "alarm": "30"},
-    PERIODIC_HOOK: {"event": "periodic", "alarm": "900"},
+    WRITER_HOOK: {"event": "periodic", "alarm": "2700", "freq": "1"},
+    PERIODIC_HOOK: {"event": "periodic", "alarm": "2700", "freq": "1"},
     CHECK_HOOK: {"event": "queuejob", "alarm": "30", "order": "1000"},
     SUBMIT_HOOK: {"event": "queuejob,modifyjob,resvsub", "alarm": "30"},
 }

@@ -38,8 +38,10 @@ def cli(capsys):
 
 
 @pytest.fixture
-def empty(pbs_server, cli, pytestconfig):
+def empty(pbs_server, cli, pytestconfig, monkeypatch):
     """The site's resources, with no vnodes and no nodefilter."""
+    # The installer waits for the periodic hooks, which the stand-in runs only while its clock moves.
+    monkeypatch.setattr("pbs_hooks.deploy.install.pause", lambda: pbs_server.sleep(0.25))
     return Site(pbs_server, cli, pytestconfig.getoption("--pbs-live"))
 
 

@@ -3,18 +3,22 @@
 import contextlib
 import json
 
+import attr
+
 from nodefilter import Error, parse
-from pbs_hooks.admission.admit import admit
+from pbs_hooks.admission.reading import read_submission
+from pbs_hooks.admission.steps import admit
 from pbs_hooks.check.dry_run import dry_run
 from pbs_hooks.config import Config, read_config
 from pbs_hooks.job.stored import StoredRequest
 from pbs_hooks.qsub.options import Submission
-from pbs_hooks.server.clusters import cluster_of, load_of
+from pbs_hooks.server.clusters import cluster_of
 from pbs_hooks.server.pbsnodes import read_nodes
 from pbs_hooks.server.qmgr import ServerSettings, read_server
-from placement.capacity.load import Load
-from placement.marks.sets import Sets
+from pbs_hooks.server.vnode_state import load_of
+from pbs_hooks.state.site import Site
 from placement.request.select import FILTER_KEYS, parse_select
+from placement.request.terms import is_term
 from tests.conftest import DATA
 
 SERVER = (DATA / "qmgr-print-server.txt").read_text()
@@ -47,8 +51,8 @@ def a_select(text):
 
 def _admitted(resources):
     """No text of a filter may become a resource, a chunk or a control character."""
-    load, sets = Load.empty(CLUSTER.inventory), Sets({}, QUEUEING.limits)
-    changes = admit(Submission(resources), CLUSTER, load, sets, QUEUEING, 0).changes
+    site = Site.idle(CLUSTER, QUEUEING)
+    changes = admit(read_submission(Submission(resources), site), site, 0).changes
     if "select" not in changes:
         return
     written, rewritten = parse_select(resources["select"]), parse_select(changes["select"])
@@ -56,7 +60,9 @@ def _admitted(resources):
     assert all(" " <= char <= "~" for name in ("select", "nf_request") for char in changes[name])
     assert len(rewritten) == len(written) or any(chunk.get("ranks") for chunk in written)
     for field in (field for chunk in rewritten for field in chunk.fields if field.text not in own):
-        assert field.key in ("nf_set", "ncpus", "mpiprocs", "ompthreads", "mem") or CLUSTER.checks(field.key)
+        assert (
+            is_term(field.key) or field.key in ("ncpus", "mpiprocs", "ompthreads", "mem") or CLUSTER.checks(field.key)
+        )
         assert field.key not in FILTER_KEYS and set(field.text.partition("=")[2]).isdisjoint("+:=,'\"() ")
     assert StoredRequest.decode(changes["nf_request"]).request.select == resources["select"]
 
@@ -64,20 +70,24 @@ def _admitted(resources):
 def arguments(text):
     """Those on the first line are separated by tabs. The rest is the script."""
     line, _, script = text.partition("\n")
-    dry_run(line.split("\t"), script, CLUSTER, Config()).text(False)
+    dry_run(line.split("\t"), script, Site.idle(CLUSTER, Config())).text(False)
 
 
 def a_node_file(text):
     nodes = read_nodes(text)
     cluster = cluster_of(nodes, ServerSettings())
-    dry_run(["-l", "select=2:nfilter=mem==pbs.same"], "", cluster, Config(), load_of(nodes, cluster.inventory))
+    dry_run(
+        ["-l", "select=2:nfilter=mem==pbs.same"],
+        "",
+        attr.evolve(Site.idle(cluster, Config()), load=load_of(nodes, cluster.inventory)),
+    )
 
 
 def a_server_file(text):
     cluster = cluster_of(
         {"n1": {"resources_available.ncpus": "2", "resources_available.model": "a"}}, read_server(text)
     )
-    dry_run(["-l", "ncpus=2,nfilter=model==pbs.same"], "", cluster, Config())
+    dry_run(["-l", "ncpus=2,nfilter=model==pbs.same"], "", Site.idle(cluster, Config()))
 
 
 _TYPED = [json.loads(line)["typed"] for line in (DATA / "qsub-quoting.jsonl").read_text(encoding="utf-8").splitlines()]

@@ -27,7 +27,7 @@ with stand_in(Path(sys.argv[1])) as backend:
     server.add_sched_resource("nf_set")
     has = {"resources_available.ncpus": 16, "resources_available.mem": "64gb"}
     server.add_vnodes({model + "1": {**has, "resources_available.model": model} for model in ("san", "has", "bro")})
-    server.sleep(2)
+    server.sleep(4)
     job = server.shell('qsub -l select=2:ncpus=16:node_filter="model==bro or model==h*" -- sleep 99').stdout.strip()
     server.expect(JOB, {"job_state": "Q"}, job)
     attempts = [f"qrun -H '(san1)+(has1)' {job}", "qsub -l node_filter=modle==bro -- sleep 99"]

@@ -1,6 +1,7 @@
 """A test site on either back end of the kit, with shorthands for what our tests do most."""
 
 import collections
+import contextlib
 import json
 import shlex
 import shutil
@@ -9,6 +10,8 @@ import pytest
 
 from pbs_hooks.job.stored import StoredRequest
 from pbs_hooks.testkit import HOOK, JOB, MGR_CMD_CREATE, MGR_CMD_SET, NODE, QUEUE, RSC, SERVER, TEST_USER
+from placement.request.select import parse_select
+from placement.request.terms import Terms
 
 PERIOD = 1
 _RESOURCES = {"model": "string", "switch": "string", "bigmem": "boolean", "ngpus": "long"}
@@ -77,18 +80,20 @@ class Site:
         self.server.sleep(0 if on else 1)
 
     def period(self, number=1):
-        """Long enough for that many whole periods to begin and end. A busy real server gets up to 15 s more."""
-        wanted = self.is_live and self._periods_begun() + number + 1
-        self.server.sleep(number * (PERIOD + 0.7) + 0.7)
-        for _ in range(60):
-            if not wanted or self._periods_begun() >= wanted:
-                return
-            self.server.sleep(0.25)
+        """Long enough for that many whole periods to begin and end, and for what they order to be written."""
+        for _ in range(number):
+            self._await_whole_period()
+        self.server.sleep(2)
 
-    def _periods_begun(self):
-        """The child of each period logs that it compiles the hook."""
-        logs = sorted((self.server.home / "server_logs").iterdir())
-        return sum(path.read_bytes().count(b"nodefilter_periodic.PY>") for path in logs)
+    def _await_whole_period(self):
+        """Each begins by removing this file. If no period can run, this gives up after some seconds."""
+        demands = self.state / "demands"
+        with contextlib.suppress(OSError):
+            demands.touch()
+        for _ in range(60):
+            self.server.sleep(0.25)
+            if not demands.exists():
+                return
 
     def run(self, line, user=TEST_USER):
         done = self.server.shell(line, user)
@@ -118,8 +123,11 @@ class Site:
     def select(self, job):
         return self.resources(job)["select"]
 
+    def stored(self, job):
+        return StoredRequest.decode(self.resources(job)["nf_request"])
+
     def request(self, job):
-        return StoredRequest.decode(self.resources(job)["nf_request"]).request
+        return self.stored(job).request
 
     def wait(self, job, **attributes):
         return self.server.expect(JOB, attributes, job)
@@ -150,9 +158,20 @@ class Site:
         nodes = self.server.status(NODE)
         return {each["id"]: set(each.get("resources_available.nf_set", "").split(",")) - {""} for each in nodes}
 
-    def tagged(self, job):
-        tag = self.select(job).partition("nf_set=")[2][:8]
-        return sorted(name for name, tags in self.tags().items() if tag in tags)
+    def admitted(self, job, chunk=0):
+        """The vnodes that have all the strings and booleans that a chunk of the job asks for."""
+        fields = dict(field.split("=") for field in self.select(job).split("+")[chunk].split(":") if "=" in field)
+        asked = {key: value for key, value in fields.items() if key.startswith("nf_") or key in ("model", "bigmem")}
+        return sorted(each["id"] for each in self.server.status(NODE) if _has_all(each, asked))
+
+    def terms(self, job):
+        return Terms.of(parse_select(self.select(job))[0])
+
+    def marks(self):
+        """For each vnode, our booleans and tags on it."""
+        ours = "resources_available.nf_"
+        nodes = self.server.status(NODE)
+        return {each["id"]: {key: text for key, text in each.items() if key.startswith(ours)} for each in nodes}
 
     def until(self, found, wanted):
         for _ in range(240):
@@ -160,6 +179,10 @@ class Site:
                 return
             self.server.sleep(0.25)
         pytest.fail(f"wanted {wanted}, got {found()}")
+
+
+def _has_all(vnode, asked):
+    return all(value in vnode.get(f"resources_available.{key}", "False").split(",") for key, value in asked.items())
 
 
 def available(resources):

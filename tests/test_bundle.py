@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import attr
 import pytest
@@ -12,7 +13,9 @@ from pbs_hooks import names
 from pbs_hooks.config import Config
 from pbs_hooks.deploy.bundle import hook_script, write_bundle
 from pbs_hooks.hook import launcher
+from pbs_hooks.job.waits import SECONDS_AFTER_REFUSAL
 from placement.request.layout import LAYOUT_KEYS
+from placement.request.terms import is_term
 from tests.conftest import ROOT
 
 
@@ -55,12 +58,21 @@ def test_the_script_carries_the_source_unchanged():
 
 
 def test_the_launcher_knows_our_names():
-    assert set(launcher.OUR_RESOURCES) == set(names.RESOURCES) - {
-        "nf_set",
-        "nf_cap",
-        "nf_site",
-        "nf_reserved",
-        "node_filter_wait",
-    }
+    not_on_jobs = {"nf_cap", "nf_site", "nf_reserved", "node_filter_wait", *filter(is_term, names.RESOURCES)}
+    assert set(launcher.OUR_RESOURCES) == set(names.RESOURCES) - not_on_jobs
     assert launcher.LAYOUT_KEYS == LAYOUT_KEYS
     assert launcher.STATE_FOLDER == names.STATE_FOLDER
+    assert (launcher.CHECK_HOOK, launcher.WRITER_HOOK) == (names.CHECK_HOOK, names.WRITER_HOOK)
+    assert SECONDS_AFTER_REFUSAL[launcher.MOST_REFUSALS - 1 :] == (launcher.SECONDS_AFTER_FAILURE,)
+
+
+@pytest.mark.parametrize("hook", [names.PERIODIC_HOOK, names.WRITER_HOOK])
+@pytest.mark.parametrize("failure", [IndexError, MemoryError, KeyboardInterrupt, SystemExit])
+def test_a_periodic_hook_never_rejects(hook, failure):
+    """The hook's alarm arrives as KeyboardInterrupt."""
+    pbs = mock.Mock(pbs_conf={"PBS_HOME": "/nowhere"})
+    pbs.event().configure_mock(type=pbs.PERIODIC, hook_name=hook)
+    leaving = mock.patch("os._exit", side_effect=ChildProcessError)
+    with mock.patch.object(launcher, "load", side_effect=failure), leaving as leave, pytest.raises(ChildProcessError):
+        launcher.launch(pbs, "package", dict)
+    assert (leave.call_args, pbs.event().reject.called, pbs.event().accept.called) == (mock.call(0), False, False)

@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from placement.request.select import parse_select
+from placement.request.terms import Terms
 from placement.vnodes.folding import fold
 from tests.conftest import DATA
 
@@ -85,11 +87,12 @@ def test_check_prints_the_rewritten_select_and_the_vnodes_of_each_chunk(cli):
     )
     status, out, _ = cli("check", "--example", "--json", "--", "-l", select)
     data = json.loads(out)
-    tag = data["chunks"][0]["resources"]["nf_set"]
+    terms = Terms.of(parse_select(data["select"])[0]).resources()
+    spelt = ":".join(map("=".join, terms.items()))
     assert (status, data["accepted"], data["same"]) == (0, True, {})
-    assert data["select"] == f"1:ncpus=28:ompthreads=1:nf_set={tag}+2:ncpus=64:ompthreads=1:gpu_model=v100"
+    assert data["select"] == f"1:ncpus=28:ompthreads=1:{spelt}+2:ncpus=64:ompthreads=1:gpu_model=v100"
     assert data["chunks"] == [
-        {"count": 1, "resources": {"ncpus": "28", "ompthreads": "1", "nf_set": tag}, "vnodes": ["bro001", "bro002"]},
+        {"count": 1, "resources": {"ncpus": "28", "ompthreads": "1", **terms}, "vnodes": ["bro001", "bro002"]},
         {
             "count": 2,
             "resources": {"ncpus": "64", "ompthreads": "1", "gpu_model": "v100"},

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from pbs_hooks.check.dry_run import dry_run
 from pbs_hooks.config import Config
+from pbs_hooks.state.site import Site
 from placement import Inventory
 from placement.capacity.cluster import Cluster
 from placement.capacity.fit import Budget, GaveUp
@@ -14,7 +15,7 @@ from tests.brute_force import can_place
 
 
 def verdict(cluster, select, place="free"):
-    return dry_run(shlex.split(f"-l 'select={select}' -l place={place}"), "", cluster, Config())
+    return dry_run(shlex.split(f"-l 'select={select}' -l place={place}"), "", Site.idle(cluster, Config()))
 
 
 @pytest.mark.parametrize(
@@ -103,5 +104,5 @@ def test_only_the_impossible_is_refused(rows, specs, place):
 
 def test_a_job_wide_filter_counts_once_for_each_different_chunk_filter(example):
     arguments = ["-l", "select=" + "+".join(f"1:nfilter=host!=n{n}" for n in range(100))]
-    refusal = dry_run([*arguments, "-l", "nfilter=host!=" + "x" * 700], "", example, Config()).message
+    refusal = dry_run([*arguments, "-l", "nfilter=host!=" + "x" * 700], "", Site.idle(example, Config())).message
     assert refusal.startswith("the job-wide filter, counted once for each different filter of a chunk, may have at")

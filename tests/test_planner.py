@@ -3,6 +3,7 @@
 import itertools
 import shlex
 
+import attr
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,23 +12,26 @@ from pbs_hooks.check.dry_run import dry_run
 from pbs_hooks.cli.example import example_nodes, example_settings
 from pbs_hooks.config import Config, LayoutRules
 from pbs_hooks.job.stored import ChunkChoice, StoredPlan
-from pbs_hooks.server.clusters import cluster_of, load_of
+from pbs_hooks.server.clusters import cluster_of
+from pbs_hooks.server.vnode_state import load_of
+from pbs_hooks.state.site import Site
 from placement import Inventory
 from placement.capacity.cluster import Cluster
+from placement.request.terms import without_terms
 from tests.brute_force import can_place
 
 
 def verdict(cluster, select, place="free", more="", load=None, **config):
     arguments = shlex.split(f"-l 'select={select}' -l place={place} {more}")
-    return dry_run(arguments, "", cluster, Config(**config), load)
+    site = Site.idle(cluster, Config(**config))
+    return dry_run(arguments, "", attr.evolve(site, load=load or site.load))
 
 
 def shown(result):
-    """Each chunk without its tag, and the models that it may be placed on."""
+    """Each chunk without its terms, and the models that it may be placed on."""
     assert result.accepted, result.message
     return [
-        (str(chunk.without("nf_set")), " ".join(sorted({name[:3] for name in vnodes})))
-        for chunk, vnodes in result.chunks
+        (str(without_terms(chunk)), " ".join(sorted({name[:3] for name in vnodes}))) for chunk, vnodes in result.chunks
     ]
 
 

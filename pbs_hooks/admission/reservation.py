@@ -1,43 +1,51 @@
-"""Admitting a reservation with a filter."""
+"""What differs for a reservation: how it is read, and where it keeps its request.
+
+PBS makes a reservation's job-wide resources the limits of its queue, and would refuse a job whose own differ.
+So everything goes into the select, and the request into a resource that no job asks for.
+"""
 
 import attr
 
 from nodefilter.errors import Error
-from pbs_hooks.config import Config
 from pbs_hooks.job.stored import StoredRequest
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY, RESERVED_KEY
 from pbs_hooks.qsub.old_style import chunk_resources, single_chunk
 from pbs_hooks.qsub.options import Submission
 from pbs_hooks.qsub.quoting import recover
-from placement.capacity.cluster import Cluster
-from placement.capacity.load import Load
-from placement.marks.sets import Sets
-from placement.request.select import FILTER_KEYS, TAG_KEY, format_select
+from pbs_hooks.state.site import Site
+from placement.request.select import FILTER_KEYS, format_select
+from placement.request.terms import TAG_KEY
 
-from .admit import Admission, Changes, admit_meant, refuse_ours
+from .reading import Changes, JobRequest, read_request, refuse_ours
+from .steps import Admission
 
 
-def admit_reservation(
-    submission: Submission, cluster: Cluster, load: Load, sets: Sets, config: Config, now: int
-) -> Admission:
-    """PBS makes a reservation's job-wide resources the limits of its queue, and would refuse a job whose own differ.
-
-    So everything goes into the select, and the request into a resource that no job asks for.
-    """
+def read_reservation(submission: Submission, site: Site) -> JobRequest:
+    inventory = site.cluster.inventory
     refuse_ours(submission.resources)
-    recovered = recover(submission, cluster)
+    recovered = recover(submission, site.cluster)
     changes: Changes = {key: None for key in FILTER_KEYS if key in submission.resources}
-    if not recovered.resources.keys() & {"select", "nodes"}:
-        changes.update(dict.fromkeys(chunk_resources(recovered.resources, cluster.inventory)))
-        select = format_select([single_chunk(recovered.resources, cluster.inventory)])
+    if recovered.resources.keys().isdisjoint(["select", "nodes"]):
+        changes.update(dict.fromkeys(chunk_resources(recovered.resources, inventory)))
+        select = format_select([single_chunk(recovered.resources, inventory)])
         recovered = attr.evolve(recovered, resources={**recovered.resources, "select": select})
-    admission = admit_meant(recovered, attr.evolve(submission, resources={}), cluster, load, sets, config, now)
-    if admission.plan.never:
-        raise Error(admission.plan.never.replace("the job can never run", "the reservation would be denied"))
-    if any(chunk.get(TAG_KEY) for chunk in admission.chunks) and not cluster.checks(TAG_KEY):
+    return read_request(recovered, submission.queue, site.cluster, site.config.aliases).after(changes)
+
+
+def reservation_changes(admission: Admission, site: Site) -> Changes:
+    compiled = admission.compiled
+    if compiled is None:
+        return admission.changes
+    never = compiled.planned.plan.never
+    if never:
+        raise Error(never.replace("the job can never run", "the reservation would be denied"))
+    has_tag = any(chunk.get(TAG_KEY) for chunk in compiled.chunks)
+    if has_tag and not site.cluster.checks(TAG_KEY):
         # No hook sees the vnodes of a reservation before it has them.
         raise Error(f"the scheduler would ignore the filter. Ask the admin to put {TAG_KEY} on its resources: line.")
-    changes.update(admission.changes)
-    record, binding = StoredRequest.decode(str(changes.pop(REQUEST_KEY))), changes.pop(PLAN_KEY, None)
-    changes[RESERVED_KEY] = StoredRequest(record.request, binding=str(binding) if binding else None).encode()
-    return attr.evolve(admission, changes=changes)
+    changes = dict(admission.changes)
+    del changes[REQUEST_KEY]
+    plan = changes.pop(PLAN_KEY, None)
+    request = compiled.planned.parsed.job.request
+    changes[RESERVED_KEY] = StoredRequest(request, plan=str(plan) if plan else None).encode()
+    return changes

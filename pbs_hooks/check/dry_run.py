@@ -1,17 +1,17 @@
 """From qsub's arguments to the verdict, without a server: what qsub, the queuejob hook and PBS would each do."""
 
 import re
-from typing import Optional, Sequence
+from typing import Sequence
 
 from nodefilter.errors import Error, did_you_mean, excerpt
-from pbs_hooks.admission.admit import admit, is_for_us, lay_out_plain
-from pbs_hooks.config import Config
+from pbs_hooks.admission.plain_jobs import lay_out_plain
+from pbs_hooks.admission.reading import Changes, is_for_us, read_submission
+from pbs_hooks.admission.steps import admit
 from pbs_hooks.names import CHECK_KEY, RESOURCES
 from pbs_hooks.qsub.options import Illegal, QsubRequest, Submission, read_request
 from pbs_hooks.qsub.respelling import check_spelling, respelt
+from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
-from placement.capacity.load import Load
-from placement.marks.sets import Sets
 from placement.request.select import FILTER_KEYS, has_filter
 
 from .verdict import Verdict, judge_submitted
@@ -20,30 +20,27 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _PLACE_WORDS = ("free", "pack", "scatter", "vscatter", "excl", "exclhost", "shared", "group")
 
 
-def dry_run(
-    arguments: Sequence[str],
-    script: str,
-    cluster: Cluster,
-    config: Config,
-    load: Optional[Load] = None,
-    server_defaults: str = "",
-) -> Verdict:
-    """Without a `load` the cluster is taken to be empty. `server_defaults` is its default_qsub_arguments."""
-    load, sets = load or Load.empty(cluster.inventory), Sets({}, config.limits)
+def dry_run(arguments: Sequence[str], script: str, site: Site, server_defaults: str = "") -> Verdict:
+    """`server_defaults` is the server's default_qsub_arguments."""
     try:
-        submission = _submission(read_request(arguments, script, server_defaults), arguments, cluster)
+        submission = _submission(read_request(arguments, script, server_defaults), arguments, site.cluster)
         _check_as_qsub(submission)
-        if is_for_us(submission, cluster):
-            changes = admit(submission, cluster, load, sets, config, 0).changes
-        else:
-            changes = lay_out_plain(submission, cluster, config) if config.layout.plain_jobs else {}
-        resources = {**submission.resources, **{name: "" if new is None else str(new) for name, new in changes.items()}}
-        return judge_submitted(resources, submission.queue, cluster, load, sets, config)
+        changes = _hook_changes(submission, site)
+        resources = {name: "" if value is None else str(value) for name, value in changes.items()}
+        return judge_submitted({**submission.resources, **resources}, submission.queue, site)
     except Illegal as error:
         spelling = respelt(error.text)
         return Verdict.refusal(Error(f"{error}\nThis works:\n    {spelling}" if spelling else str(error)))
     except Error as error:
         return Verdict.refusal(error)
+
+
+def _hook_changes(submission: Submission, site: Site) -> Changes:
+    if is_for_us(submission, site.cluster):
+        return admit(read_submission(submission, site), site, now=0).changes
+    if site.config.layout.plain_jobs:
+        return lay_out_plain(submission, site.cluster, site.config)
+    return {}
 
 
 def _submission(request: QsubRequest, arguments: Sequence[str], cluster: Cluster) -> Submission:

@@ -10,7 +10,8 @@ from pbs_hooks.qsub.old_style import chunk_resources, convert_nodes, single_chun
 from placement.capacity.cluster import LAYOUT_RESOURCES, Cluster
 from placement.capacity.queues import Queue
 from placement.request.layout import LAYOUT_KEYS
-from placement.request.select import FILTER_KEYS, TAG_KEY, Chunk, format_select, parse_select
+from placement.request.select import FILTER_KEYS, Chunk, format_select, parse_select
+from placement.request.terms import is_term, without_terms
 
 _PBS_SIZE = re.compile(r"[0-9]+[kmgtp]?[bw]?", re.IGNORECASE)
 _TIMES = ("walltime", "cput", "pcput", "soft_walltime")
@@ -53,8 +54,8 @@ def _with_defaults(resources: Mapping[str, str], queue: Queue, cluster: Cluster)
     if "nodes" in resources and "select" not in resources:
         filled["select"], filled["place"] = convert_nodes(resources, cluster.inventory)
     elif "select" not in filled:
-        tag = {TAG_KEY: filled[TAG_KEY]} if TAG_KEY in filled else {}
-        filled["select"] = format_select([single_chunk(filled, cluster.inventory).with_values(tag)])
+        terms = {name: text for name, text in filled.items() if is_term(name)}
+        filled["select"] = format_select([single_chunk(filled, cluster.inventory).with_values(terms)])
     return filled
 
 
@@ -69,14 +70,10 @@ def _check_job_wide(resources: Mapping[str, str], cluster: Cluster) -> None:
 def _check_chunks(chunks: Sequence[Chunk], cluster: Cluster) -> None:
     if not any(chunk.count for chunk in chunks):
         raise Error("PBS would refuse a select of no chunks.")
-    types = {
-        **cluster.inventory.schema.types,
-        **dict.fromkeys(LAYOUT_RESOURCES, ResourceType.LONG),
-        TAG_KEY: ResourceType.ARRAY,
-    }
+    types = {**cluster.inventory.schema.types, **dict.fromkeys(LAYOUT_RESOURCES, ResourceType.LONG)}
     for chunk in chunks:
         keys = [field.key for field in chunk.fields]
-        for field in chunk.fields:
+        for field in without_terms(chunk).fields:
             if field.key not in types:
                 advice = did_you_mean(field.key, [*types, *FILTER_KEYS, *LAYOUT_KEYS])
                 raise Error(f"PBS would refuse the unknown resource '{excerpt(field.key)}'. {advice}")

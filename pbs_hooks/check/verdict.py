@@ -5,21 +5,20 @@ from typing import List, Mapping, Sequence, Tuple
 import attr
 
 from nodefilter.errors import Error
-from pbs_hooks.config import Config
 from pbs_hooks.job.job import Job, hold_out_seconds
-from placement.capacity.cluster import Cluster
+from pbs_hooks.state.site import Site
 from placement.capacity.fit import Fit, GaveUp
-from placement.capacity.load import Load
 from placement.explain.explanation import CannotRun, Explanation, explain
 from placement.explain.tables import PLAIN, Section, Style
-from placement.marks.sets import Sets
-from placement.marks.tagging import tagged
+from placement.marks.compiler import compile_chunk, match_chunk
 from placement.planner.chunks import PlannedChunk, check_cost, same_values
 from placement.planner.plan import assess, need_of, plan
 from placement.planner.search import Context
 from placement.request.select import Chunk, format_select
 
 from .routing import enqueued
+
+_COLOURS = {"Yes": "good", "No": "bad"}
 
 
 @attr.frozen
@@ -48,54 +47,65 @@ class Verdict:
     def select(self) -> str:
         return format_select(chunk for chunk, _ in self.chunks)
 
-    def is_yes(self, now: bool) -> bool:
-        return self.startable if now else self.accepted
+    def is_yes(self, must_start_now: bool) -> bool:
+        return self.startable if must_start_now else self.accepted
 
-    def text(self, now: bool, style: Style = PLAIN) -> str:
-        word = "No" if not self.accepted else "Not yet" if self.never else "Yes" if self.is_yes(now) else "Not now"
-        return f"{style.paint(word, {'Yes': 'good', 'No': 'bad'}.get(word, 'busy'))}: {self.explanation.text(style)}"
+    def text(self, must_start_now: bool, style: Style = PLAIN) -> str:
+        word = self._first_word(must_start_now)
+        return f"{style.paint(word, _COLOURS.get(word, 'busy'))}: {self.explanation.text(style)}"
+
+    def _first_word(self, must_start_now: bool) -> str:
+        if not self.accepted:
+            return "No"
+        if self.never:
+            return "Not yet"
+        return "Yes" if self.is_yes(must_start_now) else "Not now"
 
 
-def judge_submitted(
-    resources: Mapping[str, str], queue: str, cluster: Cluster, load: Load, sets: Sets, config: Config
-) -> Verdict:
+def judge_submitted(resources: Mapping[str, str], queue: str, site: Site) -> Verdict:
     """`resources` are the job's after the hooks. Raises `Error` if PBS would refuse it."""
-    final, filled = enqueued({name: text for name, text in resources.items() if text}, queue, cluster)
-    return judge_queued(Job("", "", "Q", final.name, filled, ""), cluster, load, sets, config)
+    given = {name: text for name, text in resources.items() if text}
+    destination, filled = enqueued(given, queue, site.cluster)
+    return judge_queued(Job(id="", owner="", state="Q", queue=destination.name, resources=filled, schedselect=""), site)
 
 
-def judge_queued(job: Job, cluster: Cluster, load: Load, sets: Sets, config: Config) -> Verdict:
-    job_chunks = job.job_chunks(cluster, config.aliases)
-    context = Context.of(cluster, cluster.queue(job.queue), job.resources.get("place", ""), load)
-    specs, job_wide = job_chunks.reopened(cluster), job_chunks.request.filters
+def judge_queued(job: Job, site: Site) -> Verdict:
+    cluster = site.cluster
+    chunks = job.chunks(cluster, site.config.aliases)
+    context = Context.of(cluster, cluster.queue(job.queue), job.resources.get("place", ""), site.load)
+    specs = chunks.reopened(cluster)
     check_cost(specs, cluster)
-    planned_chunks: Sequence[PlannedChunk] = job_chunks.planned_chunks
-    chunks = [planned.chunk for planned in planned_chunks]
-    current = assess(planned_chunks, specs, context)
-    best = plan(specs, job_wide, context, hold_out_seconds(job.resources) > 0)
-    sections = explain(specs, job_wide, context, best.short)
+    current = assess(chunks.planned_chunks, specs, context)
+    best = plan(specs, chunks.request.filters, context, hold_out_seconds(job.resources) > 0)
+    sections = explain(specs, chunks.request.filters, context, best.short)
+
     if best.never and (current is None or not best.gave_up):
-        if best.gave_up or config.no_match == "reject" or not job.is_ours:
+        if best.gave_up or site.config.no_match == "reject" or not job.is_ours:
             return Verdict(False, Explanation(best.never, sections), never=True)
         summary = f"the job would wait for vnodes to be added. As it is, {best.never}"
-        return Verdict(True, Explanation(summary, sections), True, False, _placed(chunks, planned_chunks, context))
-    if job_chunks.binding.chosen and (current is None or (best.startable and not current.startable)):
+        placed = _placed(chunks.select, chunks.planned_chunks, context)
+        return Verdict(True, Explanation(summary, sections), never=True, chunks=placed)
+
+    planned_chunks = chunks.planned_chunks
+    select = chunks.select
+    would_move = current is None or (best.startable and not current.startable)
+    if chunks.stored_plan.chosen and would_move:
         # The next period will move it.
-        planned_chunks, current = best.planned_chunks, best
-        chunks = list(tagged(planned_chunks, cluster, sets, job.owner))
+        current = best
+        planned_chunks = best.planned_chunks
+        select = [_compiled(planned, site) for planned in planned_chunks]
     startable = bool(current and current.startable)
     where = f" in the queue {context.queue.name}" if context.queue.name else ""
     summary = f"the job can run{where}, {'and there is room now' if startable else 'but its vnodes are busy'}."
     same = same_values(planned_chunks, cluster)
-    heading = [Section(f"select={format_select(chunks)}"), *(Section(f"{k} will be {v}") for k, v in same.items())]
-    return Verdict(
-        True,
-        Explanation(summary, (*heading, *sections)),
-        False,
-        startable,
-        _placed(chunks, planned_chunks, context),
-        same,
-    )
+    heading = [Section(f"select={format_select(select)}")]
+    heading += [Section(f"{name} will be {value}") for name, value in same.items()]
+    explanation = Explanation(summary, (*heading, *sections))
+    return Verdict(True, explanation, startable=startable, chunks=_placed(select, planned_chunks, context), same=same)
+
+
+def _compiled(planned: PlannedChunk, site: Site) -> Chunk:
+    return compile_chunk(match_chunk(planned.chunk, planned.filter, site.cluster, add_plain=True), site.marking)
 
 
 def _placed(

@@ -5,10 +5,19 @@ from typing import Iterator, Mapping
 
 from nodefilter.errors import excerpt, printable
 from pbs_hooks.job.job import Job
+from pbs_hooks.server.vnode_state import marking_of
 from pbs_hooks.state.live import Live
-from placement.request.select import TAG_KEY, parse_select
+from placement.request.select import parse_select
+from placement.request.terms import TAG_KEY, tags_in
 
 _HOLDS = {"u": "its owner", "o": "an operator", "s": "the system", "p": "a bad password"}
+
+
+def _our_wait(job: Job) -> str:
+    if job.stored_request().refusals:
+        again = time.ctime(job.execution_time)
+        return f"nodefilter has refused its start, and it is tried again at {again}: {printable(job.comment)}"
+    return printable(job.comment) or "It waits for nodefilter to mark the vnodes that match."
 
 
 def obstacles(job: Job, attributes: Mapping[str, str], live: Live) -> Iterator[str]:
@@ -19,8 +28,8 @@ def obstacles(job: Job, attributes: Mapping[str, str], live: Live) -> Iterator[s
             yield f"It waits for other jobs: {excerpt(depend, 200)}."
         else:
             yield f"It is held by {_HOLDS.get(letter, letter)}. To release it: qrls -h {letter} {job.id}"
-    if job.execution_time and job.execution_time == job.record().wait:
-        yield "It waits for nodefilter to mark the vnodes that match, which takes one period."
+    if job.is_in_our_wait:
+        yield _our_wait(job)
     elif job.execution_time and job.execution_time > time.time():
         yield f"It may not start before {time.ctime(job.execution_time)}."
     if live.settings.server.get("scheduling") == "False":
@@ -29,5 +38,7 @@ def obstacles(job: Job, attributes: Mapping[str, str], live: Live) -> Iterator[s
         yield f"The queue {job.queue} is not started."
     if any(chunk.get(TAG_KEY) for chunk in parse_select(job.schedselect)) and not live.cluster.checks(TAG_KEY):
         yield f"The scheduler ignores filters. Ask the admin to put {TAG_KEY} on its resources: line."
+    if job.is_eligible and not tags_in(job.schedselect) <= marking_of(live.nodes, live.cluster.inventory).tags.keys():
+        yield "No vnode has its tag. If any match, nodefilter marks them within seconds, whatever PBS says below."
     if attributes.get("comment") and job.state != "W":
         yield f"PBS says: {printable(attributes['comment'])}"

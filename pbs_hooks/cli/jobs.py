@@ -9,30 +9,28 @@ from nodefilter.errors import Error, excerpt
 from pbs_hooks.check.dry_run import dry_run
 from pbs_hooks.check.verdict import Verdict, judge_queued
 from pbs_hooks.check.why import obstacles
+from pbs_hooks.job.job import Job
 from pbs_hooks.qsub.options import read_options, unread_directives
-from pbs_hooks.server.clusters import load_of
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.qstat import read_status
-from pbs_hooks.state.live import job_of, read_live
-from pbs_hooks.state.site import Site
+from pbs_hooks.state.live import read_live
+from pbs_hooks.state.summary import SiteSummary
 from placement.capacity.cluster import Cluster
-from placement.marks.sets import Sets
 
-from .sources import load_config, load_source, read_file
+from .sources import Source, load_config, load_source, read_file
 from .terminal import style, warn
 
 _STATES = {"R": "running", "E": "ending", "S": "suspended", "U": "suspended", "X": "finished", "T": "in transit"}
 
 
 def check(options: argparse.Namespace) -> int:
-    source, script = load_source(options), _script(options.arguments)
-    config, defaults = (
-        load_config(options.config, source.site),
-        source.settings.server.get("default_qsub_arguments", ""),
-    )
+    source = load_source(options)
+    script = _script(options.arguments)
+    config = load_config(options.config, source.summary)
+    defaults = source.settings.server.get("default_qsub_arguments", "")
 
     def judged(cluster: Cluster) -> Verdict:
-        return dry_run(options.arguments, script, cluster, config, load_of(source.nodes, cluster.inventory), defaults)
+        return dry_run(options.arguments, script, source.site(cluster, config), defaults)
 
     verdict = judged(source.cluster)
     for doubt in source.doubts(" ".join([*options.arguments, script]), lambda each: _vnodes(judged(each))):
@@ -92,16 +90,15 @@ def why(options: argparse.Namespace) -> int:
     if not options.job[:1].isdigit():
         raise Error(f"'{excerpt(options.job)}' is not a job's id. Write it as qstat shows it.")
     ((name, attributes),) = read_status(commands.run("qstat", "-f", options.job)).items()
-    job = job_of(name, attributes)
+    job = Job.from_status(name, attributes)
     if job.state in _STATES:
         print(f"{job.id} does not wait: it is {_STATES[job.state]}.")
         return 0
     live = read_live(commands)
-    config = load_config(None, Site.shown_in(live.settings))
+    config = load_config(None, SiteSummary.shown_in(live.settings))
     print("\n".join([f"{job.id} is in state {job.state}.", *obstacles(job, attributes, live)]))
     try:
-        load = load_of(live.nodes, live.cluster.inventory)
-        verdict = judge_queued(job, live.cluster, load, Sets({}, config.limits), config)
+        verdict = judge_queued(job, Source(live.cluster, live.nodes, live.settings).site(live.cluster, config))
     except Error as error:
         verdict = Verdict.refusal(error)
     text = verdict.explanation.text(style())

@@ -10,7 +10,7 @@ from nodefilter.conditions import Resource
 from nodefilter.errors import did_you_mean, excerpt, plural, printable
 from nodefilter.resolver import resolve
 from nodefilter.values import version_key
-from pbs_hooks.server.clusters import load_of
+from pbs_hooks.server.vnode_state import load_of
 from placement.capacity.cluster import Cluster
 from placement.explain.tables import Bar, Cell, Row, Section, aligned, number
 from placement.vnodes.bitset import count, mask_of
@@ -26,7 +26,7 @@ from .terminal import style, warn
 def nodes(options: argparse.Namespace) -> int:
     parsed = parse(options.expression)
     source = load_source(options)
-    aliases = load_config(options.config, source.site).aliases
+    aliases = load_config(options.config, source.summary).aliases
 
     def matching(cluster: Cluster) -> List[str]:
         inventory = cluster.inventory
@@ -76,7 +76,7 @@ def classes(options: argparse.Namespace) -> int:
         counts: Row = [number(count(mask)), number(count(mask & idle)), Bar(1 - count(mask & idle) / count(mask))]
         rows.append([*counts, *(excerpt(value, 24) or "-" for value in values), abridged(inventory.named(mask), 30)])
     others = list(_others(inventory, names)) if not options.by else []
-    aliases = [[name, printable(text)] for name, text in load_config(options.config, source.site).aliases.items()]
+    aliases = [[name, printable(text)] for name, text in load_config(options.config, source.summary).aliases.items()]
     more = [Section(title, (table,)) for title, table in (("Other resources", others), ("Aliases", aliases)) if table]
     print("\n".join([*aligned(rows, style()), *(line for section in more for line in section.lines(style()))]))
     return 0

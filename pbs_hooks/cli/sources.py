@@ -16,9 +16,12 @@ from pbs_hooks.server.clusters import cluster_of
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.pbsnodes import Nodes, is_json, read_nodes
 from pbs_hooks.server.qmgr import ServerSettings, read_server
+from pbs_hooks.server.vnode_state import load_of, marking_of
 from pbs_hooks.state.live import read_live
 from pbs_hooks.state.site import Site
+from pbs_hooks.state.summary import SiteSummary
 from placement.capacity.cluster import Cluster
+from placement.marks.pool import fresh_marking
 from placement.vnodes.definitions import BUILT_IN
 
 from .example import example_nodes, example_settings
@@ -48,7 +51,7 @@ def read_file(name: str, reader: Callable[[str], T], encoding: str = "utf-8-sig"
         raise Error(f"{'standard input' if name == '-' else name}: {error}") from None
 
 
-def load_config(name: Optional[str], installed: Optional[Site] = None) -> Config:
+def load_config(name: Optional[str], installed: Optional[SiteSummary] = None) -> Config:
     return read_file(name, read_config) if name else installed.config if installed else Config()
 
 
@@ -63,8 +66,15 @@ class Source:
     is_json: bool = False
 
     @property
-    def site(self) -> Optional[Site]:
-        return Site.shown_in(self.settings)
+    def summary(self) -> Optional[SiteSummary]:
+        return SiteSummary.shown_in(self.settings)
+
+    def site(self, cluster: Cluster, config: Config) -> Site:
+        """`cluster` is of these nodes. If they have no marks, it is as if nodefilter had just been installed."""
+        marking = marking_of(self.nodes, cluster.inventory)
+        if not marking.ready:
+            marking = fresh_marking(cluster.inventory)
+        return Site(cluster, load_of(self.nodes, cluster.inventory), marking, config)
 
     def doubts(self, asked: str, answer: Callable[[Cluster], object]) -> Iterator[str]:
         """A warning for each resource in `asked` that may be misread, or whose guessed type decides `answer`."""
@@ -117,7 +127,7 @@ def load_source(options: argparse.Namespace) -> Source:
 
 
 def _blind_spots(settings: ServerSettings, knows_scheduler: bool) -> Tuple[str, ...]:
-    installed = Site.shown_in(settings) is not None
+    installed = SiteSummary.shown_in(settings) is not None
     return (
         "the site's other hooks (qsub -l node_filter_check=ever runs them)",
         "access lists, and limits on users, groups and projects",
@@ -128,7 +138,7 @@ def _blind_spots(settings: ServerSettings, knows_scheduler: bool) -> Tuple[str, 
 
 
 def _from_listing(text: str, settings: ServerSettings) -> Source:
-    nodes, site = read_nodes(text), Site.shown_in(settings)
+    nodes, site = read_nodes(text), SiteSummary.shown_in(settings)
     cluster = cluster_of(nodes, settings, site.scheduled if site else None)
     for name, kind in cluster.inventory.schema.types.items():
         cluster.inventory.values(Resource(name, kind))  # A bad value is the file's fault, not a later job's.

@@ -14,8 +14,8 @@ from nodefilter import __version__
 from nodefilter.errors import Error
 from pbs_hooks.config import Config, Confinement, Switch
 from pbs_hooks.hook.importer import PREFIX
-from pbs_hooks.names import HOOKS, LAUNCH_HOOK, MOM_HOOKS, PERIODIC_HOOK, REPORT_HOOK, RESOURCES
-from placement.request.select import TAG_KEY
+from pbs_hooks.names import HOOKS, LAUNCH_HOOK, MOM_HOOKS, REPORT_HOOK, RESOURCES
+from placement.request.terms import TAG_KEY
 
 if sys.version_info >= (3, 8):
     from importlib import metadata
@@ -114,8 +114,6 @@ def hook_attributes(name: str, config: Config) -> Dict[str, str]:
     attributes = dict({**HOOKS, **MOM_HOOKS}[name])
     if name == LAUNCH_HOOK and config.confinement.enabled:
         attributes["event"] += ",execjob_attach"
-    if name == PERIODIC_HOOK:
-        attributes["freq"] = str(config.period)
     return {**attributes, "enabled": "true"}
 
 
@@ -141,7 +139,7 @@ def qmgr_script(config: Config) -> str:
         f"#     qmgr < {QMGR_FILE}",
         f"# Then add {TAG_KEY} to the resources: line of each scheduler's sched_config, and send it SIGHUP.",
         "",
-        "# The tag, what a job stores, its job-wide options, and the words at which qsub cuts a filter.",
+        "# The tag and the marks, what a job stores, its job-wide options, and the words at which qsub cuts a filter.",
         *map(create_resource, RESOURCES),
     ]
     for name in wanted_hooks(config):

@@ -1,5 +1,6 @@
 """Checking an installation. Each fault comes with its cure."""
 
+import math
 import time
 from typing import Dict, Iterator, List, Optional
 
@@ -8,16 +9,24 @@ import attr
 from nodefilter import __version__
 from nodefilter.errors import Error, plural
 from pbs_hooks.config import Config, read_config
-from pbs_hooks.names import CHECK_HOOK, HOOKS, HOOKS_FOLDER, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
-from pbs_hooks.period.reconcile import reconcile, tag_changes
-from pbs_hooks.server.clusters import load_of, tags_of
+from pbs_hooks.job.job import Job
+from pbs_hooks.names import CHECK_HOOK, HOOKS, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
+from pbs_hooks.period.allocation import Needs, allocate
+from pbs_hooks.period.lifetime import HOOKS_FOLDER
+from pbs_hooks.period.memory import Memory
+from pbs_hooks.period.reading import View
+from pbs_hooks.period.reviews import Reviews
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.qmgr import Objects, read_listing
 from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.sched_config import checked_resources
+from pbs_hooks.server.schedulers import list_schedulers, sched_configs
+from pbs_hooks.server.vnode_state import load_of, marking_of
 from pbs_hooks.state.folder import State
-from pbs_hooks.state.live import job_of, read_live, sched_configs
-from placement.request.select import TAG_KEY
+from pbs_hooks.state.live import read_live
+from placement.marks.marking import Marking
+from placement.request.terms import TAG_KEY
+from placement.vnodes.bitset import count
 from placement.vnodes.folding import abridged
 
 from .bundle import hook_attributes, script_of, wanted_hooks
@@ -70,6 +79,7 @@ class Doctor:
             *_or_well("hooks", self._hook_states(), "present and enabled"),
             *_or_well("order", order_faults(self._hooks), "ours come first and last"),
             *_or_well("versions", self._versions(), f"the hooks are those of this command, {__version__}"),
+            *_or_well("vnodes", self._vnodes(), "every value can be read"),
             *self._snapshot(),
         ]
 
@@ -83,7 +93,7 @@ class Doctor:
                 yield Finding("resources", f"{name} is not {wanted}.", _INSTALL)
 
     def _schedulers(self) -> Iterator[Finding]:
-        for name, path in sched_configs(self._commands).items():
+        for name, path in sched_configs(list_schedulers(self._commands), self._commands.home).items():
             if not path.exists() or TAG_KEY not in checked_resources(path.read_text(errors="replace")):
                 yield Finding("schedulers", f"{name} ignores filters: {path} lacks {TAG_KEY} in resources:.", _INSTALL)
 
@@ -123,24 +133,49 @@ class Doctor:
                     "versions", f"{name} is {release}, and not this command's build of {__version__}.", _INSTALL
                 )
 
+    def _vnodes(self) -> Iterator[Finding]:
+        for problem in self._live.problems.values():
+            yield Finding("vnodes", f"{problem} It counts as unset.", "Set or unset it with qmgr.")
+
     def _snapshot(self) -> List[Finding]:
-        period, live = self._config.period, self._live
-        wait = f"Wait {2 * period} s. If this stays, look for {PERIODIC_HOOK} in the server's log."
+        wait = f"Wait {2 * self._config.period} s. If this stays, look for {PERIODIC_HOOK} in the server's log."
         try:
-            snapshot, claims = self._state.snapshot(), list(self._state.claims().values())
+            snapshot = self._state.snapshot()
         except Error:
             return [Finding("snapshot", f"missing or damaged, in {self._state.folder}.", wait)]
-        age = f"written {max(0, int(time.time()) - self._state.written()):,} s ago"
-        findings = [Finding("snapshot", f"{age}, and nothing that filters use has changed since")]
-        if snapshot.cluster.inventory.table != live.cluster.inventory.table:
-            findings = [Finding("snapshot", f"{age}, and the vnodes have changed since.", wait)]
-        jobs = [job_of(*each) for each in read_status(self._commands.run("qstat", "-f")).items()]
-        load = load_of(live.nodes, live.cluster.inventory)
-        outcome = reconcile(live.cluster, load, snapshot.sets, claims, jobs, self._config, int(time.time()))
-        members = {tag: vnodes for tag, vnodes in outcome.members.items() if tag in snapshot.sets}
-        # A tag is on its vnodes a moment before the snapshot has it.
-        tags = {name: own - (outcome.members.keys() - members.keys()) for name, own in tags_of(live.nodes).items()}
-        wrong = tag_changes(members, live.cluster.inventory.table.names, tags)
-        faults = [Finding("tags", f"wrong on {plural(len(wrong), 'vnode')}: {abridged(wrong)}", wait)] * bool(wrong)
-        faults += [Finding("jobs", problem, "Alter or delete the job.") for problem in outcome.problems]
-        return findings + _or_well("tags", iter(faults), f"{plural(len(members), 'set')}, each on the right vnodes")
+        age = max(0, int(time.time() - self._state.snapshot_file.stat().st_mtime))
+        if snapshot.cluster.inventory.table == self._live.cluster.inventory.table:
+            finding = Finding("snapshot", f"written {age:,} s ago, and nothing that filters use has changed since")
+        else:
+            finding = Finding("snapshot", f"written {age:,} s ago, and the vnodes have changed since.", wait)
+        return [finding, *self._marks(snapshot.marking, wait)]
+
+    def _marks(self, offered: Marking, wait: str) -> List[Finding]:
+        """Decides as a period would, and compares that with the vnodes."""
+        view = self._view()
+        reviews = Reviews(self._config.aliases)
+        reviews.update(view.our_jobs, view.cluster, math.inf)
+        memory = Memory.read(self._state)
+        wanted = allocate(view, Needs(reviews.current), memory, self._config, int(time.time())).marking
+        # Those that are not offered to jobs yet, or any more, may be on their way.
+        marks = offered.marks.keys() & wanted.marks.keys()
+        tags = offered.tags.keys() & wanted.tags.keys()
+        wrong = view.marking.only(marks, tags).differences(wanted.only(marks, tags))
+        if wrong:
+            names = abridged(view.cluster.inventory.named(wrong))
+            finding = Finding("marks", f"wrong on {plural(count(wrong), 'vnode')}: {names}", wait)
+        else:
+            finding = Finding("marks", f"{plural(len(marks), 'mark')} and {plural(len(tags), 'tag')} are in place")
+        jobs = [
+            Finding("jobs", f"{name}: {text}", "Alter or delete the job.") for name, text in reviews.problems.items()
+        ]
+        return [finding, *jobs]
+
+    def _view(self) -> View:
+        live = self._live
+        listed = read_status(self._commands.run("pbs_rstat", "-f"))
+        jobs = [Job.from_reservation(name, attributes) for name, attributes in listed.items()]
+        listed = read_status(self._commands.run("qstat", "-f"))
+        jobs += [Job.from_status(name, attributes) for name, attributes in listed.items()]
+        inventory = live.cluster.inventory
+        return View(live, marking_of(live.nodes, inventory), load_of(live.nodes, inventory), jobs)

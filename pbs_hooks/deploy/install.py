@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+import time
 from pathlib import Path
 from typing import Callable, Dict, Iterator, List, Optional, Set
 
@@ -11,10 +12,10 @@ import attr
 from nodefilter import Error, parse
 from nodefilter.resolver import resolve
 from pbs_hooks.config import Config, read_config
+from pbs_hooks.job.job import Job
 from pbs_hooks.names import (
     CAP_KEY,
     HOOKS,
-    HOOKS_FOLDER,
     MOM_HOOKS,
     PERIODIC_HOOK,
     RESOURCES,
@@ -22,22 +23,29 @@ from pbs_hooks.names import (
     STATE_FOLDER,
     SUBMIT_HOOK,
 )
+from pbs_hooks.period.lifetime import HOOKS_FOLDER
 from pbs_hooks.period.lock import await_period
 from pbs_hooks.period.user_cap import restoring
-from pbs_hooks.server.clusters import load_of
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.qmgr import Objects, read_listing, read_server
 from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.sched_config import with_resource, without_resource
+from pbs_hooks.server.schedulers import list_schedulers, sched_configs, start_cycle
+from pbs_hooks.server.vnode_state import load_of
 from pbs_hooks.state.folder import State
-from pbs_hooks.state.live import job_of, read_live, sched_configs, start_cycle
-from pbs_hooks.state.site import Site
+from pbs_hooks.state.live import read_live
 from pbs_hooks.state.snapshot import Snapshot
+from pbs_hooks.state.summary import SiteSummary
 from placement.capacity.cluster import Cluster
-from placement.request.select import TAG_KEY
+from placement.marks.marking import Marking
+from placement.request.terms import READY_KEY, TAG_KEY, is_mark
 
 from .bundle import create_resource, hook_commands, wanted_hooks, write_bundle
 from .doctor import order_faults
+
+_POLL_SECONDS = 0.2
+_MARKING_SECONDS = 30
+_VNODES_PER_SECOND = 100
 
 
 @attr.frozen
@@ -86,6 +94,7 @@ def install_steps(commands: Commands, config: Config, scratch: Path) -> List[Ste
         *(_qmgr(commands, line) for name in wanted for line in hook_commands(name, config, hooks, scratch)),
         *(_qmgr(commands, f"delete hook {name}") for name in MOM_HOOKS if name in hooks and name not in wanted),
         Step(f"show the config to users in the server's {SITE_KEY}", functools.partial(_show_site, commands, config)),
+        Step("wait until the vnodes have their marks", functools.partial(_await_marks, state)),
         Step("start a scheduling cycle, unless scheduling is off", functools.partial(start_cycle, commands)),
     ]
 
@@ -112,8 +121,8 @@ def _resource_commands(existing: Objects) -> Iterator[str]:
 
 
 def _scheduler_steps(commands: Commands, verb: str, edit: Callable[[str, str], str]) -> Iterator[Step]:
-    schedulers = read_listing(commands.qmgr(["list sched"]))
-    for name, path in sched_configs(commands).items():
+    schedulers = list_schedulers(commands)
+    for name, path in sched_configs(schedulers, commands.home).items():
         try:
             # Latin-1 gives every byte back as it was.
             text = path.read_bytes().decode("latin-1")
@@ -143,17 +152,33 @@ def _first_snapshot(commands: Commands, state: State, hooks: Objects) -> None:
         state.snapshot()
     except Error:
         live = read_live(commands)
-        state.save(Snapshot(live.cluster, {}, load_of(live.nodes, live.cluster.inventory)))
+        state.save(Snapshot(live.cluster, Marking(), load_of(live.nodes, live.cluster.inventory)))
+
+
+def pause() -> None:
+    time.sleep(_POLL_SECONDS)
+
+
+def _await_marks(state: State) -> Optional[str]:
+    """From then on a filter on hardware waits for nothing."""
+    state.remove_earlier_formats()
+    deadline = time.time() + _MARKING_SECONDS + state.snapshot().cluster.inventory.size / _VNODES_PER_SECOND
+    while time.time() < deadline:
+        snapshot = state.snapshot()
+        if snapshot.marking.ready == snapshot.cluster.inventory.all:
+            return None
+        pause()
+    return "  Warning: some have none yet. Run: nodefilter doctor"
 
 
 def _show_site(commands: Commands, config: Config) -> str:
-    commands.qmgr([Site(config, read_live(commands).scheduled or frozenset()).qmgr_line()])
+    commands.qmgr([SiteSummary(config, read_live(commands).scheduled or frozenset()).qmgr_line()])
     return "\n".join(f"  Warning: {fault.text} {fault.cure}" for fault in order_faults(_hooks(commands)))
 
 
 def dependent_jobs(commands: Commands) -> Dict[str, str]:
     """The jobs with a filter that have not ended, each with its state."""
-    jobs = (job_of(*each) for each in read_status(commands.run("qstat", "-f")).items())
+    jobs = (Job.from_status(*each) for each in read_status(commands.run("qstat", "-f")).items())
     return {job.id: job.state for job in jobs if job.is_ours}
 
 
@@ -165,15 +190,15 @@ def uninstall_steps(commands: Commands, to_hold: List[str]) -> List[Step]:
     return [
         *holds,
         *(_qmgr(commands, f"delete hook {name}") for name in reversed([*MOM_HOOKS, *HOOKS]) if name in hooks),
-        Step("wait for any period that is under way", functools.partial(await_period, commands.home)),
+        Step("wait for any period that is under way", functools.partial(await_period, commands.home, pause)),
         *([Step("give the user cap back", functools.partial(_restore_cap, commands))] if CAP_KEY in resources else []),
         *_scheduler_steps(commands, f"take {TAG_KEY} off", without_resource),
         *removal,
         *([_qmgr(commands, f"unset server resources_available.{SITE_KEY}")] if SITE_KEY in resources else []),
         *(
             Step(f"qmgr: delete resource {name}", functools.partial(_delete_resource, commands, name))
-            for name in RESOURCES
-            if name in resources
+            for name in resources
+            if name in RESOURCES or is_mark(name)
         ),
     ]
 
@@ -195,4 +220,5 @@ def _delete_resource(commands: Commands, name: str) -> Optional[str]:
 
 
 def _retired_flags(name: str) -> Set[str]:
-    return {*RESOURCES[name][1], "r"}
+    _, flag = RESOURCES[READY_KEY if is_mark(name) else name]
+    return {*flag, "r"}

@@ -2,23 +2,24 @@
 
 import re
 from pathlib import Path
-from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Union
+from typing import TYPE_CHECKING, Any, Dict, Iterable, Mapping, Optional, Union
 
 import attr
 
 from nodefilter.errors import printable
-from pbs_hooks.guard import Start
 from pbs_hooks.job.job import Job
-from pbs_hooks.names import CHECK_HOOK, CHECK_KEY, REQUEST_KEY, RESERVED_KEY, RESOURCES
+from pbs_hooks.names import CHECK_HOOK, CHECK_KEY, RESOURCES
 from pbs_hooks.qsub.options import Submission, decode_arguments
-from pbs_hooks.server.commands import Commands
-from placement.capacity.cluster import UNROUTED
-from placement.capacity.user_cap import Use
+from placement.request.terms import TAG_KEY, is_term, terms_in
 
+if TYPE_CHECKING:
+    from pbs_hooks.guard import Start
+    from pbs_hooks.server.commands import Commands
+
+_EVENTS = ("queuejob", "modifyjob", "resvsub", "runjob", "periodic")
 _STATES = {"QUEUED": "Q", "HELD": "H", "WAITING": "W", "BEGUN": "B"}
-_READ = ("select", "place", "nodes", *RESOURCES)
+_READ = ("select", "place", "nodes", *(name for name in RESOURCES if not is_term(name)))
 _CHECK = re.compile(rf"(?:^|,){CHECK_KEY}=([^,]*)", re.IGNORECASE)
-_ENDED = ("FINISHED", "MOVED", "EXPIRED")
 
 
 def _get(resources: Any, name: str) -> Optional[str]:
@@ -39,26 +40,27 @@ def _time(value: Any) -> Optional[int]:
     return int(value) if value else None
 
 
-class Server:
+class Event:
     def __init__(self, pbs: Any) -> None:
         self._pbs = pbs
         self._event = pbs.event()
         self._vnodes: Dict[str, Any] = {}
-        names = ("queuejob", "modifyjob", "resvsub", "runjob", "periodic")
-        kind = next(name for name in names if getattr(pbs, name.upper()) == self._event.type)
         self.hook = str(self._event.hook_name)
-        self.event = "check" if self.hook == CHECK_HOOK else kind
+        names = {getattr(pbs, name.upper()): name for name in _EVENTS}
+        self.name = "check" if self.hook == CHECK_HOOK else names[self._event.type]
+        self.home = Path(pbs.pbs_conf["PBS_HOME"])
 
     @property
     def _subject(self) -> Any:
-        return self._event.resv if self.event == "resvsub" else self._event.job
+        return self._event.resv if self.name == "resvsub" else self._event.job
 
     @property
     def requestor(self) -> str:
         return str(self._event.requestor)
 
-    @property
-    def commands(self) -> Commands:
+    def commands(self) -> "Commands":
+        from pbs_hooks.server.commands import Commands
+
         return Commands.from_conf(self._pbs.pbs_conf)
 
     @property
@@ -85,7 +87,7 @@ class Server:
             user=self.requestor,
             check=check.group(1).lower() if check else None,
         )
-        if self.event == "resvsub":
+        if self.name == "resvsub":
             return submission
         job = self._event.job
         arguments = decode_arguments(str(job.Submit_arguments or ""))
@@ -97,47 +99,27 @@ class Server:
         """As it was before this qalter."""
         return self._job(self._event.job_o)
 
-    def start(self) -> Start:
+    def start(self) -> "Start":
+        from pbs_hooks.guard import Start
+
         job = self._job(self._event.job)
         if job.is_subjob:
             # A subjob that has been tried before keeps its old resources, but is placed by those of its parent.
-            parent = self._pbs.server().job(job.id.partition("[")[0] + "[]" + job.id.partition("]")[2])
+            parent = self._pbs.server().job(job.array_id)
             job = attr.evolve(self._job(parent), id=job.id)
         return Start(job, str(self._event.job.exec_vnode), self.requestor == "Scheduler")
 
-    def jobs(self) -> List[Job]:
-        """Those that wait and those that are ours, oldest first. No subjobs, and none that have ended."""
-        ended = [getattr(self._pbs, f"JOB_STATE_{name}") for name in _ENDED]
-        found = (self._job(job) for job in self._pbs.server().jobs() if int(job.job_state) not in ended)
-        return [job for job in found if not job.is_subjob and (job.is_ours or job.state in "QB")]
-
-    def uses(self) -> Iterator[Use]:
-        """Of each job that runs, or waits for nothing but cores. An array stands for its subjobs."""
-        states = {self._pbs.JOB_STATE_RUNNING: "Running:1", self._pbs.JOB_STATE_QUEUED: "Queued:1"}
-        for job in self._pbs.server().jobs():
-            state, cores = int(job.job_state), int(job.Resource_List["ncpus"] or 0)
-            is_array = "[]" in job.id and state in (self._pbs.JOB_STATE_QUEUED, self._pbs.JOB_STATE_BEGUN)
-            counts = str(job.array_state_count) if is_array else "" if "[" in job.id else states.get(state, "")
-            found = {name: int(number) for name, number in re.findall(r"(\w+):([0-9]+)", counts)}
-            if found:
-                yield Use(str(job.euser), cores, found.get("Running", 0), found.get("Queued", 0))
-
-    def reservations(self) -> Iterator[Job]:
-        """Those with a filter, each as a job that keeps its sets in use and cannot be altered."""
-        for each in self._pbs.server().resvs():
-            stored = _values(each.Resource_List, ("select", RESERVED_KEY))
-            if stored.get(RESERVED_KEY):
-                resources = {"select": stored["select"], REQUEST_KEY: stored[RESERVED_KEY]}
-                yield Job(str(each.resvid), str(each.Reserve_Owner).partition("@")[0], "R", UNROUTED, resources, "")
-
     def _job(self, job: Any) -> Job:
         letters = {getattr(self._pbs, f"JOB_STATE_{name}"): letter for name, letter in _STATES.items()}
+        resources = _values(job.Resource_List, _READ)
+        # A job without a select of its own has its terms job-wide too.
+        resources.update(_values(job.Resource_List, terms_in(resources.get("select", ""))))
         return Job(
             str(job.id),
             str(job.Job_Owner).partition("@")[0],
             letters.get(int(job.job_state), "R"),
             str(job.queue),
-            _values(job.Resource_List, _READ),
+            resources,
             str(job.schedselect),
             _time(job.Execution_Time),
             _time(job.etime),
@@ -158,12 +140,27 @@ class Server:
         return text
 
     def change_job(self, resources: Mapping[str, Union[str, int, None]], execution_time: Optional[int] = None) -> None:
+        """None and "" unset a resource."""
         job = self._subject
-        types = {"select": self._pbs.select, "place": self._pbs.place}
         for name, value in resources.items():
-            job.Resource_List[name] = types[name](value) if value and name in types else value
+            job.Resource_List[name] = self._typed(name, value)
         if execution_time:
             job.Execution_Time = execution_time
+
+    def _typed(self, name: str, value: Union[str, int, None]) -> Any:
+        if value is None or value == "":
+            return None
+        if name == "select":
+            return self._pbs.select(value)
+        if name == "place":
+            return self._pbs.place(value)
+        if name != TAG_KEY and is_term(name):
+            return value == "True"
+        return value
+
+    def end_cycle(self) -> None:
+        """Only the default scheduler is told."""
+        self._pbs.server().scheduler_restart_cycle()
 
     def set_comment(self, text: str) -> None:
         self._event.job.comment = text

@@ -6,26 +6,28 @@ What only a rarer event needs is imported there, since the server waits while it
 import functools
 import time
 from pathlib import Path
-from typing import Any, Optional, Tuple
+from typing import Any, Optional
 
 from nodefilter import parser
 from nodefilter.errors import Error, excerpt
-from pbs_hooks.admission.admit import Admission, admit, lay_out_plain
+from pbs_hooks.admission.reading import read_submission
+from pbs_hooks.admission.steps import Admission, admit
 from pbs_hooks.config import Config, read_config
-from pbs_hooks.guard import judge
 from pbs_hooks.names import CHECK_KEY, PLAN_KEY, STATE_FOLDER
-from pbs_hooks.state.folder import REFUSED, State, identity
-from placement.capacity.cluster import Cluster
-from placement.capacity.load import Load
-from placement.marks.sets import Sets
+from pbs_hooks.state.files import Identity, identity
+from pbs_hooks.state.folder import Claim, State
+from pbs_hooks.state.site import Site
 
-from .event import Server
+from .event import Event
+
+# For this long the vnodes stay marked for a reservation that is to be tried again.
+_CLAIM_SECONDS = 120
 
 
 def handle(pbs: Any, plain: bool) -> Optional[str]:
     """The reason to reject the event, or None to accept it. A `plain` job is here only for the layout defaults."""
     _adopt_tables()
-    server = Server(pbs)
+    event = Event(pbs)
     handlers = {
         "queuejob": _plain_job if plain else _queuejob,
         "check": _check,
@@ -35,9 +37,9 @@ def handle(pbs: Any, plain: bool) -> Optional[str]:
         "periodic": _periodic,
     }
     try:
-        handlers[server.event](server, State(server.commands.home / STATE_FOLDER))
+        handlers[event.name](event, State(event.home / STATE_FOLDER))
     except Error as error:
-        is_dry_run = server.event == "queuejob" and server.submission().check is not None
+        is_dry_run = event.name == "queuejob" and event.submission().check is not None
         return f"No: {error}" if is_dry_run else str(error)
     return None
 
@@ -48,130 +50,153 @@ def _adopt_tables() -> None:
     parser.adopt(importer.kept("grammar", parser.tables))
 
 
-def _world(server: Server, state: State) -> Tuple[Cluster, Load, Sets, Config]:
-    config = _config(server)
-    snapshot, sets = state.sets(config.limits)
-    return snapshot.cluster, snapshot.load.with_demands(state.demands()), sets, config
-
-
-def _keep(state: State, sets: Sets, admission: Admission) -> None:
-    state.claim(sets)
-    if admission.plan.demands:
-        state.demand(admission.plan.demands)
-
-
-def _apply(server: Server, admission: Admission, config: Config) -> None:
-    server.change_job(admission.changes, admission.start_at)
-    if admission.start_at:
-        waiting = f"Waiting for nodefilter to mark the vnodes that match, which it begins within {config.period} s"
-        server.set_comment(waiting if admission.waits else "")
-
-
-def _queuejob(server: Server, state: State) -> None:
-    submission, (cluster, load, sets, config) = server.submission(), _world(server, state)
-    admission = admit(submission, cluster, load, sets, config, int(time.time()))
+def _queuejob(event: Event, state: State) -> None:
+    submission = event.submission()
+    site = _site(event, state)
+    admission = admit(read_submission(submission, site), site, int(time.time()))
     if submission.check is None:
-        _keep(state, sets, admission)
-    _apply(server, admission, config)
+        _tell_period(admission, state)
+    event.change_job(admission.changes)
 
 
-def _plain_job(server: Server, state: State) -> None:
+def _plain_job(event: Event, state: State) -> None:
+    from pbs_hooks.admission.plain_jobs import lay_out_plain
+
     try:
-        config, cluster = _config(server), state.snapshot().cluster
+        config = _config(event)
+        cluster = state.snapshot().cluster
     except Error:
         return  # A plain job goes through whatever is wrong with us.
-    server.change_job(lay_out_plain(server.submission(), cluster, config))
+    event.change_job(lay_out_plain(event.submission(), cluster, config))
 
 
-def _check(server: Server, state: State) -> None:
+def _check(event: Event, state: State) -> None:
     """The last of the queuejob hooks. It answers a dry run by rejecting it."""
     from pbs_hooks.check.verdict import Verdict, judge_submitted
 
-    submission = server.submission()
+    submission = event.submission()
     if submission.check is None:
         return
     if submission.check not in ("", "ever", "now"):
         raise Error(f"{CHECK_KEY} takes ever or now, not '{excerpt(submission.check)}'.")
-    world = _world(server, state)
+    site = _site(event, state)
     try:
         if submission.unknown:
             raise Error(f"PBS would refuse '{excerpt(submission.unknown.partition('=')[0])}', which is no resource.")
-        verdict = judge_submitted(submission.resources, submission.queue, *world)
+        verdict = judge_submitted(submission.resources, submission.queue, site)
     except Error as error:
         verdict = Verdict.refusal(error)
-    raise Error(verdict.text(submission.check == "now"))
+    raise Error(verdict.text(must_start_now=submission.check == "now"))
 
 
-def _modifyjob(server: Server, state: State) -> None:
+def _modifyjob(event: Event, state: State) -> None:
     """The launcher sends only a qalter that names something of ours, or that reshapes a job which is ours."""
-    from pbs_hooks.admission.alteration import check_rebinding, readmit
+    from pbs_hooks.admission.alteration import check_period_alteration, read_alteration, start_after_alteration
 
-    altered, job = server.submission(), server.altered_job()
+    altered = event.submission()
+    job = event.altered_job()
     if PLAN_KEY in altered.resources:
-        check_rebinding(altered, job)
+        check_period_alteration(altered, job)
         return
-    cluster, load, sets, config = _world(server, state)
-    admission = readmit(altered, job, cluster, load, sets, config, int(time.time()))
-    if admission:
-        _keep(state, sets, admission)
-        _apply(server, admission, config)
+    site = _site(event, state)
+    request = read_alteration(altered, job, site)
+    if request is None:
+        return
+    now = int(time.time())
+    admission = admit(request, site, now)
+    _tell_period(admission, state)
+    start = start_after_alteration(altered, job, now)
+    event.change_job(admission.changes, start)
+    if start:
+        event.set_comment("")
 
 
-def _resvsub(server: Server, state: State) -> None:
-    from pbs_hooks.admission.reservation import admit_reservation
+def _resvsub(event: Event, state: State) -> None:
+    from pbs_hooks.admission.reservation import read_reservation, reservation_changes
 
-    cluster, load, sets, config = _world(server, state)
-    admission = admit_reservation(server.submission(), cluster, load, sets, config, int(time.time()))
-    state.claim(sets)
-    if admission.waits:
+    site = _site(event, state)
+    now = int(time.time())
+    admission = admit(read_reservation(event.submission(), site), site, now)
+    changes = reservation_changes(admission, site)
+    if admission.compiled and admission.compiled.unmarked:
         # The scheduler would deny it at once, and a reservation cannot be made to wait.
-        raise Error(f"the vnodes that match are being marked. Run the same pbs_rsub again in {config.period + 5} s.")
-    server.change_job(admission.changes)
+        for chunk in admission.compiled.unmarked:
+            state.claim(Claim(chunk.filter, event.requestor, now + _CLAIM_SECONDS))
+        state.wake_period()
+        raise Error("the vnodes that match are being marked. Run the same pbs_rsub again in a few seconds.")
+    event.change_job(changes)
 
 
-def _runjob(server: Server, state: State) -> None:
-    config, start = _sound_config(server) or Config(), server.start()
+def _runjob(event: Event, state: State) -> None:
+    from pbs_hooks.guard import Ruling, judge
+    from pbs_hooks.job.waits import wait_after_refusal
+
+    start = event.start()
     try:
-        snapshot, sets = state.sets(config.limits)
-        ruling = judge(start, snapshot.cluster, sets, config, server.read_vnode, int(time.time()))
-        server.change_job(ruling.changes, ruling.retry_at)
-        if ruling.refusal:
-            state.claim(sets)
-            raise Error(ruling.refusal)
-    except Error:
-        if start.job.is_subjob and start.by_scheduler:
-            state.mark(REFUSED, start.job.id)
-        raise
+        ruling = judge(start, state.snapshot().cluster, _config_if_valid(event) or Config(), event.read_vnode)
+    except Error as error:
+        ruling = Ruling(str(error))
+    event.change_job(ruling.changes)
+    if ruling.refusal is None:
+        return
+    if start.by_scheduler and start.job.is_subjob:
+        state.note_refusal(start.job.array_id)
+    elif start.by_scheduler:
+        wait = wait_after_refusal(start.job, int(time.time()))
+        event.change_job(wait.resources, wait.until)
+        if ruling.strayed and wait.refusals == 1:
+            # For the rest of this cycle the scheduler would offer the same vnode to every such job.
+            event.end_cycle()
+            state.note_refusal(start.job.id)
+    raise Error(ruling.refusal)
 
 
-def _periodic(server: Server, state: State) -> None:
+def _periodic(event: Event, state: State) -> None:
+    import pbs_ifl
+
+    from pbs_hooks.period.lifetime import Lifetime
     from pbs_hooks.period.lock import turn
-    from pbs_hooks.period.periodic import run_period
+    from pbs_hooks.period.period import Surroundings
+    from pbs_hooks.period.schedule import Schedule
 
-    with turn(server.commands.home, server.hook) as may_run:
+    lifetime = Lifetime(event.home, event.hook)
+    with turn(event.home, lifetime) as may_run:
         if may_run:
-            config = _sound_config(server)
-            uses = list(server.uses()) if config and config.user_cap.enabled else []
-            run_period(server.commands, state, config, [*server.jobs(), *server.reservations()], uses, server.log)
+            surroundings = Surroundings(event.commands(), state, _config_if_valid(event), event.log, lifetime.pause)
+            Schedule(surroundings, pbs_ifl).keep()
 
 
-def _config(server: Server) -> Config:
-    path = server.config_file
+def _site(event: Event, state: State) -> Site:
+    config = _config(event)
+    snapshot = state.snapshot()
+    return Site(snapshot.cluster, snapshot.load.with_demands(state.demands()), snapshot.marking, config)
+
+
+def _tell_period(admission: Admission, state: State) -> None:
+    compiled = admission.compiled
+    if compiled and compiled.planned.plan.demands:
+        state.add_demands(compiled.planned.plan.demands)
+    if compiled and compiled.unmarked:
+        state.wake_period()
+
+
+def _config(event: Event) -> Config:
+    path = event.config_file
     try:
         return _read_config(path, identity(path)) if path else Config()
     except (Error, OSError) as error:
         raise Error(f"the site's config is broken, so no filter can be accepted. Tell the admin: {error}") from None
 
 
-def _sound_config(server: Server) -> Optional[Config]:
+def _config_if_valid(event: Event) -> Optional[Config]:
     """Queued jobs carry their own aliases, so they need not wait for the config to be mended."""
     try:
-        return _config(server)
+        return _config(event)
     except Error as error:
-        server.log(str(error))
+        event.log(str(error))
         return None
 
 
 @functools.lru_cache(maxsize=4)
-def _read_config(path: Path, _identity: Tuple[int, ...]) -> Config:
+def _read_config(path: Path, _identity: Optional[Identity]) -> Config:
     return read_config(path.read_text(encoding="utf-8-sig", errors="replace"))

@@ -11,16 +11,24 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Dict, Set, Tuple
 
+    Sources = Callable[[], Dict[str, str]]
+
 FILTER_KEYS = ("node_filter", "nfilter")
-# qalter lets a user put a read-only resource in a select, so the tag is looked for too.
-SELECT_KEYS = (*FILTER_KEYS, "nf_set")
+# qalter lets a user put a read-only resource in a select, so our terms are looked for too.
+SELECT_KEYS = (*FILTER_KEYS, "nf_set", "nf_ready")
+MARK_PREFIX = "nf_m"
 CHECK_HOOK = "nodefilter_check"
+WRITER_HOOK = "nodefilter_writer"
 LAYOUT_KEYS = ("mem_per_rank", "mem_per_core", "gigs_per_core", "ranks", "ranks_per_node")
 OUR_RESOURCES = (*FILTER_KEYS, "nf_request", "nf_plan", "and", "or", "not", "in", "else")
 STATE_FOLDER = "server_priv/nodefilter"
 # PBS cuts a message at about 3,170 characters.
 LONGEST_MESSAGE = 3000
-
+INTERNAL_ERROR = "an internal error keeps filters from working. Ask the admin to look in the server's log."
+# The longest of the waits after a refusal, and how many refusals lead to that.
+SECONDS_AFTER_FAILURE = 1800
+MOST_REFUSALS = 6
+SECONDS_BETWEEN_FAILURES = 60
 
 UNDEFINED = object()
 
@@ -45,13 +53,15 @@ def select_keys(job: "Any") -> "Set[str]":
 
 def select_is_ours(job: "Any") -> bool:
     """A resource that the site has defined under the name of a layout key stays the site's."""
-    keys = select_keys(job)
-    return any(key in SELECT_KEYS or (key in LAYOUT_KEYS and resource(job, key) is UNDEFINED) for key in keys)
+    for key in select_keys(job):
+        if key in SELECT_KEYS or (key.startswith(MARK_PREFIX) and key[len(MARK_PREFIX) :].isdigit()):
+            return True
+        if key in LAYOUT_KEYS and resource(job, key) is UNDEFINED:
+            return True
+    return False
 
 
 def concerns_us(pbs: "Any", event: "Any") -> bool:
-    if event.type == pbs.PERIODIC:
-        return True
     job = event.resv if event.type == pbs.RESVSUB else event.job
     if event.hook_name == CHECK_HOOK:
         return "node_filter_check=" in str(job.Resource_List).lower()
@@ -83,31 +93,80 @@ def shortened(text: str) -> str:
     return text if len(text) <= LONGEST_MESSAGE else (kept.rpartition("\n")[0] or kept) + "\n..."
 
 
-def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]") -> None:
+def log_failure(pbs: "Any") -> None:
+    import traceback
+
+    pbs.logmsg(pbs.LOG_ERROR, "nodefilter failed: " + ascii(traceback.format_exc()[-LONGEST_MESSAGE:]))
+
+
+def run_periodic(pbs: "Any", package: str, sources: "Sources") -> None:
+    """It never rejects, whatever goes wrong.
+
+    The child would then save every vnode over the server's own connection to the database, and the server shuts down
+    if it uses that meanwhile. Accepting makes the server itself save them all, so only the writer does that.
+    """
+    folder = os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
+    must_save = False
+    try:
+        if pbs.event().hook_name == WRITER_HOOK:
+            must_save = load(package, "pbs_hooks.period.writer", sources, folder).write_when_ordered(pbs, folder)
+        else:
+            load(package, "pbs_hooks.hook.handlers", sources, folder).handle(pbs, False)
+    except Exception:
+        log_failure(pbs)
+        await_repair(pbs)
+    finally:
+        # This is also the way out after the hook's alarm, which is no Exception.
+        if not must_save:
+            os._exit(0)
+    pbs.event().accept()
+
+
+def await_repair(pbs: "Any") -> None:
+    """PBS would start another child within a second, and that would fail and log in the same way."""
+    import time
+
+    script = os.path.join(pbs.pbs_conf["PBS_HOME"], "server_priv/hooks", pbs.event().hook_name + ".PY")
+    imported = os.path.getmtime(script)
+    server = os.getppid()
+    for _ in range(SECONDS_BETWEEN_FAILURES):
+        if os.path.getmtime(script) != imported or os.getppid() != server:
+            return
+        time.sleep(1)
+
+
+def put_aside(job: "Any") -> None:
+    """Each refusal makes the server save every vnode. The period ends this wait once our code works again."""
+    import time
+
+    until = int(time.time()) + SECONDS_AFTER_FAILURE
+    job.Execution_Time = until
+    stored = resource(job, "nf_request")
+    if stored is not None and stored is not UNDEFINED:
+        pairs = [pair for pair in str(stored).split("&") if not pair.startswith(("wait=", "start=", "refusals="))]
+        job.Resource_List["nf_request"] = "&".join([*pairs, f"wait={until}", f"refusals={MOST_REFUSALS}"])
+
+
+def launch(pbs: "Any", package: str, sources: "Sources") -> None:
     event = pbs.event()
+    if event.type == pbs.PERIODIC:
+        run_periodic(pbs, package, sources)
     plain = not concerns_us(pbs, event)
     if plain and not wants_layout_defaults(pbs, event):
         event.accept()
+    is_scheduled = event.type == pbs.RUNJOB and event.requestor == "Scheduler"
+    is_subjob = is_scheduled and "[" in event.job.id
     try:
         folder = os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
         refusal = load(package, "pbs_hooks.hook.handlers", sources, folder).handle(pbs, plain)
     except Exception:
-        import traceback
-
-        pbs.logmsg(pbs.LOG_ERROR, "nodefilter failed: " + ascii(traceback.format_exc()[-LONGEST_MESSAGE:]))
-        refusal = (
-            None
-            if plain
-            else "an internal error keeps filters from working. Ask the admin to look in the server's log."
-        )
+        log_failure(pbs)
+        refusal = None if plain else INTERNAL_ERROR
+        if is_scheduled and not is_subjob:
+            put_aside(event.job)
     if refusal is None:
         event.accept()
-    if event.type == pbs.PERIODIC:
-        # Never reject: the child would then save every vnode over the server's own connection to the database,
-        # and the server shuts down if it uses that meanwhile.
-        pbs.logmsg(pbs.LOG_ERROR, "nodefilter: " + ascii(refusal))
-        event.accept()
-    if event.type == pbs.RUNJOB and "[" in event.job.id and event.requestor == "Scheduler":
+    if is_subjob:
         # The scheduler would try this subjob again and again, and no other job, for as long as a cycle may last.
         pbs.server().scheduler_restart_cycle()
     event.reject(shortened("nodefilter: " + refusal))

@@ -1,41 +1,53 @@
-"""A queued job, as the runjob and periodic hooks see it."""
+"""A job that the server has, with its stored request and plan."""
 
+import calendar
 import hashlib
 import re
-from typing import Dict, Mapping, Optional, Sequence, Tuple
+import time
+from typing import Dict, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
 from nodefilter.errors import Error, excerpt
 from nodefilter.grammar import KEYWORDS
-from pbs_hooks.names import PLAN_KEY, REQUEST_KEY, WAIT_KEY
-from placement.capacity.cluster import Cluster
-from placement.marks.tagging import untagged
-from placement.planner.chunks import ChunkSpec, PlannedChunk, read_specs, same_labels
+from pbs_hooks.names import PLAN_KEY, REQUEST_KEY, RESERVED_KEY, WAIT_KEY
+from pbs_hooks.server.pbsnodes import section
+from placement.capacity.cluster import UNROUTED, Cluster
+from placement.planner.chunks import ChunkSpec, PlannedChunk, read_specs, same_labels, unplanned
 from placement.request.request import Request
-from placement.request.select import FILTER_KEYS, TAG_KEY, Chunk, format_select, parse_select, unquoted
+from placement.request.select import FILTER_KEYS, Chunk, format_select, parse_select, unquoted
+from placement.request.terms import Terms, without_terms
 
 from .stored import ChunkChoice, StoredPlan, StoredRequest
 
+# In place of qstat's letter, for a reservation.
+_RESERVED = "reserved"
 _DURATION = re.compile(r"(?:(?:([0-9]{1,6}):)?([0-9]{1,6}):)?([0-9]{1,9})")
 
 
 @attr.frozen
 class JobChunks:
-    """A job's request, and the specifications of its select as it is now. If `reshaped`, a hook has split those."""
+    """A job's request as `specs`, and its select as it is now. If `reshaped`, another hook has split or merged that."""
 
     request: Request
     specs: Tuple[ChunkSpec, ...]
     planned_chunks: Tuple[PlannedChunk, ...]
-    binding: StoredPlan
+    stored_plan: StoredPlan
     reshaped: bool
 
+    @property
+    def select(self) -> List[Chunk]:
+        return [planned.chunk for planned in self.planned_chunks]
+
     def reopened(self, cluster: Cluster) -> Tuple[ChunkSpec, ...]:
-        """The wishes with their choices open again, and with what others have changed in the chunks since."""
+        """The specs with their choices open again, and with what others have changed in the chunks since."""
         if self.reshaped:
-            return tuple(ChunkSpec(planned.chunk.without(TAG_KEY), planned.filter) for planned in self.planned_chunks)
+            return tuple(ChunkSpec(without_terms(planned.chunk), planned.filter) for planned in self.planned_chunks)
         first = {planned.source: planned for planned in reversed(self.planned_chunks)}
-        return tuple(attr.evolve(spec, chunk=untagged(first[n], spec, cluster)) for n, spec in enumerate(self.specs))
+        specs = []
+        for number, spec in enumerate(self.specs):
+            specs.append(attr.evolve(spec, chunk=unplanned(first[number], spec, cluster)))
+        return tuple(specs)
 
 
 @attr.frozen
@@ -50,76 +62,157 @@ class Job:
     schedselect: str
     execution_time: Optional[int] = None
     eligible_since: Optional[int] = None
+    comment: str = ""
+
+    @classmethod
+    def from_status(cls, name: str, attributes: Mapping[str, str]) -> "Job":
+        """From what `qstat -f` or the IFL library gives."""
+        resources = section(attributes, "Resource_List.")
+        return cls(
+            name,
+            owner=attributes.get("Job_Owner", "").partition("@")[0],
+            state=attributes.get("job_state", "?"),
+            queue=attributes.get("queue", ""),
+            resources=resources,
+            schedselect=attributes.get("schedselect", resources.get("select", "1")),
+            execution_time=_read_time(attributes.get("Execution_Time")),
+            eligible_since=_read_time(attributes.get("etime")),
+            comment=attributes.get("comment", ""),
+        )
+
+    @classmethod
+    def from_reservation(cls, name: str, attributes: Mapping[str, str]) -> "Job":
+        """It needs its marks and tags as a job does, and cannot be altered."""
+        listed = section(attributes, "Resource_List.")
+        resources = {"select": listed.get("select", "1"), REQUEST_KEY: listed.get(RESERVED_KEY, "")}
+        owner = attributes.get("Reserve_Owner", "").partition("@")[0]
+        return cls(name, owner, _RESERVED, UNROUTED, resources, schedselect="")
 
     @property
     def is_ours(self) -> bool:
         return any(self.resources.get(key) for key in (REQUEST_KEY, *FILTER_KEYS))
 
     @property
+    def is_reservation(self) -> bool:
+        return self.state == _RESERVED
+
+    @property
     def is_subjob(self) -> bool:
         return "[" in self.id and "[]" not in self.id
 
     @property
+    def is_array(self) -> bool:
+        return "[]" in self.id
+
+    @property
+    def array_id(self) -> str:
+        """Of a subjob."""
+        return self.id.partition("[")[0] + "[]" + self.id.partition("]")[2]
+
+    @property
+    def is_eligible(self) -> bool:
+        """Whether the scheduler may start it, or one of its subjobs."""
+        return self.state in ("Q", "B")
+
+    @property
     def alterable(self) -> bool:
         # The scheduler places a subjob by its parent's select, so changing its own would only mislead.
-        return self.state in "QHWB" and not self.is_subjob
+        return self.state in ("Q", "H", "W", "B") and not self.is_subjob
+
+    @property
+    def is_in_our_wait(self) -> bool:
+        """Whether its Execution_Time is one that we have set."""
+        return bool(self.execution_time) and self.execution_time == self.stored_request().wait
 
     @property
     def digest(self) -> str:
-        """Changes when someone alters what a new select would be built on."""
-        texts = [self.queue, *(self.resources.get(key) for key in ("select", "place", REQUEST_KEY, PLAN_KEY))]
-        return hashlib.sha256(ascii(texts).encode()).hexdigest()[:8]
+        """Changes when someone alters what an alteration of ours would be built on."""
+        resources = [self.resources.get(key) for key in ("select", "place", REQUEST_KEY, PLAN_KEY)]
+        return hashlib.sha256(ascii([self.queue, self.execution_time, *resources]).encode()).hexdigest()[:8]
 
-    def record(self) -> StoredRequest:
+    def stored_request(self) -> StoredRequest:
         text = self.resources.get(REQUEST_KEY)
         return StoredRequest.decode(text) if text else StoredRequest(Request(None))
+
+    def request_to_store(self) -> StoredRequest:
+        """A job whose filter is only its queue's default has stored none so far."""
+        if self.resources.get(REQUEST_KEY):
+            return self.stored_request()
+        chunks = map(without_terms, parse_select(self.resources["select"]))
+        return StoredRequest(Request(format_select(chunks)))
+
+    def chunks(self, cluster: Cluster, aliases: Mapping[str, str]) -> JobChunks:
+        request = self._request(aliases)
+        select = parse_select(self.resources["select"])
+        specs = self._specs(request, select, cluster)
+        plan = self._stored_plan(specs, cluster)
+        choices = plan.chosen or tuple(map(ChunkChoice, range(len(specs))))
+        filters = [attr.evolve(specs[each.source].filter, picks=each.picks, bound=each.bound) for each in choices]
+        reshaped = len(choices) != len(select)
+        if reshaped and (len(set(filters)) > 1 or any(spec.ranks for spec in specs)):
+            raise Error(
+                f"the filters were written for {len(choices)} chunk specifications, and the select now has "
+                f"{len(select)}. Submit the job again."
+            )
+        planned_chunks = []
+        for number, chunk in enumerate(select):
+            position = 0 if reshaped else number
+            planned_chunks.append(PlannedChunk(choices[position].source, chunk, filters[position]))
+        return JobChunks(request, specs, tuple(planned_chunks), plan, reshaped)
 
     def _request(self, aliases: Mapping[str, str]) -> Request:
         if any(self.resources.get(word) for word in KEYWORDS):
             raise Error("qsub cut this job's filter while nodefilter was off. Submit the job again.")
-        request = self.record().request
+        request = self.stored_request().request
         # A job-wide filter can also come from a queue's defaults, which PBS applies after queuejob.
         late = tuple(unquoted(self.resources[key]) for key in FILTER_KEYS if self.resources.get(key))
         if set(late) <= set(request.filters):
             return request
-        return attr.evolve(request, filters=request.filters + late).using({**aliases, **dict(request.aliases)})
+        request = attr.evolve(request, filters=request.filters + late)
+        return request.using({**aliases, **dict(request.aliases)})
 
-    def job_chunks(self, cluster: Cluster, aliases: Mapping[str, str]) -> JobChunks:
-        request, chunks = self._request(aliases), parse_select(self.resources["select"])
-        written = (
-            request.chunks() if request.select else [each.without(TAG_KEY, *self.record().added) for each in chunks]
-        )
-        chunk_filter = request.chunk_filters() if request.select else request.chunk_filters() * len(chunks)
-        specs = read_specs(written, chunk_filter, cluster, cluster.queue(self.queue), laid_out=bool(request.select))
-        stored = self.resources.get(PLAN_KEY) or self.record().binding
-        binding = StoredPlan.decode(stored, same_labels(chunk_filter, cluster)) if stored else StoredPlan()
-        chosen = binding.chosen or tuple(map(ChunkChoice, range(len(specs))))
-        narrowed = [attr.evolve(specs[each.source].filter, picks=each.picks, bound=each.bound) for each in chosen]
-        reshaped = len(chosen) != len(chunks)
-        if reshaped and (len(set(narrowed)) > 1 or any(spec.ranks for spec in specs)):
-            raise Error(
-                f"the filters were written for {len(chosen)} chunk specifications, and the select now has "
-                f"{len(chunks)}. Submit the job again."
-            )
-        at = [0] * len(chunks) if reshaped else range(len(chunks))
-        planned_chunks = tuple(PlannedChunk(chosen[n].source, chunk, narrowed[n]) for n, chunk in zip(at, chunks))
-        return JobChunks(request, specs, planned_chunks, binding, reshaped)
+    def _specs(self, request: Request, select: Sequence[Chunk], cluster: Cluster) -> Tuple[ChunkSpec, ...]:
+        queue = cluster.queue(self.queue)
+        if request.select:
+            return read_specs(request.chunks(), request.chunk_filters(), cluster, queue, "allow")
+        added = self.stored_request().added
+        written = [without_terms(chunk).without(*added) for chunk in select]
+        return read_specs(written, request.chunk_filters() * len(select), cluster, queue, None)
+
+    def _stored_plan(self, specs: Sequence[ChunkSpec], cluster: Cluster) -> StoredPlan:
+        text = self.resources.get(PLAN_KEY) or self.stored_request().plan
+        if not text:
+            return StoredPlan()
+        return StoredPlan.decode(text, same_labels([spec.filter for spec in specs], cluster))
 
     def with_select(self, chunks: Sequence[Chunk]) -> Dict[str, str]:
-        """The resource to set so that the job has this select. One that PBS generates gets its tag job-wide."""
-        now = parse_select(self.resources["select"])
-        generated = self.record().request.select is None and "nodes" not in self.resources
-        tag = chunks[0].get(TAG_KEY)
-        only_tag = [chunk.without(TAG_KEY) for chunk in chunks] == [now[0].without(TAG_KEY)]
-        if generated and tag and only_tag and now[0].get(TAG_KEY) == self.resources.get(TAG_KEY):
-            return {TAG_KEY: tag}
-        return {"select": format_select(chunks)}
+        """The resources to set, or with "" to unset, so that the job has this select.
+
+        A select that PBS makes from job-wide resources stays that way if it can, and gets its terms job-wide.
+        """
+        present = parse_select(self.resources["select"])
+        old_terms = Terms.of(present[0]).resources()
+        is_made_by_pbs = self.request_to_store().request.select is None and old_terms.keys() <= self.resources.keys()
+        only_terms_differ = list(map(without_terms, chunks)) == [without_terms(present[0])]
+        if is_made_by_pbs and only_terms_differ:
+            return {**dict.fromkeys(old_terms, ""), **Terms.of(chunks[0]).resources()}
+        job_wide = [name for name in old_terms if name in self.resources]
+        return {**dict.fromkeys(job_wide, ""), "select": format_select(chunks)}
+
+
+def _read_time(text: Optional[str]) -> Optional[int]:
+    """The IFL library gives seconds. `Commands` runs qstat in UTC."""
+    if not text:
+        return None
+    return int(text) if text.isdigit() else calendar.timegm(time.strptime(text))
 
 
 def read_duration(text: str) -> Optional[int]:
     found = _DURATION.fullmatch(text)
-    hours, minutes, seconds = map(int, found.groups("0")) if found else (0, 0, 0)
-    return hours * 3600 + minutes * 60 + seconds if found else None
+    if not found:
+        return None
+    hours, minutes, seconds = map(int, found.groups("0"))
+    return hours * 3600 + minutes * 60 + seconds
 
 
 def hold_out_seconds(resources: Mapping[str, str]) -> int:

@@ -46,14 +46,15 @@ class StoredRequest:
     """`nf_request`. `wait` is the Execution_Time that we set, and `start` the owner's own.
 
     `added` has the job-wide resources that say the filter of a job with no select. A reservation has no `nf_plan`, so
-    it keeps its `binding` here.
+    it keeps its `plan` here. `refusals` counts the starts that the guard has refused.
     """
 
     request: Request
     wait: Optional[int] = None
     start: Optional[int] = None
     added: Tuple[str, ...] = ()
-    binding: Optional[str] = None
+    plan: Optional[str] = None
+    refusals: int = 0
 
     def encode(self) -> str:
         pairs = [
@@ -63,7 +64,8 @@ class StoredRequest:
             ("wait", self.wait),
             ("start", self.start),
             *(("added", name) for name in self.added),
-            ("plan", self.binding),
+            ("plan", self.plan),
+            ("refusals", self.refusals or None),
         ]
         return _encode(pairs, "&", " !()*+/:<=>@[]{|}")
 
@@ -77,7 +79,14 @@ class StoredRequest:
                 tuple((key[len(_ALIAS) :], value) for key, value in pairs if key.startswith(_ALIAS)),
             )
             added = tuple(value for key, value in pairs if key == "added")
-            return cls(request, _number(fields.get("wait")), _number(fields.get("start")), added, fields.get("plan"))
+            return cls(
+                request,
+                wait=_number(fields.get("wait")),
+                start=_number(fields.get("start")),
+                added=added,
+                plan=fields.get("plan"),
+                refusals=int(fields.get("refusals", 0)),
+            )
 
 
 @attr.frozen
@@ -116,6 +125,16 @@ class StoredPlan:
             pairs += [("chunk", each.source + 1), ("else", ".".join(str(pick + 1) for pick in each.picks) or None)]
             pairs += [(_BOUND + name, text) for name, text in each.bound]
         return _encode(pairs, "/", "")
+
+    @classmethod
+    def restamped(cls, text: Optional[str], digest: str) -> str:
+        """With another `was`, and otherwise as it is, even if it cannot be read."""
+        pairs = (text or cls().encode()).split("/")
+        return "/".join([*(pair for pair in pairs if not pair.startswith("was=")), f"was={digest}"])
+
+    @staticmethod
+    def digest_in(text: str) -> Optional[str]:
+        return next((pair[len("was=") :] for pair in reversed(text.split("/")) if pair.startswith("was=")), None)
 
     @classmethod
     def decode(cls, text: str, labels: Iterable[str] = ()) -> "StoredPlan":

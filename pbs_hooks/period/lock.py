@@ -1,33 +1,36 @@
-"""One period at a time, and none after uninstall.
-
-PBS leaves a periodic hook's child running when the hook is imported again or deleted, or when the server dies.
-"""
+"""One period at a time, and none after uninstall."""
 
 import contextlib
 import fcntl
 import os
 from pathlib import Path
-from typing import Iterator
+from typing import Callable, Iterator
 
-from pbs_hooks.names import HOOKS_FOLDER
+from .lifetime import HOOKS_FOLDER, Lifetime
 
 
 @contextlib.contextmanager
-def turn(home: Path, hook: str) -> Iterator[bool]:
-    """Whether a period of this hook may run. It does not wait, since its view of the jobs would grow old."""
+def turn(home: Path, lifetime: Lifetime) -> Iterator[bool]:
+    """Waits for an earlier child to leave. Says whether this one may then run."""
     with _opened(home) as folder:
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            is_free = True
-        except BlockingIOError:
-            is_free = False
-        yield is_free and (home / HOOKS_FOLDER / f"{hook}.PY").exists()
+        while not _try_lock(folder) and lifetime.pause():
+            pass
+        yield not lifetime.is_over()
 
 
-def await_period(home: Path) -> None:
-    """Returns when no period is under way."""
+def await_period(home: Path, pause: Callable[[], None]) -> None:
+    """Returns when no period is under way. It calls `pause` between its tries."""
     with _opened(home) as folder:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+        while not _try_lock(folder):
+            pause()
+
+
+def _try_lock(folder: int) -> bool:
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 @contextlib.contextmanager

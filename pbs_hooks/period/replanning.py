@@ -1,78 +1,124 @@
-"""Going through the waiting jobs in their order, each judged against the demand of those before it."""
+"""Planning waiting jobs again. They are taken in their order, each against the demand of those before it."""
 
 import collections
 import contextlib
-from typing import Optional, Sequence, Tuple
+import time
+from typing import DefaultDict, Iterator, Optional, Sequence, Set, Tuple
 
 import attr
 
-from nodefilter.errors import Error
 from pbs_hooks.job.job import Job, JobChunks, hold_out_seconds
-from placement.capacity.cluster import Cluster
-from placement.capacity.load import CORES, Demand, Load, demand_of, total
+from placement.capacity.load import CORES, Load, demand_of, total
 from placement.planner.chunks import PlannedChunk, has_choices
-from placement.planner.moves import could_improve, should_move
+from placement.planner.moves import Waiting, could_improve, should_move
 from placement.planner.plan import assess, need_of, plan
 from placement.planner.search import Context
 from placement.request.chunk_filter import ChunkFilter
 from placement.request.select import parse_select
 
-# So that a period stays short, only this many jobs of each state are planned again in it. The oldest go first.
-MOST_PLANNED = 500
+from .reading import View
+from .reviews import Reviews
+
+# For planning, and as much again for counting demand. Each user gets an equal part.
+_SECONDS = 1.0
 # A job that could start, and has not within this many periods, is kept back by something that we cannot see.
 _STARTING_PERIODS = 2
 _SETTLING_PERIODS = 10
 
 
-class Rebinder:
-    """`load` gathers the demand of the jobs that have been visited."""
+class _Shares:
+    """Of time."""
 
-    def __init__(self, cluster: Cluster, load: Load, period: int, now: int) -> None:
-        self.load = load
-        self._cluster, self._period, self._now = cluster, period, now
-        self._planned: collections.Counter[str] = collections.Counter()
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self._each = _SECONDS / max(1, len({job.owner for job in jobs}))
+        self._spent: DefaultDict[str, float] = collections.defaultdict(float)
 
-    def visit(self, job: Job, job_chunks: Optional[JobChunks]) -> Optional[Tuple[PlannedChunk, ...]]:
-        """The job's new binding, if it should move."""
-        queue = self._cluster.queue(job.queue)
-        context = Context.of(self._cluster, queue, job.resources.get("place", ""), self.load)
-        moved = None
-        if job_chunks and job.alterable and not job_chunks.reshaped and has_choices(job_chunks.specs, self._cluster):
-            self._planned[job.state] += 1
-            moved = self._better(job, job_chunks, context) if self._planned[job.state] <= MOST_PLANNED else None
-        if _eligible(job) and not queue.reserved:
-            since = self._now if moved else max(job.eligible_since or 0, job_chunks.binding.since if job_chunks else 0)
-            with contextlib.suppress(Error):  # A plain job's select is not ours to judge.
-                self._count(moved or (job_chunks.planned_chunks if job_chunks else _plain_chunks(job)), context, since)
-        return moved
+    def has_left(self, user: str) -> bool:
+        return self._spent[user] < self._each
 
-    def _better(self, job: Job, job_chunks: JobChunks, context: Context) -> Optional[Tuple[PlannedChunk, ...]]:
-        current = assess(job_chunks.planned_chunks, job_chunks.specs, context) if job_chunks.binding.chosen else None
-        if not could_improve(job_chunks.specs, current, _eligible(job)):
+    @contextlib.contextmanager
+    def spending(self, user: str) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self._spent[user] += time.monotonic() - began
+
+
+class Replanner:
+    """When a user's share of time runs out, the next period goes on with the jobs that have not had their turn."""
+
+    def __init__(self, period: int) -> None:
+        self._period = period
+        self._had_turn: Set[str] = set()
+
+    def replan(self, view: View, reviews: Reviews, now: int) -> Load:
+        """Notes in `reviews` which jobs should move. Gives the load with the demand of the waiting jobs."""
+        choosing = {job.id: job for job in view.jobs if _can_choose(job, view, reviews)}
+        planning = _Shares(list(choosing.values()))
+        counting = _Shares([job for job in view.jobs if job.is_eligible])
+        load = view.load
+        for job in view.jobs:
+            if job.id in choosing and job.id not in self._had_turn and planning.has_left(job.owner):
+                self._had_turn.add(job.id)
+                with planning.spending(job.owner):
+                    self._plan_again(job, _context(job, view, load), reviews, now)
+            if job.is_eligible and counting.has_left(job.owner):
+                # A select that cannot be read has no demand. A plain job's is not ours to judge.
+                with counting.spending(job.owner), contextlib.suppress(Exception):
+                    load = self._with_demand(job, _context(job, view, load), load, reviews, now)
+        behind = {job.owner for job in choosing.values() if job.id not in self._had_turn}
+        self._had_turn &= {job.id for job in choosing.values() if job.owner in behind}
+        return load
+
+    def _plan_again(self, job: Job, context: Context, reviews: Reviews, now: int) -> None:
+        try:
+            reviews.move(job, self._better(job, reviews.current[job.id].chunks, context, now))
+        except Exception as error:
+            reviews.fail(job, error)
+
+    def _better(self, job: Job, chunks: JobChunks, context: Context, now: int) -> Optional[Tuple[PlannedChunk, ...]]:
+        current = assess(chunks.planned_chunks, chunks.specs, context) if chunks.stored_plan.chosen else None
+        settled = now - chunks.stored_plan.since >= _SETTLING_PERIODS * self._period
+        waiting = Waiting(chunks.specs, current, job.is_eligible, settled)
+        if not could_improve(waiting):
             return None
-        specs = job_chunks.reopened(self._cluster)
-        waited = self._now - job.eligible_since if job.eligible_since else 0
-        best = plan(specs, job_chunks.request.filters, context, hold_out=waited < hold_out_seconds(job.resources))
-        settled = self._now - job_chunks.binding.since >= _SETTLING_PERIODS * self._period
-        return best.planned_chunks if should_move(specs, current, best, _eligible(job), settled) else None
+        waited = now - job.eligible_since if job.eligible_since else 0
+        hold_out = waited < hold_out_seconds(job.resources)
+        best = plan(chunks.reopened(context.cluster), chunks.request.filters, context, hold_out)
+        return best.planned_chunks if should_move(waiting, best) else None
 
-    def _count(self, planned_chunks: Sequence[PlannedChunk], context: Context, since: int) -> None:
-        demands = [
-            demand_of(need_of(planned, context), context.place, self._cluster.inventory) for planned in planned_chunks
-        ]
-        recent = self._now - since <= _STARTING_PERIODS * self._period
-        starting = recent and all(self._within_free(demand) for demand in demands)
-        self.load = self.load.with_demands(attr.evolve(demand, starting=starting) for demand in demands)
+    def _with_demand(self, job: Job, context: Context, load: Load, reviews: Reviews, now: int) -> Load:
+        if context.queue.reserved:
+            return load
+        review = reviews.current.get(job.id)
+        since = job.eligible_since or 0
+        if review is None:
+            planned_chunks = _plain_chunks(job)
+        elif review.moved:
+            planned_chunks = review.moved
+            since = now
+        else:
+            planned_chunks = review.chunks.planned_chunks
+            since = max(since, review.chunks.stored_plan.since)
+        inventory = context.cluster.inventory
+        demands = [demand_of(need_of(planned, context), context.place, inventory) for planned in planned_chunks]
+        is_recent = now - since <= _STARTING_PERIODS * self._period
+        starting = is_recent and all(each.cores <= total(load.free, CORES, each.vnodes) for each in demands)
+        return load.with_demands(attr.evolve(each, starting=starting) for each in demands)
 
-    def _within_free(self, demand: Demand) -> bool:
-        return demand.cores <= total(self.load.free, CORES, demand.vnodes)
+
+def _can_choose(job: Job, view: View, reviews: Reviews) -> bool:
+    review = reviews.current.get(job.id)
+    if review is None or not job.alterable or review.chunks.reshaped:
+        return False
+    return has_choices(review.chunks.specs, view.cluster)
 
 
-def _eligible(job: Job) -> bool:
-    return job.state in "QB"
+def _context(job: Job, view: View, load: Load) -> Context:
+    return Context.of(view.cluster, view.cluster.queue(job.queue), job.resources.get("place", ""), load)
 
 
 def _plain_chunks(job: Job) -> Tuple[PlannedChunk, ...]:
-    return tuple(
-        PlannedChunk(number, chunk, ChunkFilter(())) for number, chunk in enumerate(parse_select(job.schedselect))
-    )
+    chunks = parse_select(job.schedselect)
+    return tuple(PlannedChunk(number, chunk, ChunkFilter(())) for number, chunk in enumerate(chunks))

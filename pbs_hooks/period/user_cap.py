@@ -1,14 +1,18 @@
 """Moving the server's generic per-user limit on running cores, and giving the admin's own back."""
 
 import re
-from typing import Dict, Iterable, Mapping, Optional
+from typing import Dict, Iterable, List, Mapping, Optional
 
 import attr
 
 from nodefilter.errors import Error
+from pbs_hooks.config import Config
 from pbs_hooks.names import CAP_KEY
-from pbs_hooks.state.live import Live
-from placement.capacity.user_cap import CapRules, Use, next_cap
+from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.pbsnodes import Nodes
+from placement.capacity.user_cap import next_cap
+
+from .reading import View
 
 _LIMIT, _STORED = "max_run_res.ncpus", f"resources_available.{CAP_KEY}"
 _GENERIC = "PBS_GENERIC"
@@ -47,13 +51,34 @@ def _user_limits(server: Mapping[str, str]) -> Dict[str, int]:
     return {user: int(limit) for user, limit in re.findall(r"u:\"?([^\"=]+)\"?=([0-9]+)", server.get(_LIMIT, ""))}
 
 
-def moved(rules: CapRules, live: Live, uses: Iterable[Use], period: int, now: int) -> Optional[Change]:
-    server, kept = live.settings.server, _Kept.of(live.settings.server)
-    usable = (node for node in live.nodes.values() if _OUT_OF_USE.isdisjoint(node.get("state", "").lower().split(",")))
-    cores = (node.get("resources_available.ncpus", "") for node in usable)
-    total = sum(int(text) for text in cores if text.isdigit())
+def move_cap(commands: Commands, view: View, config: Config, now: int) -> List[str]:
+    """Gives a message for each change that it has made."""
+    if config.user_cap.enabled:
+        change = _moved(view, config, now)
+        changes = [change] if change else []
+    else:
+        changes = list(restoring(view.live.settings.server))
+    for change in changes:
+        commands.qmgr([change.line])
+    return [change.message for change in changes]
+
+
+def _cores_up(nodes: Nodes) -> int:
+    cores = 0
+    for attributes in nodes.values():
+        text = attributes.get("resources_available.ncpus", "")
+        if text.isdigit() and _OUT_OF_USE.isdisjoint(attributes.get("state", "").lower().split(",")):
+            cores += int(text)
+    return cores
+
+
+def _moved(view: View, config: Config, now: int) -> Optional[Change]:
+    server = view.live.settings.server
+    kept = _Kept.of(server)
+    total = _cores_up(view.live.nodes)
     named = {user: limit for user, limit in _user_limits(server).items() if user != _GENERIC}
-    cap = next_cap(rules, total, uses, named, kept.ours, now - kept.since >= _SETTLING_PERIODS * period)
+    settled = now - kept.since >= _SETTLING_PERIODS * config.period
+    cap = next_cap(config.user_cap, total, view.uses, named, kept.ours, settled)
     if cap == kept.ours or not total:
         return None
     record = f"v=1/admin={'' if kept.admin is None else kept.admin}/set={cap}/since={now}"

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any, Dict, Iterator, List, Tuple
+from typing import Any, Dict, Iterator, List, Mapping, Tuple
 
 from nodefilter.errors import Error, excerpt
 from placement.request.select import unquoted
@@ -17,12 +17,16 @@ _QMGR = re.compile(r"(?:create|set) node (\S+)(?:\s+([\w.-]+)\s*(\+?=)\s*(.*))?"
 _ATTRIBUTE = re.compile(r"([\w.-]+) =(?: (.*))?")
 # dsv does not escape its delimiter, so only one that a name follows counts.
 _DSV_DELIMITER = re.compile(r"\|(?=[A-Za-z_][\w.-]*=)")
+# From a comment up to the next attribute of those that pbsnodes prints after it, with the same indent.
+_LONG_COMMENT = re.compile(
+    r"^([ \t]+)comment = .*(?:\n(?!\1[\w.-]+ = ).*){1,200}?(?=\n\1(?:resv_enable|no_multinode_jobs|sharing) = )", re.M
+)
 _ASK = "Save the output of: pbsnodes -av"
 
 
 def read_nodes(text: str) -> Nodes:
     """Lines that are no part of the listing, such as a pasted prompt, are passed over."""
-    lines = [line.strip() for line in text.splitlines()]
+    lines = [line.strip() for line in _without_comment_breaks(text).splitlines()]
     if is_json(text):
         nodes = _from_json(text)
     elif any(line.startswith("Name=") for line in lines):
@@ -43,8 +47,17 @@ def is_json(text: str) -> bool:
     return bool(_JSON_START.search(text, 0, 1000))
 
 
-def section(attributes: Dict[str, str], prefix: str) -> Dict[str, str]:
+def list_items(text: str) -> Tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.split(","))))
+
+
+def section(attributes: Mapping[str, str], prefix: str) -> Dict[str, str]:
     return {key[len(prefix) :].lower(): value for key, value in attributes.items() if key.startswith(prefix)}
+
+
+def _without_comment_breaks(text: str) -> str:
+    """pbsnodes prints a comment's later lines as they are, so they could pass for names or attributes."""
+    return _LONG_COMMENT.sub(lambda found: " ".join(found.group().splitlines()), text)
 
 
 def _from_text(lines: List[str]) -> Nodes:

@@ -1,152 +1,154 @@
-"""The root-only state folder: the snapshot, and what jobs have claimed and demanded since it was written.
+"""The state folder: the snapshot, and the notes that the server's hooks leave for the period.
 
-All of it is a cache of what the jobs and the server say, so a file of another version is rebuilt, not migrated.
+All of it is a cache of what the jobs and the server say, so a file of another release is rebuilt, not migrated.
 """
 
 import contextlib
 import functools
-import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Dict, Iterable, List, Sequence, Tuple
+from typing import List, Optional, Sequence, Set
 
 import attr
 
 from nodefilter.errors import Error
 from placement.capacity.load import Demand, merged
-from placement.marks.sets import Limits, NodeSet, Sets
+from placement.marks.compiler import own_tag
 from placement.request.chunk_filter import ChunkFilter
 
-from .snapshot import Snapshot, chunk_filter_of, demands_data, demands_of, dump
+from . import files
+from .snapshot import Snapshot, demands_data, dump, read_chunk_filter, read_demands
 
-# Marks on arrays: the guard has refused a subjob, and the periodic hook has set the array aside.
-REFUSED, ASIDE = "refused", "aside"
-_DAMAGE = (OSError, ValueError, KeyError, TypeError)
+# The number is the format's. During an upgrade the hooks of each release read their own.
+_SNAPSHOT = "snapshot.3"
+_OF_EARLIER_RELEASES = ("snapshot", "altered")
+_CLAIM, _REFUSED = "claim.", "refused."
+_OLD_PREFIXES = ("claim-", "refused-", "aside-")
 
 
 @attr.frozen
 class Claim:
-    """A user's need of a set, which the next period will publish."""
+    """Asks the period to mark the vnodes of a filter, for a reservation that will be tried again `until` that time."""
 
-    tag: str
     filter: ChunkFilter
     user: str
+    until: int
 
 
 @attr.frozen
 class State:
     folder: Path
 
+    @property
+    def snapshot_file(self) -> Path:
+        return self.folder / _SNAPSHOT
+
+    @property
+    def wake_file(self) -> Path:
+        return self.folder / "wake"
+
     def snapshot(self) -> Snapshot:
-        path = self.folder / "snapshot"
         try:
-            return _read_snapshot(path, identity(path))
-        except _DAMAGE:
+            return _read_snapshot(self.snapshot_file, files.identity(self.snapshot_file))
+        except files.DAMAGE:
             raise Error(
                 "the snapshot of the vnodes is missing or damaged. Try again in a minute. "
                 "If this goes on, ask the admin to check the hook nodefilter_periodic."
             ) from None
 
-    def written(self) -> int:
-        """When the snapshot last changed."""
-        return int((self.folder / "snapshot").stat().st_mtime)
-
     def save(self, snapshot: Snapshot) -> None:
-        """It takes the place of the demands too."""
-        self.forget([self.folder / "demands"])
-        text = snapshot.encode()
+        self.update(_SNAPSHOT, snapshot.encode())
+
+    def wake_period(self) -> None:
+        """If this fails, the period still comes at its usual time."""
         with contextlib.suppress(OSError):
-            if (self.folder / "snapshot").read_bytes() == text.encode():
-                return
-        self._write(self.folder / "snapshot", text)
+            self.wake_file.touch()
 
-    def claims(self) -> Dict[Path, Claim]:
-        found = {}
-        for path in self._named("claim-"):
-            with contextlib.suppress(*_DAMAGE):  # Its job still says what it needs.
-                found[path] = _read_claim(path, identity(path))
-        return found
+    def claim(self, claim: Claim) -> None:
+        self._write(_CLAIM + own_tag(claim.filter), dump(attr.astuple(claim)))
 
-    def forget(self, paths: Iterable[Path]) -> None:
-        for path in paths:
-            with contextlib.suppress(OSError):
-                path.unlink()
+    def claims(self, now: int) -> List[Claim]:
+        """Those that have run out are removed."""
+        claims = []
+        for path in self._named(_CLAIM):
+            claim = _read_claim(path)
+            if claim and claim.until > now:
+                claims.append(claim)
+            else:
+                files.remove(path)
+        return claims
 
-    def sets(self, limits: Limits) -> Tuple[Snapshot, Sets]:
-        """The snapshot, and its sets with those claimed since."""
-        # Claims first: the periodic hook removes one only after the snapshot has it.
-        claims = self.claims().values()
-        snapshot = self.snapshot()
-        sets = Sets(snapshot.sets, limits)
-        for claim in claims:
-            with contextlib.suppress(Error):  # A resource that it names is gone.
-                sets.use(claim.tag, NodeSet(claim.filter, snapshot.cluster.matched(claim.filter)), claim.user)
-        return snapshot, sets
+    def note_refusal(self, job_id: str) -> None:
+        """The guard has seen something that the period has not. For a subjob, give its array."""
+        with contextlib.suppress(Error):
+            self._write(_REFUSED + job_id, "")
+        self.wake_period()
 
-    def claim(self, sets: Sets) -> None:
-        """Record what `sets.tag_for` gave out."""
-        for tag, user in sets.granted:
-            name = f"claim-{tag}-{hashlib.sha256(ascii(user).encode()).hexdigest()[:16]}"
-            self._write(self.folder / name, dump([tag, attr.astuple(sets.by_tag[tag].filter), user]))
-
-    def mark(self, kind: str, job: str) -> None:
-        self._write(self.folder / f"{kind}-{job.partition('[')[0]}", "")
-
-    def marked(self, kind: str) -> Dict[str, Path]:
-        """By the start of each array's id."""
-        return {path.name.partition("-")[2] + "[]": path for path in self._named(f"{kind}-")}
-
-    def _named(self, prefix: str) -> List[Path]:
-        try:
-            return [self.folder / name for name in sorted(os.listdir(self.folder)) if name.startswith(prefix)]
-        except OSError:
-            return []
-
-    def altered(self) -> List[int]:
-        """When the periodic hook has lately altered a job, once for each."""
-        try:
-            return list(map(int, (self.folder / "altered").read_text().split()))
-        except _DAMAGE:
-            return []
-
-    def note_altered(self, moments: Sequence[int]) -> None:
-        self._write(self.folder / "altered", " ".join(map(str, moments)))
+    def take_refusals(self) -> Set[str]:
+        paths = self._named(_REFUSED)
+        return {path.name[len(_REFUSED) :] for path in paths if files.remove(path)}
 
     def demands(self) -> List[Demand]:
-        """Of the jobs that were given a binding since the snapshot, so that a burst of them spreads out."""
+        """Of the jobs that were given a binding since the load was read, so that a burst of them spreads out."""
         try:
-            return demands_of(json.loads((self.folder / "demands").read_text()))
-        except _DAMAGE:
+            return read_demands(json.loads(self.read("demands")))
+        except files.DAMAGE:
             return []
 
-    def demand(self, demands: Sequence[Demand]) -> None:
-        # It only informs a choice, which is no reason to refuse a job.
+    def add_demands(self, demands: Sequence[Demand]) -> None:
+        # They only inform a choice, which is no reason to refuse a job.
         with contextlib.suppress(Error):
-            self._write(self.folder / "demands", dump(demands_data(merged([*self.demands(), *demands]))))
+            self._write("demands", dump(demands_data(merged([*self.demands(), *demands]))))
 
-    def _write(self, path: Path, text: str) -> None:
-        draft = self.folder / f"draft-{os.getpid()}"
+    def forget_demands(self) -> None:
+        files.remove(self.folder / "demands")
+
+    def tidy(self) -> None:
+        """Removes the drafts of processes that were killed."""
+        for path in self._named(files.DRAFT_PREFIX):
+            if not Path("/proc", path.name[len(files.DRAFT_PREFIX) :]).exists():
+                files.remove(path)
+
+    def remove_earlier_formats(self) -> None:
+        for name in _OF_EARLIER_RELEASES:
+            files.remove(self.folder / name)
+        for prefix in _OLD_PREFIXES:
+            for path in self._named(prefix):
+                files.remove(path)
+
+    def read(self, name: str) -> str:
+        return (self.folder / name).read_text()
+
+    def update(self, name: str, text: str) -> None:
+        """Leaves the file alone if it has this text."""
+        with contextlib.suppress(*files.DAMAGE):
+            if self.read(name) == text:
+                return
+        self._write(name, text)
+
+    def _write(self, name: str, text: str) -> None:
         try:
-            self.folder.mkdir(mode=0o700, exist_ok=True)
-            draft.write_text(text)
-            draft.replace(path)
+            files.replace(self.folder / name, text)
         except OSError as error:
             raise Error(f"cannot write to {self.folder} ({error.strerror}). Tell the admin.") from None
 
+    def _named(self, prefix: str) -> List[Path]:
+        try:
+            names = sorted(os.listdir(str(self.folder)))
+        except OSError:
+            return []
+        return [self.folder / name for name in names if name.startswith(prefix)]
 
-def identity(path: Path) -> Tuple[int, ...]:
-    """Changes when the file does."""
-    status = path.stat()
-    return status.st_ino, status.st_mtime_ns, status.st_size
 
-
-@functools.lru_cache(maxsize=1024)
-def _read_claim(path: Path, _identity: Tuple[int, ...]) -> Claim:
-    tag, chunk_filter, user = json.loads(path.read_text())
-    return Claim(tag, chunk_filter_of(chunk_filter), user)
+def _read_claim(path: Path) -> Optional[Claim]:
+    try:
+        chunk_filter, user, until = json.loads(path.read_text())
+        return Claim(read_chunk_filter(chunk_filter), user, int(until))
+    except files.DAMAGE:
+        return None
 
 
 @functools.lru_cache(maxsize=1)
-def _read_snapshot(path: Path, _identity: Tuple[int, ...]) -> Snapshot:
+def _read_snapshot(path: Path, _identity: Optional[files.Identity]) -> Snapshot:
     return Snapshot.decode(path.read_text())

@@ -1,36 +1,22 @@
-"""What only root can read, shown to all as a resource of the server: the config, and what the schedulers check.
-
-It lets the command answer as the hooks would, on a login node or from a saved `print server`.
-"""
-
-import json
-from typing import AbstractSet, Optional
-from urllib.parse import quote, unquote
+"""All that a decision about a job needs to know of the site."""
 
 import attr
 
-from nodefilter.errors import Error
-from pbs_hooks.config import Config, read_config
-from pbs_hooks.names import SITE_KEY
-from pbs_hooks.server.qmgr import ServerSettings
-
-_ATTRIBUTE = f"resources_available.{SITE_KEY}"
+from pbs_hooks.config import Config
+from placement.capacity.cluster import Cluster
+from placement.capacity.load import Load
+from placement.marks.marking import Marking
+from placement.marks.pool import fresh_marking
 
 
 @attr.frozen
 class Site:
+    cluster: Cluster
+    load: Load
+    marking: Marking
     config: Config
-    scheduled: AbstractSet[str]
 
     @classmethod
-    def shown_in(cls, settings: ServerSettings) -> Optional["Site"]:
-        """None if there is none, or none that this release can read."""
-        try:
-            data = json.loads(unquote(settings.server[_ATTRIBUTE]))
-            return cls(read_config(json.dumps(data["config"])), frozenset(data["scheduled"]))
-        except (LookupError, ValueError, TypeError, Error):
-            return None
-
-    def qmgr_line(self) -> str:
-        data = {"config": json.loads(self.config.to_json()), "scheduled": sorted(self.scheduled)}
-        return f"set server {_ATTRIBUTE} = {quote(json.dumps(data, separators=(',', ':')), '')}"
+    def idle(cls, cluster: Cluster, config: Config) -> "Site":
+        """With no jobs, just after a first install."""
+        return cls(cluster, Load.empty(cluster.inventory), fresh_marking(cluster.inventory), config)

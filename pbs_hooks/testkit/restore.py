@@ -10,7 +10,7 @@ from nodefilter.errors import Error
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.pbsnodes import read_nodes
 from pbs_hooks.server.qmgr import Objects, read_listing, read_server
-from pbs_hooks.state.live import sched_configs
+from pbs_hooks.server.schedulers import list_schedulers, sched_configs
 
 from .client import assignments
 
@@ -49,7 +49,7 @@ class Settings:
             "server": {"": server.server},
         }
         scripts = (commands.home / "server_priv" / "hooks" / (name + end) for name in hooks for end in _CONTENT_TYPES)
-        paths = [*filter(Path.exists, scripts), *sched_configs(commands).values()]
+        paths = [*filter(Path.exists, scripts), *sched_configs(list_schedulers(commands), commands.home).values()]
         return cls(objects, {path: path.read_bytes() for path in paths})
 
     def restore(self, commands: Commands, scratch: Path) -> None:

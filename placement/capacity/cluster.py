@@ -5,6 +5,8 @@ import itertools
 import re
 from typing import AbstractSet, Dict, Iterator, Mapping, Optional, Tuple
 
+import attr
+
 from nodefilter import Error, parse
 from nodefilter import conditions as c
 from nodefilter.memo import Memo
@@ -24,7 +26,16 @@ _PROVISIONING = ("aoe", "eoe")
 LAYOUT_RESOURCES = ("mpiprocs", "ompthreads", "nchunk")
 # Stands for any queue that we know nothing of. No queue can have this name.
 UNROUTED = "?"
+_MANY_FILTERS = 4096
 _SAFE_IN_SELECT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.\[\]-]*")
+
+
+@attr.frozen
+class PlainResources:
+    """Ordinary `resource=value` pairs to be `added` to a chunk for its filter, and whether they `say_all` of it."""
+
+    added: Dict[str, str]
+    say_all: bool
 
 
 class Cluster:
@@ -52,6 +63,19 @@ class Cluster:
         self._resolved = Memo(self._resolve, lambda key: len(key[0]))
         self.matched = functools.lru_cache(maxsize=32)(self._matched)
         self._read_alike = functools.lru_cache(maxsize=None)(self._scheduler_reads_alike)
+
+    def remember_matches(self) -> None:
+        """For the period, which asks about every job again and again. The server itself cannot spare the memory."""
+        self.matched = functools.lru_cache(maxsize=_MANY_FILTERS)(self._matched)
+
+    def is_like(self, other: "Cluster") -> bool:
+        if self.inventory is not other.inventory:
+            return False
+        return (self.scheduled, self.queues, self.hidden) == (other.scheduled, other.queues, other.hidden)
+
+    def type_of(self, name: str) -> Optional[ResourceType]:
+        """Of a resource that a user may put in a chunk."""
+        return ResourceType.LONG if name in LAYOUT_RESOURCES else self.inventory.schema.types.get(name)
 
     def queue(self, name: str) -> Queue:
         return self.queues.get(name.partition("@")[0]) or self.queues.get(UNROUTED, self.any_queue)
@@ -122,17 +146,28 @@ class Cluster:
             ):
                 yield resource, text if kind is ResourceType.ARRAY else value
 
-    def plain_form(self, chunk: Chunk, chunk_filter: ChunkFilter) -> Optional[Dict[str, str]]:
-        """Ordinary `resource=value` pairs that keep the chunk to its criteria, or None if only a tag will do."""
-        pairs = [self._plain_pair(part) for part in dict.fromkeys(c.conjuncts(self.condition(chunk_filter)))]
-        added = {key: text for key, text in filter(None, pairs) if chunk.get(key) is None}
-        extended = chunk.with_values(added)
-        if all(pair and extended.get(pair[0]) == pair[1] for pair in pairs):
-            return added
-        # The rest of the filter may exclude nothing more today. With no such vnodes yet, nobody can tell.
-        named = (c.Equals(key, (value,)) for key, value in self.asked(extended) if isinstance(value, (str, bool)))
-        allowed = self.inventory.mask(c.All(tuple(named)))
-        return added if allowed and not allowed & ~self.matched(chunk_filter) else None
+    def allowed_by(self, chunk: Chunk) -> int:
+        """The vnodes that have the strings and booleans which the chunk asks for."""
+        vnodes = self.inventory.all
+        for resource, value in self.asked(chunk):
+            if isinstance(value, (str, bool)):
+                vnodes &= self.inventory.mask(c.Equals(resource, (value,)))
+        return vnodes
+
+    def plain_resources(self, chunk: Chunk, chunk_filter: ChunkFilter) -> PlainResources:
+        added: Dict[str, str] = {}
+        say_all = True
+        for condition in c.conjuncts(self.condition(chunk_filter)):
+            pair = self._plain_pair(condition)
+            if pair is None:
+                say_all = False
+                continue
+            name, text = pair
+            if chunk.get(name) is None:
+                added.setdefault(name, text)
+            if added.get(name, chunk.get(name)) != text:
+                say_all = False
+        return PlainResources(added, say_all)
 
     def _plain_pair(self, condition: c.Condition) -> Optional[Tuple[str, str]]:
         test = condition.operand if isinstance(condition, c.Not) else condition

@@ -140,9 +140,7 @@ class _Choices:
             rows: List[Row] = [
                 [excerpt(name), self._fate(choice.specs, vnodes)[1]] for name, vnodes in zip(names, masks)
             ]
-            yield Section(
-                f"else, in {'the job' if len(choice.specs) > 1 else f'chunk {choice.specs[0] + 1}'}", (rows,)
-            )
+            yield Section(f"else, in {'the job' if len(choice.specs) > 1 else f'chunk {choice.specs[0] + 1}'}", (rows,))
 
     def _values(self, same: Same, numbers: List[int]) -> Section:
         among = functools.reduce(operator.or_, (self._supply(each).eligible for each in numbers[:_CHUNKS]))

@@ -3,7 +3,7 @@
 import collections
 import functools
 import itertools
-from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Counter, Dict, Iterator, List, Optional, Sequence, Tuple
 
 import attr
 
@@ -21,97 +21,109 @@ _AMOUNTS = (Resource("ncpus", ResourceType.LONG), Resource("mem", ResourceType.S
 _MOST_COMBINATIONS = 256
 
 ValueOn = Callable[[str, Resource], Optional[Value]]
+# An alternative, and the vnodes of the chunks that it applies to.
+_Held = Tuple[Alternative, List[str]]
 
 
 @attr.frozen
 class Placed:
-    """One chunk of a part. `given` has the amounts that it gets, and is empty if PBS will take them from the select."""
+    """One chunk of a job. `given` has the amounts that it gets, and is empty if PBS will take them from the select."""
 
     planned: PlannedChunk
     vnodes: Tuple[str, ...]
     given: Dict[str, float]
 
 
-def first_excluded(condition: Condition, vnodes: Sequence[str], value: ValueOn) -> Optional[str]:
-    return next((vnode for vnode in vnodes if not condition.holds(functools.partial(value, vnode))), None)
+@attr.frozen
+class Audit:
+    """`value` gives a vnode's resource as it is now."""
 
+    cluster: Cluster
+    value: ValueOn
 
-def filter_fault(
-    specs: Sequence[ChunkSpec], job_wide: Sequence[str], placed: Sequence[Placed], cluster: Cluster, value: ValueOn
-) -> Optional[str]:
-    """Any alternative and any one value will do, not only those of the binding: an operator may choose with qrun."""
-    vnodes: List[Dict[str, None]] = [{} for _ in specs]
-    for each in placed:
-        vnodes[each.planned.source].update(dict.fromkeys(each.vnodes))
-    picks = {
-        (text, each.planned.source): pick
-        for each in placed
-        for text, pick in zip(each.planned.filter.filters, each.planned.filter.picks)
-    }
-    options = []
-    for choice in choices(specs, job_wide, cluster):
-        scope = [vnode for number in choice.specs for vnode in vnodes[number]]
-        pick = max(0, picks.get((choice.text, choice.specs[0]), 0))
-        ordered = choice.alternatives[pick:] + choice.alternatives[:pick]
-        holding = [each for each in ordered if first_excluded(each.condition, scope, value) is None]
-        if not holding:
-            return _mismatch(choice, scope, vnodes, value)
-        if all(each.same for each in holding):
-            options.append([(each, scope) for each in holding])
-    faults = (_disagreement(combination, value) for combination in itertools.product(*options))
-    first = next(faults)
-    return first if first and all(itertools.islice(faults, _MOST_COMBINATIONS)) else None
+    def has_strayed(self, placed: Placed) -> bool:
+        """From its binding."""
+        return not self._holds(self.cluster.condition(placed.planned.filter), placed.vnodes)
 
+    def filter_faults(
+        self, specs: Sequence[ChunkSpec], job_wide: Sequence[str], placed: Sequence[Placed]
+    ) -> Iterator[str]:
+        """Any alternative and any one value will do, not only those of the binding: an operator may choose by qrun."""
+        vnodes: List[Dict[str, None]] = [{} for _ in specs]
+        picks = {}
+        for each in placed:
+            vnodes[each.planned.source].update(dict.fromkeys(each.vnodes))
+            for text, pick in zip(each.planned.filter.filters, each.planned.filter.picks):
+                picks[text, each.planned.source] = max(0, pick)
+        options: List[List[_Held]] = []
+        for choice in choices(specs, job_wide, self.cluster):
+            scope = [vnode for number in choice.specs for vnode in vnodes[number]]
+            pick = picks.get((choice.text, choice.specs[0]), 0)
+            bound_first = choice.alternatives[pick:] + choice.alternatives[:pick]
+            holding = [each for each in bound_first if self._holds(each.condition, scope)]
+            if not holding:
+                yield self._mismatch(choice, vnodes)
+                return
+            if all(each.same for each in holding):
+                options.append([(each, scope) for each in holding])
+        disagreements = map(self._disagreement, itertools.product(*options))
+        first = next(disagreements)
+        if first and all(itertools.islice(disagreements, _MOST_COMBINATIONS)):
+            yield first
 
-def _mismatch(choice: Choice, scope: List[str], vnodes: List[Dict[str, None]], value: ValueOn) -> str:
-    text = excerpt(choice.text, 200)
-    for vnode in scope:
-        if all(first_excluded(each.condition, [vnode], value) for each in choice.alternatives):
-            number = next(number for number in choice.specs if vnode in vnodes[number])
-            return f"{excerpt(vnode)} does not match the filter of chunk {number + 1} ({text})."
-    return f"the vnodes are not all of one alternative ({text})."
+    def _holds(self, condition: Condition, vnodes: Sequence[str]) -> bool:
+        return all(condition.holds(functools.partial(self.value, vnode)) for vnode in vnodes)
 
+    def _mismatch(self, choice: Choice, vnodes: List[Dict[str, None]]) -> str:
+        text = excerpt(choice.text, 200)
+        for number in choice.specs:
+            for vnode in vnodes[number]:
+                if not any(self._holds(each.condition, [vnode]) for each in choice.alternatives):
+                    return f"{excerpt(vnode)} does not match the filter of chunk {number + 1} ({text})."
+        return f"the vnodes are not all of one alternative ({text})."
 
-def _disagreement(combination: Sequence[Tuple[Alternative, List[str]]], value: ValueOn) -> Optional[str]:
-    named: Dict[Same, List[str]] = {}
-    for alternative, scope in combination:
-        for same in alternative.same:
-            named.setdefault(same, []).extend(scope)
-    for same, scope in named.items():
-        if not agree(same.resource, [value(vnode, same.resource) for vnode in scope]):
-            return f"the vnodes differ in {excerpt(label(same))}, which the job asks to be the same."
-    return None
+    def _disagreement(self, combination: Sequence[_Held]) -> Optional[str]:
+        named: Dict[Same, List[str]] = {}
+        for alternative, scope in combination:
+            for same in alternative.same:
+                named.setdefault(same, []).extend(scope)
+        for same, scope in named.items():
+            if not agree(same.resource, [self.value(vnode, same.resource) for vnode in scope]):
+                return f"the vnodes differ in {excerpt(label(same))}, which the job asks to be the same."
+        return None
 
+    def same_in_fact(self, placed: Sequence[Placed]) -> Dict[str, str]:
+        """For each `pbs.same` of the binding on which the vnodes agree, the value that they have."""
+        values: Dict[Same, List[Any]] = {}
+        for each in placed:
+            for same, _ in self.cluster.bound_values(each.planned.filter):
+                values.setdefault(same, []).extend(self.value(vnode, same.resource) for vnode in each.vnodes)
+        shown = {}
+        for same, own in values.items():
+            if agree(same.resource, own):
+                shared = set(own[0]).intersection(*own) if isinstance(own[0], tuple) else own
+                shown[label(same)] = shown_value(same, str(min(shared)))
+        return shown
 
-def same_in_fact(placed: Sequence[Placed], cluster: Cluster, value: ValueOn) -> Dict[str, str]:
-    """For each `pbs.same` of the binding on which the vnodes agree, the value that they have."""
-    values: Dict[Same, List[Any]] = {}
-    for each in placed:
-        for same, _ in cluster.bound_values(each.planned.filter):
-            values.setdefault(same, []).extend(value(vnode, same.resource) for vnode in each.vnodes)
-    agreed = {same: own for same, own in values.items() if agree(same.resource, own)}
-    return {
-        label(same): shown_value(same, str(min(set(own[0]).intersection(*own) if isinstance(own[0], tuple) else own)))
-        for same, own in agreed.items()
-    }
+    def layout_faults(self, spec: ChunkSpec, placed: Sequence[Placed]) -> Iterator[str]:
+        """For the chunks of one spec that has layout keys."""
+        ranks: Counter[Optional[Value]] = collections.Counter()
+        for each in placed:
+            ranks[self.value(each.vnodes[0], HOST)] += int(each.planned.chunk.get("mpiprocs") or 1)
+            yield from self._shortfalls(each)
+        if spec.ranks is None:
+            return
+        if not spec.ranks.least <= sum(ranks.values()) <= spec.ranks.most:
+            yield f"the select has {sum(ranks.values())} ranks, which is not what ranks= asks for."
+        for host, number in ranks.items():
+            if number > spec.ranks.ceiling:
+                yield f"{excerpt(str(host))} would get {number} ranks, and ranks_per_node is {spec.ranks.ceiling}."
 
-
-def layout_faults(spec: ChunkSpec, placed: Sequence[Placed], cluster: Cluster, value: ValueOn) -> Iterator[str]:
-    """For the chunks of one wish that has layout keys."""
-    ranks: collections.Counter[Optional[Value]] = collections.Counter()
-    for each in placed:
-        ranks[value(each.vnodes[0], HOST)] += int(each.planned.chunk.get("mpiprocs") or 1)
+    def _shortfalls(self, placed: Placed) -> Iterator[str]:
         for resource in _AMOUNTS:
-            asked = each.planned.chunk.get(resource.name)
-            if asked and each.given and cluster.checks(resource.name) and _short(resource, asked, each.given):
-                yield f"{excerpt(each.vnodes[0])} would give less than the layout's {resource.name}={excerpt(asked)}."
-    if spec.ranks and not spec.ranks.least <= sum(ranks.values()) <= spec.ranks.most:
-        yield f"the select has {sum(ranks.values())} ranks, which is not what ranks= asks for."
-    for host, number in ranks.items():
-        if spec.ranks and number > spec.ranks.ceiling:
-            yield f"{excerpt(str(host))} would get {number} ranks, and ranks_per_node is {spec.ranks.ceiling}."
-
-
-def _short(resource: Resource, asked: str, given: Dict[str, float]) -> bool:
-    wanted = resource.read(asked)
-    return isinstance(wanted, (int, float)) and given.get(resource.name, 0) < wanted
+            asked = placed.planned.chunk.get(resource.name)
+            if not asked or not placed.given or not self.cluster.checks(resource.name):
+                continue
+            amount = resource.read(asked)
+            if isinstance(amount, (int, float)) and placed.given.get(resource.name, 0) < amount:
+                yield f"{excerpt(placed.vnodes[0])} would give less than the layout's {resource.name}={excerpt(asked)}."

@@ -5,14 +5,16 @@ from typing import Dict, Optional, Sequence, Set, Tuple
 
 import attr
 
+from nodefilter import conditions as c
 from nodefilter.errors import Error, excerpt
 from placement.capacity.cluster import Cluster
 from placement.capacity.queues import Queue
 from placement.request.chunk_filter import ChunkFilter
-from placement.request.layout import LAYOUT_KEYS, Ranks, lay_out
+from placement.request.layout import DERIVED, LAYOUT_KEYS, Ranks, lay_out
 from placement.request.request import in_chunk
 from placement.request.same import label, shown_value
-from placement.request.select import FILTER_KEYS, TAG_KEY, Chunk, has_open_quote
+from placement.request.select import FILTER_KEYS, Chunk, has_open_quote
+from placement.request.terms import is_term, without_terms
 
 # What one job's patterns and ratios may cost, in values examined. The whole server waits meanwhile.
 MIN_MATCH_STEPS = 200_000
@@ -51,10 +53,9 @@ def read_specs(
     chunk_filter: Sequence[ChunkFilter],
     cluster: Cluster,
     queue: Queue,
-    oversubscription: str = "allow",
-    laid_out: bool = True,
+    oversubscription: Optional[str] = "allow",
 ) -> Tuple[ChunkSpec, ...]:
-    """Raises `Error` for whatever is wrong with a specification. Unless `laid_out`, chunks stay as written."""
+    """Raises `Error` for whatever is wrong with a chunk. With no `oversubscription` rule nothing is laid out."""
     specs: Dict[Tuple[Chunk, ChunkFilter], ChunkSpec] = {}
     keys = layout_keys(cluster)
     for number, (written, each) in enumerate(zip(chunks, chunk_filter), 1):
@@ -63,13 +64,27 @@ def read_specs(
         try:
             chunk = written.without(*FILTER_KEYS)
             _check_fields(chunk)
-            chunk, ranks = lay_out(chunk, keys, queue.default_chunk, oversubscription) if laid_out else (chunk, None)
+            ranks = None
+            if oversubscription:
+                chunk, ranks = lay_out(chunk, keys, queue.default_chunk, oversubscription)
             cluster.condition(each)
             cluster.need(chunk, queue)
         except Error as error:
             raise in_chunk(error, number, len(chunks)) from None
         specs[written, each] = ChunkSpec(chunk, each, ranks)
     return tuple(specs[pair] for pair in zip(chunks, chunk_filter))
+
+
+def unplanned(planned: PlannedChunk, spec: ChunkSpec, cluster: Cluster) -> Chunk:
+    """The chunk without what planning and compiling put there. What others have changed in it stays."""
+    added = list(DERIVED) if spec.ranks else []
+    for condition in c.conjuncts(cluster.condition(planned.filter)):
+        test = condition.operand if isinstance(condition, c.Not) else condition
+        if not isinstance(test, c.Equals) or not isinstance(test.subject, c.Resource):
+            continue
+        if not test.subject.type.numeric and spec.chunk.get(test.subject.name) is None:
+            added.append(test.subject.name)
+    return without_terms(planned.chunk).without(*added)
 
 
 def check_cost(specs: Sequence[ChunkSpec], cluster: Cluster) -> None:
@@ -81,8 +96,9 @@ def check_cost(specs: Sequence[ChunkSpec], cluster: Cluster) -> None:
 
 
 def _check_fields(chunk: Chunk) -> None:
-    if chunk.get(TAG_KEY) is not None:
-        raise Error(f"{TAG_KEY} is set by nodefilter. Remove it and give a node_filter.")
+    for field in chunk.fields:
+        if is_term(field.key):
+            raise Error(f"{field.key} is set by nodefilter. Remove it and give a node_filter.")
     for text in (chunk.written_count, *(field.text for field in chunk.fields)):
         # A carriage return in a select has stopped a server.
         if not all(" " <= char <= "~" for char in text):

@@ -2,6 +2,8 @@
 
 from typing import Optional, Sequence, Tuple
 
+import attr
+
 from .chunks import ChunkSpec, PlannedChunk
 from .plan import Plan
 
@@ -9,42 +11,69 @@ from .plan import Plan
 CLEARLY_SOONER = 1.0
 
 
-def could_improve(specs: Sequence[ChunkSpec], current: Optional[Plan], eligible: bool) -> bool:
-    """Whether planning again is worth its cost."""
-    if current is None or (eligible and not current.startable):
-        return True
-    picks, ranks = _wantedness(specs, current.planned_chunks)
-    return any(map(any, picks)) or -ranks < sum(spec.ranks.most for spec in specs if spec.ranks)
+@attr.frozen
+class Waiting:
+    """A waiting job. `current` is how its binding stands, or None if it cannot run as it is bound.
 
-
-def should_move(specs: Sequence[ChunkSpec], current: Optional[Plan], best: Plan, eligible: bool, settled: bool) -> bool:
-    """`current` is None if the job cannot run as it is bound. Only an `eligible` job could start at all.
-
-    Estimates waver, so they move only a job that has `settled`: one whose binding has stood for a while.
+    Only an `eligible` job could start at all. It has `settled` once its binding has stood for a while.
     """
+
+    specs: Sequence[ChunkSpec]
+    current: Optional[Plan]
+    eligible: bool
+    settled: bool
+
+
+@attr.frozen
+class _Choices:
+    """The alternatives that a binding has taken, where lower is preferred, and the ranks that it has."""
+
+    alternatives: Tuple[Tuple[int, ...], ...]
+    ranks: int
+
+    @classmethod
+    def of(cls, planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec]) -> "_Choices":
+        alternatives = {}
+        ranks = 0
+        for planned in planned_chunks:
+            # A job-wide filter comes last among a chunk's, and outranks the others.
+            alternatives[planned.source] = tuple(max(0, pick) for pick in reversed(planned.filter.picks))
+            if specs[planned.source].ranks:
+                ranks += planned.chunk.count * int(planned.chunk.get("mpiprocs") or 0)
+        return cls(tuple(alternatives.values()), ranks)
+
+    def is_preferred_to(self, other: "_Choices") -> bool:
+        if self.alternatives != other.alternatives:
+            return self.alternatives < other.alternatives
+        return self.ranks > other.ranks
+
+
+def could_improve(job: Waiting) -> bool:
+    """Whether planning again is worth its cost."""
+    if job.current is None:
+        return True
+    if job.eligible and not job.current.startable:
+        return True
+    choices = _Choices.of(job.current.planned_chunks, job.specs)
+    has_later_alternative = any(any(picks) for picks in choices.alternatives)
+    most_ranks = sum(spec.ranks.most for spec in job.specs if spec.ranks)
+    return has_later_alternative or choices.ranks < most_ranks
+
+
+def should_move(job: Waiting, best: Plan) -> bool:
     if best.never:
         return False
-    if current is None:
+    if job.current is None:
         return True
-    spec, wanted = _wantedness(specs, current.planned_chunks), _wantedness(specs, best.planned_chunks)
+    present = _Choices.of(job.current.planned_chunks, job.specs)
+    offered = _Choices.of(best.planned_chunks, job.specs)
+    is_stuck = job.eligible and not job.current.startable
     if best.startable:
-        return wanted < spec or (eligible and not current.startable)
-    sooner = best.backlog + CLEARLY_SOONER <= current.backlog and wanted[0] <= spec[0]
-    fewer = wanted[1] > spec[1]
-    return eligible and not current.startable and (fewer or (settled and sooner))
-
-
-def _wantedness(
-    specs: Sequence[ChunkSpec], planned_chunks: Sequence[PlannedChunk]
-) -> Tuple[Tuple[Tuple[int, ...], ...], int]:
-    """Lower is what the owner prefers: earlier alternatives, and then more ranks."""
-    # A job-wide filter comes last in its criteria, and outranks the others.
-    picks = {
-        planned.source: tuple(max(0, pick) for pick in reversed(planned.filter.picks)) for planned in planned_chunks
-    }
-    ranks = sum(
-        planned.chunk.count * int(planned.chunk.get("mpiprocs") or 0)
-        for planned in planned_chunks
-        if specs[planned.source].ranks
-    )
-    return tuple(picks.values()), -ranks
+        return is_stuck or offered.is_preferred_to(present)
+    if not is_stuck:
+        return False
+    if offered.ranks < present.ranks:
+        return True
+    # Estimates waver, so they move only a job that has settled.
+    is_sooner = best.backlog + CLEARLY_SOONER <= job.current.backlog
+    return job.settled and is_sooner and offered.alternatives <= present.alternatives

@@ -11,7 +11,6 @@ from nodefilter.errors import Error, excerpt
 MAX_LENGTH = 65_536
 MAX_CHUNKS = 1_000
 FILTER_KEYS = ("node_filter", "nfilter")
-TAG_KEY = "nf_set"
 
 _QUOTED = r""""[^"]*"|'[^']*'"""
 _CHUNK = re.compile(rf"(?:{_QUOTED}|[^+])*")

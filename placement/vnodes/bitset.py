@@ -2,6 +2,9 @@
 
 from typing import Callable, Iterable, Iterator
 
+# All bits are set, however many vnodes there are.
+EVERY_VNODE = -1
+
 
 def mask_of(positions: Iterable[int], size: int) -> int:
     # Setting bits in an int would copy the whole int for each one.

@@ -6,9 +6,8 @@ from nodefilter.conditions import Resource
 from nodefilter.values import ResourceType, format_size
 
 from .inventory import Inventory
+from .kinds import SIZE_GAP
 
-# Equal nodes report unequal sizes. A gap of this factor between two sizes starts a new kind.
-_GAP = 1.03
 _ALWAYS = ("ncpus", "mem")
 _NEVER = ("host", "vnode")
 _MOST_VALUES, _MOST_CLASSES = 12, 24
@@ -27,7 +26,7 @@ def texts(inventory: Inventory, resource: Resource) -> List[str]:
     names: Dict[Optional[int], str] = {None: ""}
     sizes = sorted(set(values) - {None})
     for before, size in zip([None, *sizes], sizes):
-        names[size] = names[before] if before and size <= before * _GAP else format_size(size)
+        names[size] = names[before] if before and size <= before * SIZE_GAP else format_size(size)
     return [names[value] for value in values]
 
 

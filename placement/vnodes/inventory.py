@@ -16,6 +16,7 @@ from nodefilter.values import ResourceType, Value, version_key
 from .bitset import count, mask_of, positions_of
 from .hosts import Hosts
 from .index import Index
+from .kinds import Kinds
 from .table import Table, tabulate
 
 # Every vnode has 1 of this. No resource of PBS's can have such a name.
@@ -50,6 +51,8 @@ class Inventory:
         self.index = functools.lru_cache(maxsize=64)(self._index)
         self.values = functools.lru_cache(maxsize=64)(self._values)
         self._leaf = functools.lru_cache(maxsize=512)(self._match_leaf)
+        self.kinds = Kinds(self)
+        self._positions: Dict[str, int] = {}
 
     @classmethod
     def from_mapping(cls, vnodes: Mapping[str, Mapping[str, object]]) -> "Inventory":
@@ -65,6 +68,16 @@ class Inventory:
 
     def named(self, mask: int) -> Vnodes:
         return Vnodes(self.table.names, mask)
+
+    def position_of(self, name: str) -> Optional[int]:
+        if not self._positions:
+            self._positions = {each: position for position, each in enumerate(self.table.names)}
+        return self._positions.get(name)
+
+    def with_names(self, names: Iterable[str]) -> int:
+        """Those of the vnodes that are still there."""
+        positions = map(self.position_of, names)
+        return mask_of((position for position in positions if position is not None), self.size)
 
     def mask(self, condition: c.Condition) -> int:
         if isinstance(condition, c.Not):
@@ -155,13 +168,9 @@ class Inventory:
         return groups.items()
 
     def _ratio_buckets(self, ratio: c.Ratio) -> Dict[Any, List[int]]:
-        resources = ratio.resources()
-        alike: Dict[Any, List[int]] = {}
-        for position, values in enumerate(zip(*map(self.values, resources))):
-            alike.setdefault(values, []).append(position)
         buckets: Dict[Any, List[int]] = {}
-        for values, positions in alike.items():
-            buckets.setdefault(ratio.value(dict(zip(resources, values)).get), []).extend(positions)
+        for position, value in enumerate(ratio.values(self.values, self.size)):
+            buckets.setdefault(value, []).append(position)
         buckets.pop(None, None)
         return buckets
 

@@ -6,10 +6,13 @@ from typing import Callable, Dict, List, Mapping, Optional, Tuple
 import attr
 
 from nodefilter.errors import Error, excerpt
+from nodefilter.values import read
 
 from .definitions import BUILT_IN, Definition, infer
 
 Column = Dict[str, List[int]]
+# Takes the name of a vnode, and what is wrong with it.
+Report = Callable[[str, str], None]
 
 
 @attr.frozen
@@ -50,7 +53,14 @@ def _rows(vnodes: Mapping[str, Mapping[str, object]]) -> Dict[str, Dict[str, str
     return rows
 
 
-def tabulate(vnodes: Mapping[str, Mapping[str, object]], declared: Mapping[str, Definition]) -> Table:
+def _raise(_vnode: str, problem: str) -> None:
+    raise Error(problem)
+
+
+def tabulate(
+    vnodes: Mapping[str, Mapping[str, object]], declared: Mapping[str, Definition], report: Report = _raise
+) -> Table:
+    """A value that points nowhere is reported. If `report` returns, it counts as unset."""
     rows = _rows(vnodes)
     hosts: Dict[str, List[str]] = {}
     for name, row in rows.items():
@@ -63,7 +73,7 @@ def tabulate(vnodes: Mapping[str, Mapping[str, object]], declared: Mapping[str, 
     for position, name in enumerate(names):
         for resource, text in rows[name].items():
             if name in shared or text[0] == "@":
-                owner, text = _owned_value(rows, name, resource)
+                owner, text = _owned_value(rows, name, resource, report)
                 share = (rows[name]["host"].lower(), resource, owner)
                 if share in counted:
                     repeats.setdefault(resource, []).append(position)
@@ -71,14 +81,28 @@ def tabulate(vnodes: Mapping[str, Mapping[str, object]], declared: Mapping[str, 
             columns.setdefault(resource, {}).setdefault(text, []).append(position)
     for column in columns.values():
         column.pop("", None)
-    known = {**BUILT_IN, **declared}
-    guessed = {resource: infer(resource, column) for resource, column in columns.items() if resource not in known}
-    ends = list(itertools.accumulate(map(len, hosts.values())))
-    return Table(names, ends, {**known, **guessed}, columns, repeats)
+    definitions = {**BUILT_IN, **declared}
+    for resource, column in columns.items():
+        if resource not in definitions:
+            definitions[resource] = infer(resource, column)
+    host_ends = list(itertools.accumulate(map(len, hosts.values())))
+    return Table(names, host_ends, definitions, columns, repeats)
 
 
-def _owned_value(rows: Mapping[str, Mapping[str, str]], name: str, resource: str) -> Tuple[str, str]:
+def drop_bad_values(table: Table, report: Report) -> None:
+    """A value that is not of its resource's type is reported, and counts as unset."""
+    for resource, column in table.columns.items():
+        for text in list(column):
+            try:
+                read(table.definitions[resource].type, text)
+            except Error as error:
+                for position in column.pop(text):
+                    vnode = table.names[position]
+                    report(vnode, f"{excerpt(vnode)} has a bad {resource}: {error}.")
+
+
+def _owned_value(rows: Mapping[str, Mapping[str, str]], name: str, resource: str, report: Report) -> Tuple[str, str]:
     owner, text = follow(name, lambda vnode: rows.get(vnode, {}).get(resource))
     if owner not in rows:
-        raise Error(f"{excerpt(name)} takes its {excerpt(resource)} from {excerpt(owner)}, which is not listed.")
+        report(name, f"{excerpt(name)} takes its {excerpt(resource)} from {excerpt(owner)}, which is not listed.")
     return owner, text or ""

@@ -40,7 +40,7 @@ def test_the_dry_run_of_plain_jobs_and_of_now(site):
         "soon": "node_filter_check takes ever or now, not 'soon'.",
     }
     assert {line: site.refusal(f"-l node_filter_check={line}").splitlines()[0] for line in answers} == answers
-    assert (len(site.server.status(JOB)), list(site.state.glob("claim-*"))) == (1, [])
+    assert (len(site.server.status(JOB)), list(site.state.glob("claim.*"))) == (1, [])
 
 
 def test_a_dry_run_is_never_queued_even_without_our_hooks(site):
@@ -129,6 +129,6 @@ def test_doctor_names_a_fault_and_its_cure_works(site, cli, subject):
 def test_doctor_compares_the_snapshot_and_the_tags_with_the_truth(site, cli):
     site.vnodes(site.qsub("-l node_filter=ncpus==28"))
     site.periodic(False)
-    site.change("san1", ncpus=28)
+    site.change("san1", model="bro", ncpus=28, mem="128gb")
     out = " ".join(cli("doctor")[1].split())
-    assert "the vnodes have changed since. Wait 2 s." in out and "FAULT tags wrong on 1 vnode: san1" in out
+    assert "the vnodes have changed since. Wait 2 s." in out and "FAULT marks wrong on 1 vnode: san1" in out

@@ -1,5 +1,6 @@
 """When we are broken, no job is lost or misplaced, plain jobs go through, and all heals once the cause is gone."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -67,10 +68,10 @@ def test_a_fault_is_survived(site, fault):
     assert site.wait(plain, job_state="R")["Resource_List.select"] == "1:ncpus=2"
     assert [site.refusal(line) for line in ("-l node_filter=bigmem", "-l select=1+1:NFILTER=bigmem")] == [message] * 2
     if fault is not break_config:
-        site.wait(waiting, job_state="Q", comment=(MATCH_RE, message[:40]))
+        site.wait(waiting, job_state="W", comment=(MATCH_RE, message[:40]))
     if fault is block_state:
         site.periodic(True)
-        site.server.log_match("nodefilter: 'cannot write to")
+        site.server.log_match("nodefilter: the period has failed: cannot write to")
         site.state.unlink()
     if fault in (break_config, break_code):
         site.install()
@@ -94,18 +95,6 @@ def test_a_failure_of_our_code_is_logged_on_one_line(site):
     assert "No module named" in site.server.log_match("nodefilter failed: ")
 
 
-@pytest.mark.parametrize("fault", [block_state, break_code])
-def test_the_periodic_hook_never_rejects(site, fault):
-    site.periodic(False)
-    fault(site)
-    site.periodic(True)
-    site.server.log_match("nodefilter( failed)?: ", regexp=True)
-    site.server.sleep(3)
-    site.server.log_match("periodic request rejected", existence=False)
-    if fault is block_state:
-        site.state.unlink()
-
-
 @pytest.mark.parametrize("group", ["a[/chunk=9/]", "a/else", "a%2fb"])
 def test_the_name_of_a_group_stays_text_in_the_stored_plan(site, group):
     job = site.qsub(f"-h -l 'select=2:node_filter=model==pbs.same.{group}'")
@@ -117,25 +106,35 @@ def test_the_name_of_a_group_stays_text_in_the_stored_plan(site, group):
 
 
 def test_without_the_periodic_hook_known_filters_run_and_new_ones_wait(site):
-    site.vnodes(site.qsub("-l node_filter=ncpus==28"))
+    site.vnodes(site.qsub("-l node_filter=host==b*1"))
     site.periodic(False)
-    known, new = site.qsub("-l node_filter=ncpus==28"), site.qsub("-l node_filter=ncpus==24")
-    assert (site.models(known), site.job(new)["job_state"]) == ({"bro"}, "W")
+    known, new = site.qsub("-l node_filter=host==b*1"), site.qsub("-l node_filter=host==h*1")
+    assert (site.models(known), site.job(new)["job_state"]) == ({"bro"}, "Q")
     site.periodic(True)
     assert site.models(new) == {"has"}
 
 
 def test_tags_edited_by_hand_misplace_nothing_and_are_put_right(site):
-    job = site.qsub("-h -l node_filter=ncpus==28")
-    site.wait(job, Execution_Time=(UNSET, None))
+    job = site.qsub("-h -l node_filter=host==b*1")
+    site.period()
     site.periodic(False)
     site.change("san1", nf_set=site.resources(job)["nf_set"] + ",junk")
-    for vnode in ("bro1", "bro2", "bro3"):
-        site.server.manager(MGR_CMD_UNSET, NODE, "resources_available.nf_set", vnode)
+    site.server.manager(MGR_CMD_UNSET, NODE, "resources_available.nf_set", "bro1")
     site.server.rlsjob(job)
     site.wait(job, comment=(MATCH_RE, "san1 does not match"))
     site.periodic(True)
     assert (site.models(job), site.tags()["san1"]) == ({"bro"}, set())
+
+
+def test_marks_edited_by_hand_misplace_nothing_and_are_put_right(site):
+    job = site.qsub("-h -l node_filter=ncpus==28")
+    before = site.marks()
+    site.periodic(False)
+    site.server.manager(MGR_CMD_UNSET, NODE, [key for key in before["san1"] if "nf_m" in key], "san1")
+    site.server.rlsjob(job)
+    site.wait(job, comment=(MATCH_RE, "san1 does not match"))
+    site.periodic(True)
+    assert (site.models(job), site.marks()) == ({"bro"}, before)
 
 
 def children(pid):
@@ -143,27 +142,28 @@ def children(pid):
 
 
 def in_mid_publish(site):
-    """The ids of the server, of its periodic child, and of the qmgr that is tagging vnodes for that."""
+    """The ids of the server and of its periodic children, while the writer has an order for 500 vnodes."""
     site.add(hosts("idle", 500, 1, "1gb"))
+    site.until(lambda: "resources_available.nf_ready" in site.marks()["idle500"], True)
     site.period(2)
-    site.qsub("-h -l node_filter=ncpus==1")
-    server, deadline = int((site.server.home / "server_priv" / "server.lock").read_text()), time.time() + 60
-    while time.time() < deadline:
-        tagged = "nf_set" in site.run("pbsnodes -v idle20")
-        for child in children(server) if tagged else ():
-            for qmgr in children(child):
-                return server, int(child), int(qmgr)
-    return pytest.fail("the vnodes were never seen being tagged")
+    server = int((site.server.home / "server_priv" / "server.lock").read_text())
+    site.qsub("-h -l node_filter=host==idle[1-200]")
+    deadline = time.time() + 60
+    while not list(site.state.glob("order*")):
+        assert time.time() < deadline, "the vnodes were never seen being tagged"
+    return [server, *map(int, children(server))]
 
 
 def kill_the_periodic_child(site):
     for pid in in_mid_publish(site)[1:]:
-        os.kill(pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def kill_the_server(site):
     for pid in in_mid_publish(site):
-        os.kill(pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
     time.sleep(1)
     program, quiet = Commands.of_this_host().exec_folder / "sbin" / "pbs_server", subprocess.DEVNULL
     subprocess.check_call([str(program)], stdin=quiet, stdout=quiet, stderr=quiet)
@@ -173,16 +173,15 @@ def kill_the_server(site):
 
 
 def mislabel(site):
-    tags = set.union(*site.tags().values())
+    tags = set.union({"junk"}, *site.tags().values())
     site.change("san1", nf_set=",".join(sorted(tags)))
+    site.server.manager(MGR_CMD_UNSET, NODE, [key for key in site.marks()["san2"] if "nf_m" in key], "san2")
 
 
 def use_up_the_sets(site):
     site.install(limits={"sets_per_user": 2})
-    refused = [
-        site.server.shell(f"qsub -h -l node_filter=host!={name} job.sh", TEST_USER1).returncode for name in SMALL
-    ]
-    assert list(map(bool, refused[:4])) == [False, False, True, True]
+    for name in SMALL:
+        site.qsub(f"-h -l 'node_filter=vnode=={name}|none'", TEST_USER1)
     site.server.delete([each["id"] for each in site.server.status(JOB) if each["euser"] == TEST_USER1])
 
 
@@ -198,7 +197,7 @@ UNDER_LOAD = {
     ),
     "config broken": (break_config, lambda site: site.install()),
     "periodic hook off": (lambda site: site.periodic(False), lambda site: site.periodic(True)),
-    "tags edited": (mislabel, None),
+    "marks and tags edited": (mislabel, None),
     "vnode changed": (lambda site: site.change("bro1", switch="gone"), None),
     "upgrade": (lambda site: site.install(retire_after=60), None),
     "set limit": (use_up_the_sets, lambda site: site.install()),
@@ -207,6 +206,7 @@ FLOW = {
     "select=2:ncpus=20:nfilter=ncpus==24": {"has1", "has2", "has3"},
     "select=1:ncpus=24:nfilter=switch==sw1.or.switch==sw2": {"has1", "has2", "bro1", "bro2"},
     "select=2:ncpus=16:nfilter=model==pbs.same.and.ncpus.lt.20": {"san1", "san2", "san3"},
+    "select=1:ncpus=16:nfilter=model==san.and.host!=san1": {"san2", "san3"},
     "select=1:ncpus=1": None,
 }
 

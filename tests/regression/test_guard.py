@@ -72,7 +72,7 @@ def test_the_scheduler_is_refused_when_the_tag_is_off_the_resources_line(site):
     site.period()
     job = site.qsub("-l 'node_filter=host==san2|has2'")
     advice = r"does not match the filter of chunk 1 \(.*\)\. Ask the admin to put nf_set on the resources: line"
-    site.wait(job, job_state="Q", comment=(MATCH_RE, advice))
+    site.wait(job, comment=(MATCH_RE, advice))
     site.server.add_sched_resource("nf_set")
     assert site.vnodes(job)[0] in ("san2", "has2")
 
@@ -117,7 +117,7 @@ def test_a_select_that_no_longer_says_the_filter_is_corrected(site):
 def test_a_subjobs_select_is_never_changed(site):
     outgrown(site)
     array = site.qsub("-J 1-2 -l select=1:node_filter=switch!=new")
-    site.until(lambda: len(list(site.state.glob("refused-*"))), 1)
+    site.until(lambda: len(list(site.state.glob("refused.*"))), 1)
     subjobs = [array.replace("[]", f"[{number}]") for number in (1, 2)]
     assert [site.select(job) for job in (array, *subjobs)] == ["1"] * 3
     site.periodic(True)
@@ -127,11 +127,23 @@ def test_a_subjobs_select_is_never_changed(site):
 def test_an_array_that_the_guard_keeps_refusing_makes_way_for_other_jobs(site):
     site.sched_config.write_text(without_resource(site.sched_config.read_text(), "nf_set"))
     site.server.manager(MGR_CMD_SET, SCHED, {"log_events": 767})
-    array = site.qsub("-J 1-50 -l select=1:ncpus=16:node_filter=switch==sw3.and.ncpus==28")
-    site.server.log_match("the guard has refused a subjob")
+    array = site.qsub("-J 1-50 -l select=1:ncpus=16:node_filter=host==b*3")
+    site.wait(array, comment=(MATCH_RE, "the guard has refused a subjob"))
     site.wait(site.qsub(""), job_state="R")
     site.server.add_sched_resource("nf_set")
     assert site.vnodes(array.replace("[]", "[1]")) == ["bro3"]
+
+
+def test_a_job_is_not_refused_cycle_after_cycle(site):
+    site.sched_config.write_text(without_resource(site.sched_config.read_text(), "nf_set"))
+    site.server.manager(MGR_CMD_SET, SCHED, {"log_events": 767})
+    site.period()
+    job = site.qsub("-l node_filter=host==b*3")
+    for _ in range(30):
+        site.scheduling(True)
+        site.server.sleep(0.5)
+    assert (site.job(job)["job_state"], site.stored(job).refusals) == ("W", 3)
+    assert "nodefilter has refused its start, and it is tried again at" in site.cli("why", job)[1]
 
 
 def test_a_filter_that_a_queue_gives_by_default_is_honoured(site):

@@ -1,12 +1,12 @@
 import contextlib
 import json
 import os
-import threading
-import time
+from unittest import mock
 
 import pytest
 
-from pbs_hooks.names import HOOKS, PERIODIC_HOOK
+from pbs_hooks.deploy.install import installed_config
+from pbs_hooks.names import HOOKS, WRITER_HOOK
 from pbs_hooks.period.lock import await_period, turn
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.testkit import HOOK, RSC
@@ -42,7 +42,7 @@ def test_an_upgrade_keeps_the_config_and_the_queued_jobs(bare, cli):
     assert (cli("install")[0], cli("uninstall")[0]) == (0, 1)
     site.server.rlsjob(job)
     assert site.models(job) == site.models(site.qsub("-l node_filter=new")) == {"bro"}
-    assert site.server.expect(HOOK, {"freq": 2}, "nodefilter_periodic")
+    assert installed_config(Commands.of_this_host()).period == 2
 
 
 def test_uninstall_undoes_it(bare, cli):
@@ -54,38 +54,37 @@ def test_uninstall_undoes_it(bare, cli):
     assert cli("uninstall")[0] == 0
 
 
-def test_uninstall_waits_for_a_period_that_is_under_way(site, cli):
-    home, script = site.server.home, site.server.home / "server_priv" / "hooks" / f"{PERIODIC_HOOK}.PY"
-
-    def slow_period(its_turn):
-        with its_turn:
-            for _ in range(600):
-                time.sleep(0.1)
-                if not script.exists():
-                    break
-            time.sleep(3 if site.is_live else 0.3)
-            site.state.mkdir(exist_ok=True)
-
+@contextlib.contextmanager
+def a_period_under_way(site):
+    """As a child that PBS has left running."""
     site.periodic(False)
-    await_period(home)
-    its_turn = contextlib.ExitStack()
-    assert its_turn.enter_context(turn(home, PERIODIC_HOOK))
-    period = threading.Thread(target=slow_period, args=[its_turn])
-    period.start()
-    status = cli("uninstall")[0]
-    period.join()
-    with turn(home, PERIODIC_HOOK) as may_run:
-        assert (status, site.state.exists(), may_run) == (0, False, False)
+    await_period(site.server.home, lambda: site.server.sleep(0.25))
+    with turn(site.server.home, mock.Mock(is_over=lambda: False)) as may_run:
+        assert may_run
+        yield
+
+
+def test_uninstall_waits_for_a_period_that_is_under_way(site, cli, monkeypatch):
+    period = contextlib.ExitStack()
+    period.enter_context(a_period_under_way(site))
+    pauses = []
+
+    def pause():
+        pauses.append(site.state.exists())
+        period.close()
+
+    monkeypatch.setattr("pbs_hooks.deploy.install.pause", pause)
+    assert (cli("uninstall")[0], pauses, site.state.exists()) == (0, [True], False)
+    site.server.sleep(3)
+    assert not site.state.exists()
 
 
 def test_no_period_runs_beside_one_that_an_upgrade_has_left_running(site):
-    site.periodic(False)
-    await_period(site.server.home)
-    with turn(site.server.home, PERIODIC_HOOK) as may_run:
+    with a_period_under_way(site):
         site.install()
-        job = site.qsub("-l node_filter=ncpus==28")
-        site.period()
-        assert may_run and not any(site.tags().values())
+        job = site.qsub("-l node_filter=host==b*1")
+        site.server.sleep(4)
+        assert not any(site.tags().values())
     assert site.models(job) == {"bro"}
 
 
@@ -129,7 +128,7 @@ def test_the_bundle_can_be_applied_by_hand(bare, cli, tmp_path):
     assert cli("bundle", "--output", tmp_path, "--config", bare.write("site.json", '{"period": 1}'))[0] == 0
     applied(bare, tmp_path / "install.qmgr")
     bare.server.add_sched_resource("nf_set")
-    bare.period()
+    bare.server.sleep(4)
     assert bare.models(bare.qsub("-l node_filter=ncpus==28")) == {"bro"}
 
 
@@ -138,6 +137,6 @@ def test_an_example_config_installs_either_way(bare, cli, path):
     site, config = bare.install(environment={}), path.with_suffix(".json")
     applied(site, path)
     folder = site.server.home / "server_priv" / "hooks"
-    assert {(folder / f"{name}.CF").read_text() for name in HOOKS} == {config.read_text()}
+    assert {(folder / f"{name}.CF").read_text() for name in HOOKS if name != WRITER_HOOK} == {config.read_text()}
     by_hand = site.server.status(HOOK)
     assert (cli("install", "--config", config)[0], site.server.status(HOOK)) == (0, by_hand)

@@ -92,7 +92,7 @@ def test_a_running_jobs_filter_cannot_be_altered(site):
 
 
 def test_a_user_cannot_forge_our_resources(site):
-    filtered, plain = site.qsub("-h " + BRO), site.qsub("-h -l select=1")
+    filtered, plain = site.qsub("-h -l select=1:node_filter=host==b*1"), site.qsub("-h -l select=1")
     tag = site.select(filtered).partition("nf_set=")[2]
     before = [site.resources(filtered), site.resources(plain)]
     for option in ("nf_request=v=1", "nf_plan=v=1", "nf_reserved=v=1", "nf_site=x", f"nf_set={tag}"):
@@ -101,6 +101,8 @@ def test_a_user_cannot_forge_our_resources(site):
     assert site.refusal(f"-l select=1:nf_set={tag}") == 'Resource invalid in "select" specification: nf_set'
     assert site.refused(f"qalter -l select=1:nf_set={tag} {plain}").startswith("nf_set is set by nodefilter.")
     assert site.refused(f"qalter -l select=1:nf_set=s0000000 {filtered}").startswith("nf_set is set by nodefilter.")
+    for term in ("nf_m01", "nf_ready"):
+        assert site.refused(f"qalter -l select=1:{term}=False {plain}").startswith(f"{term} is set by nodefilter.")
     assert [site.resources(filtered), site.resources(plain)] == before
 
 
@@ -127,7 +129,7 @@ def test_a_dependency(site):
 
 def test_a_hold_that_comes_during_the_wait_for_a_set(site):
     site.periodic(False)
-    job = site.qsub(BRO)
+    job = site.qsub("-l select=1:node_filter=host==b*1")
     site.server.holdjob(job, runas=TEST_USER)
     site.periodic(True)
     site.period()
@@ -180,11 +182,6 @@ def test_a_job_inside_a_reservation(site):
 
 
 def test_a_reservation_with_a_filter(site):
-    site.periodic(False)
-    with pytest.raises(PbsSubmitError, match="being marked. Run the same pbs_rsub again in 6 s."):
-        reserve(site, select="2:ncpus=20:node_filter=ncpus==24")
-    site.periodic(True)
-    site.period()
     reservation = reserve(site, select="2:ncpus=20:node_filter=ncpus==24")
     assert reservation["resv_nodes"].count("(has") == 2
     plain, filtered = (
@@ -192,6 +189,14 @@ def test_a_reservation_with_a_filter(site):
     )
     assert site.models(plain) == site.models(filtered) == {"has"}
     assert site.server.expect(JOB, {"job_state": "R"})
+
+
+def test_a_reservation_that_excludes_a_host_is_confirmed_at_the_second_try(site):
+    select = "2:ncpus=16:node_filter=model==san.and.host!=san1"
+    with pytest.raises(PbsSubmitError, match="being marked. Run the same pbs_rsub again in a few seconds."):
+        reserve(site, select=select)
+    site.period()
+    assert "san1" not in reserve(site, select=select)["resv_nodes"]
 
 
 def test_a_reservation_that_needs_no_set_or_can_have_none(site):
@@ -203,7 +208,7 @@ def test_a_reservation_that_needs_no_set_or_can_have_none(site):
 def test_other_hooks_get_a_plain_select(site):
     body = "import pbs; pbs.event().job.Account_Name = str(pbs.event().job.Resource_List['select']).replace('+', ';')"
     site.server.create_import_hook("later", {"event": "queuejob", "order": 2}, body)
-    job = site.qsub("""-l 'select=1:nfilter="model in [a,bro] or mem>=512gb"+ranks=4:mem_per_rank=1.5gb'""")
+    job = site.qsub("""-l 'select=1:nfilter="host in [a,bro1] or mem>=512gb"+ranks=4:mem_per_rank=1.5gb'""")
     chunks = [chunk.split(":") for chunk in site.job(job)["Account_Name"].split(";")]
     assert [(chunk[0], sorted(field.split("=")[0] for field in chunk[1:])) for chunk in chunks] == [
         ("1", ["nf_set"]),

@@ -82,7 +82,7 @@ def test_with_node_group_key_a_job_gets_one_model_and_one_switch(site):
     site.server.manager(MGR_CMD_SET, SERVER, {"node_group_key": "switch", "node_group_enable": True})
     site.period()
     job = site.qsub("-l select=2:ncpus=16:node_filter=model==pbs.same.and.ngpus==0")
-    assert "model=bro" in site.select(job) or site.tagged(job) == list(BRO)
+    assert "model=bro" in site.select(job) or site.admitted(job) == list(BRO)
     if site.is_live:  # The stand-in's first fit knows no groups.
         assert sorted(site.vnodes(job)) == ["bro2", "bro3"]
 

@@ -4,11 +4,10 @@ import time
 
 import pytest
 
+from pbs_hooks.job.job import Job
 from pbs_hooks.job.stored import StoredRequest
-from pbs_hooks.testkit import JOB, SERVER, TEST_USER1, UNSET
+from pbs_hooks.testkit import JOB, MATCH_RE, SERVER, TEST_USER, TEST_USER1
 from placement.request.request import Request
-
-WAITING = "Waiting for nodefilter to mark the vnodes that match, which it begins within 1 s"
 
 
 def at(moment):
@@ -52,9 +51,30 @@ def test_a_filter_that_needs_no_tag_starts_without_a_period(site):
         assert site.wait(job, job_state="R")["Resource_List.select"] == "1:ncpus=1:ompthreads=1" + added
 
 
-def test_what_plain_resources_would_not_say_exactly_gets_a_tag(site):
-    for chunk in ("node_filter=switch==sw2", "node_filter=ncpus==24", "model=has:node_filter=switch==sw1"):
-        assert ":nf_set=" in site.select(site.qsub(f"-l select=1:{chunk}"))
+def test_a_filter_on_hardware_needs_no_write_and_no_period(site):
+    site.periodic(False)
+    before = site.marks()
+    for text, models in {
+        "ncpus==24": {"has"},
+        "model==bro.or.ngpus.gt.0": {"bro", "gpu"},
+        "mem.ge.200gb.and.model!=rom": {"has"},
+        "mem/ncpus.lt.3gb.and.ncpus.gt.0": {"san"},
+    }.items():
+        job = site.qsub(f"-l select=1:node_filter={text}")
+        assert site.models(job) <= models and site.terms(job).tag is None
+    assert site.marks() == before
+
+
+@pytest.mark.parametrize("key", ["select=1:node_filter", "node_filter"])
+def test_an_excluded_host_is_the_only_one_written_and_its_mark_is_shared(site, key):
+    before = site.marks()
+    first = site.qsub(f"-h -l {key}=host!=san2")
+    site.until(lambda: set(before) - set(site.admitted(first)), {"san2"})
+    assert [name for name, own in site.marks().items() if own != before[name]] == ["san2"]
+    assert "nf_set" not in str(site.resources(first))
+    site.periodic(False)
+    second = site.qsub(f"-h -l {key}=host!=san2.and.ncpus.ge.16", TEST_USER1)
+    assert set(site.terms(first).marks) < set(site.terms(second).marks)
 
 
 def test_a_value_never_becomes_part_of_the_select(bare):
@@ -104,34 +124,33 @@ def test_a_bad_request_is_rejected_with_its_cause(site):
     assert {line: site.refusal(line) for line in messages} == messages
 
 
-def test_a_new_filter_waits_one_period_with_a_plain_reason(site):
+def test_a_job_that_waits_for_a_tag_keeps_its_place(site):
+    filler = site.fill("bro2")
     site.periodic(False)
-    job = site.qsub("-l node_filter=ncpus.gt.16")
-    site.server.expect(JOB, {"job_state": "W", "comment": WAITING}, job, offset=1, max_attempts=1)
+    first = site.qsub("-l select=1:ncpus=28:node_filter=host==b*2")
+    second = site.qsub("-l select=1:ncpus=28:vnode=bro2")
+    before = site.job(first)
+    assert (before["job_state"], before.get("Execution_Time")) == ("Q", None)
+    assert "nodefilter marks them within seconds" in site.cli("why", first)[1]
     site.periodic(True)
-    site.wait(job, job_state="R")
-    site.periodic(False)
-    assert site.models(site.qsub("-l node_filter=ncpus.gt.16")) < {"has", "bro", "gpu"}
+    site.period()
+    assert site.job(first)["etime"] == before["etime"]
+    site.server.delete(filler)
+    assert (site.vnodes(first), site.job(second)["job_state"]) == (["bro2"], "Q")
 
 
-def test_a_burst_is_released_at_a_pace_that_leaves_the_host_its_ports(site):
+def test_a_burst_is_served_at_once(site):
     site.scheduling(False)
     site.periodic(False)
     for _ in range(210):
-        site.qsub("-l node_filter=ncpus==28")
+        site.qsub("-l select=1:node_filter=host!=san1")
     site.periodic(True)
-    site.until(lambda: sum(each["job_state"] == "Q" for each in site.server.status(JOB)) >= 200, True)
-    assert len(site.state.joinpath("altered").read_text().split()) <= 200
-    site.periodic(False)
-    site.server.sleep(60)
-    site.periodic(True)
-    assert site.server.expect(JOB, {"job_state": "Q"})
+    site.server.expect(JOB, {"Resource_List.select": (MATCH_RE, "nf_ready")}, max_attempts=30, interval=1)
 
 
 def test_neither_a_hold_nor_scheduling_false_is_overridden(site):
     site.scheduling(False)
-    held, free = site.qsub("-h -l node_filter=ncpus==24"), site.qsub("-l node_filter=ncpus==28")
-    site.server.expect(JOB, "Execution_Time", op=UNSET)
+    held, free = site.qsub("-h -l node_filter=host==h*1"), site.qsub("-l node_filter=host==b*1")
     site.period()
     assert (site.job(held)["Hold_Types"], site.job(free)["job_state"]) == ("u", "Q")
     assert site.server.status(SERVER)[0]["scheduling"] == "False"
@@ -142,14 +161,14 @@ def test_neither_a_hold_nor_scheduling_false_is_overridden(site):
 @pytest.mark.parametrize("delay", [20, 100_000])
 def test_the_owners_start_time_survives_the_wait(site, delay):
     start = int(time.time()) + delay
-    job = site.qsub(f"-a {at(start)} -l node_filter=ncpus.gt.16")
+    job = site.qsub(f"-a {at(start)} -l node_filter=host!=san1")
     site.period()
     assert site.wait(job, job_state="W", Execution_Time=time.ctime(start))
 
 
 def test_a_start_time_set_during_the_wait_is_kept(site):
     site.periodic(False)
-    job, later = site.qsub("-l node_filter=ncpus.gt.16"), int(time.time()) + 300
+    job, later = site.qsub("-l node_filter=host!=san1"), int(time.time()) + 300
     site.run(f"qalter -a {at(later)} {job}")
     site.periodic(True)
     site.period()
@@ -173,22 +192,57 @@ def test_a_queued_job_keeps_the_meaning_that_its_alias_had(bare):
     assert site.models(job) < {"bro", "gpu"}
 
 
-def test_limits_on_sets(bare):
+def only_on(site, vnode, user=TEST_USER):
+    """A job that needs a tag of its own, and then waits for as long as that vnode is busy."""
+    return site.qsub(f"-l select=1:ncpus=16:node_filter=host=={vnode}*", user)
+
+
+def test_past_a_limit_on_sets_a_job_waits_and_deleting_another_frees_its_share(bare):
     site = bare.install(limits={"sets": 3, "sets_per_user": 2})
-    advice = "Reuse a filter of a queued job, or wait for jobs to end."
-    jobs = [site.qsub(f"-h -l node_filter={text}") for text in ("host!=san1", "host!=san2", "vnode!=san1")]
-    assert site.refusal("-l node_filter=host!=san3") == (
-        f"pbsuser may use at most 2 different sets of vnodes at a time (limits.sets_per_user). {advice}"
+    site.fill("san1", "san2", "has1", "has2")
+    first, second, third = (only_on(site, name) for name in ("san1", "san2", "bro1"))
+    reason = "nodefilter: the job waits until earlier ones have started, as "
+    own_limit = "one user's jobs may use 2 sets of vnodes at a time (limits.sets_per_user)."
+    site.wait(third, job_state="W", comment=reason + own_limit)
+    assert reason in site.cli("why", third)[1]
+    fourth, fifth = (only_on(site, name, TEST_USER1) for name in ("has1", "bro2"))
+    site.wait(fifth, job_state="W", comment=reason + "the site allows 3 sets of vnodes at a time (limits.sets).")
+    assert [site.admitted(job) for job in (first, second, fourth)] == [["san1"], ["san2"], ["has1"]]
+    site.server.delete(second)
+    assert (site.vnodes(third), site.vnodes(fifth)) == (["bro1"], ["bro2"])
+
+
+def test_the_end_of_our_wait_never_wipes_a_start_time_set_meanwhile(bare):
+    site = bare.install(limits={"sets_per_user": 1})
+    site.fill("san1")
+    first, second = only_on(site, "san1"), only_on(site, "bro1")
+    site.wait(second, job_state="W")
+    seen = Job.from_status(second, {**site.job(second), "Execution_Time": str(site.stored(second).wait)})
+    later = int(time.time()) + 9000
+    site.run(f"qalter -a {at(later)} {second}")
+    stale = f"qalter -a {at(later - 9999)} -l nf_plan=v=1/was={seen.digest} {second}"
+    assert site.refused(stale, "root").startswith("the job was altered")
+    site.server.delete(first)
+    site.period()
+    assert site.job(second)["Execution_Time"] == time.ctime(later)
+
+
+def test_a_repair_passes_the_limits(bare):
+    site = bare.install(limits={"sets": 1})
+    site.fill("san1", "bro2")
+    first = site.qsub("-l select=1:ncpus=16:node_filter=host==san1*.or.switch==new")
+    site.period()
+    second = only_on(site, "san1")
+    assert site.select(first) == site.select(second)
+    site.change("bro2", switch="new")
+    site.until(lambda: (site.admitted(first), site.admitted(second)), (["bro2", "san1"], ["san1"]))
+
+
+def test_one_job_cannot_need_more_sets_than_a_user_may_have(bare):
+    site = bare.install(limits={"sets_per_user": 1})
+    assert site.refusal("-l select=1:nfilter=host==san1*+1:nfilter=host==bro1*") == (
+        "the job needs 2 new sets of vnodes, and may use 1 (limits.sets_per_user). Use fewer different filters."
     )
-    jobs.append(site.qsub("-h -l node_filter=host!=san3", TEST_USER1))
-    assert site.refusal("-l node_filter=host!=bro1", TEST_USER1) == (
-        f"the site allows 3 different sets of vnodes at a time (limits.sets). {advice}"
-    )
-    jobs.append(site.qsub("-h -l node_filter=host!=san1", TEST_USER1))
-    site.wait(site.qsub(""), job_state="R")
-    site.server.delete(jobs, wait=True)
-    site.period(2)
-    assert site.vnodes(site.qsub("-l node_filter=host!=bro1")) != ["bro1"]
 
 
 def test_version_1_of_the_stored_request_stays_readable():

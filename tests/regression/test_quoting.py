@@ -9,7 +9,7 @@ import pytest
 from pbs_hooks.check.dry_run import dry_run
 from pbs_hooks.config import Config
 from pbs_hooks.qsub.options import decode_arguments, read_request
-from pbs_hooks.testkit import NODE
+from pbs_hooks.state.site import Site
 from tests.conftest import DATA
 from tests.site import SMALL
 
@@ -76,13 +76,12 @@ def meant(row):
 def allowed(site, job):
     """For each chunk, the vnodes that carry all that it asks for besides amounts."""
     site.wait(job, job_state="Q")
-    nodes = [each for each in site.server.status(NODE) if each["id"] in SMALL]
+    if "nf_set" in site.select(job):
+        site.period()
     found = []
-    for chunk in site.select(job).split("+"):
-        count, *fields = chunk.split(":")
-        asked = [field.split("=") for field in fields if field.split("=")[0] in ("nf_set", "model", "bigmem")]
-        has = [n for n in nodes if all(v in n.get(f"resources_available.{k}", "False").split(",") for k, v in asked)]
-        found.append((int(count), " ".join(sorted(each["id"] for each in has))))
+    for number, chunk in enumerate(site.select(job).split("+")):
+        admitted = [name for name in site.admitted(job, number) if name in SMALL]
+        found.append((int(chunk.partition(":")[0]), " ".join(admitted)))
     return found
 
 
@@ -95,7 +94,7 @@ def test_our_model_of_qsub_sends_what_qsub_sent(row):
 
 @pytest.mark.parametrize("row", [row for row in ROWS if "qsub_error" in row], ids=name)
 def test_check_refuses_what_qsub_refused(row, example):
-    assert not dry_run(*as_typed(row), example, Config()).accepted
+    assert not dry_run(*as_typed(row), Site.idle(example, Config())).accepted
 
 
 def directive(site, line):

@@ -22,7 +22,7 @@ class Admission:
         self._database, self._hooks = database, hooks
 
     def _through_hooks(self, kind: str, user: str, view: views.View, **parameters: object) -> Attributes:
-        self._hooks.fire(kind, user, None, **{"resv" if kind == "resvsub" else "job": view}, **parameters)
+        self._hooks.fire(kind, user, **{"resv" if kind == "resvsub" else "job": view}, **parameters)
         changes = views.changes_of(view)
         attributes = {**view._attributes, **changes}
         return resources.accepted(self._database, attributes, changes if user != ROOT_USER else attributes)

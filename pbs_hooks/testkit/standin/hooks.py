@@ -1,9 +1,11 @@
 """Running the hooks of an event, in their order."""
 
+import contextlib
 import time
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, ContextManager, Dict, Iterator, List
 
 from ..errors import NotModelled
+from ..names import ROOT_USER
 from . import values
 from .database import Database, Refused
 from .interpreter import SHARED, Interpreter
@@ -20,7 +22,7 @@ def permission(kind: str) -> Callable[[str], None]:
             raise values.BadAttributeValueError(f"job attribute '{name}' is readonly")
         if (kind == "runjob" and name not in _RUNJOB_SETS) or (kind == "movejob" and name != "queue"):
             raise AssertionError(f"Cannot set the job's {name} under {kind.upper()} event")
-        if kind.startswith("exec") or kind == "periodic":
+        if kind.startswith("exec") or (kind == "periodic" and name != "resources_available"):
             raise NotModelled(f"setting {name} in a {kind} hook")
 
     return permit
@@ -33,6 +35,7 @@ class Hooks:
         self._database, self._conf = database, conf
         self._events, self._restarted = 0, time.time()
         self.inside: List[str] = []
+        self.more_modules: Dict[str, Any] = {}
 
     def of(self, kind: str) -> List[str]:
         hooks = self._database.hooks
@@ -41,9 +44,9 @@ class Hooks:
         with_script = (name for name in names if self._database.hook_file(name, ".PY").exists())
         return sorted(with_script, key=lambda name: int(hooks[name]["order"]))
 
-    def fire(self, kind: str, requestor: str, only: Optional[str] = None, **parameters: Any) -> None:
+    def fire(self, kind: str, requestor: str, **parameters: Any) -> None:
         """Raises `Refused` if a hook rejects."""
-        event, names = Event(kind, requestor, **parameters), [only] if only else self.of(kind)
+        event, names = Event(kind, requestor, **parameters), self.of(kind)
         if names and not self.inside:
             self._restart_if_due()
         self.inside.append(kind)
@@ -53,6 +56,30 @@ class Hooks:
                 self._run(kind, event, Interpreter() if kind.startswith("exec") else SHARED)
         finally:
             self.inside.pop()
+
+    def fork(self) -> Callable[[], ContextManager[None]]:
+        """Gives what a periodic hook's child enters whenever it runs."""
+        interpreter = SHARED.fork()
+
+        @contextlib.contextmanager
+        def running() -> Iterator[None]:
+            NotModelled.last = None
+            self.inside.append("periodic")
+            try:
+                with interpreter():
+                    yield
+            finally:
+                self.inside.pop()
+            if NotModelled.last:
+                raise NotModelled.last
+
+        return running
+
+    def fire_periodic(self, name: str, **parameters: Any) -> None:
+        """In a child. Raises `Refused` if the hook rejects."""
+        event = Event("periodic", ROOT_USER, **parameters)
+        event.hook_name = name
+        self._run("periodic", event, SHARED)
 
     def _restart_if_due(self) -> None:
         settings = self._database.server
@@ -64,16 +91,18 @@ class Hooks:
 
     def _run(self, kind: str, event: Event, interpreter: Interpreter) -> None:
         database, name, began = self._database, event.hook_name, time.monotonic()
+        alarm = int(database.hooks[name]["alarm"])
         NotModelled.last = None
         try:
-            interpreter.run(database.hook_file(name, ".PY").read_bytes(), Module(database, event, self._conf))
+            modules = {"pbs": Module(database, event, self._conf), **self.more_modules}
+            interpreter.run(database.hook_file(name, ".PY").read_bytes(), modules)
         except Exception as error:
             database.write_log("Hook", name, f"{type(error)}: {error}")
             database.write_log("Hook", name, f"{kind} hook '{name}' encountered an exception, request rejected")
             event._refusal = f"request rejected as filter hook '{name}' encountered an exception. Please inform Admin"
         if NotModelled.last:
             raise NotModelled.last
-        if time.monotonic() - began > int(database.hooks[name]["alarm"]):
+        if time.monotonic() - began > alarm:
             event._refusal = f"request rejected as filter hook '{name}' got an alarm call. Please inform Admin"
         if event._refusal is not None:
             database.write_log("Hook", name, f"{kind} request rejected by '{name}'")

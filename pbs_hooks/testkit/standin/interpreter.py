@@ -6,7 +6,7 @@ import sys
 import sysconfig
 from importlib.machinery import BuiltinImporter, FrozenImporter, PathFinder
 from types import CodeType
-from typing import Any, Dict, Iterator, List
+from typing import Any, Callable, ContextManager, Dict, Iterator, List, Mapping
 
 _STANDARD = sysconfig.get_paths()["stdlib"]
 _INSTALLED = ("site-packages", "dist-packages")
@@ -31,45 +31,53 @@ def _compiled(script: bytes) -> CodeType:
     return compile(script, "<embedded code object>", "exec", dont_inherit=True, optimize=2)
 
 
+class _Loaded:
+    """What one life of the interpreter has imported, and where it looks for more."""
+
+    def __init__(self) -> None:
+        self.modules: Dict[str, Any] = {}
+        self.path = list(filter(_in_standard_library, sys.path))
+        self.finders: List[Any] = [BuiltinImporter, FrozenImporter, PathFinder]
+
+
 class Interpreter:
     def __init__(self) -> None:
-        self._depth = 0
-        self.restart()
+        self._is_entered = False
+        self._loaded = _Loaded()
 
     def restart(self) -> None:
-        self._modules: Dict[str, Any] = {}
-        self._path = list(filter(_in_standard_library, sys.path))
-        self._finders: List[Any] = [BuiltinImporter, FrozenImporter, PathFinder]
+        self._loaded = _Loaded()
 
-    @property
-    def busy(self) -> bool:
-        return self._depth > 0
+    def fork(self) -> Callable[[], ContextManager[None]]:
+        """Gives what a child enters whenever it runs. A later restart does not reach it."""
+        return functools.partial(self._isolated, self._loaded)
 
-    def run(self, script: bytes, pbs: Any) -> None:
+    def run(self, script: bytes, modules: Mapping[str, Any]) -> None:
         """Raises what the script raises, except for the SystemExit of `accept` and `reject`."""
         scope: Dict[str, Any] = {}
-        with self._isolated(), contextlib.suppress(SystemExit):
-            outer, sys.modules["pbs"] = sys.modules.get("pbs", pbs), pbs
-            self._depth += 1
+        with self._isolated(self._loaded), contextlib.suppress(SystemExit):
+            outer = {name: sys.modules.get(name, module) for name, module in modules.items()}
+            sys.modules.update(modules)
             try:
                 exec(_compiled(script), scope)  # noqa: S102 (running hook scripts is the point)
             finally:
-                self._depth -= 1
                 scope.clear()  # As PBS does.
-                sys.modules["pbs"] = outer
+                sys.modules.update(outer)
 
     @contextlib.contextmanager
-    def _isolated(self) -> Iterator[None]:
-        if self.busy:  # A periodic hook's command has set off another event.
+    def _isolated(self, loaded: _Loaded) -> Iterator[None]:
+        if self._is_entered:  # This is a periodic hook's child, or an event that it has set off.
             yield
             return
         modules, path, finders = _take_others(), sys.path, sys.meta_path
-        sys.modules.update(self._modules)
-        sys.path, sys.meta_path = self._path, self._finders
+        sys.modules.update(loaded.modules)
+        sys.path, sys.meta_path = loaded.path, loaded.finders
+        self._is_entered = True
         try:
             yield
         finally:
-            self._modules, self._path, self._finders = _take_others(), sys.path, sys.meta_path
+            self._is_entered = False
+            loaded.modules, loaded.path, loaded.finders = _take_others(), sys.path, sys.meta_path
             sys.modules.update(modules)
             sys.path, sys.meta_path = path, finders
 

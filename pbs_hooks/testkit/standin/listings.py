@@ -9,6 +9,7 @@ from .database import AVAILABLE, HOST, Attributes, Database, Record
 from .first_fit import assigned
 
 _MOMENTS = ("ctime", "qtime", "etime", "stime", "Execution_Time", "reserve_start", "reserve_end")
+_COUNTED = {"Queued": "Q", "Running": "R", "Exiting": "E", "Expired": "X"}
 
 Clock = Callable[[float], time.struct_time]
 
@@ -31,7 +32,18 @@ def node_attributes(database: Database, names: Iterable[str]) -> Dict[str, Attri
         }
         for resource in ("ncpus", *(each for each in consumed if (name, each) in used)):
             nodes[name][f"resources_assigned.{resource}"] = texts.written(database.kind(resource), used[name, resource])
+        if "comment" in own:  # As in PBS, it comes near the end.
+            nodes[name]["comment"] = nodes[name].pop("comment")
+        nodes[name]["resv_enable"] = "True"
     return nodes
+
+
+def array_counts(database: Database, job: Record) -> Attributes:
+    """Nothing, for a job that is no array."""
+    if "[]" not in job.id:
+        return {}
+    states = [each.state for each in database.subjobs(job)]
+    return {"array_state_count": " ".join(f"{name}:{states.count(letter)}" for name, letter in _COUNTED.items())}
 
 
 def blocks(heading: str, objects: Mapping[str, Attributes]) -> str:

@@ -59,7 +59,7 @@ class Mom:
 
     def _fire(self, kind: str, job: Record, **parameters: object) -> bool:
         try:
-            self._hooks.fire(kind, "pbs_mom", None, job=self._view(job, kind), **parameters)
+            self._hooks.fire(kind, "pbs_mom", job=self._view(job, kind), **parameters)
         except Refused as reason:
             self._database.write_log("Job", job.id, str(reason))
             return False

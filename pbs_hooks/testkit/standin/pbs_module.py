@@ -6,7 +6,7 @@ from typing import Any, Dict, Optional
 from ..errors import NotModelled
 from . import values
 from .database import HOST, Database
-from .views import JOB_STATES, NODE_STATES, Server
+from .views import JOB_STATES, NODE_STATES, Server, Vnode
 
 SERVER_EVENTS = {"queuejob": 1, "modifyjob": 2, "resvsub": 4, "movejob": 8, "runjob": 16, "periodic": 32768}
 MOM_EVENTS = {
@@ -73,6 +73,12 @@ class Module(types.ModuleType):
 
     def server(self) -> Server:
         return Server(self._database)
+
+    def vnode(self, name: str) -> Vnode:
+        """A new object, for `vnode_list`."""
+        if self._event._kind != "periodic":
+            raise NotModelled(f"pbs.vnode in a {self._event._kind} hook")
+        return Vnode(self._database, name, {}, lambda _name: None)
 
     def get_local_nodename(self) -> str:
         return HOST

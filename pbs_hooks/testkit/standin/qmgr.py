@@ -3,7 +3,7 @@
 import re
 import shutil
 from pathlib import Path
-from typing import Dict, Iterator, Optional, Tuple
+from typing import Dict, Iterator, List, Optional, Tuple
 
 from pbs_hooks.server.sched_config import checked_resources
 
@@ -81,7 +81,19 @@ class Qmgr:
             self._delete(kind, name)
         else:
             raise NotModelled(f"qmgr's '{verb} {kind} {name}'")
+        self._save(verb, kind, name)
         return None
+
+    def _save(self, verb: str, kind: str, name: str) -> None:
+        """The files in which PBS keeps resources and hooks."""
+        database = self._database
+        if kind == "resource":
+            lines = [" ".join([each, *_pairs(attributes)]) for each, attributes in database.resources.items()]
+            (database.home / "server_priv" / "resourcedef").write_text("".join(line + "\n" for line in lines))
+        elif kind == "hook" and verb == "delete":
+            database.hook_file(name, ".HK").unlink()
+        elif kind == "hook" and verb != "import":
+            database.hook_file(name, ".HK").write_text("".join(line + "\n" for line in _pairs(database.hooks[name])))
 
     def _set(self, kind: str, name: str, before: Attributes, text: str) -> None:
         attributes = dict(before)
@@ -153,6 +165,10 @@ class Qmgr:
         for attributes in [database.server, *database.nodes.values()] if kind == "resource" else ():
             attributes.pop(AVAILABLE + name, None)
         del self._objects[kind][name]
+
+
+def _pairs(attributes: Attributes) -> List[str]:
+    return [f"{key}={value}" for key, value in attributes.items()]
 
 
 def _settings(text: str) -> Iterator[Tuple[str, str, str]]:

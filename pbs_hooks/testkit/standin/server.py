@@ -5,19 +5,21 @@ import os
 import shlex
 import time
 from pathlib import Path
-from typing import Dict, Iterator, List, Mapping, Sequence
+from typing import Iterator, List, Mapping, Sequence
 from unittest import mock
 
 from ..backend import Backend, Result
 from ..errors import NotModelled, PbsManagerError
 from ..names import ROOT_USER
-from . import views
+from . import children
 from .admission import Admission
 from .commands import Call, Commands
 from .database import AVAILABLE, HOST, Database, Refused
-from .hooks import Hooks, permission
+from .hooks import Hooks
+from .ifl import Ifl
 from .lifecycle import Lifecycle
 from .mom import Mom
+from .periodic import Periodic
 from .processes import routing_popen
 
 _REAL_TIME = time.time
@@ -31,6 +33,7 @@ class StandIn(Backend):
             (self.home / name).mkdir(parents=True)
         self.workdir.mkdir()
         (self.home / "log").touch()
+        (self.home / "server_priv" / "resourcedef").touch()
         (self.home / "sched_priv" / "sched_config").write_text('resources: "ncpus, mem, arch, host, vnode, aoe, eoe"\n')
         self.conf = {
             "PBS_HOME": str(self.home),
@@ -46,14 +49,18 @@ class StandIn(Backend):
         self._commands = Commands(database, admission, self._lifecycle)
         self._commands.manager.reload_scheduler()
         self._skipped, self._last_cycle = 0.0, _REAL_TIME()
-        self._last_period: Dict[str, float] = {}
+        self._periodic = Periodic(database, self._hooks, self._commands.manager)
+        self._hooks.more_modules["pbs_ifl"] = Ifl(database, admission, self._commands.manager, self._check_caller)
 
     def now(self) -> float:
         return _REAL_TIME() + self._skipped
 
-    def run(self, argv: Sequence[str], user: str, given: str = "", in_utc: bool = False) -> Result:
+    def _check_caller(self) -> None:
         if self._hooks.inside and self._hooks.inside[-1] != "periodic":
             raise NotModelled(f"a PBS command in a {self._hooks.inside[-1]} hook. A server would wait for itself")
+
+    def run(self, argv: Sequence[str], user: str, given: str = "", in_utc: bool = False) -> Result:
+        self._check_caller()
         done = self._commands.run(os.path.basename(argv[0]), Call(list(argv[1:]), user, given, in_utc))
         if not self._hooks.inside:
             self._catch_up()
@@ -92,23 +99,10 @@ class StandIn(Backend):
                 time.sleep(min(step, 0.05))
             else:
                 self._skipped += step
-            self._periods()
+            self._periodic.go_on()
             self._catch_up()
             if self.now() >= end:
                 return
-
-    def _periods(self) -> None:
-        database, names = self._database, self._hooks.of("periodic")
-        self._last_period = {name: self._last_period.get(name, self.now()) for name in names}
-        for name in names:
-            if self.now() - self._last_period[name] >= int(database.hooks[name]["freq"]):
-                vnodes = {
-                    each: views.Vnode(database, each, own, permission("periodic"))
-                    for each, own in database.nodes.items()
-                }
-                with contextlib.suppress(Refused):
-                    self._hooks.fire("periodic", ROOT_USER, name, vnode_list=vnodes)
-                self._last_period[name] = self.now()
 
     def _catch_up(self) -> None:
         database = self._database
@@ -122,6 +116,7 @@ class StandIn(Backend):
         return (self.home / "log").read_text(encoding="utf-8").splitlines()
 
     def shut_down(self) -> None:
+        self._periodic.shut_down()
         self._mom.shut_down()
 
 
@@ -134,5 +129,7 @@ def stand_in(folder: Path) -> Iterator[Backend]:
         stack.enter_context(mock.patch.dict(os.environ, PBS_CONF_FILE=str(folder / "pbs.conf"), **server.conf))
         stack.enter_context(mock.patch("subprocess.Popen", routing_popen(server.spawned)))
         stack.enter_context(mock.patch("time.time", server.now))
+        stack.enter_context(mock.patch("time.sleep", children.sleep))
+        stack.enter_context(mock.patch("os._exit", children.leave))
         stack.callback(server.shut_down)
         yield server

@@ -6,10 +6,9 @@ from typing import Any, Callable, Dict, Iterator, List, Mapping, Optional
 from ..errors import NotModelled
 from . import values
 from .database import HOST, Attributes, Database, Record, section
-from .listings import node_attributes
+from .listings import array_counts, node_attributes
 
 JOB_STATES = {"T": 0, "Q": 1, "H": 2, "W": 3, "R": 4, "E": 5, "X": 6, "B": 7, "M": 8, "F": 9}
-_COUNTED = {"Queued": "Q", "Running": "R", "Exiting": "E", "Expired": "X"}
 NODE_STATES = {"free": 0, "offline": 1, "down": 2, "job-busy": 16}
 
 # How each attribute's text is read. A hook may set a job's `SETTABLE` ones, to the classes given.
@@ -257,9 +256,7 @@ class Server(Named):
         return self._job(record) if record else None
 
     def _job(self, record: Record) -> Job:
-        states = [each.state for each in self._database.subjobs(record)] if "[]" in record.id else []
-        counts = " ".join(f"{name}:{states.count(letter)}" for name, letter in _COUNTED.items()) if states else ""
-        return Job(self._database, record.id, {**record.attributes, "array_state_count": counts})
+        return Job(self._database, record.id, {**record.attributes, **array_counts(self._database, record)})
 
     def queues(self) -> Iterator[Optional[Queue]]:
         return map(self.queue, list(self._database.queues))

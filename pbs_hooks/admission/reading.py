@@ -1,0 +1,107 @@
+"""The first step for a new job: from what the queuejob hook sees to the request that its owner meant."""
+
+import re
+from typing import Dict, Mapping, Optional, Tuple, Union
+
+import attr
+
+from nodefilter.errors import Error, excerpt
+from nodefilter.values import ResourceType
+from pbs_hooks.job.job import hold_out_seconds
+from pbs_hooks.names import PLAN_KEY, REQUEST_KEY, RESERVED_KEY, RESOURCES, WAIT_KEY
+from pbs_hooks.qsub.old_style import chunk_resources, convert_nodes, single_chunk
+from pbs_hooks.qsub.options import Submission
+from pbs_hooks.qsub.quoting import Recovered, recover
+from pbs_hooks.state.site import Site
+from placement.capacity.cluster import Cluster
+from placement.capacity.queues import Queue
+from placement.planner.chunks import layout_keys
+from placement.request.request import Request
+from placement.request.select import FILTER_KEYS, Chunk
+from placement.request.terms import is_term
+
+# Resources of a job to set, or with None to unset.
+Changes = Dict[str, Union[str, int, None]]
+
+
+@attr.frozen
+class JobRequest:
+    """What a job asks for. `chunks` are those of its select, or the one that PBS would make for a job without.
+
+    `changes` are due whatever is planned, such as dropping what qsub made of a filter that it cut.
+    """
+
+    request: Request
+    chunks: Tuple[Chunk, ...]
+    queue: Queue
+    place: str
+    holds_out: bool
+    changes: Changes
+
+    def after(self, changes: Changes) -> "JobRequest":
+        return attr.evolve(self, changes={**changes, **self.changes})
+
+
+def is_for_us(submission: Submission, cluster: Cluster) -> bool:
+    """As the launcher decides it."""
+    if submission.resources.keys() & (RESOURCES.keys() - {WAIT_KEY}):
+        return True
+    fields = re.split(r"[:+(]", submission.resources.get("select", "").lower())
+    keys = {field.partition("=")[0].strip() for field in fields}
+    return not keys.isdisjoint([*FILTER_KEYS, *layout_keys(cluster)])
+
+
+def refuse_ours(resources: Mapping[str, str]) -> None:
+    for key in resources:
+        if key in (REQUEST_KEY, PLAN_KEY, RESERVED_KEY) or is_term(key):
+            raise Error(f"{key} is set by nodefilter. Remove it and give a node_filter.")
+
+
+def read_submission(submission: Submission, site: Site) -> JobRequest:
+    refuse_ours(submission.resources)
+    recovered = recover(submission, site.cluster)
+    job = read_request(recovered, submission.queue, site.cluster, site.config.aliases)
+    # The job shows the whole filter, and not what qsub left of it.
+    restored: Changes = {key: recovered.filters[-1] for key in FILTER_KEYS if key in submission.resources}
+    return job.after(restored)
+
+
+def read_request(recovered: Recovered, queue_name: str, cluster: Cluster, aliases: Mapping[str, str]) -> JobRequest:
+    queue = cluster.queue(queue_name)
+    converted = _as_select(recovered.resources, queue, cluster)
+    _refuse_unsetting(converted, cluster)
+    resources = {**recovered.resources, **converted}
+    request = Request(resources.get("select"), recovered.filters).using(aliases)
+    chunks = request.chunks() if request.select else (single_chunk(recovered.resources, cluster.inventory),)
+    return JobRequest(
+        request,
+        chunks,
+        queue,
+        place=resources.get("place") or "",
+        holds_out=hold_out_seconds(recovered.resources) > 0,
+        changes={**dict.fromkeys(recovered.dropped), **converted},
+    )
+
+
+def _as_select(resources: Mapping[str, str], queue: Queue, cluster: Cluster) -> Dict[str, Optional[str]]:
+    """What turns `nodes=`, or the queue's default, into a select. PBS would do so too late for our terms."""
+    if not resources.get("nodes"):
+        if resources.get("select") or "select" not in queue.defaults:
+            return {}
+        replaced = dict.fromkeys(chunk_resources(resources, cluster.inventory))
+        return {**replaced, "select": queue.defaults["select"]}
+    if resources.get("select") or resources.get("place"):
+        raise Error("nodes= cannot be used with select= or place=. Write the request as select= alone.")
+    select, place = convert_nodes(resources, cluster.inventory)
+    replaced = dict.fromkeys(["nodes", *chunk_resources(resources, cluster.inventory)])
+    return {**replaced, "select": select, "place": place}
+
+
+def _refuse_unsetting(changes: Mapping[str, Optional[str]], cluster: Cluster) -> None:
+    """A hook that unsets a whole number sets it to 0, and PBS refuses even that beside a select."""
+    for name, new in changes.items():
+        if new is None and cluster.type_of(name) is ResourceType.LONG:
+            instead = ",".join(f"{key}={excerpt(value, 400)}" for key, value in changes.items() if value)
+            raise Error(
+                f"with a filter, {name}= can be job-wide only if that is the whole request. Write: -l {instead}"
+            )

@@ -1,0 +1,143 @@
+"""The one way through for a request that has been read: parse, match, plan, compile, write.
+
+qsub, qalter, pbs_rsub and the dry run differ only in how they read it, and in what they do with the `Admission`.
+"""
+
+from typing import Optional, Tuple
+
+import attr
+
+from nodefilter.errors import Error
+from pbs_hooks.job.stored import StoredPlan, StoredRequest
+from pbs_hooks.names import PLAN_KEY, REQUEST_KEY
+from pbs_hooks.state.site import Site
+from placement.explain.explanation import CannotRun, Explanation, explain
+from placement.marks.compiler import MatchedChunk, compile_chunk, match_chunk
+from placement.planner.chunks import ChunkSpec, check_cost, has_choices, read_specs, uses_layout
+from placement.planner.plan import Plan, plan_on_arrival
+from placement.planner.search import Context
+from placement.request.select import Chunk
+from placement.request.terms import Terms, is_term
+
+from .reading import Changes, JobRequest
+from .writing import select_changes
+
+
+@attr.frozen
+class ParsedJob:
+    job: JobRequest
+    specs: Tuple[ChunkSpec, ...]
+
+
+@attr.frozen
+class MatchedJob:
+    parsed: ParsedJob
+    context: Context
+
+
+@attr.frozen
+class PlannedJob:
+    parsed: ParsedJob
+    plan: Plan
+    has_choices: bool
+
+
+@attr.frozen
+class CompiledJob:
+    """`chunks` are those of the job's select to be. The `unmarked` ones ask for a tag that no vnode has yet."""
+
+    planned: PlannedJob
+    chunks: Tuple[Chunk, ...]
+    unmarked: Tuple[MatchedChunk, ...]
+
+
+@attr.frozen
+class Admission:
+    """`changes` are to be made to the job. The rest is None for a job that turns out to have nothing of ours."""
+
+    changes: Changes
+    compiled: Optional[CompiledJob] = None
+
+
+def admit(job: JobRequest, site: Site, now: int) -> Admission:
+    """Raises `Error` with the reason to refuse the job."""
+    parsed = _parse(job, site)
+    if not _is_ours(job, site):
+        return Admission(job.changes)
+    matched = _match(parsed, site)
+    planned = _plan(matched, site)
+    compiled = _compile(planned, site)
+    return _write(compiled, site, now)
+
+
+def _is_ours(job: JobRequest, site: Site) -> bool:
+    if job.request.filters:
+        return True
+    return any(chunk.filters or uses_layout(chunk, site.cluster) for chunk in job.chunks)
+
+
+def _parse(job: JobRequest, site: Site) -> ParsedJob:
+    """Each filter is parsed and typed, and the layout keys are worked out."""
+    oversubscription = site.config.layout.oversubscription if _is_ours(job, site) else None
+    specs = read_specs(job.chunks, job.request.chunk_filters(), site.cluster, job.queue, oversubscription)
+    return ParsedJob(job, specs)
+
+
+def _match(parsed: ParsedJob, site: Site) -> MatchedJob:
+    """The cluster matches a filter when it is first asked, and remembers. This sees that the server can afford it."""
+    check_cost(parsed.specs, site.cluster)
+    return MatchedJob(parsed, Context.of(site.cluster, parsed.job.queue, parsed.job.place, site.load))
+
+
+def _plan(matched: MatchedJob, site: Site) -> PlannedJob:
+    """Chooses for `pbs.same`, `else` and `ranks`, and tests that the job can ever run."""
+    specs = matched.parsed.specs
+    job = matched.parsed.job
+    plan, context = plan_on_arrival(specs, job.request.filters, matched.context, job.holds_out)
+    if plan.gave_up:
+        raise Error(plan.never)
+    if plan.never and site.config.no_match == "reject":
+        raise CannotRun(Explanation(plan.never, explain(specs, job.request.filters, context, plan.short)))
+    return PlannedJob(matched.parsed, plan, has_choices(specs, site.cluster))
+
+
+def _compile(planned: PlannedJob, site: Site) -> CompiledJob:
+    # A job without a select of its own is planned again through its terms alone.
+    add_plain = bool(planned.parsed.job.request.select) or not planned.has_choices
+    compiled = {}
+    unmarked = {}
+    for each in planned.plan.planned_chunks:
+        if (each.chunk, each.filter) in compiled:
+            continue
+        matched = match_chunk(each.chunk, each.filter, site.cluster, add_plain)
+        chunk = compile_chunk(matched, site.marking)
+        compiled[each.chunk, each.filter] = chunk
+        tag = Terms.of(chunk).tag
+        if tag and site.marking.tags.get(tag) != matched.matched:
+            unmarked[tag] = matched
+    _check_sets(len(unmarked), site)
+    chunks = tuple(compiled[each.chunk, each.filter] for each in planned.plan.planned_chunks)
+    return CompiledJob(planned, chunks, tuple(unmarked.values()))
+
+
+def _check_sets(needed: int, site: Site) -> None:
+    """Any other job can wait until its owner's earlier jobs have started."""
+    most = min(site.config.limits.sets, site.config.limits.sets_per_user)
+    if needed > most:
+        raise Error(
+            f"the job needs {needed:,} new sets of vnodes, and may use {most:,} (limits.sets_per_user). "
+            "Use fewer different filters."
+        )
+
+
+def _write(compiled: CompiledJob, site: Site, now: int) -> Admission:
+    planned = compiled.planned
+    job = planned.parsed.job
+    rewritten = select_changes(job.request.select, job.chunks, compiled.chunks, site.cluster)
+    changes = {**job.changes, **rewritten}
+    if planned.has_choices:
+        changes[PLAN_KEY] = StoredPlan.of(planned.plan.planned_chunks, site.cluster, now).encode()
+    laid_out = planned.parsed.specs[0].chunk
+    added = [key for key in rewritten if key != "select" and not is_term(key) and laid_out.get(key) is None]
+    changes[REQUEST_KEY] = StoredRequest(job.request, added=tuple(added)).encode()
+    return Admission(changes, compiled)

@@ -1,0 +1,46 @@
+"""How long the child of a periodic hook goes on. The writer hook uses this too, so it loads no library.
+
+Starting a child takes PBS seconds at a large site, so ours stay and wait. But PBS leaves a child running when its hook
+is changed or deleted, or when the server dies. So the child has to look for that itself.
+"""
+
+import os
+import time
+from pathlib import Path
+from typing import List, Optional
+
+from pbs_hooks.state.files import Identity, identity
+
+# PBS's own folder, where it keeps each hook's script, config and attributes.
+HOOKS_FOLDER = "server_priv/hooks"
+# A child is a copy of the server, and comes to hold as much memory. Its hook's alarm must be longer than this.
+LIFE_SECONDS = 1800
+POLL_SECONDS = 0.05
+
+
+class Lifetime:
+    def __init__(self, home: Path, hook: str) -> None:
+        self._files = [home / HOOKS_FOLDER / (hook + suffix) for suffix in (".PY", ".CF", ".HK")]
+        self._at_start = self._identities()
+        self._server = os.getppid()
+        self._end = time.time() + LIFE_SECONDS
+        if not self._is_enabled():
+            self._end = 0
+
+    def is_over(self) -> bool:
+        return time.time() >= self._end or os.getppid() != self._server or self._identities() != self._at_start
+
+    def pause(self) -> bool:
+        """Waits a moment, and says whether to go on."""
+        time.sleep(POLL_SECONDS)
+        return not self.is_over()
+
+    def _identities(self) -> List[Optional[Identity]]:
+        return [identity(path) for path in self._files]
+
+    def _is_enabled(self) -> bool:
+        """The hook may have been switched off or deleted while PBS was starting this child."""
+        try:
+            return "enabled=false" not in self._files[-1].read_text().split()
+        except OSError:
+            return False

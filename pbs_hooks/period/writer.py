@@ -1,0 +1,60 @@
+"""The writer hook. It waits for an order from the period, and writes that to the vnodes with one save.
+
+Only a periodic hook that accepts can do so, and accepting ends its child. With a hook of its own for that, the period
+keeps what it knows, and is there to see the result. This module loads no library.
+"""
+
+import json
+from pathlib import Path
+from typing import Any, Dict, List, Optional, Union
+
+from pbs_hooks.state import files
+
+from .lifetime import Lifetime
+
+ORDER, TAKEN, RECEIPT = "order", "order.taken", "order.receipt"
+
+# For each vnode, the resources to set, or with None to unset.
+Order = Dict[str, Dict[str, Union[bool, str, None]]]
+
+
+def write_when_ordered(pbs: Any, folder: str) -> bool:
+    """Whether the event has vnodes to be saved, so that the hook must accept."""
+    event = pbs.event()
+    state_folder = Path(folder)
+    lifetime = Lifetime(Path(pbs.pbs_conf["PBS_HOME"]), str(event.hook_name))
+    while lifetime.pause():
+        order = _take_order(state_folder)
+        if order is not None:
+            written = _write(pbs, order)
+            files.replace(state_folder / RECEIPT, json.dumps(written))
+            return bool(written)
+    return False
+
+
+def _take_order(state_folder: Path) -> Optional[Order]:
+    """Of the period, which may withdraw the order, and any other writer, only one can rename it."""
+    try:
+        (state_folder / ORDER).replace(state_folder / TAKEN)
+        order: Order = json.loads((state_folder / TAKEN).read_text())
+    except files.DAMAGE:
+        return None
+    files.remove(state_folder / TAKEN)
+    return order
+
+
+def _write(pbs: Any, order: Order) -> List[str]:
+    """Gives the vnodes that were written. One that is newer than this child is left to the next."""
+    event = pbs.event()
+    known = {name: event.vnode_list[name] for name in order if name in event.vnode_list}
+    # PBS hands everything in these lists to the server as lines of text, and gives up at a value that has a line break
+    # in it. Users choose some values of reservations.
+    event.resv_list.clear()
+    event.vnode_list.clear()
+    for name, listed in known.items():
+        # A new object has no comment. PBS logs that it cannot set the name of that, and goes on.
+        vnode = pbs.vnode(name) if "\n" in str(listed.comment) else listed
+        for resource, value in order[name].items():
+            vnode.resources_available[resource] = value
+        event.vnode_list[name] = vnode
+    return list(known)

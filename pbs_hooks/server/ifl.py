@@ -1,0 +1,127 @@
+"""One connection to the server, through PBS's own IFL library. Only the child of a periodic hook may open one.
+
+A PBS command would tie up one of the host's 512 reserved ports for a minute, and take three lines in the log.
+"""
+
+from typing import Any, Dict, Iterable, List, Mapping, Optional, Sequence
+
+from nodefilter.errors import Error, excerpt
+
+from .qmgr import Objects
+
+_OF_A_VNODE = ("state", "queue", "partition", "resv", "resources_available", "resources_assigned")
+_OF_A_JOB = (
+    "Job_Owner",
+    "euser",
+    "job_state",
+    "queue",
+    "Resource_List",
+    "schedselect",
+    "Execution_Time",
+    "etime",
+    "comment",
+    "array_state_count",
+)
+
+
+class Connection:
+    """Objects come with their attributes as text, under names such as `Resource_List.select`."""
+
+    def __init__(self, ifl: Any) -> None:
+        self._ifl = ifl
+        self._socket = ifl.pbs_connect(None)
+        if self._socket < 0:
+            raise Error(f"cannot connect to the server (PBS error {ifl.get_pbs_errno()}).")
+
+    def close(self) -> None:
+        self._ifl.pbs_disconnect(self._socket)
+
+    def vnodes(self, name: str = "") -> Objects:
+        """All of them, or the one that is named if it is still there."""
+        wanted = self._names(_OF_A_VNODE)
+        status = self._ifl.pbs_statvnode(self._socket, name, wanted[0], None)
+        return self._objects(status, self._ifl.PBSE_NONODES, self._ifl.PBSE_UNKNODE)
+
+    def server(self) -> Dict[str, str]:
+        (attributes,) = self._objects(self._ifl.pbs_statserver(self._socket, None, None)).values()
+        return attributes
+
+    def queues(self) -> Objects:
+        return self._objects(self._ifl.pbs_statque(self._socket, "", None, None))
+
+    def schedulers(self) -> Objects:
+        return self._objects(self._ifl.pbs_statsched(self._socket, None, None))
+
+    def reservations(self) -> Objects:
+        return self._objects(self._ifl.pbs_statresv(self._socket, "", None, None))
+
+    def jobs(self) -> Objects:
+        """In their order. Without subjobs and the history."""
+        wanted = self._names(_OF_A_JOB)
+        return self._objects(self._ifl.pbs_statjob(self._socket, "", wanted[0], None))
+
+    def jobs_above(self, resource: str, text: str) -> Objects:
+        """Those whose string resource sorts after `text`, which must not be empty: that would crash the server."""
+        test = self._chain(self._ifl.attropl, {f"Resource_List.{resource}": text}, self._ifl.GT)
+        wanted = self._names(_OF_A_JOB)
+        return self._objects(self._ifl.pbs_selstat(self._socket, test[0], wanted[0], None))
+
+    def alter_job(self, job_id: str, attributes: Mapping[str, str]) -> None:
+        """An empty value unsets."""
+        changes = self._chain(self._ifl.attrl, attributes, self._ifl.SET)
+        if self._ifl.pbs_alterjob(self._socket, job_id, changes[0], None):
+            raise self._error()
+
+    def start_cycle(self, schedulers: Iterable[str]) -> None:
+        """As `schedulers.start_cycle` does it."""
+        ifl = self._ifl
+        for name in schedulers:
+            change = self._chain(ifl.attropl, {"scheduling": "False"}, ifl.INCR)
+            # A scheduler that has been deleted meanwhile needs none.
+            ifl.pbs_manager(self._socket, ifl.MGR_CMD_SET, ifl.MGR_OBJ_SCHED, name, change[0], None)
+
+    def _names(self, names: Sequence[str]) -> List[Any]:
+        return self._chain(self._ifl.attrl, dict.fromkeys(names, ""), self._ifl.SET)
+
+    def _chain(self, link_type: Any, attributes: Mapping[str, str], operator: int) -> List[Any]:
+        """A linked list for the library. Its links do not keep each other alive, so the caller holds them all."""
+        links: List[Any] = []
+        for key, value in attributes.items():
+            name, _, resource = key.partition(".")
+            link = link_type()
+            link.name = name
+            link.resource = resource or None
+            link.value = value
+            link.op = operator
+            if links:
+                links[-1].next = link
+            links.append(link)
+        return links
+
+    def _objects(self, first: Optional[Any], *meaning_none: int) -> Objects:
+        if first is None:
+            if self._ifl.get_pbs_errno() not in (0, *meaning_none):
+                raise self._error()
+            return {}
+        objects = {}
+        status = first
+        while status is not None:
+            objects[status.name] = _attributes(status.attribs)
+            status = status.next
+        self._ifl.pbs_statfree(first)
+        return objects
+
+    def _error(self) -> Error:
+        message = self._ifl.pbs_geterrmsg(self._socket)
+        return Error(excerpt(message, 600) if message else f"PBS error {self._ifl.get_pbs_errno()}.")
+
+
+def _attributes(link: Optional[Any]) -> Dict[str, str]:
+    attributes: Dict[str, str] = {}
+    while link is not None:
+        resource = link.resource
+        key = f"{link.name}.{resource}" if resource else link.name
+        # Limits come one by one, under one name.
+        attributes[key] = f"{attributes[key]},{link.value}" if key in attributes else link.value
+        link = link.next
+    return attributes

@@ -1,0 +1,91 @@
+"""Which vnodes and defaults each queue has, from what PBS says."""
+
+from typing import Dict, Mapping
+
+import attr
+
+from placement.capacity.cluster import UNROUTED
+from placement.capacity.queues import Queue
+from placement.vnodes.bitset import mask_of
+from placement.vnodes.inventory import Inventory
+from placement.vnodes.table import Column
+
+from .exec_vnode import amounts_by_vnode
+from .pbsnodes import Nodes, list_items, section
+from .qmgr import Objects, ServerSettings
+
+# PBS gives this name to the default scheduler's partition, and shows it on vnodes and queues that are reserved.
+_DEFAULT_PARTITION = "pbs-default"
+
+
+def queues_of(nodes: Nodes, settings: ServerSettings, inventory: Inventory, reservations: Objects) -> Dict[str, Queue]:
+    """With the default queue also under "", and one that stands for any other under `UNROUTED`."""
+    tied = _vnodes_by(nodes, inventory, "queue")
+    partitions = _vnodes_by(nodes, inventory, "partition")
+    partitions[_DEFAULT_PARTITION] = partitions.get("", 0) | partitions.get(_DEFAULT_PARTITION, 0)
+    queues = {UNROUTED: _queue("", inventory.all, settings.server, {})}
+    for name, attributes in settings.queues.items():
+        # A queue with vnodes tied to it uses only those, and any other queue only the untied ones.
+        vnodes = tied.get(name, tied.get("", 0))
+        vnodes &= partitions.get(attributes.get("partition", _DEFAULT_PARTITION), 0)
+        queues[name] = _queue(name, vnodes, settings.server, attributes)
+
+    for reservation, vnodes in _vnodes_by(nodes, inventory, "resv").items():
+        name = reservation.partition(".")[0]
+        if name:
+            shares = _shares(reservations.get(reservation, {}).get("resv_nodes", ""), inventory)
+            queues[name] = attr.evolve(queues[UNROUTED], name=name, vnodes=vnodes, reserved=True, shares=shares)
+
+    for name, queue in list(queues.items()):
+        if queue.routes:
+            queues[name] = attr.evolve(queue, vnodes=_reached(queue, queues))
+    default = settings.server.get("default_queue", "")
+    if default in queues:
+        queues[""] = queues[default]
+    return queues
+
+
+def _vnodes_by(nodes: Nodes, inventory: Inventory, key: str) -> Dict[str, int]:
+    """The vnodes for each item of an attribute, and under "" those without it."""
+    positions: Column = {}
+    for position, name in enumerate(inventory.table.names):
+        for item in nodes[name].get(key, "").split(","):
+            positions.setdefault(item.strip(), []).append(position)
+    return {item: mask_of(each, inventory.size) for item, each in positions.items()}
+
+
+def _reached(router: Queue, queues: Mapping[str, Queue]) -> int:
+    anywhere = queues[UNROUTED]
+    vnodes = 0
+    for name in router.routes:
+        destination = queues.get(name, anywhere)
+        vnodes |= anywhere.vnodes if destination.routes else destination.vnodes
+    return vnodes
+
+
+def _shares(resv_nodes: str, inventory: Inventory) -> Dict[str, Column]:
+    columns: Dict[str, Column] = {}
+    for vnode, amounts in amounts_by_vnode(resv_nodes).items():
+        position = inventory.position_of(vnode)
+        if position is None:
+            continue
+        for name, amount in amounts.items():
+            columns.setdefault(name, {}).setdefault(str(amount), []).append(position)
+    return columns
+
+
+def _queue(name: str, vnodes: int, server: Mapping[str, str], own: Mapping[str, str]) -> Queue:
+    attributes = {"default_chunk.ncpus": "1", **server, **own}
+    is_grouping = server.get("node_group_enable", "").lower() == "true"
+    is_routing = own.get("queue_type", "e").lower().startswith("r")
+    return Queue(
+        vnodes,
+        section(attributes, "default_chunk."),
+        name,
+        defaults=section(attributes, "resources_default."),
+        most=section(attributes, "resources_max."),
+        least=section(attributes, "resources_min."),
+        groups=list_items(attributes.get("node_group_key", "").lower()) if is_grouping else (),
+        routes=list_items(own.get("route_destinations", "")) if is_routing else (),
+        enabled=not name or own.get("enabled", "").lower() == "true",
+    )

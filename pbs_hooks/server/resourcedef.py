@@ -1,0 +1,17 @@
+"""The file in which the server keeps the definitions of the site's own resources."""
+
+from pathlib import Path
+
+from .qmgr import Objects
+
+_FILE = "server_priv/resourcedef"
+
+
+def read_resourcedef(home: Path) -> Objects:
+    """Each line is like `model type=string flag=h`. Unlike a request, this takes no line in the server's log."""
+    resources = {}
+    for line in (home / _FILE).read_text(errors="replace").splitlines():
+        words = line.replace("=", " ").split()
+        if words and not words[0].startswith("#"):
+            resources[words[0]] = {"type": "long", **dict(zip(words[1::2], words[2::2]))}
+    return resources

@@ -1,0 +1,47 @@
+"""The server's schedulers: what they check, and having them start a cycle."""
+
+from pathlib import Path
+from typing import AbstractSet, Dict, Optional
+
+from placement.request.terms import TAG_KEY
+
+from .commands import Commands
+from .qmgr import Objects, read_listing
+from .sched_config import checked_resources
+
+# What PBS ships on the resources: line, and our tag.
+STOCK_RESOURCES = frozenset({"ncpus", "mem", "arch", "host", "vnode", TAG_KEY})
+
+
+def list_schedulers(commands: Commands) -> Objects:
+    return read_listing(commands.qmgr(["list sched"]))
+
+
+def sched_configs(schedulers: Objects, home: Path) -> Dict[str, Path]:
+    """Each scheduler's config file."""
+    default = str(home / "sched_priv")
+    return {name: Path(each.get("sched_priv", default), "sched_config") for name, each in schedulers.items()}
+
+
+def checked_by_all(schedulers: Objects, home: Path) -> Optional[AbstractSet[str]]:
+    """The resources that every scheduler insists on, or None if no config can be read."""
+    lists = [_checked_by(path) for path in sched_configs(schedulers, home).values()]
+    if not any(lists):
+        return None
+    return frozenset.intersection(*(frozenset(each or STOCK_RESOURCES) for each in lists))
+
+
+def _checked_by(path: Path) -> Optional[AbstractSet[str]]:
+    try:
+        return checked_resources(path.read_text(errors="replace"))
+    except OSError:
+        return None
+
+
+def start_cycle(commands: Commands) -> None:
+    """Neither new marks nor a changed select start a scheduling cycle.
+
+    Setting `scheduling` does, but `= true` could undo an admin's `false`. On a boolean `+=` is "or", so this
+    leaves the value as it is at that instant, and starts a cycle only if it is true.
+    """
+    commands.qmgr([f"set sched {name} scheduling += false" for name in list_schedulers(commands)])

@@ -1,0 +1,70 @@
+"""What changes on vnodes while their resources stay: their load, and our marks and tags."""
+
+from typing import Dict, List
+
+import attr
+
+from nodefilter.conditions import Resource
+from nodefilter.errors import Error
+from placement.capacity.load import Load
+from placement.marks.marking import Marking
+from placement.request.terms import READY_KEY, TAG_KEY, is_mark
+from placement.vnodes.bitset import mask_of
+from placement.vnodes.inventory import Inventory
+from placement.vnodes.table import Column
+
+from .pbsnodes import AVAILABLE, Nodes, list_items, section
+
+_ASSIGNED = "resources_assigned."
+_OURS = AVAILABLE + "nf_"
+
+
+def marking_of(nodes: Nodes, inventory: Inventory) -> Marking:
+    having: Dict[str, List[int]] = {}
+    tagged: Dict[str, List[int]] = {}
+    for position, vnode in enumerate(inventory.table.names):
+        for key, text in nodes[vnode].items():
+            if text == "True" and key.startswith(_OURS):
+                having.setdefault(key[len(AVAILABLE) :], []).append(position)
+        tagged.setdefault(nodes[vnode].get(AVAILABLE + TAG_KEY, ""), []).append(position)
+    marks = {name: mask_of(positions, inventory.size) for name, positions in having.items() if is_mark(name)}
+    tags: Dict[str, int] = {}
+    for text, positions in tagged.items():
+        vnodes = mask_of(positions, inventory.size)
+        for tag in list_items(text):
+            tags[tag] = tags.get(tag, 0) | vnodes
+    return Marking(mask_of(having.get(READY_KEY, ()), inventory.size), marks, tags)
+
+
+def load_of(nodes: Nodes, inventory: Inventory) -> Load:
+    """Without the demand of waiting jobs."""
+    assigned = {}
+    for position, name in enumerate(inventory.table.names):
+        if nodes[name].get("state", "free") == "free":
+            assigned[position] = section(nodes[name], _ASSIGNED)
+    idle = [position for position, amounts in assigned.items() if amounts.get("ncpus", "0") == "0"]
+    columns = {}
+    for name, definition in inventory.table.definitions.items():
+        if definition.consumable and name in inventory.table.columns:
+            columns[name] = _left(Resource(name, definition.type), assigned, inventory)
+    free = Inventory(attr.evolve(inventory.table, columns=columns))
+    return Load(free, mask_of(assigned, inventory.size), mask_of(idle, inventory.size))
+
+
+def _left(resource: Resource, assigned: Dict[int, Dict[str, str]], inventory: Inventory) -> Column:
+    values = inventory.values(resource)
+    column: Column = {}
+    for position, amounts in assigned.items():
+        has = values[position]
+        if isinstance(has, (int, float)):
+            left = max(0, has - _amount(resource, amounts.get(resource.name, "0")))
+            column.setdefault(str(left), []).append(position)
+    return column
+
+
+def _amount(resource: Resource, text: str) -> float:
+    try:
+        amount = resource.read(text)
+    except Error:
+        return 0  # Another vnode's, written as @owner.
+    return amount if isinstance(amount, (int, float)) else 0
