@@ -1,9 +1,11 @@
 """What the benchmarks on a real server share. Like the live tests, they need a test server, and restore it."""
 
 import contextlib
+import datetime
 import io
 import json
 import statistics
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -18,6 +20,17 @@ from pbs_hooks.testkit.live import live_server
 from .clusters import TYPES, attributes
 
 EMPTY_HOOK = "import pbs\npbs.event().accept()\n"
+# Asks the server for its schedulers every 50 ms, over one connection, until its input is closed.
+PROBE = """
+import select, sys, time
+sys.path.append({folder!r})
+import pbs_ifl
+server = pbs_ifl.pbs_connect(None)
+while not select.select([sys.stdin], [], [], 0.05)[0]:
+    began = time.time()
+    pbs_ifl.pbs_statfree(pbs_ifl.pbs_statsched(server, None, None))
+    print(time.time() - began, flush=True)
+"""
 
 
 class Bench:
@@ -39,10 +52,18 @@ class Bench:
             if cli.main(["install", "--config", str(self.server.workdir / "site.json")]):
                 raise SystemExit("nodefilter could not be installed")
 
+    def uninstall(self):
+        with contextlib.redirect_stdout(io.StringIO()):
+            if cli.main(["uninstall"]):
+                raise SystemExit("nodefilter could not be removed")
+
     def enable(self, *names):
         """These hooks, and none of our others."""
         present = [each["id"] for each in self.server.status("hook") if each["id"] in (*HOOKS, *MOM_HOOKS, "empty")]
-        self.qmgr(*(f"set hook {name} enabled = {name in names}" for name in present))
+        enabled = {each["id"] for each in self.server.status("hook") if each["enabled"] == "true"}
+        self.qmgr(
+            *(f"set hook {name} enabled = {name in names}" for name in present if (name in names) != (name in enabled))
+        )
 
     def shell(self, lines, user=TEST_USER):
         """The output of lines of bash. They go through a file, as there may be very many."""
@@ -54,6 +75,20 @@ class Bench:
 
     def jobs(self, *options):
         return read_status(self.commands.run("qstat", "-f", *options))
+
+    def server_id(self):
+        return int((self.server.home / "server_priv" / "server.lock").read_text())
+
+    def _log_file(self, daemon):
+        return sorted((self.server.home / f"{daemon}_logs").iterdir())[-1]
+
+    def log_size(self, daemon="server"):
+        return self._log_file(daemon).stat().st_size
+
+    def log(self, daemon="server", since=0):
+        with self._log_file(daemon).open("rb") as file:
+            file.seek(since)
+            return file.read().decode(errors="replace")
 
     def count(self, *options):
         return len(self.commands.run("qselect", *options).split())
@@ -75,6 +110,29 @@ class Bench:
 def bench():
     with tempfile.TemporaryDirectory() as folder, live_server(Path(folder)) as backend:
         yield Bench(PbsServer(backend))
+
+
+def logged_at(log, text):
+    """This needs PBS_LOG_HIGHRES_TIMESTAMP=1 in pbs.conf."""
+    line = next(line for line in log.splitlines() if text in line)
+    return datetime.datetime.strptime(line.partition(";")[0], "%m/%d/%Y %H:%M:%S.%f").timestamp()
+
+
+@contextlib.contextmanager
+def stalls():
+    """Gives a list, which is filled afterwards with the seconds that the server took for each answer to `PROBE`."""
+    folder = Commands.of_this_host().exec_folder
+    waits = []
+    with tempfile.TemporaryFile("w+") as output:
+        script = PROBE.format(folder=str(folder / "lib/python/altair"))
+        probe = subprocess.Popen([str(folder / "bin/pbs_python"), "-c", script], stdin=subprocess.PIPE, stdout=output)
+        time.sleep(0.5)
+        try:
+            yield waits
+        finally:
+            probe.communicate()
+        output.seek(0)
+        waits.extend(map(float, output))
 
 
 def compared(title, samples, baseline):

@@ -2,20 +2,20 @@
 
 import argparse
 import collections
-import datetime
+import itertools
 import re
 import subprocess
-import threading
 import time
 
 from pbs_hooks.deploy.bundle import hook_script
 from pbs_hooks.names import CHECK_HOOK, HOOKS, PERIODIC_HOOK, SUBMIT_HOOK
 
 from .clusters import MODELS, vnodes
-from .live import EMPTY_HOOK, bench, compared
+from .live import EMPTY_HOOK, bench, compared, logged_at
 
 SIZE = 10_000
-# It leaves out the MoM's own vnode too. Any change to that takes PBS seconds here, as it is the parent of all.
+QUEUED = 10_000
+CONFIG = {"environment": {"enabled": False}}
 ALL_BUT_ONE = "host!=san000001.and.mem.ge.1gb"
 FILTERED = "-l select=4:ncpus=16:node_filter=mem.ge.{n}mb.and.model.ne.san"
 # Runs a hook script inside a hook, and logs how long that took.
@@ -36,10 +36,6 @@ del sys.path[0]
 """
 
 
-def log_of(site, daemon):
-    return sorted((site.server.home / f"{daemon}_logs").iterdir())[-1].read_text(errors="replace")
-
-
 def stopwatch(site, label, event, script, **attributes):
     path = site.server.workdir / f"{label}.py"
     path.write_text(script)
@@ -49,47 +45,18 @@ def stopwatch(site, label, event, script, **attributes):
 
 
 def readings(site, label):
-    return [float(text) for text in re.findall(rf"stopwatch {label} ([0-9.]+)", log_of(site, "server"))]
+    return [float(text) for text in re.findall(rf"stopwatch {label} ([0-9.]+)", site.log())]
 
 
 def published(site, options):
-    """Submits held jobs, and waits until their sets are on the vnodes."""
-    site.shell(f"qsub -h {each} -- /bin/true" for each in options)
-    return site.until(lambda: not list((site.server.home / "server_priv/nodefilter").glob("claim-*")), 3000)
-
-
-def publishing(site):
-    """The server is asked for its status every 20 ms meanwhile."""
-    waits, done = [], threading.Event()
-    site.enable(*HOOKS)
-
-    def probe():
-        while not done.wait(0.02):
-            began = time.perf_counter()
-            site.commands.run("qstat", "-B")
-            waits.append(time.perf_counter() - began)
-
-    thread = threading.Thread(target=probe)
-    thread.start()
-    try:
-        seconds = published(site, [f"-l node_filter={ALL_BUT_ONE}"])
-    finally:
-        done.set()
-        thread.join()
-    print(f"Publishing a set of {SIZE - 1:,}: {seconds:.1f} s after qsub. The longest stall was {max(waits):.2f} s")
-    time.sleep(12)
-    before = len(log_of(site, "server")), len(log_of(site, "sched"))
-    time.sleep(12)
-    writes = len(re.findall("attributes (un)?set|Job Modified", log_of(site, "server")[before[0] :]))
-    print(
-        f"In 12 idle seconds: {writes} changes and {log_of(site, 'sched')[before[1] :].count('Starting Sched')} cycles"
-    )
+    """Submits a held job, and waits until it has terms that are on the vnodes."""
+    job = site.shell([f"qsub -h {options} -- /bin/true"]).strip()
+    site.until(lambda: "nf_set" not in site.jobs(job)[job]["Resource_List.select"])
 
 
 def qsub(site):
-    """The cases take turns, 40 jobs at a time. All the filters match one set, which is published."""
+    """The cases take turns, 40 jobs at a time."""
     site.enable(*HOOKS)
-    published(site, [FILTERED.format(n=40_000)])
     site.server.create_import_hook("empty", {"event": "queuejob"}, EMPTY_HOOK)
     ours, plain = (SUBMIT_HOOK, CHECK_HOOK), "-l select=4:ncpus=16:model=bro"
     cases = {
@@ -130,14 +97,12 @@ def first_event(site):
 
 
 def resident(site):
-    pid = (site.server.home / "server_priv" / "server.lock").read_text().strip()
-    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", pid])) / 1000
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(site.server_id())])) / 1000
 
 
 def memory(site):
     """The jobs are deleted after each round, and each has a filter of its own."""
     site.enable(*HOOKS)
-    published(site, [FILTERED.format(n=40_000)])
     site.server.create_import_hook("empty", {"event": "queuejob"}, EMPTY_HOOK)
 
     def events(options, first):
@@ -158,42 +123,56 @@ def memory(site):
 
 
 def one_cycle(site):
-    before = len(log_of(site, "sched"))
+    since = site.log_size("sched")
     site.qmgr("set server scheduling = true")
-    site.until(lambda: "Leaving Scheduling Cycle" in log_of(site, "sched")[before:])
+    site.until(lambda: "Leaving Scheduling Cycle" in site.log("sched", since))
     site.qmgr("set server scheduling = false")
-    stamps = re.findall(r"(?m)^\S+ ([0-9:.]+);.*(?:Starting|Leaving) Scheduling Cycle", log_of(site, "sched")[before:])
-    began, ended = (datetime.datetime.strptime(stamp, "%H:%M:%S.%f") for stamp in stamps[:2])
-    return (ended - began).total_seconds() * 1000
+    log = site.log("sched", since)
+    return (logged_at(log, "Leaving Scheduling Cycle") - logged_at(log, "Starting Scheduling Cycle")) * 1000
+
+
+def _cycles_over(site, asked, number=5):
+    """Job n asks for one of `asked` after another, and for 1 + n // 200 chunks. Our hooks are off meanwhile."""
+    site.enable(*HOOKS)
+    site.shell(f"qsub -l select={1 + n // 200}:ncpus=16:{asked[n % len(asked)]} -- /bin/true" for n in range(1000))
+    if "host!=" in str(asked):
+        time.sleep(120)  # For the marks and tags to be written.
+    waiting = site.count("-s", "W")
+    site.enable()
+    time.sleep(1)
+    times = [one_cycle(site) for _ in range(number + 1)][1:]
+    site.shell(["qselect -s QW | xargs qdel"], "root")
+    return times, waiting
 
 
 def cycles(site):
-    """Every vnode is busy. Job n asks for one model, and a filter leaves out the host n % sets of that model too."""
-    names, samples = list(vnodes(SIZE)), {}
+    """Every vnode is busy. Plain jobs take turns with and without nodefilter, as this machine's speed drifts."""
     site.clear()
-    site.enable(*HOOKS)
     site.shell([f"qsub -l select={SIZE}:ncpus=1:mpiprocs=0,place=scatter:excl -- /bin/sleep 9999"])
     site.qmgr("set server scheduling = true")
     site.until(lambda: site.count("-s", "R"))
     site.qmgr("set server scheduling = false")
-    for sets in (0, 10, 200):
-        hosts = [names[(n % len(MODELS)) * SIZE // len(MODELS) + n] for n in range(sets or len(MODELS))]
-        asked = [f"nfilter=model=={host[:3]}.and.host!={host}" if sets else f"model={host[:3]}" for host in hosts]
-        options = [f"-l select={1 + n // 200}:ncpus=16:{asked[n % len(asked)]}" for n in range(1000)]
-        site.enable(*HOOKS)
-        site.shell(f"qsub {each} -- /bin/true" for each in options)
-        site.until(lambda: site.count("-s", "Q") == 1000, 3000)
-        site.enable(*set(HOOKS) - {PERIODIC_HOOK})
-        time.sleep(8)
-        samples[f"{sets} sets" if sets else "model="] = [one_cycle(site) for _ in range(6)][1:]
-        site.shell(["qselect -s Q | xargs qdel"], "root")
+    models = [f"model={model}" for model in MODELS]
+    pairs = list(itertools.permutations(MODELS, 2))
+    hardware = [f"nfilter=model=={a}.or.model=={b}.and.mem.ge.{33 + 20 * n}gb" for n in range(10) for a, b in pairs]
+    exclusions = [f"nfilter=model=={host[:3]}.and.host!={host}" for host in list(vnodes(SIZE))[1::100]]
+    samples = collections.defaultdict(list)
+    for _ in range(2):
+        site.uninstall()
+        samples["model=, not installed"] += _cycles_over(site, models)[0]
+        site.install(**CONFIG)
+        samples["model="] += _cycles_over(site, models)[0]
+        samples["200 filters on hardware"] += _cycles_over(site, hardware)[0]
+    samples["100 of those, 100 exclusions"], waiting = _cycles_over(site, hardware[::2] + exclusions)
+    samples["model=, after those"] = _cycles_over(site, models)[0]
     compared("A scheduling cycle over 1,000 jobs", samples, "model=")
+    print(f"  With the exclusions, {waiting} jobs waited for a set and were not in the cycle")
 
 
 def guard(site):
     site.clear()
     site.enable(*HOOKS)
-    published(site, [f"-l node_filter={ALL_BUT_ONE}"])
+    published(site, f"-l node_filter={ALL_BUT_ONE}")
     site.enable(SUBMIT_HOOK)
     stopwatch(site, "guard", "runjob", hook_script())
     text = f"{ALL_BUT_ONE}.and.host_ncpus.ge.16"
@@ -205,23 +184,25 @@ def guard(site):
 
 
 def period(site):
-    """One job in five has a filter, and one in ten a choice."""
+    """One job in five has a filter, and one in ten a choice. A whole period ends by writing the snapshot."""
     site.clear()
     site.enable(SUBMIT_HOOK)
     kinds = ["", "", "", "", f":nfilter={ALL_BUT_ONE}", "", "", "", "", ":nfilter=model==pbs.same"]
-    for first in range(0, 50_000, 2500):
+    for first in range(0, QUEUED, 2500):
         site.shell(
             f"qsub -l select={1 + n % 7}:ncpus=16{kinds[n % 10]} -- /bin/true" for n in range(first, first + 2500)
         )
-    stopwatch(site, "period", "periodic", hook_script(), freq=1, alarm=900)
-    site.until(lambda: len(readings(site, "period")) >= 2, 1800)
-    site.qmgr("delete hook stopwatch")
-    print(
-        f"A period with {site.count():,} queued jobs: {readings(site, 'period')[-1] / 1000:.1f} s, of an alarm of 900"
-    )
+    line = "            self._whole_at = ended + self._interval\n"
+    timed = line + "            self._surroundings.log('stopwatch period %f' % (ended - began))\n"
+    script = hook_script().replace(line, timed).replace("(pbs, '_nodefilter_", "(pbs, '_nodefilter_timed")
+    (site.server.workdir / "timed.py").write_text(script)
+    site.qmgr(f"import hook {PERIODIC_HOOK} application/x-python default {site.server.workdir}/timed.py")
+    site.enable(*HOOKS)
+    site.until(lambda: len(readings(site, "period")) >= 4, 1800)
+    print(f"Whole periods with {site.count():,} queued jobs:", *(f"{each:.1f} s" for each in readings(site, "period")))
 
 
-PARTS = {part.__name__: part for part in (publishing, memory, qsub, first_event, guard, cycles, period)}
+PARTS = {part.__name__: part for part in (memory, qsub, first_event, guard, cycles, period)}
 
 
 def main():
@@ -231,7 +212,7 @@ def main():
     with bench() as site:
         site.qmgr("set server scheduling = false")
         site.declare(vnodes(SIZE))
-        site.install(period=5, limits={"sets_per_user": 256}, environment={"enabled": False})
+        site.install(**CONFIG)
         for name in options.parts:
             PARTS[name](site)
 

@@ -30,7 +30,7 @@ def main():
     with bench() as site:
         site.declare(vnodes)
         site.qmgr("set server job_history_enable = true")
-        site.install(period=2, limits={"sets_per_user": 256}, environment={"enabled": False})
+        site.install(period=2, environment={"enabled": False})
         while len(submitted) < wanted:
             site.until(lambda: site.count("-s", "QW") < _BACKLOG)
             batch = [request(generator, 3) for _ in range(50)]

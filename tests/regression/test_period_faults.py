@@ -11,7 +11,7 @@ NEW_FILTER = "-l select=2:ncpus=28:node_filter=model==bro.and.host!=bro1"
 FORGER = """
 import pbs
 job = pbs.event().job
-if job.Job_Name == "odd":
+if str(job.Job_Name) == "odd":
     job.Resource_List["nf_plan"] = "v=1/chunk=9"
 """
 REFUSER = """
@@ -54,12 +54,12 @@ def test_a_value_that_points_nowhere(site, cli):
     site.qmgr("create resource rack type=string,flag=h")
     site.change("san1", rack="r1")
     site.change("san2", rack="@san1")
-    site.server.shell("qmgr -c 'delete node san1'", "root")
-    if site.server.status(NODE, id="san1"):
-        pytest.skip("this server does not delete a vnode that another points to")
+    site.server.manager(MGR_CMD_DELETE, NODE, id="san1")
     problem = "san2 takes its rack from san1, which is not listed."
     site.period(2)
-    periods_go_on(site)
+    # PBS's own scheduler starts no job of several chunks while such a value is there.
+    job = site.qsub(f"-h {NEW_FILTER}")
+    site.until(lambda: site.admitted(job), ["bro2", "bro3"])
     assert logged(site, problem) == 1
     assert problem in cli("doctor")[1] and cli("nodes", "rack==pbs.any")[0] == 1
 

@@ -207,7 +207,7 @@ def test_past_a_limit_on_sets_a_job_waits_and_deleting_another_frees_its_share(b
     assert reason in site.cli("why", third)[1]
     fourth, fifth = (only_on(site, name, TEST_USER1) for name in ("has1", "bro2"))
     site.wait(fifth, job_state="W", comment=reason + "the site allows 3 sets of vnodes at a time (limits.sets).")
-    assert [site.admitted(job) for job in (first, second, fourth)] == [["san1"], ["san2"], ["has1"]]
+    site.until(lambda: [site.admitted(job) for job in (first, second, fourth)], [["san1"], ["san2"], ["has1"]])
     site.server.delete(second)
     assert (site.vnodes(third), site.vnodes(fifth)) == (["bro1"], ["bro2"])
 

@@ -1,0 +1,164 @@
+"""From qsub to the start of a job, and how long the server stands still meanwhile. Each is beside a plain job."""
+
+import argparse
+import itertools
+import random
+import re
+import statistics
+import threading
+import time
+
+from pbs_hooks.cli.example import example_nodes, example_settings
+from pbs_hooks.testkit import MGR_CMD_CREATE, RSC, TEST_USER, TEST_USER1
+from placement.vnodes.folding import fold
+
+from .clusters import vnodes
+from .live import bench, logged_at, stalls
+
+PLAIN = "-l select=4:ncpus=16:model=bro"
+FLOOD_SECONDS = 300
+
+
+def started(site, options, user=TEST_USER):
+    """Seconds from before qsub until the server has logged the start, and the job. That is then deleted."""
+    since, began = site.log_size(), time.time()
+    job = site.shell([f"qsub {options} -- /bin/sleep 999"], user).strip()
+    if not job[:1].isdigit():
+        raise SystemExit(job)
+    waited = site.jobs(job)[job]["job_state"] == "W"
+    site.until(lambda: f";{job};Job Run" in site.log(since=since))
+    seconds = logged_at(site.log(since=since), f";{job};Job Run") - began
+    attributes = site.jobs(job)[job]
+    if waited:
+        print(f"  {options} was in state W")
+    site.commands.run("qdel", "-Wforce", job)
+    return seconds, attributes
+
+
+def one_save(site, vnode):
+    """What PBS takes for one `set node`."""
+    times = []
+    for number in range(3):
+        with stalls() as waits:
+            site.qmgr(f"set node {vnode} comment = {number}")
+        times.append(max(waits))
+    return statistics.median(times)
+
+
+def new_filters(site, names):
+    """Each case gets a filter that was never seen. The server has a rest after each save, as it would on most days."""
+    bro = [name for name in names if name.startswith("bro")]
+    save = one_save(site, names[0])
+    cases = {
+        "plain": lambda n: PLAIN,
+        "a filter on hardware": lambda n: f"-l select=4:ncpus=16:node_filter=mem.ge.{70 + n}gb.and.model.ne.has",
+        "a host exclusion": lambda n: f"{PLAIN}:node_filter=host!={bro[n + 1]}",
+        "a host range": lambda n: f"-l 'select=4:ncpus=16:node_filter=host==bro[{bro[n + 1][3:]}-{bro[n + 30][3:]}]'",
+    }
+    print(f"qsub to start at {len(names):,} vnodes, where one `set node` takes {save:.2f} s")
+    for name, options in cases.items():
+        times = []
+        with stalls() as waits:
+            for number in range(5):
+                time.sleep(10 * save if "host" in name else save)
+                times.append(started(site, options(number))[0])
+        spread = f"{min(times):.2f} to {max(times):.2f}"
+        print(f"  {name:<24}{statistics.median(times):6.2f} s ({spread}). Longest stall {max(waits):.2f} s", flush=True)
+    with stalls() as waits:
+        time.sleep(45)
+    print(f"  Longest stall in 45 idle seconds: {max(waits):.2f} s")
+
+
+def burst(site, names):
+    """One user's jobs fill all but the sky nodes, and most wait. A third of their filters exclude a host."""
+    generator = random.Random(1)
+    hosts = generator.sample([name for name in names if not name.startswith("sky")], 100)
+    filters = [f"host!={host}.and.model!=sky" for host in hosts]
+    filters += [f"mem.ge.{n}mb.and.model!=sky" for n in range(33_000, 33_100)]
+    filters += [f"ncpus.le.{28 + n % 10}.and.mem.gt.{n}gb" for n in range(1, 101) if n not in (31, 32, 63, 64)][:100]
+    filters += [f"model==san.or.ncpus=={n}" for n in range(300 - len(filters))]
+    generator.shuffle(filters)
+    size = len(names) // 50
+    lines = [
+        f"qsub -l select={size}:ncpus=16:node_filter={text} -- /bin/sleep 9999"
+        for text in itertools.islice(itertools.cycle(filters), 1000)
+    ]
+    printed = []
+    flood = threading.Thread(target=lambda: printed.extend(site.shell(lines).splitlines()))
+    sky = [name for name in names if name.startswith("sky")]
+    flood.start()
+    time.sleep(4)
+    for name, options in {
+        "a host exclusion": f"-l select=4:ncpus=40:node_filter=host!={sky[1]}",
+        "plain": "-l select=4:ncpus=40:model=sky",
+        "a filter on hardware": "-l select=4:ncpus=40:node_filter=ncpus.gt.30",
+    }.items():
+        when = "during" if flood.is_alive() else "after"
+        print(f"  Another user {when} the burst, {name}: {started(site, options, TEST_USER1)[0]:.2f} s", flush=True)
+    flood.join()
+    refused = sum(not each[0].isdigit() for each in printed)
+    print(
+        f"  Of 1,000 jobs with {len(set(filters))} filters, {refused} were refused"
+    )
+    time.sleep(20)
+    print(f"  20 s later {site.count('-s', 'R')} run, and {site.count('-s', 'W')} wait for a set")
+    site.clear()
+
+
+def flood(site, names):
+    """A new exclusion every second, each job ending at once."""
+    site.qmgr("set server scheduling = true")
+    since, began = site.log_size(), time.time()
+    with stalls() as waits:
+        for host in itertools.cycle(names[1::7]):
+            site.shell([f"qsub -k oe -R oe -l select=1:node_filter=host!={host} -- /bin/true", "sleep 1"])
+            if time.time() - began > FLOOD_SECONDS:
+                break
+    long = [each for each in waits if each > 1]
+    share = sum(long) / (time.time() - began)
+    run = site.log(since=since).count(";Job Run")
+    print(f"In a flood of {FLOOD_SECONDS} s: {len(long)} stalls of over 1 s, {share:.1%} of the time. {run} jobs ran.")
+    print(f"  The longest was {max(waits):.2f} s, and {site.count()} jobs were waiting at the end", flush=True)
+    site.clear()
+
+
+def readme(site):
+    """The README's examples, on the cluster of --example."""
+    for name, definition in example_settings().resources.items():
+        site.server.manager(MGR_CMD_CREATE, RSC, definition, name)
+    site.server.add_sched_resource("model", "ngpus")
+    nodes = example_nodes()
+    site.server.add_vnodes({name: {k: v for k, v in own.items() if k != "state"} for name, own in nodes.items()})
+    site.install()
+    with open("README.md") as page:
+        examples = re.findall(r"(?m)^qsub (.*) job\.sh$", page.read())
+    for options in ["-l select=320:ncpus=16 -l place=scatter", *examples]:
+        seconds, job = started(site, options)
+        used = re.findall(r"[(+]([^():+]+):", job["exec_vnode"])
+        print(f"qsub {options} job.sh\n  select={job['Resource_List.select']}")
+        print(f"  started after {seconds:.2f} s on {' '.join(fold(set(used)))}", flush=True)
+        time.sleep(3)
+
+
+PARTS = {part.__name__: part for part in (new_filters, burst, flood)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=[*PARTS, "readme"])
+    parser.add_argument("--vnodes", type=int, default=1000)
+    options = parser.parse_args()
+    with bench() as site:
+        if options.parts == ["readme"]:
+            return readme(site)
+        site.declare(vnodes(options.vnodes))
+        with stalls() as waits:
+            site.install(environment={"enabled": False})
+        print(f"The first install's longest stall: {max(waits):.2f} s", flush=True)
+        for name in options.parts:
+            PARTS[name](site, list(vnodes(options.vnodes)))
+    return None
+
+
+if __name__ == "__main__":
+    main()
