@@ -97,9 +97,7 @@ def burst(site, names):
         print(f"  Another user {when} the burst, {name}: {started(site, options, TEST_USER1)[0]:.2f} s", flush=True)
     flood.join()
     refused = sum(not each[0].isdigit() for each in printed)
-    print(
-        f"  Of 1,000 jobs with {len(set(filters))} filters, {refused} were refused"
-    )
+    print(f"  Of 1,000 jobs with {len(set(filters))} filters, {refused} were refused")
     time.sleep(20)
     print(f"  20 s later {site.count('-s', 'R')} run, and {site.count('-s', 'W')} wait for a set")
     site.clear()

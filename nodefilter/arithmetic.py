@@ -57,7 +57,8 @@ def _pieces(word: Word) -> Iterator[Tuple[bool, Word]]:
 
 def _read_piece(word: Word, schema: Schema, aliases: Mapping[str, str]) -> List[Tuple[bool, Factor, bool]]:
     """Its factors, each as (is it a divisor, factor, is it a size)."""
-    number, size = read_number(word.text), read_size(word.text)
+    number = read_number(word.text)
+    size = read_size(word.text)
     if number is not None:
         return [(False, number, False)]
     if size is not None:

@@ -35,7 +35,9 @@ class Resource:
     @property
     def unset(self) -> Optional[Value]:
         """What PBS takes the value to be on a vnode that has none."""
-        return 0 if self.type.numeric else False if self.type is ResourceType.BOOLEAN else None
+        if self.type.numeric:
+            return 0
+        return False if self.type is ResourceType.BOOLEAN else None
 
 
 def host_sum(values: Iterable[Any]) -> Optional[Value]:
@@ -114,7 +116,13 @@ def _values(subject: Subject, lookup: Lookup) -> Tuple[Any, ...]:
     else:
         value = lookup(subject)
         value = subject.unset if value is None else value
-    return () if value is None else value if isinstance(value, tuple) else (value,)
+    return items_of(value)
+
+
+def items_of(value: Optional[Value]) -> Tuple[Any, ...]:
+    if value is None:
+        return ()
+    return value if isinstance(value, tuple) else (value,)
 
 
 @attr.frozen

@@ -18,7 +18,8 @@ class Span(NamedTuple):
 
     def underlined(self) -> str:
         end = min(self.end, self.start + _CONTEXT)
-        first, last = max(0, self.start - _CONTEXT), end + _CONTEXT
+        first = max(0, self.start - _CONTEXT)
+        last = end + _CONTEXT
         before = ("..." if first else "") + printable(self.source[first : self.start])
         marked = printable(self.source[self.start : end])
         after = printable(self.source[end:last]) + ("..." if last < len(self.source) else "")
@@ -39,7 +40,13 @@ class FilterError(Error):
 
 def printable(text: str) -> str:
     """`text` as one line of ASCII, so that it cannot forge a log line or drive a terminal."""
-    return "".join(char if " " <= char <= "~" else " " if char.isspace() else "?" for char in text)
+    return "".join(map(_printable_char, text))
+
+
+def _printable_char(char: str) -> str:
+    if " " <= char <= "~":
+        return char
+    return " " if char.isspace() else "?"
 
 
 def excerpt(text: str, limit: int = _CONTEXT) -> str:

@@ -14,15 +14,18 @@ class Memo(Generic[K, V]):
     """Unlike `lru_cache`, it is bounded by the length of what it was asked, and not by how often."""
 
     def __init__(self, work: Callable[[K], V], length: Callable[[K], int]) -> None:
-        self._work, self._length = work, length
+        self._work = work
+        self._length = length
         self._known: Dict[K, V] = {}
         self._used = 0
 
     def __call__(self, key: K) -> V:
         known = self._known.get(key)
         if known is None:
-            known, self._used = self._work(key), self._used + self._length(key) + _PER_ENTRY
+            known = self._work(key)
+            self._used = self._used + self._length(key) + _PER_ENTRY
             if self._used > _CAPACITY:
-                self._known, self._used = {}, self._length(key)
+                self._known = {}
+                self._used = self._length(key)
             self._known[key] = known
         return known

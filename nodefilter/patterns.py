@@ -90,7 +90,8 @@ class Pattern:
 
 def _in_order(name: str, first: str, middle: List[str], last: str) -> bool:
     """Between stars, the earliest place for each literal is the best."""
-    start, end = len(first), len(name) - len(last)
+    start = len(first)
+    end = len(name) - len(last)
     if start > end or not name.startswith(first) or not name.endswith(last):
         return False
     for literal in middle:
@@ -135,7 +136,8 @@ def _read_interval(item: str) -> Tuple[int, int, int]:
     found = _INTERVAL.fullmatch(item)
     if not found:
         raise Error(f"'{excerpt(item)}' is not a number or a range. Write a range as in n[001-004,009]")
-    low, high = found.group(1), found.group(2) or found.group(1)
+    low = found.group(1)
+    high = found.group(2) or found.group(1)
     if int(low) > int(high):
         raise Error(f"the range {low}-{high} runs backwards. Write {high}-{low}")
     return int(low), int(high), len(low)

@@ -98,17 +98,15 @@ class _Resolver:
 
     def _boolean(self, word: Word) -> Condition:
         subject = self._typer.subject(word)
-        kind = (
-            subject.type
-            if isinstance(subject, Resource)
-            else ResourceType.SIZE
-            if subject.dimension
-            else ResourceType.FLOAT
-        )
-        if isinstance(subject, Resource) and kind is ResourceType.BOOLEAN:
+        if isinstance(subject, Resource):
+            resource_type = subject.type
+        else:
+            resource_type = ResourceType.SIZE if subject.dimension else ResourceType.FLOAT
+        if isinstance(subject, Resource) and resource_type is ResourceType.BOOLEAN:
             return Equals(subject, (True,))
         name = excerpt(word.text)
-        problem = f"'{name}' is {DESCRIPTIONS[kind]}, not true or false. Compare it, as in {name}{_EXAMPLES[kind]}."
-        if kind.numeric and word.span.end == len(word.span.source):
+        example = name + _EXAMPLES[resource_type]
+        problem = f"'{name}' is {DESCRIPTIONS[resource_type]}, not true or false. Compare it, as in {example}."
+        if resource_type.numeric and word.span.end == len(word.span.source):
             problem += " If you did, put the filter in quotes: the shell takes < and > for itself."
         raise FilterError(problem, word.span)

@@ -15,8 +15,10 @@ _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[e
 _WHOLE = re.compile(r"[0-9]{1,18}")
 _SIZE = re.compile(r"([0-9]{0,24})(?:\.([0-9]{1,24}))?(?:([kmgtp])(?:i(?=b))?)?([bw]?)")
 _RUNS = re.compile(r"([0-9]+)|([^0-9]+)")
-_TRUE = ("true", "t", "1", "y", "yes")
-_FALSE = ("false", "f", "0", "n", "no")
+_BOOLEANS = {
+    **dict.fromkeys(("true", "t", "1", "y", "yes"), True),
+    **dict.fromkeys(("false", "f", "0", "n", "no"), False),
+}
 
 
 class ResourceType(enum.Enum):
@@ -29,7 +31,7 @@ class ResourceType(enum.Enum):
     STRING = "string"
     ARRAY = "string_array"
 
-    # Enum's own is written in Python, and a kind is hashed for every value that is read.
+    # Enum's own is written in Python, and a type is hashed for every value that is read.
     __hash__ = object.__hash__
 
     def __init__(self, name: str) -> None:
@@ -71,7 +73,7 @@ def _read_long(text: str) -> Optional[int]:
 
 
 def _read_boolean(text: str) -> Optional[bool]:
-    return True if text.lower() in _TRUE else False if text.lower() in _FALSE else None
+    return _BOOLEANS.get(text.lower())
 
 
 def _read_array(text: str) -> Tuple[str, ...]:
@@ -89,10 +91,10 @@ _READERS: Any = {
 }
 
 
-def read(kind: ResourceType, text: str) -> Value:
-    value: Optional[Value] = _READERS[kind](text)
+def read(resource_type: ResourceType, text: str) -> Value:
+    value: Optional[Value] = _READERS[resource_type](text)
     if value is None:
-        raise Error(f"'{excerpt(text)}' is not {DESCRIPTIONS[kind]}")
+        raise Error(f"'{excerpt(text)}' is not {DESCRIPTIONS[resource_type]}")
     return value
 
 

@@ -5,17 +5,17 @@ from typing import Dict, Iterator, List, Optional
 import attr
 
 from nodefilter.errors import Error
+from pbs_hooks.config import Config
+from pbs_hooks.job.job import Job, JobChunks
+from pbs_hooks.names import PLAN_KEY
+from pbs_hooks.server.live_vnodes import LiveVnodes, ReadVnode
 from placement.capacity.cluster import Cluster
 from placement.marks.compiler import own_tag
-from placement.planner.audit import Audit, Placed
+from placement.planner.audit import Audit
 from placement.planner.chunks import uses_layout
+from placement.planner.placed import Placement, pair_up
 from placement.request.select import Chunk, parse_select
 from placement.request.terms import TAG_KEY, Terms
-
-from .config import Config
-from .job.job import Job, JobChunks
-from .names import PLAN_KEY
-from .server.exec_vnode import LiveVnodes, ReadVnode, placements
 
 
 @attr.frozen
@@ -43,44 +43,44 @@ def judge(start: Start, cluster: Cluster, config: Config, read_vnode: ReadVnode)
     if len(counts) != len(chunks.planned_chunks):
         raise Error("the job's select and schedselect disagree. Submit the job again.")
     vnodes = LiveVnodes(read_vnode, cluster.inventory)
-    placed, in_order = placements(start.exec_vnode, counts, chunks.planned_chunks, vnodes)
+    placement = pair_up(start.exec_vnode, counts, chunks.planned_chunks, vnodes.value)
     audit = Audit(cluster, vnodes.value)
 
-    fault = next(_faults(chunks, placed, in_order, audit), None)
+    fault = next(_faults(chunks, placement, audit), None)
     if fault is None:
-        return Ruling(changes=_values_in_fact(start, chunks, placed, audit))
+        return Ruling(changes=_values_in_fact(start, chunks, placement, audit))
     if not start.by_scheduler:
         return Ruling(fault)
     if not cluster.checks(TAG_KEY) and any(chunk.get(TAG_KEY) for chunk in chunks.select):
         return Ruling(f"{fault} Ask the admin to put {TAG_KEY} on the resources: line of sched_config.")
     message = f"{fault} The job waits for other vnodes."
-    corrected = _corrected(chunks, placed, audit) if job.alterable and in_order else chunks.select
+    corrected = _corrected(chunks, placement, audit) if job.alterable and placement.in_order else chunks.select
     changes = {} if corrected == chunks.select else job.with_select(corrected)
     return Ruling(message, changes, strayed=True)
 
 
-def _faults(chunks: JobChunks, placed: List[Placed], in_order: bool, audit: Audit) -> Iterator[str]:
-    yield from audit.filter_faults(chunks.specs, chunks.request.filters, placed)
+def _faults(chunks: JobChunks, placement: Placement, audit: Audit) -> Iterator[str]:
+    yield from audit.filter_faults(chunks.specs, chunks.request.filters, placement.chunks)
     for number, written in enumerate(chunks.request.chunks()):
         if not uses_layout(written, audit.cluster):
             continue
-        if not in_order:
+        if not placement.in_order:
             yield "the vnodes do not pair up with the chunks of the job's layout."
-        own = [each for each in placed if each.planned.source == number]
+        own = [each for each in placement.chunks if each.planned.source == number]
         yield from audit.layout_faults(chunks.specs[number], own)
 
 
-def _values_in_fact(start: Start, chunks: JobChunks, placed: List[Placed], audit: Audit) -> Dict[str, str]:
+def _values_in_fact(start: Start, chunks: JobChunks, placement: Placement, audit: Audit) -> Dict[str, str]:
     """An operator may have chosen other values for `pbs.same` than the binding's, and the job will be told these."""
     if start.by_scheduler or start.job.is_subjob or not chunks.stored_plan.same:
         return {}
-    same = tuple(audit.same_in_fact(placed).items())
+    same = tuple(audit.same_in_fact(placement.chunks).items())
     return {PLAN_KEY: attr.evolve(chunks.stored_plan, same=same).encode()}
 
 
-def _corrected(chunks: JobChunks, placed: List[Placed], audit: Audit) -> List[Chunk]:
+def _corrected(chunks: JobChunks, placement: Placement, audit: Audit) -> List[Chunk]:
     """A chunk that strayed gets a tag of its own. That admits no vnode until the period has looked at them again."""
-    strayed = {each.planned for each in placed if audit.has_strayed(each)}
+    strayed = {each.planned for each in placement.chunks if audit.has_strayed(each)}
     corrected = []
     for planned in chunks.planned_chunks:
         terms = Terms(tag=own_tag(planned.filter))

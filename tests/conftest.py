@@ -20,6 +20,13 @@ settings.load_profile("seeded")
 gc.set_threshold(20_000)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "pbs_server" in item.fixturenames:
+            item.add_marker("server")
+
+
 @pytest.fixture(scope="session")
 def example():
     return cluster_of(example_nodes(), example_settings())

@@ -5,6 +5,7 @@ import contextlib
 import json
 import shlex
 import shutil
+import time
 
 import pytest
 
@@ -187,3 +188,8 @@ def _has_all(vnode, asked):
 
 def available(resources):
     return {f"resources_available.{key}": value for key, value in resources.items()}
+
+
+def at(moment):
+    """For qsub -a."""
+    return time.strftime("%Y%m%d%H%M.%S", time.localtime(moment))

@@ -1,6 +1,5 @@
 """The first step for a new job: from what the queuejob hook sees to the request that its owner meant."""
 
-import re
 from typing import Dict, Mapping, Optional, Tuple, Union
 
 import attr
@@ -18,6 +17,7 @@ from placement.capacity.queues import Queue
 from placement.planner.chunks import layout_keys
 from placement.request.request import Request
 from placement.request.select import FILTER_KEYS, Chunk
+from placement.request.select_text import keys_in
 from placement.request.terms import is_term
 
 # Resources of a job to set, or with None to unset.
@@ -46,8 +46,7 @@ def is_for_us(submission: Submission, cluster: Cluster) -> bool:
     """As the launcher decides it."""
     if submission.resources.keys() & (RESOURCES.keys() - {WAIT_KEY}):
         return True
-    fields = re.split(r"[:+(]", submission.resources.get("select", "").lower())
-    keys = {field.partition("=")[0].strip() for field in fields}
+    keys = keys_in(submission.resources.get("select", ""))
     return not keys.isdisjoint([*FILTER_KEYS, *layout_keys(cluster)])
 
 

@@ -14,8 +14,8 @@ from pbs_hooks.state.site import Site
 from placement.explain.explanation import CannotRun, Explanation, explain
 from placement.marks.compiler import MatchedChunk, compile_chunk, match_chunk
 from placement.planner.chunks import ChunkSpec, check_cost, has_choices, read_specs, uses_layout
+from placement.planner.context import Context
 from placement.planner.plan import Plan, plan_on_arrival
-from placement.planner.search import Context
 from placement.request.select import Chunk
 from placement.request.terms import Terms, is_term
 

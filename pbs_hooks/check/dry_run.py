@@ -12,12 +12,12 @@ from pbs_hooks.qsub.options import Illegal, QsubRequest, Submission, read_reques
 from pbs_hooks.qsub.respelling import check_spelling, respelt
 from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
+from placement.request.place import WORDS, parse_place
 from placement.request.select import FILTER_KEYS, has_filter
 
 from .verdict import Verdict, judge_submitted
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
-_PLACE_WORDS = ("free", "pack", "scatter", "vscatter", "excl", "exclhost", "shared", "group")
 
 
 def dry_run(arguments: Sequence[str], script: str, site: Site, server_defaults: str = "") -> Verdict:
@@ -58,6 +58,6 @@ def _check_as_qsub(submission: Submission) -> None:
     select = submission.resources.get("select", "")
     if submission.unknown and not any(key in submission.resources for key in FILTER_KEYS) and not has_filter(select):
         raise Error(f"PBS would refuse '{excerpt(submission.unknown.partition('=')[0])}', which is no resource.")
-    for word in filter(None, submission.resources.get("place", "").lower().split(":")):
-        if word.partition("=")[0] not in _PLACE_WORDS:
-            raise Error(f"qsub would refuse place={excerpt(word)}. {did_you_mean(word, _PLACE_WORDS)}")
+    unknown = parse_place(submission.resources.get("place", "")).unknown
+    if unknown:
+        raise Error(f"qsub would refuse place={excerpt(unknown[0])}. {did_you_mean(unknown[0], WORDS)}")

@@ -1,5 +1,6 @@
 """What PBS does with a job after the hooks: defaults, its own checks, limits, and routing."""
 
+import operator
 import re
 from typing import Dict, Iterator, Mapping, Optional, Sequence, Tuple
 
@@ -60,7 +61,9 @@ def _with_defaults(resources: Mapping[str, str], queue: Queue, cluster: Cluster)
 
 
 def _check_job_wide(resources: Mapping[str, str], cluster: Cluster) -> None:
-    beside = [*chunk_resources(resources, cluster.inventory), *["nodes"] * ("nodes" in resources)]
+    beside = list(chunk_resources(resources, cluster.inventory))
+    if "nodes" in resources:
+        beside.append("nodes")
     if "select" in resources and beside:
         raise Error(f"PBS would refuse -l {beside[0]}= beside a select. Put it in the chunks.")
     if "place" in resources and "select" not in resources:
@@ -92,14 +95,27 @@ def _amount(name: str, text: str) -> Optional[Number]:
 def _over_limits(
     resources: Mapping[str, str], chunks: Sequence[Chunk], queue: Queue, cluster: Cluster
 ) -> Iterator[str]:
-    definitions, filled = cluster.inventory.table.definitions, [queue.filled(chunk) for chunk in chunks]
-    for sign, word, limits in ((1, "most", queue.most), (-1, "least", queue.least)):
+    filled = [queue.filled(chunk) for chunk in chunks]
+    for word, limits, is_beyond in (("most", queue.most, operator.gt), ("least", queue.least, operator.lt)):
         for name, text in limits.items():
-            summed = name == "mpiprocs" or (name in definitions and definitions[name].consumable)
-            shares = [chunk.count * (read_size(chunk.get(name) or "0") or 0) for chunk in filled if chunk.get(name)]
-            asked = sum(chunk.count for chunk in chunks) if name == "nodect" else _amount(name, resources.get(name, ""))
-            asked, limit = sum(shares) if summed and shares else asked, _amount(name, text)
-            if asked is not None and limit is not None and sign * (asked - limit) > 0:
-                is_size = text[-1].isalpha()
-                written = resources[name] if name in _TIMES else format_size(asked) if is_size else f"{asked:,}"
+            asked = _asked(name, resources, filled, cluster)
+            limit = _amount(name, text)
+            if asked is not None and limit is not None and is_beyond(asked, limit):
+                written = resources[name] if name in _TIMES else _shown_like(text, asked)
                 yield f"its {name} is {excerpt(written)}, and must be at {word} {text}"
+
+
+def _asked(name: str, resources: Mapping[str, str], chunks: Sequence[Chunk], cluster: Cluster) -> Optional[Number]:
+    """By the whole job. PBS sums a consumable resource over the chunks."""
+    if name == "nodect":
+        return sum(chunk.count for chunk in chunks)
+    definition = cluster.inventory.table.definitions.get(name)
+    is_summed = name == "mpiprocs" or (definition is not None and definition.consumable)
+    asking = [chunk for chunk in chunks if chunk.get(name)]
+    if is_summed and asking:
+        return sum(chunk.count * (read_size(chunk.get(name) or "0") or 0) for chunk in asking)
+    return _amount(name, resources.get(name, ""))
+
+
+def _shown_like(limit: str, amount: Number) -> str:
+    return format_size(amount) if limit[-1].isalpha() else f"{amount:,}"

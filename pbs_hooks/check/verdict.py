@@ -12,8 +12,9 @@ from placement.explain.explanation import CannotRun, Explanation, explain
 from placement.explain.tables import PLAIN, Section, Style
 from placement.marks.compiler import compile_chunk, match_chunk
 from placement.planner.chunks import PlannedChunk, check_cost, same_values
+from placement.planner.context import Context
 from placement.planner.plan import assess, need_of, plan
-from placement.planner.search import Context
+from placement.request.place import FREE
 from placement.request.select import Chunk, format_select
 
 from .routing import enqueued
@@ -115,9 +116,10 @@ def _placed(
 
 
 def _usable(planned: PlannedChunk, context: Context) -> List[str]:
-    inventory, need = context.cluster.inventory, need_of(planned, context)
+    inventory = context.cluster.inventory
+    need = need_of(planned, context)
     try:
-        mask = Fit(inventory, "").usable(need)
+        mask = Fit(inventory, FREE).usable(need)
     except GaveUp:
         mask = need.eligible
     return list(inventory.named(mask))

@@ -22,7 +22,8 @@ def _our_wait(job: Job) -> str:
 
 def obstacles(job: Job, attributes: Mapping[str, str], live: Live) -> Iterator[str]:
     """`attributes` are the job's in `qstat -f`."""
-    holds, depend = attributes.get("Hold_Types", "n"), attributes.get("depend")
+    holds = attributes.get("Hold_Types", "n")
+    depend = attributes.get("depend")
     for letter in holds.strip("n"):
         if letter == "s" and depend:
             yield f"It waits for other jobs: {excerpt(depend, 200)}."

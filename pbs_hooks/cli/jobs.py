@@ -3,7 +3,7 @@
 import argparse
 import json
 import os
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Sequence
 
 from nodefilter.errors import Error, excerpt
 from pbs_hooks.check.dry_run import dry_run
@@ -36,13 +36,11 @@ def check(options: argparse.Namespace) -> int:
     for doubt in source.doubts(" ".join([*options.arguments, script]), lambda each: _vnodes(judged(each))):
         warn(doubt)
     if options.json:
-        print(json.dumps({**_as_data(verdict), **({"not_considered": source.blind_spots} if verdict.accepted else {})}))
+        print(json.dumps(_as_data(verdict, source.blind_spots)))
     else:
         print(verdict.text(options.now, style()))
-        print(
-            "".join(["Not considered:\n", *(f"  {each}\n" for each in source.blind_spots)]) * bool(source.blind_spots),
-            end="",
-        )
+        if source.blind_spots:
+            print("\n  ".join(["Not considered:", *source.blind_spots]))
     return 0 if verdict.is_yes(options.now) else 1
 
 
@@ -59,10 +57,10 @@ def _script(arguments: List[str]) -> str:
     if rest[0] != "-" and not os.path.exists(rest[0]):
         warn(f"there is no {excerpt(rest[0])}, so its #PBS lines are left out.")
         return ""
-    return read_file(rest[0], lambda text: _as_meant(text, excerpt(rest[0])), "utf-8")
+    return read_file(rest[0], lambda text: _as_its_author_sees_it(text, excerpt(rest[0])), "utf-8")
 
 
-def _as_meant(text: str, name: str) -> str:
+def _as_its_author_sees_it(text: str, name: str) -> str:
     """The answer is for the script as its author sees it. A warning says where qsub would see it otherwise."""
     if text.startswith("\ufeff"):
         warn(f"{name} starts with a byte order mark, so qsub would skip its #PBS lines. Save it without one.")
@@ -74,7 +72,7 @@ def _as_meant(text: str, name: str) -> str:
     return script
 
 
-def _as_data(verdict: Verdict) -> Dict[str, Any]:
+def _as_data(verdict: Verdict, blind_spots: Sequence[str]) -> Dict[str, Any]:
     data: Dict[str, Any] = {"accepted": verdict.accepted, "message": verdict.message}
     if verdict.accepted:
         chunks = [
@@ -82,6 +80,7 @@ def _as_data(verdict: Verdict) -> Dict[str, Any]:
             for chunk, vnodes in verdict.chunks
         ]
         data.update(now=verdict.startable, select=verdict.select, same=dict(verdict.same), chunks=chunks)
+        data["not_considered"] = blind_spots
     return data
 
 

@@ -91,6 +91,6 @@ def _resource(name: str, inventory: Inventory) -> Resource:
 
 def _others(inventory: Inventory, shown: List[str]) -> Iterator[Row]:
     for name in sorted(inventory.table.columns.keys() - set(shown)):
-        kind = inventory.schema.types[name]
-        values = sorted(set(texts(inventory, Resource(name, kind))) - {""}, key=version_key)
-        yield [excerpt(name), kind.value, plural(len(values), "value"), abridged(values)]
+        resource_type = inventory.schema.types[name]
+        values = sorted(set(texts(inventory, Resource(name, resource_type))) - {""}, key=version_key)
+        yield [excerpt(name), resource_type.value, plural(len(values), "value"), abridged(values)]

@@ -52,7 +52,9 @@ def read_file(name: str, reader: Callable[[str], T], encoding: str = "utf-8-sig"
 
 
 def load_config(name: Optional[str], installed: Optional[SiteSummary] = None) -> Config:
-    return read_file(name, read_config) if name else installed.config if installed else Config()
+    if name:
+        return read_file(name, read_config)
+    return installed.config if installed else Config()
 
 
 @attr.frozen
@@ -80,24 +82,26 @@ class Source:
         """A warning for each resource in `asked` that may be misread, or whose guessed type decides `answer`."""
         declared = {*BUILT_IN, *map(str.lower, self.settings.resources)}
         table = self.cluster.inventory.table
-        named = (name for name in sorted(table.columns) if name in asked.lower())
-        for name in (name for name in named if any(map(_is_decimal, table.columns[name]))):
-            kind = table.definitions[name].type
-            if self.is_json and not (name in declared and kind is ResourceType.FLOAT):
+        for name, column in sorted(table.columns.items()):
+            if name not in asked.lower() or not any(map(_is_decimal, column)):
+                continue
+            taken = table.definitions[name].type
+            other = ResourceType.FLOAT if taken is ResourceType.STRING else ResourceType.STRING
+            is_guessed = name not in declared and None not in map(read_number, column)
+            if self.is_json and not (name in declared and taken is ResourceType.FLOAT):
                 yield (
                     f"JSON prints a string such as 8.10 as the number 8.1, so {name} may be misread. "
                     "Save the output of: pbsnodes -av"
                 )
-            elif name not in declared and None not in map(read_number, table.columns[name]):
-                other = ResourceType.FLOAT if kind is ResourceType.STRING else ResourceType.STRING
-                resources = {**self.settings.resources, name: {"type": other.value, "flag": "h"}}
-                if answer(cluster_of(self.nodes, attr.evolve(self.settings, resources=resources))) != answer(
-                    self.cluster
-                ):
-                    yield (
-                        f"{name} is taken to be a {kind.value}, and as a {other.value} the answer would differ: "
-                        "8.10 is above 8.6 only as a string. Give --resources, saved from: qmgr -c 'print server'"
-                    )
+            elif is_guessed and answer(self._cluster_with(name, other)) != answer(self.cluster):
+                yield (
+                    f"{name} is taken to be a {taken.value}, and as a {other.value} the answer would differ: "
+                    "8.10 is above 8.6 only as a string. Give --resources, saved from: qmgr -c 'print server'"
+                )
+
+    def _cluster_with(self, name: str, resource_type: ResourceType) -> Cluster:
+        resources = {**self.settings.resources, name: {"type": resource_type.value, "flag": "h"}}
+        return cluster_of(self.nodes, attr.evolve(self.settings, resources=resources))
 
 
 def _is_decimal(text: str) -> bool:
@@ -128,18 +132,23 @@ def load_source(options: argparse.Namespace) -> Source:
 
 def _blind_spots(settings: ServerSettings, knows_scheduler: bool) -> Tuple[str, ...]:
     installed = SiteSummary.shown_in(settings) is not None
-    return (
+    spots = [
         "the site's other hooks (qsub -l node_filter_check=ever runs them)",
         "access lists, and limits on users, groups and projects",
-        *(() if settings.queues else ("queues and defaults (give --resources)",)),
-        *(() if installed else ("the site's config (the server shows none)",)),
-        *(() if installed or knows_scheduler else ("which resources the scheduler checks",)),
-    )
+    ]
+    if not settings.queues:
+        spots.append("queues and defaults (give --resources)")
+    if not installed:
+        spots.append("the site's config (the server shows none)")
+    if not installed and not knows_scheduler:
+        spots.append("which resources the scheduler checks")
+    return tuple(spots)
 
 
 def _from_listing(text: str, settings: ServerSettings) -> Source:
-    nodes, site = read_nodes(text), SiteSummary.shown_in(settings)
+    nodes = read_nodes(text)
+    site = SiteSummary.shown_in(settings)
     cluster = cluster_of(nodes, settings, site.scheduled if site else None)
-    for name, kind in cluster.inventory.schema.types.items():
-        cluster.inventory.values(Resource(name, kind))  # A bad value is the file's fault, not a later job's.
+    for name, resource_type in cluster.inventory.schema.types.items():
+        cluster.inventory.values(Resource(name, resource_type))  # A bad value is the file's fault, not a later job's.
     return Source(cluster, nodes, settings, _blind_spots(settings, False), is_json(text))

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import importlib
-import re
 import sys
 from pathlib import Path
 from typing import Dict, Iterator, List, Tuple
@@ -32,8 +31,17 @@ _ON_MOMS = (
     "pbs_hooks/hook/importer.py",
     "nodefilter/errors.py",
     "nodefilter/values.py",
+    "placement/request/exec_vnode.py",
+    "placement/request/select_text.py",
     "placement/vnodes/folding.py",
 )
+# A launcher runs before anything of ours can be imported. So each of these lines is replaced by its module.
+_PASTED = {
+    "from .loader import load": "pbs_hooks/hook/loader.py",
+    "from pbs_hooks.hook.loader import load": "pbs_hooks/hook/loader.py",
+    "from placement.request.select_text import keys_in": "placement/request/select_text.py",
+}
+_PACKAGES_ON_MOMS = (*_OURS, "placement/request", "placement/vnodes")
 _LEFT_OUT = ("pbs_hooks/cli/", "pbs_hooks/deploy/", "pbs_hooks/testkit/", "lark/tools/", "lark/__pyinstaller/")
 
 
@@ -61,13 +69,15 @@ def _literal(text: str) -> str:
     return f"'''\\\n{escaped}\n'''"
 
 
+def _with_imports_pasted(launcher: str, sources: Dict[str, str]) -> str:
+    for line, path in _PASTED.items():
+        launcher = launcher.replace(f"\n{line}\n", f"\n{sources[path]}\n")
+    return launcher
+
+
 def _script(launcher: str, sources: Dict[str, str], notes: List[str], more: str = "") -> str:
     every = dict(_sources())
-    top = re.sub(
-        r"(?m)^from (pbs_hooks\.hook)?\.loader import load$",
-        lambda _: every["pbs_hooks/hook/loader.py"],
-        every[launcher],
-    )
+    top = _with_imports_pasted(every[launcher], every)
     entries = "".join(f"        {name!r}: {_literal(text)},\n" for name, text in sources.items())
     package = PREFIX + hashlib.sha256(entries.encode()).hexdigest()[:12]
     notes = [f"nodefilter {__version__}, written by `nodefilter bundle`. Do not edit.", *notes]
@@ -91,7 +101,7 @@ def hook_script() -> str:
 def mom_script(environment: Switch, confinement: Confinement) -> str:
     """The packages are empty here, as their own `__init__` would load the parser."""
     sources = {name: text for name, text in _sources() if name.startswith(_ON_MOMS) and "launcher" not in name}
-    sources.update({f"{name}/__init__.py": "" for name in (*_OURS, "placement/vnodes")})
+    sources.update({f"{name}/__init__.py": "" for name in _PACKAGES_ON_MOMS})
     config = {"environment": attr.asdict(environment), "confinement": attr.asdict(confinement)}
     return _script("pbs_hooks/mom/launcher.py", sources, [], f", {config!r}")
 
@@ -120,17 +130,17 @@ def hook_attributes(name: str, config: Config) -> Dict[str, str]:
 def hook_commands(name: str, config: Config, existing: Dict[str, Dict[str, str]], folder: Path) -> List[str]:
     """Creates or upgrades one hook. A new one stays off until it has its script and config."""
     wanted = hook_attributes(name, config)
-    settings = [
-        f'set hook {name} {key} = "{value}"'
-        for key, value in wanted.items()
-        if existing.get(name, {}).get(key) != value and not (key == "order" and name in existing)
-    ]
-    return [
-        *([] if name in existing else [f"create hook {name} enabled=false"]),
-        *([] if name in MOM_HOOKS else [f"import hook {name} application/x-config default {folder / CONFIG_FILE}"]),
-        f"import hook {name} application/x-python default {folder / (name + '.py')}",
-        *settings,
-    ]
+    lines = []
+    if name not in existing:
+        lines.append(f"create hook {name} enabled=false")
+    if name not in MOM_HOOKS:
+        lines.append(f"import hook {name} application/x-config default {folder / CONFIG_FILE}")
+    lines.append(f"import hook {name} application/x-python default {folder / (name + '.py')}")
+    for key, value in wanted.items():
+        is_the_admins = key == "order" and name in existing
+        if existing.get(name, {}).get(key) != value and not is_the_admins:
+            lines.append(f'set hook {name} {key} = "{value}"')
+    return lines
 
 
 def qmgr_script(config: Config) -> str:

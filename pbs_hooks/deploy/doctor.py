@@ -2,7 +2,7 @@
 
 import math
 import time
-from typing import Dict, Iterator, List, Optional
+from typing import Dict, Iterable, Iterator, List, Optional
 
 import attr
 
@@ -17,6 +17,7 @@ from pbs_hooks.period.memory import Memory
 from pbs_hooks.period.reading import View
 from pbs_hooks.period.reviews import Reviews
 from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.pbsnodes import list_items
 from pbs_hooks.server.qmgr import Objects, read_listing
 from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.sched_config import checked_resources
@@ -47,15 +48,19 @@ def _or_well(subject: str, faults: Iterator[Finding], text: str) -> List[Finding
     return list(faults) or [Finding(subject, text)]
 
 
+def _order(hooks: Objects, name: str) -> int:
+    usual = HOOKS.get(name, {}).get("order", "1")
+    return int(hooks.get(name, {}).get("order", usual))
+
+
 def order_faults(hooks: Objects) -> Iterator[Finding]:
+    first = _order(hooks, SUBMIT_HOOK)
+    last = _order(hooks, CHECK_HOOK)
     for name, hook in hooks.items():
-        events = set(hook.get("event", "").replace(" ", "").split(","))
         if name.startswith("nodefilter_") or hook.get("enabled") != "true":
             continue
-        order = int(hook.get("order", 1))
-        first, last = (
-            int(hooks.get(ours, {}).get("order", usual)) for ours, usual in ((SUBMIT_HOOK, 1), (CHECK_HOOK, 1000))
-        )
+        events = set(list_items(hook.get("event", "")))
+        order = _order(hooks, name)
         if events & {"queuejob", "modifyjob", "resvsub"} and order <= first:
             problem = f"{name} may run before {SUBMIT_HOOK}, and would then see filters in the select."
             yield Finding("order", problem, f"Run: qmgr -c 'set hook {name} order = {first + 1}'")
@@ -66,7 +71,8 @@ def order_faults(hooks: Objects) -> Iterator[Finding]:
 
 class Doctor:
     def __init__(self, commands: Commands) -> None:
-        self._commands, self._live = commands, read_live(commands)
+        self._commands = commands
+        self._live = read_live(commands)
         self._hooks = read_listing(commands.qmgr(["list hook"]))
         self._state = State(commands.home / STATE_FOLDER)
         self._config = Config()
@@ -86,7 +92,8 @@ class Doctor:
     def _resources(self) -> Iterator[Finding]:
         defined = {name.lower(): each for name, each in self._live.settings.resources.items()}
         missing = [name for name in RESOURCES if name not in defined]
-        yield from [Finding("resources", f"missing: {', '.join(missing)}.", _INSTALL)] * bool(missing)
+        if missing:
+            yield Finding("resources", f"missing: {', '.join(missing)}.", _INSTALL)
         for name, (kind, flag) in RESOURCES.items():
             if name in defined and (defined[name]["type"], set(defined[name].get("flag", ""))) != (kind, set(flag)):
                 wanted = f"type={kind}" + (f",flag={flag}" if flag else " with no flag")
@@ -103,14 +110,19 @@ class Doctor:
 
     def _configs(self) -> Iterator[Finding]:
         configs: Dict[str, Config] = {}
-        for name in (name for name in HOOKS if name in self._hooks):
+        for name in self._present(HOOKS):
             try:
                 configs[name] = read_config(self._file(name, ".CF") or "{}")
             except Error as error:
                 yield Finding("config", f"that of {name} is broken: {error}", f"{_INSTALL} --config FILE")
         self._config = configs.get(SUBMIT_HOOK, self._config)
-        for name in (name for name, config in configs.items() if config != self._config and SUBMIT_HOOK in configs):
-            yield Finding("config", f"that of {name} differs from that of {SUBMIT_HOOK}.", f"{_INSTALL} --config FILE")
+        for name, config in configs.items():
+            if config != self._config and SUBMIT_HOOK in configs:
+                problem = f"that of {name} differs from that of {SUBMIT_HOOK}."
+                yield Finding("config", problem, f"{_INSTALL} --config FILE")
+
+    def _present(self, names: Iterable[str]) -> List[str]:
+        return [name for name in names if name in self._hooks]
 
     def _hook_states(self) -> Iterator[Finding]:
         for name in wanted_hooks(self._config):
@@ -123,7 +135,7 @@ class Doctor:
                     yield Finding("hooks", f"{name} has {key} = {has}, and needs {value}.", _INSTALL)
 
     def _versions(self) -> Iterator[Finding]:
-        for name in (name for name in wanted_hooks(self._config) if name in self._hooks):
+        for name in self._present(wanted_hooks(self._config)):
             script = self._file(name, ".PY")
             if script != script_of(name, self._config):
                 release = (

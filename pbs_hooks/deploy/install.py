@@ -86,7 +86,9 @@ def install_steps(commands: Commands, config: Config, scratch: Path) -> List[Ste
     """`scratch` is an empty folder for the files that qmgr imports."""
     _check_aliases(config, read_live(commands).cluster)
     write_bundle(scratch, config)
-    hooks, wanted, state = _hooks(commands), wanted_hooks(config), State(commands.home / STATE_FOLDER)
+    hooks = _hooks(commands)
+    wanted = wanted_hooks(config)
+    state = State(commands.home / STATE_FOLDER)
     return [
         *(_qmgr(commands, line) for line in _resource_commands(_resources(commands))),
         *_scheduler_steps(commands, f"add {TAG_KEY} to", with_resource),
@@ -183,7 +185,8 @@ def dependent_jobs(commands: Commands) -> Dict[str, str]:
 
 
 def uninstall_steps(commands: Commands, to_hold: List[str]) -> List[Step]:
-    hooks, resources = _hooks(commands), _resources(commands)
+    hooks = _hooks(commands)
+    resources = _resources(commands)
     folder = commands.home / STATE_FOLDER
     holds = [Step(f"qhold -h o {job}", functools.partial(commands.run, "qhold", "-h", "o", job)) for job in to_hold]
     removal = [Step(f"remove {folder}", functools.partial(shutil.rmtree, str(folder)))] if folder.exists() else []

@@ -1,9 +1,11 @@
 """The top of the server's script. It lets plain jobs through before anything is loaded, so our faults spare them.
 
-`bundle` pastes this file into the script, so it can import nothing of ours but the loader.
+`bundle` pastes this file into the script, and the two modules of ours that it imports. It can import no other.
 """
 
 import os
+
+from placement.request.select_text import keys_in
 
 from .loader import load
 
@@ -47,8 +49,7 @@ def has_any(job: "Any", names: "Tuple[str, ...]") -> bool:
 
 
 def select_keys(job: "Any") -> "Set[str]":
-    fields = str(resource(job, "select")).lower().replace("+", ":").replace("(", ":").split(":")
-    return {field.partition("=")[0].strip() for field in fields}
+    return keys_in(str(resource(job, "select")))
 
 
 def select_is_ours(job: "Any") -> bool:

@@ -183,7 +183,7 @@ class Job:
         text = self.resources.get(PLAN_KEY) or self.stored_request().plan
         if not text:
             return StoredPlan()
-        return StoredPlan.decode(text, same_labels([spec.filter for spec in specs], cluster))
+        return StoredPlan.decode(text, same_labels(specs, cluster))
 
     def with_select(self, chunks: Sequence[Chunk]) -> Dict[str, str]:
         """The resources to set, or with "" to unset, so that the job has this select.

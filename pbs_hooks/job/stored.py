@@ -17,7 +17,9 @@ from placement.request.chunk_filter import Pairs
 from placement.request.request import Request
 
 VERSION = "1"
-_ALIAS, _BOUND, _SAME = "alias.", "is.", "same."
+_ALIAS = "alias."
+_BOUND = "is."
+_SAME = "same."
 
 
 def _encode(pairs: Iterable[Tuple[str, object]], separator: str, readable: str) -> str:

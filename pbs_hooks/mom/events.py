@@ -31,7 +31,8 @@ def _read(path: str) -> str:
 def _confine(pbs: "Any", settings: "Mapping[str, Any]", folder: str) -> None:
     from .ledger import Ledger
 
-    event, job = pbs.event(), pbs.event().job
+    event = pbs.event()
+    job = pbs.event().job
     # A launch hook is a child of the process that is about to become the job's.
     pid = os.getppid() if event.type == pbs.EXECJOB_LAUNCH else int(event.pid)
     wanted = max(1, sum(share.ncpus for share in _shares(job) if is_on(share, pbs.get_local_nodename())))
@@ -59,8 +60,11 @@ def _lay_out(pbs: "Any", _settings: "Mapping[str, Any]", folder: str) -> None:
     from .environment import same_values, thread_counts
     from .rankfile import local_slots, rankfile, write
 
-    event, job, host = pbs.event(), pbs.event().job, pbs.get_local_nodename()
-    shares, inherited = _shares(job), dict(event.env)
+    event = pbs.event()
+    job = pbs.event().job
+    host = pbs.get_local_nodename()
+    shares = _shares(job)
+    inherited = dict(event.env)
     variables = {
         **thread_counts([share.threads for share in shares if is_on(share, host)], inherited, dict(job.Variable_List)),
         **same_values(str(job.Resource_List["nf_plan"] or "")),

@@ -20,9 +20,12 @@ def policies(pbs: "Any", event: "Any", config: "Dict[str, Any]") -> "List[str]":
     """Confinement comes first, since the rankfile names its cores."""
     if event.type == pbs.EXECJOB_EPILOGUE:
         return ["report"]
-    lays_out = event.type == pbs.EXECJOB_LAUNCH and config["environment"]["enabled"]
-    ours = bool(lays_out and event.job.Resource_List["nf_request"])
-    return ["confinement"] * config["confinement"]["enabled"] + ["environment"] * ours
+    names = []
+    if config["confinement"]["enabled"]:
+        names.append("confinement")
+    if event.type == pbs.EXECJOB_LAUNCH and config["environment"]["enabled"] and event.job.Resource_List["nf_request"]:
+        names.append("environment")
+    return names
 
 
 def time_out(_number: int, _frame: object) -> None:

@@ -33,7 +33,8 @@ class Ledger:
     """Locked while it is open, since jobs start at the same moment."""
 
     def __init__(self, folder: str) -> None:
-        self._folder, self._path = folder, os.path.join(folder, "cores")
+        self._folder = folder
+        self._path = os.path.join(folder, "cores")
         self._entries: Dict[str, Dict[str, List[int]]] = {}
 
     def __enter__(self) -> "Ledger":

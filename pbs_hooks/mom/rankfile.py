@@ -15,7 +15,8 @@ _SUFFIX = ".rankfile"
 
 def local_slots(cpus: "Sequence[Cpu]", cpuset: "AbstractSet[int]", pinned: "AbstractSet[int]") -> "List[int]":
     """Of the cores that the job may use on this host."""
-    cores = {core: slot for slot, core in enumerate(dict.fromkeys(cpu.core for cpu in cpus if cpu.number in cpuset))}
+    in_cpuset = dict.fromkeys(cpu.core for cpu in cpus if cpu.number in cpuset)
+    cores = {core: slot for slot, core in enumerate(in_cpuset)}
     return sorted({cores[cpu.core] for cpu in cpus if cpu.number in pinned and cpu.core in cores})
 
 
@@ -24,7 +25,8 @@ def rankfile(shares: "Sequence[Share]", host: str, slots: "Sequence[int]") -> st
     lines: List[str] = []
     used: Dict[str, int] = {}
     for share in shares:
-        first, width = used.get(share.host, 0), max(1, share.ncpus // max(1, share.ranks))
+        first = used.get(share.host, 0)
+        width = max(1, share.ncpus // max(1, share.ranks))
         used[share.host] = first + share.ncpus
         for rank in range(share.ranks):
             own = [first + (rank * width + core) % max(1, share.ncpus) for core in range(width)]
@@ -37,8 +39,8 @@ def rankfile(shares: "Sequence[Share]", host: str, slots: "Sequence[int]") -> st
 def write(home: str, job: str, text: str) -> str:
     """Beside the job's node file, where only root can write. Those of jobs that have ended are removed."""
     folder = os.path.join(home, "aux")
-    for name in (name for name in os.listdir(folder) if name.endswith(_SUFFIX)):
-        if not is_known(os.path.join(home, "mom_priv"), name[: -len(_SUFFIX)]):
+    for name in os.listdir(folder):
+        if name.endswith(_SUFFIX) and not is_known(os.path.join(home, "mom_priv"), name[: -len(_SUFFIX)]):
             try:
                 os.unlink(os.path.join(folder, name))
             except FileNotFoundError:

@@ -1,6 +1,6 @@
 """The lines at the end of a job's output: what it asked for, and what it used."""
 
-from typing import Iterator, List, Mapping, Optional, Sequence
+from typing import Iterator, Mapping, NamedTuple, Optional, Sequence, Tuple
 from urllib.parse import unquote
 
 from nodefilter.errors import excerpt
@@ -11,7 +11,9 @@ from .shares import Share
 
 # PBS samples usage, so the figures of a shorter job say little.
 _TELLING_SECONDS = 60
-_LITTLE, _NEARLY_ALL, _TOO_MANY = 0.25, 0.95, 1.25
+_LITTLE = 0.25
+_NEARLY_ALL = 0.95
+_TOO_MANY = 1.25
 
 
 def _seconds(text: Optional[str]) -> int:
@@ -22,37 +24,69 @@ def _clock(seconds: int) -> str:
     return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
 
 
+class _Usage(NamedTuple):
+    """What was asked for on one host, each followed by what was used of it."""
+
+    cores: int
+    cput: int
+    memory: float
+    peak_memory: float
+    walltime: int
+    elapsed: int
+
+    @property
+    def busy_cores(self) -> float:
+        return self.cput / max(1, self.elapsed)
+
+
 def report(job: str, shares: Sequence[Share], asked: Mapping[str, str], used: Mapping[str, str]) -> str:
-    stored = (pair.partition("=") for pair in asked.get("nf_request", "").split("&"))
-    rows = [(key, excerpt(unquote(text), 300)) for key, _, text in stored if key in ("select", "filter")]
     # A hook is shown only what the job has used on its own host.
     here = [share for share in shares if share.host == shares[0].host]
-    cores, cput, wall = sum(share.ncpus for share in here), _seconds(used.get("cput")), _seconds(used.get("walltime"))
-    memory, peak = sum(read_size(share.mem) or 0 for share in here), read_size(used.get("mem", "0")) or 0
-    limit, busy = _seconds(asked.get("walltime")), cput / max(1, wall)
-    rows += [
-        ("nodes", abridged(dict.fromkeys(vnode for share in shares for vnode in share.vnodes), 300)),
-        ("cores", f"{cores} asked, {busy:.1f} used on average (cput {_clock(cput)})"),
-        ("memory", f"{format_size(memory) if memory else 'none'} asked, {format_size(peak)} used"),
-        ("time", f"{_clock(limit) if limit else 'none'} asked, {_clock(wall)} used"),
-    ]
+    usage = _Usage(
+        cores=sum(share.ncpus for share in here),
+        cput=_seconds(used.get("cput")),
+        memory=sum(read_size(share.mem) or 0 for share in here),
+        peak_memory=read_size(used.get("mem", "0")) or 0,
+        walltime=_seconds(asked.get("walltime")),
+        elapsed=_seconds(used.get("walltime")),
+    )
+    rows = list(_request_rows(asked.get("nf_request", "")))
+    vnodes = dict.fromkeys(vnode for share in shares for vnode in share.vnodes)
+    rows.append(("nodes", abridged(vnodes, 300)))
+    rows += _usage_rows(usage)
     if len(here) < len(shares):
         rows.append(("note", f"Cores and memory are those on {shares[0].host}. For all hosts: qstat -xf {job}"))
-    hints: List[str] = list(_hints(cores, busy, memory, peak, limit, wall)) if wall >= _TELLING_SECONDS else []
-    lines = [f"  {name:<8}{text}" for name, text in [*rows, *(("hint", hint) for hint in hints)]]
+    if usage.elapsed >= _TELLING_SECONDS:
+        rows += [("hint", hint) for hint in _hints(usage)]
+    lines = [f"  {name:<8}{text}" for name, text in rows]
     return "\n".join(["", f"Usage of job {job}", *lines, ""])
 
 
-def _hints(cores: int, busy: float, memory: float, peak: float, limit: int, wall: int) -> Iterator[str]:
-    if cores > 1 and busy < _LITTLE * cores:
+def _request_rows(nf_request: str) -> Iterator[Tuple[str, str]]:
+    for pair in nf_request.split("&"):
+        key, _, text = pair.partition("=")
+        if key in ("select", "filter"):
+            yield key, excerpt(unquote(text), 300)
+
+
+def _usage_rows(usage: _Usage) -> Iterator[Tuple[str, str]]:
+    memory = format_size(usage.memory) if usage.memory else "none"
+    walltime = _clock(usage.walltime) if usage.walltime else "none"
+    yield "cores", f"{usage.cores} asked, {usage.busy_cores:.1f} used on average (cput {_clock(usage.cput)})"
+    yield "memory", f"{memory} asked, {format_size(usage.peak_memory)} used"
+    yield "time", f"{walltime} asked, {_clock(usage.elapsed)} used"
+
+
+def _hints(usage: _Usage) -> Iterator[str]:
+    if usage.cores > 1 and usage.busy_cores < _LITTLE * usage.cores:
         yield "Most cores were idle. Ask for fewer, or check that the program runs in parallel."
-    if busy > _TOO_MANY * cores:
+    if usage.busy_cores > _TOO_MANY * usage.cores:
         yield "The job kept more cores busy than it asked for. Ask for more, or use fewer threads."
-    if memory and peak < _LITTLE * memory:
+    if usage.memory and usage.peak_memory < _LITTLE * usage.memory:
         yield "Most of the memory was unused. With less, the job may start sooner."
-    if memory and peak > _NEARLY_ALL * memory:
+    if usage.memory and usage.peak_memory > _NEARLY_ALL * usage.memory:
         yield "The job used nearly all of its memory, or more. Ask for more."
-    if limit and wall < _LITTLE * limit:
+    if usage.walltime and usage.elapsed < _LITTLE * usage.walltime:
         yield "Most of the time was unused. With a shorter walltime, the job may start sooner."
-    if limit and wall > _NEARLY_ALL * limit:
+    if usage.walltime and usage.elapsed > _NEARLY_ALL * usage.walltime:
         yield "The job used nearly all of its time. Ask for a longer walltime."

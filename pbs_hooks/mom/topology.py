@@ -18,10 +18,20 @@ def _listed(path: str) -> "Set[int]":
     return {number for ends in ranges for number in range(int(ends[0]), int(ends[-1]) + 1)}
 
 
+def _numa_nodes(folder: str) -> "Dict[int, int]":
+    """For each processor, the lowest one of its NUMA node."""
+    nodes: Dict[int, int] = {}
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    for name in names:
+        if name[len("node") :].isdigit():
+            numbers = _listed(f"{folder}/{name}/cpulist")
+            nodes.update({number: min(numbers) for number in numbers})
+    return nodes
+
+
 def read_topology(root: str = "/sys/devices/system") -> "Tuple[Cpu, ...]":
     """In the order in which MPI libraries number them."""
-    names = [name for name in os.listdir(f"{root}/node") if name[4:].isdigit()] if os.path.isdir(f"{root}/node") else []
-    nodes = {n: min(each) for each in (_listed(f"{root}/node/{name}/cpulist") for name in names) for n in each}
+    nodes = _numa_nodes(f"{root}/node")
     packages: Dict[int, int] = {}
     cores: Dict[int, int] = {}
     online = sorted(_listed(f"{root}/cpu/online"))

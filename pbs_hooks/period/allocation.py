@@ -16,6 +16,7 @@ from placement.marks.pool import Mark, Pool
 from placement.marks.tags import Tag, Tags
 from placement.request.select import Chunk
 from placement.request.terms import READY_KEY, Terms, is_mark, marks_in, tags_in
+from placement.vnodes.bitset import NO_VNODES, VnodeSet
 
 from .memory import Memory
 from .reading import View
@@ -32,7 +33,7 @@ class Needs:
     reviews: Mapping[str, Review]
     claims: Sequence[Claim] = ()
     unalterable_users: AbstractSet[str] = frozenset()
-    unwritable: int = 0
+    unwritable: VnodeSet = NO_VNODES
 
 
 @attr.frozen
@@ -62,20 +63,22 @@ def allocate(view: View, needs: Needs, memory: Memory, config: Config, now: int)
         pool.use(marks_in(job.resources.get("select", "")), job.owner)
     pool.mark_kinds()
 
-    sharing = _Sharing(view, needs, Allocator(pool, tags, view.cluster.inventory.all if names else 0, needs.unwritable))
+    ready = view.cluster.inventory.all if names else NO_VNODES
+    sharing = _Sharing(view, needs, Allocator(pool, tags, ready, needs.unwritable))
     unknown_tags = _adopt_tags(view, needs, tags)
     sharing.serve_all(frozenset(tags.tags))
     pool.settle(now)
     tags.retire(now, config.retire_after)
 
-    ready = sharing.allocator.marking.ready
     marking = Marking(ready, pool.members, {**unknown_tags, **tags.members})
-    written_tags = {name: vnodes for name, vnodes in tags.members.items() if view.marking.tags.get(name, 0) == vnodes}
+    written_tags = {
+        name: vnodes for name, vnodes in tags.members.items() if view.marking.tags.get(name, NO_VNODES) == vnodes
+    }
     offered = Marking(view.marking.ready & ready, pool.offered(), written_tags)
     return Allocation(marking, offered, sharing.terms, sharing.over_limit, sharing.waiting, pool.marks, tags.tags)
 
 
-def _adopt_tags(view: View, needs: Needs, tags: Tags) -> Dict[str, int]:
+def _adopt_tags(view: View, needs: Needs, tags: Tags) -> Dict[str, VnodeSet]:
     """A tag that is on vnodes, and that we have forgotten, follows the filter of the first job that asks for it.
 
     A job that has no review cannot say what that is. Its tags are given back, with the vnodes on which they stay.
@@ -85,7 +88,7 @@ def _adopt_tags(view: View, needs: Needs, tags: Tags) -> Dict[str, int]:
         review = needs.reviews.get(job.id)
         if review is None:
             for name in tags_in(job.resources.get("select", "")):
-                unknown[name] = view.marking.tags.get(name, 0)
+                unknown[name] = view.marking.tags.get(name, NO_VNODES)
                 if name in tags.tags:
                     tags.use(name, job.owner)
             continue
@@ -110,14 +113,16 @@ class _Sharing:
     def serve_all(self, known_tags: AbstractSet[str]) -> None:
         jobs = [job for job in self._view.our_jobs if job.id in self._needs.reviews]
         waiting = [job for job in jobs if job.alterable]
-        for reservation in (job for job in jobs if job.is_reservation):
+        reservations = [job for job in jobs if job.is_reservation]
+        running = [job for job in jobs if not job.alterable and not job.is_reservation]
+        for reservation in reservations:
             self._serve_reservation(reservation)
         self._serve_jobs([job for job in waiting if _could_start(job)], known_tags, keep_all=True)
         for claim in self._needs.claims:
             with contextlib.suppress(Error):  # The reservation is told so when it is tried again.
                 self._serve_claim(claim)
         self._serve_jobs([job for job in waiting if not _could_start(job)], known_tags, keep_all=False)
-        for job in (job for job in jobs if not job.alterable and not job.is_reservation):
+        for job in running:
             self._keep_for_a_rerun(job)
 
     def _serve_jobs(self, jobs: Sequence[Job], known_tags: AbstractSet[str], keep_all: bool) -> None:

@@ -9,6 +9,7 @@ from pbs_hooks.job.stored import StoredPlan
 from pbs_hooks.job.waits import Wait, refused_at, wait_after_refusal, wait_for_a_set
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY
 from placement.request.terms import Terms
+from placement.vnodes.bitset import VnodeSet
 
 from .allocation import Allocation
 from .reading import View
@@ -52,7 +53,7 @@ class Alterations:
     view: View
     allocation: Allocation
     events: Events
-    unwritable: int
+    unwritable: VnodeSet
     now: int
 
     def of(self, job: Job, review: Optional[Review]) -> Optional[Alteration]:

@@ -6,6 +6,7 @@ from typing import AbstractSet, Counter, Dict, Optional
 
 from nodefilter.errors import excerpt
 from placement.marks.marking import Marking
+from placement.vnodes.bitset import VnodeSet
 
 from .allocation import Allocation
 from .pace import Pace
@@ -26,7 +27,7 @@ class Marker:
         self._users: AbstractSet[str] = frozenset()
         self._misses: Counter[str] = collections.Counter()
 
-    def unwritable(self, view: View) -> int:
+    def unwritable(self, view: View) -> VnodeSet:
         return view.cluster.inventory.with_names(self.problems)
 
     @property

@@ -73,6 +73,7 @@ class Period:
         # A new child follows an install, or the mending of whatever stopped the last one.
         self._mended_at = int(time.time()) + 1
         self._arrays_aside: Set[str] = set()
+        self._cap_problems: Dict[str, str] = {}
         self._is_cycle_due = False
         self._is_cycle_owed = False
 
@@ -131,6 +132,7 @@ class Period:
         return {
             **{name: known[name] for name in unreviewed},
             **view.live.problems,
+            **self._cap_problems,
             **self._marker.problems,
             **self._alterer.problems,
             **self._reviews.problems,
@@ -181,11 +183,12 @@ class Period:
         if summary != SiteSummary.shown_in(view.live.settings):
             commands.qmgr([summary.qmgr_line()])
             self._is_cycle_due = True
+        messages = []
         try:
             messages = move_cap(commands, view, config, int(time.time()))
+            self._cap_problems = {}
         except Error as error:
-            messages = []
-            self._surroundings.log(f"the user cap stays as it is: {error}")
+            self._cap_problems = {"the user cap": f"the user cap stays as it is: {error}"}
         for message in messages:
             self._surroundings.log(message)
             self._is_cycle_due = True

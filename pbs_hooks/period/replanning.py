@@ -10,9 +10,9 @@ import attr
 from pbs_hooks.job.job import Job, JobChunks, hold_out_seconds
 from placement.capacity.load import CORES, Load, demand_of, total
 from placement.planner.chunks import PlannedChunk, has_choices
+from placement.planner.context import Context
 from placement.planner.moves import Waiting, could_improve, should_move
 from placement.planner.plan import assess, need_of, plan
-from placement.planner.search import Context
 from placement.request.chunk_filter import ChunkFilter
 from placement.request.select import parse_select
 

@@ -10,11 +10,12 @@ from pbs_hooks.config import Config
 from pbs_hooks.names import CAP_KEY
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.pbsnodes import Nodes
-from placement.capacity.user_cap import next_cap
+from placement.capacity.user_cap import PresentCap, next_cap
 
 from .reading import View
 
-_LIMIT, _STORED = "max_run_res.ncpus", f"resources_available.{CAP_KEY}"
+_LIMIT = "max_run_res.ncpus"
+_STORED = f"resources_available.{CAP_KEY}"
 _GENERIC = "PBS_GENERIC"
 _RECORD = re.compile(r"v=1/admin=([0-9]*)/set=([0-9]+)/since=([0-9]+)")
 _SETTLING_PERIODS = 4
@@ -39,7 +40,8 @@ class _Kept:
 
     @classmethod
     def of(cls, server: Mapping[str, str]) -> "_Kept":
-        present, found = _user_limits(server).get(_GENERIC), _RECORD.fullmatch(server.get(_STORED, ""))
+        present = _user_limits(server).get(_GENERIC)
+        found = _RECORD.fullmatch(server.get(_STORED, ""))
         if _STORED in server and not found:
             raise Error(f"{CAP_KEY} is damaged, or from a later release. To go on: unset server {_STORED}")
         if not found or int(found.group(2)) != present:
@@ -78,7 +80,7 @@ def _moved(view: View, config: Config, now: int) -> Optional[Change]:
     total = _cores_up(view.live.nodes)
     named = {user: limit for user, limit in _user_limits(server).items() if user != _GENERIC}
     settled = now - kept.since >= _SETTLING_PERIODS * config.period
-    cap = next_cap(config.user_cap, total, view.uses, named, kept.ours, settled)
+    cap = next_cap(config.user_cap, total, view.uses, named, PresentCap(kept.ours, settled))
     if cap == kept.ours or not total:
         return None
     record = f"v=1/admin={'' if kept.admin is None else kept.admin}/set={cap}/since={now}"

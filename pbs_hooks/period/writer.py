@@ -12,7 +12,9 @@ from pbs_hooks.state import files
 
 from .lifetime import Lifetime
 
-ORDER, TAKEN, RECEIPT = "order", "order.taken", "order.receipt"
+ORDER = "order"
+TAKEN = "order.taken"
+RECEIPT = "order.receipt"
 
 # For each vnode, the resources to set, or with None to unset.
 Order = Dict[str, Dict[str, Union[bool, str, None]]]

@@ -13,6 +13,7 @@ from pbs_hooks.server.pbsnodes import AVAILABLE
 from pbs_hooks.state import files
 from placement.marks.marking import Marking
 from placement.request.terms import READY_KEY, TAG_KEY
+from placement.vnodes.bitset import NO_VNODES
 from placement.vnodes.inventory import Inventory
 
 from .writer import ORDER, RECEIPT, Order
@@ -32,7 +33,10 @@ class Write:
 
 def order_for(actual: Marking, wanted: Marking, inventory: Inventory) -> Order:
     order: Order = {}
-    booleans = {name: (actual.marks.get(name, 0), wanted.marks.get(name, 0)) for name in {*actual.marks, *wanted.marks}}
+    booleans = {
+        name: (actual.marks.get(name, NO_VNODES), wanted.marks.get(name, NO_VNODES))
+        for name in {*actual.marks, *wanted.marks}
+    }
     booleans[READY_KEY] = (actual.ready, wanted.ready)
     for resource, (has, wants) in sorted(booleans.items()):
         for name in inventory.named(wants & ~has):
@@ -84,7 +88,8 @@ class Writes:
 
     def await_save(self, connection: Connection) -> Write:
         """For an order that has been taken. The server does not answer while it saves, which shows how long that is."""
-        order, self._order = self._order, {}
+        order = self._order
+        self._order = {}
         deadline = time.time() + _PATIENCE_SECONDS + len(order) / _VNODES_PER_SECOND
         written = self._receipt()
         while written is None and time.time() < deadline and self._pause():

@@ -100,14 +100,19 @@ def read_request(arguments: Sequence[str], script: str, server_defaults: str = "
     """
     typed, _ = read_options(arguments)
     prefix = dict(typed).get("-C", os.environ.get("PBS_DPREFIX", "#PBS"))
-    scripted = [pair for text in _directives(script, prefix) for pair in read_options(_words(text))[0]]
+    scripted = []
+    for text in _directives(script, prefix):
+        scripted += read_options(_words(text))[0]
     defaults, _ = read_options(_words(server_defaults))
-    lists = [[value for option, value in each if option == "-l"] for each in (typed, scripted + defaults)]
-    resources = {piece.name.lower(): piece.value or "" for text in lists[0] for piece in split_resources(text)}
-    for piece in (piece for text in lists[1] for piece in split_resources(text)):
+    typed_lists = [value for option, value in typed if option == "-l"]
+    other_lists = [value for option, value in scripted + defaults if option == "-l"]
+    resources = {}
+    for piece in itertools.chain.from_iterable(map(split_resources, typed_lists)):
+        resources[piece.name.lower()] = piece.value or ""
+    for piece in itertools.chain.from_iterable(map(split_resources, other_lists)):
         resources.setdefault(piece.name.lower(), piece.value or "")
     options = {option: value for option, value in defaults + scripted + typed if option != "-l"}
-    return QsubRequest(resources, options, lists[0] + lists[1])
+    return QsubRequest(resources, options, typed_lists + other_lists)
 
 
 def unread_directives(script: str) -> List[int]:
@@ -134,7 +139,9 @@ def _directives(script: str, prefix: str) -> List[str]:
 def _words(directive: str) -> List[str]:
     """As a shell would split them, except that a backslash means nothing inside quotes."""
     lexer = shlex.shlex(directive, posix=True)
-    lexer.whitespace_split, lexer.commenters, lexer.escapedquotes = True, "", ""
+    lexer.whitespace_split = True
+    lexer.commenters = ""
+    lexer.escapedquotes = ""
     try:
         return list(itertools.takewhile(lambda word: not word.startswith("#"), lexer))
     except ValueError:

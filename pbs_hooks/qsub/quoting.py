@@ -17,7 +17,8 @@ from placement.vnodes.definitions import Definition
 from .options import Piece, Submission, read_options, split_resources, stripped_quote
 
 # Reading more than this would hold up the server, and no request within our limits needs it.
-_MAX_ARGUMENTS, _MAX_CHARACTERS = 2_000, 80_000
+_MAX_ARGUMENTS = 2_000
+_MAX_CHARACTERS = 80_000
 _RESOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _UNFINISHED = re.compile(r"(?:^|[^A-Za-z0-9_])not$", re.IGNORECASE)
 _CUT = "qsub cut the filter at a space or a comma"
@@ -47,7 +48,7 @@ class _Typed:
         return _filtered(self.name, self.kept)
 
     @property
-    def meant(self) -> str:
+    def whole_value(self) -> str:
         """Quotes inside a filter stay, since they keep a value together. Any others go, as qsub would have it."""
         if self.name != "select":
             return unquoted(self.text)
@@ -69,7 +70,8 @@ def _filtered(name: str, value: str) -> bool:
 
 
 def recover(submission: Submission, cluster: Cluster) -> Recovered:
-    seen, definitions = submission.resources, cluster.inventory.table.definitions
+    seen = submission.resources
+    definitions = cluster.inventory.table.definitions
     typed = list(_command_line(submission.arguments))
     last = {each.name: each for each in typed}
     # The rest came from a #PBS line, which no hook can read, or were changed by an earlier hook.
@@ -79,12 +81,12 @@ def recover(submission: Submission, cluster: Cluster) -> Recovered:
     dropped = {stray for each in cut for stray in each.strays}
     # With a filter from elsewhere, a stray of the command line could be hiding one of that filter's.
     if cut and (unexplained or submission.unknown or not dropped <= _droppable(seen, definitions) - set(last)):
-        raise _cut_error(cut[0].name, cut[0].meant)
+        raise _cut_error(cut[0].name, cut[0].whole_value)
     resources = {name: value for name, value in seen.items() if name not in dropped}
     _refuse_strays(resources, submission.unknown, unexplained, definitions)
     if "select" in explained:
         resources["select"] = _permitted(last["select"], cluster)
-    filters = [each.meant for each in typed if each.name in explained and each.name in FILTER_KEYS]
+    filters = [each.whole_value for each in typed if each.name in explained and each.name in FILTER_KEYS]
     filters += [unquoted(value) for name, value in unexplained.items() if name in FILTER_KEYS]
     others = {name: value for name, value in resources.items() if name not in FILTER_KEYS}
     return Recovered(others, tuple(dict.fromkeys(filters)), tuple(sorted(dropped.intersection(seen))))
@@ -128,8 +130,8 @@ def _droppable(seen: Mapping[str, str], definitions: Mapping[str, Definition]) -
 
     No hook can unset a whole number.
     """
-    kinds = set(ResourceType) - {ResourceType.LONG} if "select" in seen else {ResourceType.BOOLEAN}
-    harmless = (name for name, each in definitions.items() if each.type in kinds)
+    types = set(ResourceType) - {ResourceType.LONG} if "select" in seen else {ResourceType.BOOLEAN}
+    harmless = (name for name, each in definitions.items() if each.type in types)
     return {*KEYWORDS, *harmless}
 
 
@@ -149,33 +151,38 @@ def _refuse_strays(
 
 def _permitted(select: _Typed, cluster: Cluster) -> str:
     """PBS checked permissions in the part that qsub kept. What we put back must pass the same check."""
-    meant = select.meant
-    for chunk in parse_select(meant):
+    whole_value = select.whole_value
+    for chunk in parse_select(whole_value):
         for field in chunk.fields:
             if cluster.forbids(field.key):
                 raise Error(f"users may not ask for '{field.key}' in a select. Remove it.")
-    return meant
+    return whole_value
 
 
 def protected_options(text: str) -> Iterator[str]:
     """A value of -l as options that survive the shell and qsub. Raises `Error` if a filter in it is malformed."""
     for each in _rejoined(text, split_resources(text)):
-        for written in _filters_in(each.name, each.meant) if each.filtered else ():
+        if not each.filtered:
+            yield _option(f"{each.name}={each.text}")
+            continue
+        for written in _filters_in(each.name, each.whole_value):
             parse(written)
-        yield _quoted(each.name, each.meant) if each.filtered else _option(f"{each.name}={each.text}")
+        yield _quoted(each.name, each.whole_value)
 
 
-def _filters_in(name: str, meant: str) -> List[str]:
-    return [text for chunk in parse_select(meant) for text in chunk.filters] if name == "select" else [meant]
+def _filters_in(name: str, whole_value: str) -> List[str]:
+    return (
+        [text for chunk in parse_select(whole_value) for text in chunk.filters] if name == "select" else [whole_value]
+    )
 
 
-def _cut_error(name: str, meant: str) -> Error:
+def _cut_error(name: str, whole_value: str) -> Error:
     try:
-        for text in _filters_in(name, meant):
+        for text in _filters_in(name, whole_value):
             parse(text)
     except Error as error:
-        return Error(f"{error}\nAlso, {_CUT}. {_HOW}\n    {_quoted(name, meant)}")
-    return Error(f"{_CUT}. {_HOW}\n    {_quoted(name, meant)}")
+        return Error(f"{error}\nAlso, {_CUT}. {_HOW}\n    {_quoted(name, whole_value)}")
+    return Error(f"{_CUT}. {_HOW}\n    {_quoted(name, whole_value)}")
 
 
 def _quoted(name: str, value: str, more: str = "") -> str:

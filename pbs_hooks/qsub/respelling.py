@@ -58,13 +58,15 @@ def _checked(options: Iterator[str]) -> Iterator[str]:
 def _without_ranges(found: Match[str]) -> str:
     """A range of cores or of chunks becomes one of ranks."""
     text = found.group()
-    counts, cores = _COUNT_RANGE.match(text), _CORE_RANGE.search(text)
+    counts = _COUNT_RANGE.match(text)
+    cores = _CORE_RANGE.search(text)
     if bool(counts) == bool(cores):
         return text
     (chunk,) = parse_select("1" + text[counts.end() :] if counts else text)
     if cores:
         low, high = (chunk.count * int(each) for each in cores.groups())
-        keys, each = {"ranks": f"{low}-{high}"}, int(cores.group(1))
+        keys = {"ranks": f"{low}-{high}"}
+        each = int(cores.group(1))
     elif counts:
         each = int(chunk.get("mpiprocs") or chunk.get("ncpus") or 1)
         threads = int(chunk.get("ncpus") or each) // each

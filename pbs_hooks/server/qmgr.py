@@ -29,7 +29,8 @@ def read_server(text: str) -> ServerSettings:
     settings = ServerSettings()
     kinds = {"resource": settings.resources, "queue": settings.queues, "": {"": settings.server}}
     for line in map(str.strip, text.splitlines()):
-        created, changed = _CREATE.fullmatch(line), _SET.fullmatch(line)
+        created = _CREATE.fullmatch(line)
+        changed = _SET.fullmatch(line)
         if created:
             pairs = (pair.partition("=") for pair in created.group(3).split(",") if pair)
             kinds[created.group(1)][created.group(2)] = {key.strip(): value.strip() for key, _, value in pairs}

@@ -1,16 +1,18 @@
 """Which vnodes and defaults each queue has, from what PBS says."""
 
-from typing import Dict, Mapping
+import itertools
+from typing import Dict, List, Mapping
 
 import attr
 
 from placement.capacity.cluster import UNROUTED
 from placement.capacity.queues import Queue
-from placement.vnodes.bitset import mask_of
+from placement.planner.placed import amounts_of
+from placement.request.exec_vnode import Allotment, parse_exec_vnode
+from placement.vnodes.bitset import NO_VNODES, VnodeSet, mask_of
 from placement.vnodes.inventory import Inventory
 from placement.vnodes.table import Column
 
-from .exec_vnode import amounts_by_vnode
 from .pbsnodes import Nodes, list_items, section
 from .qmgr import Objects, ServerSettings
 
@@ -22,12 +24,12 @@ def queues_of(nodes: Nodes, settings: ServerSettings, inventory: Inventory, rese
     """With the default queue also under "", and one that stands for any other under `UNROUTED`."""
     tied = _vnodes_by(nodes, inventory, "queue")
     partitions = _vnodes_by(nodes, inventory, "partition")
-    partitions[_DEFAULT_PARTITION] = partitions.get("", 0) | partitions.get(_DEFAULT_PARTITION, 0)
+    partitions[_DEFAULT_PARTITION] = partitions.get("", NO_VNODES) | partitions.get(_DEFAULT_PARTITION, NO_VNODES)
     queues = {UNROUTED: _queue("", inventory.all, settings.server, {})}
     for name, attributes in settings.queues.items():
         # A queue with vnodes tied to it uses only those, and any other queue only the untied ones.
-        vnodes = tied.get(name, tied.get("", 0))
-        vnodes &= partitions.get(attributes.get("partition", _DEFAULT_PARTITION), 0)
+        vnodes = tied.get(name, tied.get("", NO_VNODES))
+        vnodes &= partitions.get(attributes.get("partition", _DEFAULT_PARTITION), NO_VNODES)
         queues[name] = _queue(name, vnodes, settings.server, attributes)
 
     for reservation, vnodes in _vnodes_by(nodes, inventory, "resv").items():
@@ -45,7 +47,7 @@ def queues_of(nodes: Nodes, settings: ServerSettings, inventory: Inventory, rese
     return queues
 
 
-def _vnodes_by(nodes: Nodes, inventory: Inventory, key: str) -> Dict[str, int]:
+def _vnodes_by(nodes: Nodes, inventory: Inventory, key: str) -> Dict[str, VnodeSet]:
     """The vnodes for each item of an attribute, and under "" those without it."""
     positions: Column = {}
     for position, name in enumerate(inventory.table.names):
@@ -54,9 +56,9 @@ def _vnodes_by(nodes: Nodes, inventory: Inventory, key: str) -> Dict[str, int]:
     return {item: mask_of(each, inventory.size) for item, each in positions.items()}
 
 
-def _reached(router: Queue, queues: Mapping[str, Queue]) -> int:
+def _reached(router: Queue, queues: Mapping[str, Queue]) -> VnodeSet:
     anywhere = queues[UNROUTED]
-    vnodes = 0
+    vnodes = NO_VNODES
     for name in router.routes:
         destination = queues.get(name, anywhere)
         vnodes |= anywhere.vnodes if destination.routes else destination.vnodes
@@ -65,16 +67,19 @@ def _reached(router: Queue, queues: Mapping[str, Queue]) -> int:
 
 def _shares(resv_nodes: str, inventory: Inventory) -> Dict[str, Column]:
     columns: Dict[str, Column] = {}
-    for vnode, amounts in amounts_by_vnode(resv_nodes).items():
+    by_vnode: Dict[str, List[Allotment]] = {}
+    for allotment in itertools.chain.from_iterable(parse_exec_vnode(resv_nodes)):
+        by_vnode.setdefault(allotment.vnode, []).append(allotment)
+    for vnode, allotments in by_vnode.items():
         position = inventory.position_of(vnode)
         if position is None:
             continue
-        for name, amount in amounts.items():
+        for name, amount in amounts_of(allotments).items():
             columns.setdefault(name, {}).setdefault(str(amount), []).append(position)
     return columns
 
 
-def _queue(name: str, vnodes: int, server: Mapping[str, str], own: Mapping[str, str]) -> Queue:
+def _queue(name: str, vnodes: VnodeSet, server: Mapping[str, str], own: Mapping[str, str]) -> Queue:
     attributes = {"default_chunk.ncpus": "1", **server, **own}
     is_grouping = server.get("node_group_enable", "").lower() == "true"
     is_routing = own.get("queue_type", "e").lower().startswith("r")

@@ -9,7 +9,7 @@ from nodefilter.errors import Error
 from placement.capacity.load import Load
 from placement.marks.marking import Marking
 from placement.request.terms import READY_KEY, TAG_KEY, is_mark
-from placement.vnodes.bitset import mask_of
+from placement.vnodes.bitset import NO_VNODES, VnodeSet, mask_of
 from placement.vnodes.inventory import Inventory
 from placement.vnodes.table import Column
 
@@ -28,11 +28,11 @@ def marking_of(nodes: Nodes, inventory: Inventory) -> Marking:
                 having.setdefault(key[len(AVAILABLE) :], []).append(position)
         tagged.setdefault(nodes[vnode].get(AVAILABLE + TAG_KEY, ""), []).append(position)
     marks = {name: mask_of(positions, inventory.size) for name, positions in having.items() if is_mark(name)}
-    tags: Dict[str, int] = {}
+    tags: Dict[str, VnodeSet] = {}
     for text, positions in tagged.items():
         vnodes = mask_of(positions, inventory.size)
         for tag in list_items(text):
-            tags[tag] = tags.get(tag, 0) | vnodes
+            tags[tag] = tags.get(tag, NO_VNODES) | vnodes
     return Marking(mask_of(having.get(READY_KEY, ()), inventory.size), marks, tags)
 
 

@@ -23,7 +23,8 @@ from .snapshot import Snapshot, demands_data, dump, read_chunk_filter, read_dema
 # The number is the format's. During an upgrade the hooks of each release read their own.
 _SNAPSHOT = "snapshot.3"
 _OF_EARLIER_RELEASES = ("snapshot", "altered")
-_CLAIM, _REFUSED = "claim.", "refused."
+_CLAIM = "claim."
+_REFUSED = "refused."
 _OLD_PREFIXES = ("claim-", "refused-", "aside-")
 
 

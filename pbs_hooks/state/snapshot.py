@@ -15,6 +15,7 @@ from placement.capacity.load import Demand, Load
 from placement.capacity.queues import Queue
 from placement.marks.marking import Marking
 from placement.request.chunk_filter import ChunkFilter
+from placement.vnodes.bitset import VnodeSet
 from placement.vnodes.definitions import Definition
 from placement.vnodes.inventory import Inventory
 from placement.vnodes.table import Table
@@ -56,15 +57,15 @@ def demands_data(demands: Iterable[Demand]) -> List[Any]:
 
 
 def read_demands(data: Any) -> List[Demand]:
-    return [Demand(int(vnodes, 16), cores, starting) for vnodes, cores, starting in data]
+    return [Demand(VnodeSet(vnodes, 16), cores, starting) for vnodes, cores, starting in data]
 
 
-def _bitsets_data(bitsets: Mapping[str, int]) -> Dict[str, str]:
+def _bitsets_data(bitsets: Mapping[str, VnodeSet]) -> Dict[str, str]:
     return {name: hex(vnodes) for name, vnodes in bitsets.items()}
 
 
-def _read_bitsets(data: Any) -> Dict[str, int]:
-    return {name: int(digits, 16) for name, digits in data.items()}
+def _read_bitsets(data: Any) -> Dict[str, VnodeSet]:
+    return {name: VnodeSet(digits, 16) for name, digits in data.items()}
 
 
 def _marking_text(marking: Marking) -> str:
@@ -73,7 +74,7 @@ def _marking_text(marking: Marking) -> str:
 
 def _read_marking(text: str) -> Marking:
     ready, marks, tags = json.loads(text)
-    return Marking(int(ready, 16), _read_bitsets(marks), _read_bitsets(tags))
+    return Marking(VnodeSet(ready, 16), _read_bitsets(marks), _read_bitsets(tags))
 
 
 @functools.lru_cache(maxsize=1)
@@ -94,7 +95,7 @@ def _read_cluster(text: str) -> Cluster:
     table["definitions"] = {
         name: Definition(ResourceType(type_name), *flags) for name, (type_name, *flags) in table["definitions"].items()
     }
-    queues = {name: Queue(int(vnodes, 16), *rest) for name, (vnodes, *rest) in data["queues"].items()}
+    queues = {name: Queue(VnodeSet(vnodes, 16), *rest) for name, (vnodes, *rest) in data["queues"].items()}
     scheduled = None if data["scheduled"] is None else set(data["scheduled"])
     return Cluster(Inventory(Table(**table)), scheduled, queues, set(data["hidden"]))
 
@@ -107,4 +108,4 @@ def _load_text(load: Load) -> str:
 def _read_load(text: str, inventory: Inventory) -> Load:
     columns, available, idle, waiting = json.loads(text)
     free = Inventory(attr.evolve(inventory.table, columns=columns))
-    return Load(free, int(available, 16), int(idle, 16), tuple(read_demands(waiting)))
+    return Load(free, VnodeSet(available, 16), VnodeSet(idle, 16), tuple(read_demands(waiting)))

@@ -32,7 +32,8 @@ from .requests import Job, Reservation, options
 Attributes = Mapping[str, object]
 Names = Union[str, Iterable[str]]
 
-_ATTEMPTS, _INTERVAL = 240, 0.25
+_ATTEMPTS = 240
+_INTERVAL = 0.25
 _LOG_LINES = 20
 _HOST = "resources_available.host"
 
@@ -109,7 +110,8 @@ class PbsServer:
         """Adds `name[0]` and on, in hosts called `name-0` and on. `attrfunc` may give each its own attributes."""
         vnodes = {}
         for number in range(num):
-            vnode, own = f"{name}[{number}]", {_HOST: f"{name}-{number // vnodes_per_host}", **(attrib or {})}
+            vnode = f"{name}[{number}]"
+            own = {_HOST: f"{name}-{number // vnodes_per_host}", **(attrib or {})}
             vnodes[vnode] = attrfunc(vnode, num, number, own) if attrfunc else own
         self.add_vnodes(vnodes)
         return list(vnodes)

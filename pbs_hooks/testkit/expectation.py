@@ -3,7 +3,11 @@
 import re
 from typing import Iterator, Mapping, Optional
 
-EQ, NE, MATCH_RE, SET, UNSET = "==", "!=", "matching", "set", "unset"
+EQ = "=="
+NE = "!="
+MATCH_RE = "matching"
+SET = "set"
+UNSET = "unset"
 
 
 def _holds(operator: str, wanted: object, got: Optional[str]) -> bool:

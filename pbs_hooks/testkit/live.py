@@ -32,7 +32,8 @@ class Unfit(Exception):
 class Live(Backend):
     def __init__(self, commands: Commands, folder: Path) -> None:
         self._commands = commands
-        self.home, self.workdir = commands.home, folder
+        self.home = commands.home
+        self.workdir = folder
         self.hostname = next(iter(read_nodes(commands.run("pbsnodes", "-av"))))
         self._read_before = {path: path.stat().st_size for path in self._logs()}
         self._jobs_before = set(self._jobs())
@@ -137,7 +138,8 @@ class Live(Backend):
         return [name for name, each in listed.items() if _is_ours(each["Reserve_Owner"])]
 
     def _cleared(self) -> bool:
-        jobs, reservations = self._own_jobs(), self._own_reservations()
+        jobs = self._own_jobs()
+        reservations = self._own_reservations()
         for first in range(0, len(jobs), 1000):
             for history in ([], ["-x"]):
                 self.run(["qdel", *history, "-Wforce", *jobs[first : first + 1000]], ROOT_USER)

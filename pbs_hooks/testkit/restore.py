@@ -1,6 +1,7 @@
 """Putting a live server's settings back as they were."""
 
 import contextlib
+import time
 from pathlib import Path
 from typing import Dict, Iterator
 
@@ -19,6 +20,8 @@ _REPORTED = ("resources_assigned.", "last_", "jobs", "resv", "license", "pcpus",
 _CONTENT_TYPES = {".PY": "application/x-python", ".CF": "application/x-config"}
 # Each kind may name those before it.
 _KINDS = ("resource", "queue", "node", "sched", "hook", "server")
+_MANY_VNODES = 50
+_SECONDS_FOR_THE_MOM = 5
 
 
 def _settable(objects: Objects) -> Objects:
@@ -37,7 +40,8 @@ class Settings:
 
     @classmethod
     def read(cls, commands: Commands) -> "Settings":
-        server, nodes = read_server(commands.qmgr(["print server"])), read_nodes(commands.run("pbsnodes", "-av"))
+        server = read_server(commands.qmgr(["print server"]))
+        nodes = read_nodes(commands.run("pbsnodes", "-av"))
         hooks = read_listing(commands.qmgr(["list hook"]))
         offline = {name: {"state": "offline" if "offline" in each["state"] else "free"} for name, each in nodes.items()}
         objects = {
@@ -56,6 +60,11 @@ class Settings:
         now = Settings.read(commands)
         # A periodic hook that is running may undo some of this, so hooks go first and the rest gets more tries.
         commands.qmgr([f"delete hook {name}" for name in now.objects["hook"] if name not in self.objects["hook"]])
+        if len(now.objects["node"]) > len(self.objects["node"]) + _MANY_VNODES:
+            # Released PBS saves every vnode after each request to delete one. The server's own are then made again.
+            commands.qmgr(["delete node @default"])
+            commands.qmgr([f"create node {name}" for name in self.objects["node"]])
+            time.sleep(_SECONDS_FOR_THE_MOM)
         for _ in range(3):
             with contextlib.suppress(Error):
                 commands.qmgr(list(self._commands(Settings.read(commands), scratch)))

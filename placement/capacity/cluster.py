@@ -15,6 +15,7 @@ from nodefilter.values import Number, ResourceType, Value, read_number
 from placement.request.chunk_filter import ChunkFilter, Pairs
 from placement.request.same import resource_name
 from placement.request.select import Chunk
+from placement.vnodes.bitset import VnodeSet
 from placement.vnodes.inventory import Inventory
 
 from .fit import Need
@@ -93,7 +94,7 @@ class Cluster:
     def _condition(self, chunk_filter: ChunkFilter) -> c.Condition:
         return chunk_filter.condition(self.resolved(chunk_filter), self.inventory.schema)
 
-    def _matched(self, chunk_filter: ChunkFilter) -> int:
+    def _matched(self, chunk_filter: ChunkFilter) -> VnodeSet:
         return self.inventory.mask(self.condition(chunk_filter))
 
     def bound_values(self, chunk_filter: ChunkFilter) -> Iterator[Tuple[c.Same, str]]:
@@ -127,26 +128,26 @@ class Cluster:
                     eligible &= self._on_hosts_with(resource, value)
         return Need(chunk.count, eligible, tuple(sorted(amounts, key=lambda amount: amount[0].name)))
 
-    def _on_hosts_with(self, resource: c.Resource, amount: Number) -> int:
+    def _on_hosts_with(self, resource: c.Resource, amount: Number) -> VnodeSet:
         return self.inventory.mask(c.Ordered(c.Resource(resource.name, resource.type, whole_host=True), ">=", amount))
 
     def asked(self, chunk: Chunk) -> Iterator[Tuple[c.Resource, Value]]:
         """What the scheduler is sure to insist on."""
         for name, text in {field.key: field.value for field in chunk.fields}.items():
-            kind = self.inventory.schema.types.get(name)
-            if kind is None or name in LAYOUT_RESOURCES:
+            resource_type = self.inventory.schema.types.get(name)
+            if resource_type is None or name in LAYOUT_RESOURCES:
                 continue
-            resource = c.Resource(name, kind)
+            resource = c.Resource(name, resource_type)
             try:
                 value = resource.read(text)
             except Error as error:
                 raise Error(f"{name}: {error}.") from None
             if self.checks(name) and (
-                kind not in (ResourceType.STRING, ResourceType.ARRAY) or self._is_plain(resource, text)
+                resource_type not in (ResourceType.STRING, ResourceType.ARRAY) or self._is_plain(resource, text)
             ):
-                yield resource, text if kind is ResourceType.ARRAY else value
+                yield resource, text if resource_type is ResourceType.ARRAY else value
 
-    def allowed_by(self, chunk: Chunk) -> int:
+    def allowed_by(self, chunk: Chunk) -> VnodeSet:
         """The vnodes that have the strings and booleans which the chunk asks for."""
         vnodes = self.inventory.all
         for resource, value in self.asked(chunk):
@@ -173,7 +174,9 @@ class Cluster:
         test = condition.operand if isinstance(condition, c.Not) else condition
         if not isinstance(test, c.Equals) or len(test.choices) > 1 or not isinstance(test.subject, c.Resource):
             return None
-        resource, value, negated = test.subject, test.choices[0], test is not condition
+        resource = test.subject
+        value = test.choices[0]
+        negated = test is not condition
         if not self.checks(resource.name) or self.forbids(resource.name):
             return None
         if isinstance(value, bool):

@@ -5,14 +5,14 @@ Each test here is a necessary condition, so a shortage is certain. Finding none 
 
 import functools
 import math
-import operator
-from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 import attr
 
 from nodefilter.conditions import Ordered, Resource
 from nodefilter.values import Number, ResourceType
-from placement.vnodes.bitset import count, mask_of, positions_of
+from placement.request.place import Place
+from placement.vnodes.bitset import EVERY_VNODE, NO_VNODES, VnodeSet, count, mask_of, positions_of, union
 from placement.vnodes.inventory import ONE_PER_VNODE, Inventory
 
 from .flow import rivals
@@ -24,7 +24,7 @@ _MAX_UNITS = 4
 _VNODES = Resource(ONE_PER_VNODE, ResourceType.LONG)
 
 # Disjoint sets of hosts, each with how many of something fit on one of its hosts.
-Levels = List[Tuple[int, int]]
+Levels = List[Tuple[int, VnodeSet]]
 
 
 class GaveUp(Exception):
@@ -46,8 +46,11 @@ class Need:
     """`count` chunks, each taking `amounts` from the `eligible` vnodes of one host."""
 
     count: int
-    eligible: int
+    eligible: VnodeSet
     amounts: Tuple[Tuple[Resource, Number], ...]
+
+    def within(self, vnodes: VnodeSet) -> "Need":
+        return Need(self.count, self.eligible & vnodes, self.amounts)
 
 
 @attr.frozen
@@ -58,15 +61,16 @@ class Shortage:
     room: Optional[int] = None
 
 
-def arrangement(place: str) -> str:
-    words = place.lower().replace(" ", "").split(":")
-    return next((word for word in words if word in ("pack", "scatter", "vscatter")), "free")
+def room_in(levels: Levels, place: Place) -> int:
+    if place.arrangement == "pack":
+        return max((times for times, _ in levels), default=0)
+    return sum(times * count(hosts) for times, hosts in levels)
 
 
 class Fit:
-    def __init__(self, inventory: Inventory, place: str, budget: Optional[Budget] = None) -> None:
+    def __init__(self, inventory: Inventory, place: Place, budget: Optional[Budget] = None) -> None:
         self._inventory = inventory
-        self._arrangement = arrangement(place)
+        self._place = place
         self.spend = (budget or Budget(STEP_BUDGET)).spend
 
     def shortage(self, needs: Sequence[Need]) -> Optional[Shortage]:
@@ -75,68 +79,70 @@ class Fit:
         for position, need in enumerate(needs):
             if need.count:
                 alike.setdefault(Need(0, need.eligible, self.placed(need).amounts), []).append(position)
-        merged = [
-            Need(sum(needs[n].count for n in group), need.eligible, need.amounts) for need, group in alike.items()
-        ]
         groups = list(alike.values())
+        merged = []
         capacities = []
-        for need, group in zip(merged, groups):
-            capacities.append(self.capacity(need))
-            room = self._room(capacities[-1])
+        for shape, group in alike.items():
+            need = attr.evolve(shape, count=sum(needs[position].count for position in group))
+            capacity = self.capacity(need)
+            room = room_in(capacity, self._place)
             if room < need.count:
                 return Shortage(tuple(group), room)
-        short = self._rivals(merged, capacities) if len(merged) > 1 else []
-        return Shortage(tuple(sorted(n for rival in short for n in groups[rival]))) if short else None
+            merged.append(need)
+            capacities.append(capacity)
+        if len(merged) < 2:
+            return None
+        short = [position for rival in self._rivals(merged, capacities) for position in groups[rival]]
+        return Shortage(tuple(sorted(short))) if short else None
 
-    def usable(self, need: Need) -> int:
+    def usable(self, need: Need) -> VnodeSet:
         """The vnodes that could give something to one chunk of `need`."""
-        hosts = _union(hosts for _, hosts in self.capacity(attr.evolve(need, count=1)))
-        giving = _union(self._having(resource) for resource, _ in need.amounts) if need.amounts else -1
+        hosts = union(hosts for _, hosts in self.capacity(attr.evolve(need, count=1)))
+        giving = union(self._having(resource) for resource, _ in need.amounts) if need.amounts else EVERY_VNODE
         return need.eligible & self._inventory.hosts.vnodes(hosts) & giving
 
     def placed(self, need: Need) -> Need:
         """With vscatter, each chunk also uses up a vnode."""
-        if self._arrangement == "vscatter":
+        if self._place.arrangement == "vscatter":
             return attr.evolve(need, amounts=(*need.amounts, (_VNODES, 1)))
         return need
 
-    def _room(self, capacity: Levels) -> int:
-        if self._arrangement == "pack":
-            return max((times for times, _ in capacity), default=0)
-        return sum(times * count(hosts) for times, hosts in capacity)
-
     def capacity(self, need: Need) -> Levels:
         """How many chunks of `need` each host holds, up to its count."""
-        most = 1 if self._arrangement == "scatter" else need.count
+        most = 1 if self._place.arrangement == "scatter" else need.count
         hosts = self._inventory.hosts.of(need.eligible)
         levels = [(most, hosts)] if hosts else []
         for resource, amount in need.amounts:
-            lesser: Dict[int, int] = {}
+            lesser: Dict[int, VnodeSet] = {}
             for times, these in self._shares(resource, need.eligible, amount, most):
                 self.spend(len(levels))
                 for other, those in levels:
-                    lesser[min(times, other)] = lesser.get(min(times, other), 0) | (these & those)
+                    least = min(times, other)
+                    lesser[least] = lesser.get(least, NO_VNODES) | (these & those)
             levels = [(times, hosts) for times, hosts in lesser.items() if hosts]
         return levels
 
-    def _having(self, resource: Resource) -> int:
+    def _having(self, resource: Resource) -> VnodeSet:
         return self._inventory.mask(Ordered(resource, ">", 0))
 
-    def _shares(self, resource: Resource, eligible: int, unit: Number, most: int) -> Levels:
+    def _shares(self, resource: Resource, eligible: VnodeSet, unit: Number, most: int) -> Levels:
         """How often `unit` fits in the sum over each host's eligible vnodes, up to `most`."""
         inventory = self._inventory
         # A float's sum or quotient can fall just short of the true one.
         unit = unit * (1 - 1e-9) if resource.type is ResourceType.FLOAT else unit
         hosts = inventory.hosts.of(eligible)
         split = hosts & inventory.hosts.of(self._having(resource) & ~eligible)
-        split = split if split and count(split) <= _MAX_SPLIT_HOSTS else 0
-        levels = self._split_shares(resource, eligible, split, unit, most) if split else []
+        levels: Levels = []
+        if split and count(split) <= _MAX_SPLIT_HOSTS:
+            levels = self._split_shares(resource, eligible, split, unit, most)
+        else:
+            split = NO_VNODES
         for times, vnodes in inventory.index(Resource(resource.name, resource.type, True)).multiples(unit, most):
             self.spend(4)
             levels.append((times, vnodes & hosts & ~split))
         return [(times, hosts) for times, hosts in levels if times and hosts]
 
-    def _split_shares(self, resource: Resource, eligible: int, split: int, unit: Number, most: int) -> Levels:
+    def _split_shares(self, resource: Resource, eligible: VnodeSet, split: VnodeSet, unit: Number, most: int) -> Levels:
         inventory = self._inventory
         values: List[Any] = inventory.values(resource)
         sums: Dict[int, Number] = {}
@@ -150,7 +156,7 @@ class Fit:
         return [(times, mask_of(hosts, inventory.size)) for times, hosts in by_times.items()]
 
     def _rivals(self, needs: List[Need], capacities: List[Levels]) -> List[int]:
-        if self._arrangement == "pack":
+        if self._place.arrangement == "pack":
             return [] if self._packs(needs, capacities) else list(range(len(needs)))
         for weights, supply in self._measures(needs):
             short = self._compete(needs, capacities, weights, supply)
@@ -161,44 +167,55 @@ class Fit:
     def _packs(self, needs: List[Need], capacities: List[Levels]) -> bool:
         hosts = self._inventory.hosts.all
         for need, capacity in zip(needs, capacities):
-            hosts &= _union(these for times, these in capacity if times == need.count)
-        eligible = _union(need.eligible for need in needs)
+            hosts &= union(these for times, these in capacity if times == need.count)
+        eligible = union(need.eligible for need in needs)
         for resource, amounts in _amounts(needs).items():
             total = sum(need.count * amount for need, amount in zip(needs, amounts))
-            hosts &= _union(these for _, these in self._shares(resource, eligible, total, 1))
+            hosts &= union(these for _, these in self._shares(resource, eligible, total, 1))
         return bool(hosts)
 
     def _measures(self, needs: List[Need]) -> Iterator[Tuple[List[int], Levels]]:
         """Ways to count in whole units: how many a chunk of each need takes, and how many a host has."""
-        if self._arrangement == "scatter":
+        if self._place.arrangement == "scatter":
             yield [1] * len(needs), [(1, self._inventory.hosts.all)]
             return
         for resource, amounts in _amounts(needs).items():
-            eligible = _union(need.eligible for need, amount in zip(needs, amounts) if amount)
+            eligible = union(need.eligible for need, amount in zip(needs, amounts) if amount)
             for unit in _units(amounts):
                 weights = [int(amount // unit) for amount in amounts]
                 most = sum(need.count * weight for need, weight in zip(needs, weights))
                 yield weights, self._shares(resource, eligible, unit, most)
 
     def _compete(self, needs: List[Need], capacities: List[Levels], weights: List[int], supply: Levels) -> List[int]:
-        # A bucket is hosts that are alike for this request: (hosts, units on each, chunks of each need on each).
-        buckets: List[Tuple[int, int, Tuple[int, ...]]] = [(hosts, units, ()) for units, hosts in supply]
+        buckets = [_Bucket(hosts, units, ()) for units, hosts in supply]
         for capacity in capacities:
-            levels = [*capacity, (0, ~_union(hosts for _, hosts in capacity))]
+            elsewhere = ~union(hosts for _, hosts in capacity)
+            levels = [*capacity, (0, elsewhere)]
             self.spend(len(buckets) * len(levels))
-            parts = ((hosts & these, units, (*row, n)) for hosts, units, row in buckets for n, these in levels)
-            buckets = [part for part in parts if part[0]]
-        sizes = [count(hosts) for hosts, _, _ in buckets]
-        reach = [
-            {b: row[n] * weight * sizes[b] for b, (_, _, row) in enumerate(buckets) if row[n]}
-            for n, weight in enumerate(weights)
-        ]
+            buckets = list(_split(buckets, levels))
+        sizes = [count(bucket.hosts) for bucket in buckets]
+        reach = []
+        for position, weight in enumerate(weights):
+            holds = [bucket.chunks[position] for bucket in buckets]
+            reach.append({number: chunks * weight * sizes[number] for number, chunks in enumerate(holds) if chunks})
         demands = [need.count * weight for need, weight in zip(needs, weights)]
-        return rivals(demands, [units * size for (_, units, _), size in zip(buckets, sizes)], reach, self.spend)
+        supplies = [bucket.units * size for bucket, size in zip(buckets, sizes)]
+        return rivals(demands, supplies, reach, self.spend)
 
 
-def _union(masks: Iterator[int]) -> int:
-    return functools.reduce(operator.or_, masks, 0)
+class _Bucket(NamedTuple):
+    """Hosts that are alike for one request. Each has so many `units`, and holds so many `chunks` of each need."""
+
+    hosts: VnodeSet
+    units: int
+    chunks: Tuple[int, ...]
+
+
+def _split(buckets: List[_Bucket], levels: Levels) -> Iterator[_Bucket]:
+    for bucket in buckets:
+        for chunks, hosts in levels:
+            if bucket.hosts & hosts:
+                yield _Bucket(bucket.hosts & hosts, bucket.units, (*bucket.chunks, chunks))
 
 
 def _amounts(needs: List[Need]) -> Dict[Resource, List[Number]]:
@@ -212,4 +229,6 @@ def _units(amounts: List[Number]) -> List[Number]:
     """The largest amounts show that big chunks cannot share a host; the common divisor checks the total."""
     units = sorted({amount for amount in amounts if amount}, reverse=True)[:_MAX_UNITS]
     whole = [amount for amount in amounts if isinstance(amount, int)]
-    return list(dict.fromkeys([*units, functools.reduce(math.gcd, whole)])) if len(whole) == len(amounts) else units
+    if len(whole) == len(amounts):
+        units.append(functools.reduce(math.gcd, whole))
+    return list(dict.fromkeys(units))

@@ -3,7 +3,8 @@
 from typing import Callable, Dict, Hashable, List, Optional, Sequence
 
 _Graph = Dict[Hashable, Dict[Hashable, int]]
-_SOURCE, _SINK = "source", "sink"
+_SOURCE = "source"
+_SINK = "sink"
 
 
 def rivals(

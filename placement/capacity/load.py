@@ -7,7 +7,8 @@ import attr
 
 from nodefilter.conditions import Resource
 from nodefilter.values import ResourceType
-from placement.vnodes.bitset import count
+from placement.request.place import Place
+from placement.vnodes.bitset import VnodeSet, count
 from placement.vnodes.inventory import Inventory
 from placement.vnodes.table import Column
 
@@ -20,14 +21,16 @@ _GPUS = Resource("ngpus", ResourceType.LONG)
 _MEMORY_UNIT = 7 * 2**30
 _MOST_UNITS = 4096
 # Only the largest demands and needs are weighed, which bounds the cost of a choice.
-_KEPT, _DEMANDS, _NEEDS = 128, 32, 4
+_KEPT = 128
+_DEMANDS = 32
+_NEEDS = 4
 
 
 @attr.frozen
 class Demand:
     """Cores that waiting jobs want from `vnodes`. Those that are `starting` are about to be taken."""
 
-    vnodes: int
+    vnodes: VnodeSet
     cores: int
     starting: bool
 
@@ -45,8 +48,8 @@ class Load:
     """`free` has the same vnodes as the inventory, with what is left of each consumable. `idle` ones run nothing."""
 
     free: Inventory
-    available: int
-    idle: int
+    available: VnodeSet
+    idle: VnodeSet
     waiting: Tuple[Demand, ...] = ()
 
     @classmethod
@@ -64,7 +67,8 @@ class Load:
 
     def pressure(self, demands: Sequence[Demand], inventory: Inventory) -> Pressure:
         """On a job with these demands. Another job's demand is spread evenly over the vnodes that it can use."""
-        backlog, crowded = 0.0, False
+        backlog = 0.0
+        crowded = False
         for pool in dict.fromkeys(each.vnodes for each in sorted(demands, key=lambda each: -each.cores)[:_NEEDS]):
             spare = total(self.free, CORES, pool) - sum(each.cores for each in demands if not each.vnodes & ~pool)
             others = [each for each in self.waiting if each.vnodes & pool][:_DEMANDS]
@@ -76,38 +80,35 @@ class Load:
 
 def merged(demands: Iterable[Demand]) -> Tuple[Demand, ...]:
     """Largest first, and only so many."""
-    cores: Dict[Tuple[int, bool], int] = {}
+    cores: Dict[Tuple[VnodeSet, bool], int] = {}
     for demand in demands:
         cores[demand.vnodes, demand.starting] = cores.get((demand.vnodes, demand.starting), 0) + demand.cores
     sums = (Demand(vnodes, each, starting) for (vnodes, starting), each in cores.items() if vnodes and each)
     return tuple(sorted(sums, key=lambda demand: -demand.cores)[:_KEPT])
 
 
-def exclusive(place: str) -> bool:
-    return "excl" in place.lower()
-
-
-def demand_of(need: Need, place: str, inventory: Inventory, starting: bool = True) -> Demand:
+def demand_of(need: Need, place: Place, inventory: Inventory) -> Demand:
     cores = float(dict(need.amounts).get(CORES, 0))
-    if exclusive(place) and need.eligible and cores:
-        whole = total(inventory, CORES, need.eligible) / count(need.eligible)
-        cores = max(cores, whole / max(1, whole // cores) if "scatter" not in place.lower() else whole)
-    return Demand(need.eligible, round(need.count * cores), starting)
+    if place.is_exclusive and need.eligible and cores:
+        per_vnode = total(inventory, CORES, need.eligible) / count(need.eligible)
+        chunks_per_vnode = 1 if place.is_scattered else max(1, per_vnode // cores)
+        cores = max(cores, per_vnode / chunks_per_vnode)
+    return Demand(need.eligible, round(need.count * cores), starting=True)
 
 
-def richness(inventory: Inventory, vnodes: int) -> Tuple[float, ...]:
+def richness(inventory: Inventory, vnodes: VnodeSet) -> Tuple[float, ...]:
     """Orders pools of vnodes so that the plainest come first, and of equally plain ones the largest."""
     hosts = max(1, count(inventory.hosts.of(vnodes)))
     sums = (total(inventory, _GPUS, vnodes), total(inventory, CORES, vnodes), total(inventory, _MEMORY, vnodes))
     return (*(each / hosts for each in sums), -hosts)
 
 
-def total(inventory: Inventory, resource: Resource, vnodes: int) -> int:
+def total(inventory: Inventory, resource: Resource, vnodes: VnodeSet) -> int:
     return sum(times * count(these & vnodes) for times, these in _levels(inventory, resource))
 
 
 @functools.lru_cache(maxsize=8)
-def _levels(inventory: Inventory, resource: Resource) -> List[Tuple[int, int]]:
+def _levels(inventory: Inventory, resource: Resource) -> List[Tuple[int, VnodeSet]]:
     if inventory.schema.types.get(resource.name) is not resource.type:
         return []
     return list(inventory.index(resource).multiples(_MEMORY_UNIT if resource is _MEMORY else 1, _MOST_UNITS))

@@ -5,6 +5,7 @@ from typing import Dict, Sequence
 import attr
 
 from placement.request.select import Chunk
+from placement.vnodes.bitset import VnodeSet
 from placement.vnodes.table import Column
 
 
@@ -17,7 +18,7 @@ class Queue:
     holds of each.
     """
 
-    vnodes: int
+    vnodes: VnodeSet
     default_chunk: Dict[str, str] = attr.Factory(dict)
     name: str = ""
     defaults: Dict[str, str] = attr.Factory(dict)
@@ -29,15 +30,6 @@ class Queue:
     reserved: bool = False
     shares: Dict[str, Column] = attr.Factory(dict)
 
-    @property
-    def place(self) -> str:
-        return self.defaults.get("place", "")
-
     def filled(self, chunk: Chunk) -> Chunk:
         """The chunk as the scheduler will see it."""
         return chunk.with_values({key: text for key, text in self.default_chunk.items() if chunk.get(key) is None})
-
-    def grouping(self, place: str) -> Sequence[str]:
-        """The resources on which the scheduler tries to keep a job to one value."""
-        words = (word.partition("=") for word in place.lower().split(":"))
-        return tuple(value for key, _, value in words if key == "group") or self.groups

@@ -25,23 +25,31 @@ class Use:
     waiting: int
 
 
-def next_cap(
-    rules: CapRules, total: int, uses: Iterable[Use], named: Mapping[str, int], present: Optional[int], settled: bool
-) -> int:
-    """`named` users have limits of their own. The cap falls at once, and rises only once it has `settled`."""
+@attr.frozen
+class PresentCap:
+    """It has `settled` once it has stood for a while."""
+
+    cores: Optional[int]
+    settled: bool
+
+
+def next_cap(rules: CapRules, total: int, uses: Iterable[Use], named: Mapping[str, int], cap: PresentCap) -> int:
+    """`named` users have limits of their own. The cap falls at once, and rises only once it has settled."""
+    present = cap.cores
     floor, ceiling = (max(1, total * percent // 100) for percent in (rules.floor_percent, rules.ceiling_percent))
     wants: Dict[str, int] = {}
     for use in uses:
         can_start = use.waiting and use.cores <= named.get(use.user, ceiling)
         wants[use.user] = wants.get(use.user, 0) + use.cores * (use.running + (use.waiting if can_start else 0))
         # Under a lower cap this job could never start.
-        floor = max(floor, use.cores) if can_start and use.user not in named else floor
+        if can_start and use.user not in named:
+            floor = max(floor, use.cores)
     spare = total - sum(min(limit, wants.pop(user, 0)) for user, limit in named.items())
     target = min(ceiling, max(floor, _level(sorted(wants.values()), spare, ceiling)))
     if present is None or not floor <= present <= ceiling:
         return target
     worthwhile = abs(target - present) >= _STEP * total or target == ceiling
-    return target if worthwhile and (target < present or settled) else present
+    return target if worthwhile and (target < present or cap.settled) else present
 
 
 def _level(wants: Sequence[int], cores: int, otherwise: int) -> int:

@@ -7,9 +7,10 @@ from nodefilter import conditions as c
 from nodefilter.errors import closest, excerpt
 from nodefilter.values import ResourceType, format_size
 from placement.request.same import resource_name
+from placement.vnodes.bitset import VnodeSet, intersection
 from placement.vnodes.inventory import Inventory
 
-from .supply import Clause, Supply, intersection, shown
+from .supply import Clause, Supply, shown
 
 # Nodes report a few percent less memory than is fitted.
 _NEARLY = 0.93
@@ -21,14 +22,24 @@ _PER_CORE = c.Ratio(c.Product((c.Resource("mem", ResourceType.SIZE),), (c.Resour
 
 def misspelt(clause: Clause, inventory: Inventory) -> Iterator[str]:
     """For each string that no vnode has."""
-    for leaf in c.leaves(clause.condition) if clause.condition else ():
-        if isinstance(leaf, c.Equals) and isinstance(leaf.subject, c.Resource) and isinstance(leaf.choices[0], str):
-            known = inventory.index(leaf.subject).buckets
-            for value in (str(value) for value in leaf.choices if value not in known):
-                near = closest(value, _neighbours(sorted(known), value))
-                listed = excerpt(", ".join(sorted(known)), 200) if 0 < len(known) <= _LISTED else ""
-                advice = f" Did you mean '{excerpt(near)}'?" if near else f" There are: {listed}." if listed else ""
-                yield f"No vnode has {leaf.subject.name} '{excerpt(value)}'.{advice}"
+    if clause.condition is None:
+        return
+    for leaf in c.leaves(clause.condition):
+        if not isinstance(leaf, c.Equals) or not isinstance(leaf.subject, c.Resource):
+            continue
+        known = inventory.index(leaf.subject).buckets
+        for value in leaf.choices:
+            if isinstance(value, str) and value not in known:
+                yield f"No vnode has {leaf.subject.name} '{excerpt(value)}'.{_advice(value, sorted(known))}"
+
+
+def _advice(value: str, known: List[str]) -> str:
+    near = closest(value, _neighbours(known, value))
+    if near:
+        return f" Did you mean '{excerpt(near)}'?"
+    if 0 < len(known) <= _LISTED:
+        return f" There are: {excerpt(', '.join(known), 200)}."
+    return ""
 
 
 def _neighbours(known: List[str], value: str) -> List[str]:
@@ -41,13 +52,15 @@ def relaxations(supply: Supply, clauses: List[Clause], inventory: Inventory) -> 
     """For a specification that has too little room by itself."""
     for clause in clauses:
         others = inventory.all & intersection(other.vnodes for other in clauses if other is not clause)
-        leaf, among = clause.condition, others or (0 if clause.vnodes else inventory.all)
-        if isinstance(leaf, (c.Ordered, c.Equals)) and among & ~clause.vnodes:
-            hint = _nearest_number(supply, clause, leaf, among, inventory)
-            yield from [hint] if hint else []
+        # If this clause and the others are each too much, it is judged by itself.
+        among = others if others or clause.vnodes else inventory.all
+        if isinstance(clause.condition, (c.Ordered, c.Equals)) and among & ~clause.vnodes:
+            hint = _nearest_number(supply, clause, clause.condition, among, inventory)
+            if hint:
+                yield hint
 
 
-def _nearest_number(supply: Supply, clause: Clause, leaf: Any, among: int, inventory: Inventory) -> Optional[str]:
+def _nearest_number(supply: Supply, clause: Clause, leaf: Any, among: VnodeSet, inventory: Inventory) -> Optional[str]:
     operator = getattr(leaf, "operator", "==")
     bound = leaf.choices[0] if operator == "==" else leaf.bound
     measure = _measure(leaf.subject)
@@ -59,7 +72,7 @@ def _nearest_number(supply: Supply, clause: Clause, leaf: Any, among: int, inven
     name = resource_name(measure) if is_filter else measure.name
     if operator in ("<", "<="):
         smallest = _first(values, lambda value: index.compare("<=", value) & among)
-        where = _AMONG * (smallest != values[0])
+        where = "" if smallest == values[0] else _AMONG
         return None if clause.vnodes & among else f"The smallest {name}{where} is {shown(measure, smallest)}."
     top = bound / _NEARLY if operator == "==" else bound
     band = among & index.compare(">=", bound * _NEARLY) & index.compare("<", top)
@@ -69,7 +82,7 @@ def _nearest_number(supply: Supply, clause: Clause, leaf: Any, among: int, inven
         return f"Your {format_size(bound)} nodes report {format_size(least)}. Write {write}."
     if not clause.vnodes & among and not index.compare(">", bound) & among:
         largest = _first(values[::-1], lambda value: index.compare(">=", value) & among)
-        where = _AMONG * (largest != values[-1])
+        where = "" if largest == values[-1] else _AMONG
         return f"The largest {name}{'' if is_filter else ' on one host'}{where} is {shown(measure, largest)}."
     if not is_filter or operator == "==":
         return None
@@ -86,8 +99,12 @@ def _measure(subject: c.Subject) -> Optional[c.Resource]:
 
 def _first(values: List[Any], test: Any) -> Any:
     """The first value that passes, where all after it pass too."""
-    low, high = 0, len(values)
+    low = 0
+    high = len(values)
     while low < high:
         middle = (low + high) // 2
-        low, high = (low, middle) if test(values[middle]) else (middle + 1, high)
+        if test(values[middle]):
+            high = middle
+        else:
+            low = middle + 1
     return values[low] if low < len(values) else None

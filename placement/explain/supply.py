@@ -1,9 +1,7 @@
 """What the cluster has for one specification: the vnodes that each clause leaves, and the room on them."""
 
-import functools
 import math
-import operator
-from typing import Any, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Iterator, List, Optional, Sequence
 
 import attr
 
@@ -12,12 +10,12 @@ from nodefilter import conditions as c
 from nodefilter.resolver import resolve
 from nodefilter.syntax import Both, alternatives
 from nodefilter.values import Number, ResourceType, format_size
-from placement.capacity.fit import Budget, Fit, Levels, Need, arrangement
-from placement.capacity.load import exclusive
+from placement.capacity.fit import Budget, Fit, Levels, Need, room_in
 from placement.capacity.queues import Queue
 from placement.planner.chunks import ChunkSpec
-from placement.planner.search import Context
-from placement.vnodes.bitset import count, positions_of
+from placement.planner.context import Context
+from placement.request.place import FREE
+from placement.vnodes.bitset import NO_VNODES, VnodeSet, count, intersection, positions_of, union
 from placement.vnodes.inventory import Inventory
 
 _MOST_CLAUSES = 8
@@ -30,7 +28,7 @@ class Clause:
     """A part of a filter or, if `in_chunk`, a resource of the chunk. `vnodes` are those that it allows by itself."""
 
     text: str
-    vnodes: int
+    vnodes: VnodeSet
     condition: Optional[c.Condition] = None
     in_chunk: bool = False
 
@@ -39,24 +37,31 @@ def shown(resource: c.Resource, amount: Number) -> str:
     return format_size(amount) if resource.type is ResourceType.SIZE else f"{amount:,.12g}"
 
 
-def amount_on(inventory: Inventory, resource: c.Resource, vnodes: int) -> Number:
+def _anded(parsed: Filter) -> List[Filter]:
+    first, *others = alternatives(parsed)
+    if isinstance(first, Both) and not others:
+        return [Filter((node,)) for node in first.operands]
+    return [parsed]
+
+
+def amount_on(inventory: Inventory, resource: c.Resource, vnodes: VnodeSet) -> Number:
     values: List[Any] = inventory.values(resource)
     repeats = set(inventory.table.repeats.get(resource.name, ()))
     return sum(values[position] or 0 for position in positions_of(vnodes) if position not in repeats)
-
-
-def intersection(masks: Iterator[int]) -> int:
-    return functools.reduce(operator.and_, masks, -1)
 
 
 class Supply:
     """For `ranks=` the unit is a rank, and otherwise a chunk. Counting may raise `GaveUp`."""
 
     def __init__(self, spec: ChunkSpec, context: Context, budget: Budget) -> None:
-        self.spec, self._context, self._budget = spec, context, budget
-        self._cluster, self._inventory = context.cluster, context.cluster.inventory
+        self.spec = spec
+        self._context = context
+        self._budget = budget
+        self._cluster = context.cluster
+        self._inventory = context.cluster.inventory
         self._one = spec.ranks.chunk(spec.chunk, 1, 1) if spec.ranks else spec.chunk
-        self.unit, self.asked = ("rank", spec.ranks.least) if spec.ranks else ("chunk", spec.chunk.count)
+        self.unit = "rank" if spec.ranks else "chunk"
+        self.asked = spec.ranks.least if spec.ranks else spec.chunk.count
         need = self._cluster.need(self._one, context.queue)
         per_rank = ("ncpus", "mem") if spec.ranks and spec.ranks.mem else ("ncpus",)
         self.amounts = tuple(each for each in need.amounts if not spec.ranks or each[0].name in per_rank)
@@ -68,7 +73,8 @@ class Supply:
 
     def clauses(self) -> List[Clause]:
         """In the order in which they narrow the vnodes."""
-        queue, inventory = self._context.queue, self._inventory
+        queue = self._context.queue
+        inventory = self._inventory
         own = [] if queue.vnodes == inventory.all else [Clause(f"queue {queue.name}", queue.vnodes)]
         filters = list(self._filter_clauses())
         if len(filters) > _MOST_CLAUSES:
@@ -77,11 +83,10 @@ class Supply:
         return [*own, *filters, *self._chunk_clauses()]
 
     def _filter_clauses(self) -> Iterator[Clause]:
-        chunk_filter, schema = self.spec.filter, self._inventory.schema
+        chunk_filter = self.spec.filter
+        schema = self._inventory.schema
         for parsed in map(parse, chunk_filter.filters):
-            first, *others = alternatives(parsed)
-            parts = [Filter((node,)) for node in first.operands] if isinstance(first, Both) and not others else [parsed]
-            for part in parts:
+            for part in _anded(parsed):
                 self._budget.spend(4)
                 allowed = [each.condition for each in resolve(part, schema, dict(chunk_filter.aliases))]
                 condition = allowed[0] if len(allowed) == 1 else c.AnyOf(tuple(allowed))
@@ -99,35 +104,37 @@ class Supply:
             if self.spec.chunk.get(resource.name) or vnodes != self._inventory.all:
                 yield Clause(f"{resource.name}={chunk.get(resource.name)}", vnodes, condition, in_chunk=True)
 
-    def open_now(self) -> int:
-        load = self._context.load
-        return load.idle if exclusive(self._context.place) else load.available
-
-    def levels(self, vnodes: int, now: bool = False) -> Levels:
+    def levels(self, vnodes: VnodeSet, at_once: bool = False) -> Levels:
         """How many units each host holds on `vnodes`."""
-        ranks, inventory = self.spec.ranks, self._context.load.free if now else self._inventory
-        fit = Fit(inventory, "free" if ranks else self._context.place, self._budget)
-        vnodes &= self.open_now() if now else -1
+        inventory = self._inventory
+        if at_once:
+            inventory = self._context.load.free
+            vnodes &= self._context.open_now
+        ranks = self.spec.ranks
+        fit = Fit(inventory, FREE if ranks else self._context.place, self._budget)
+        most = max(self.asked, _MOST_ON_A_HOST)
         if ranks:
             vnodes &= inventory.hosts.vnodes(inventory.hosts.of(fit.usable(Need(1, vnodes, self._per_chunk))))
-        most = ranks.ceiling if ranks and ranks.ceiling < ranks.most else max(self.asked, _MOST_ON_A_HOST)
+        if ranks and ranks.ceiling < ranks.most:
+            most = ranks.ceiling
         return fit.capacity(fit.placed(Need(most, vnodes, self.amounts)))
 
-    def room(self, vnodes: int, now: bool = False) -> int:
-        levels = self.levels(vnodes, now)
-        if arrangement(self._context.place) == "pack":
-            return max((times for times, _ in levels), default=0)
-        return sum(times * count(hosts) for times, hosts in levels)
+    def room(self, vnodes: VnodeSet, at_once: bool = False) -> int:
+        return room_in(self.levels(vnodes, at_once), self._context.place)
 
 
-def hosts_short(supplies: Sequence[Tuple[Supply, int]]) -> Optional[int]:
-    """How many more hosts like their own these would need, each on its vnodes. None if one has no host at all."""
-    needed, pool, short = 0.0, 0, 1
-    for supply, vnodes in supplies:
+def hosts_short(supplies: Sequence[Supply], vnodes: VnodeSet) -> Optional[int]:
+    """How many more hosts like their own these would need on `vnodes`. None if one has no host at all."""
+    needed = 0.0
+    pool = NO_VNODES
+    short = 1
+    for supply in supplies:
         levels = supply.levels(supply.eligible & vnodes)
         if not levels:
             return None
-        hosts = functools.reduce(operator.or_, (these for _, these in levels))
-        own = supply.asked * count(hosts) / sum(times * count(these) for times, these in levels)
-        needed, pool, short = needed + own, pool | hosts, max(short, math.ceil(own) - count(hosts))
+        hosts = union(these for _, these in levels)
+        own = supply.asked * count(hosts) / room_in(levels, FREE)
+        needed += own
+        pool |= hosts
+        short = max(short, math.ceil(own) - count(hosts))
     return max(short, math.ceil(needed) - count(pool))

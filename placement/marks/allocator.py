@@ -2,7 +2,7 @@
 
 from nodefilter.errors import Error
 from placement.request.terms import NO_TERMS, Terms
-from placement.vnodes.bitset import count
+from placement.vnodes.bitset import VnodeSet, count
 
 from .compiler import MatchedChunk, own_tag
 from .marking import Marking
@@ -17,7 +17,7 @@ class OverLimit(Error):
 class Allocator:
     """`marking` is what the vnodes are to have. Those that are `unwritable` cannot be given a mark."""
 
-    def __init__(self, pool: Pool, tags: Tags, ready: int, unwritable: int) -> None:
+    def __init__(self, pool: Pool, tags: Tags, ready: VnodeSet, unwritable: VnodeSet) -> None:
         self._pool = pool
         self._tags = tags
         self._ready = ready
@@ -78,7 +78,7 @@ class Allocator:
             self._pool.widen(marks[-1], strays)
             self.marking = self._marking()
 
-    def _is_worth_a_mark(self, matched: MatchedChunk, vnodes: int) -> bool:
+    def _is_worth_a_mark(self, matched: MatchedChunk, vnodes: VnodeSet) -> bool:
         if vnodes & self._unwritable or self.marking.tag_on(matched.matched):
             return False
         return count(vnodes) < count(matched.matched)

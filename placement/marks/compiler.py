@@ -11,6 +11,7 @@ from placement.capacity.cluster import Cluster
 from placement.request.chunk_filter import ChunkFilter
 from placement.request.select import Chunk
 from placement.request.terms import NO_TERMS, Terms, without_terms
+from placement.vnodes.bitset import VnodeSet
 
 from .marking import Marking
 
@@ -25,9 +26,9 @@ class MatchedChunk:
 
     chunk: Chunk
     filter: ChunkFilter
-    matched: int
-    wanted: int
-    excluded: int
+    matched: VnodeSet
+    wanted: VnodeSet
+    excluded: VnodeSet
     is_plain: bool
     terms: Terms
 
@@ -36,7 +37,7 @@ class MatchedChunk:
             return self.is_plain
         return not marking.admits(terms) & self.excluded
 
-    def lost(self, terms: Terms, marking: Marking) -> int:
+    def lost(self, terms: Terms, marking: Marking) -> VnodeSet:
         """The wanted vnodes that the terms keep it from."""
         return self.wanted & ~marking.admits(terms)
 

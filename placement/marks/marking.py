@@ -5,7 +5,7 @@ from typing import Container, List, Mapping, Optional, Tuple
 import attr
 
 from placement.request.terms import Terms
-from placement.vnodes.bitset import EVERY_VNODE, count
+from placement.vnodes.bitset import EVERY_VNODE, NO_VNODES, VnodeSet, count, union
 
 
 @attr.frozen
@@ -13,31 +13,31 @@ class Cover:
     """`marks` keep a chunk off the vnodes that it excludes, except for those that are `left`."""
 
     marks: Tuple[str, ...]
-    left: int
+    left: VnodeSet
 
 
 @attr.frozen
 class Marking:
     """A vnode is `ready` once it has been given its marks."""
 
-    ready: int = 0
-    marks: Mapping[str, int] = attr.Factory(dict)
-    tags: Mapping[str, int] = attr.Factory(dict)
+    ready: VnodeSet = NO_VNODES
+    marks: Mapping[str, VnodeSet] = attr.Factory(dict)
+    tags: Mapping[str, VnodeSet] = attr.Factory(dict)
     _largest_first: List[str] = attr.field(init=False, eq=False, repr=False)
 
     @_largest_first.default
     def _sort_marks(self) -> List[str]:
         return sorted(self.marks, key=lambda name: (-count(self.marks[name]), name))
 
-    def admits(self, terms: Terms) -> int:
+    def admits(self, terms: Terms) -> VnodeSet:
         vnodes = self.ready if terms.ready else EVERY_VNODE
         for name in terms.marks:
-            vnodes &= ~self.marks.get(name, 0)
+            vnodes &= ~self.marks.get(name, NO_VNODES)
         if terms.tag:
-            vnodes &= self.tags.get(terms.tag, 0)
+            vnodes &= self.tags.get(terms.tag, NO_VNODES)
         return vnodes
 
-    def cover(self, wanted: int, excluded: int) -> Cover:
+    def cover(self, wanted: VnodeSet, excluded: VnodeSet) -> Cover:
         """Few marks that are on as many of the `excluded` vnodes as can be, and on none that is `wanted`."""
         excluded &= self.ready
         left = excluded
@@ -49,19 +49,16 @@ class Marking:
                 left &= ~vnodes
         return Cover(tuple(sorted(self._needed(taken, excluded))), left)
 
-    def _needed(self, taken: List[str], excluded: int) -> List[str]:
+    def _needed(self, taken: List[str], excluded: VnodeSet) -> List[str]:
         """Smaller marks that were taken later may together cover all that a large one does."""
         needed = list(taken)
         for name in taken:
-            others = 0
-            for other in needed:
-                if other != name:
-                    others |= self.marks[other]
+            others = union(self.marks[other] for other in needed if other != name)
             if not self.marks[name] & excluded & ~others:
                 needed.remove(name)
         return needed
 
-    def tag_on(self, vnodes: int) -> Optional[str]:
+    def tag_on(self, vnodes: VnodeSet) -> Optional[str]:
         """A tag that is on exactly these vnodes. Filters that match nothing today are unlikely to agree tomorrow."""
         if not vnodes:
             return None
@@ -74,10 +71,10 @@ class Marking:
             {name: vnodes for name, vnodes in self.tags.items() if name in tags},
         )
 
-    def differences(self, other: "Marking") -> int:
+    def differences(self, other: "Marking") -> VnodeSet:
         """The vnodes on which the two disagree."""
         vnodes = self.ready ^ other.ready
         for own, theirs in ((self.marks, other.marks), (self.tags, other.tags)):
             for name in own.keys() | theirs.keys():
-                vnodes |= own.get(name, 0) ^ theirs.get(name, 0)
+                vnodes |= own.get(name, NO_VNODES) ^ theirs.get(name, NO_VNODES)
         return vnodes

@@ -5,7 +5,7 @@ from typing import DefaultDict, Dict, Iterable, List, Mapping, Optional, Sequenc
 
 import attr
 
-from placement.vnodes.bitset import count
+from placement.vnodes.bitset import NO_VNODES, VnodeSet, count
 from placement.vnodes.inventory import Inventory
 from placement.vnodes.kinds import Kind
 
@@ -47,7 +47,7 @@ class Pool:
         self._for_kinds: Set[str] = set()
         self._kinds_unmarked = 0
         self.marks: Dict[str, Mark] = {}
-        self.members: Dict[str, int] = {}
+        self.members: Dict[str, VnodeSet] = {}
         for name in names:
             if name in marks:
                 self._assign(name, marks[name])
@@ -56,7 +56,7 @@ class Pool:
         """A job or a reservation names these marks. If we do not know what one stands for, it stays where it is."""
         for name in names:
             if name in self._names and name not in self.marks:
-                self._list(name, self._actual.marks.get(name, 0))
+                self._list(name, self._actual.marks.get(name, NO_VNODES))
             self._users[name].add(user)
 
     def mark_kinds(self) -> None:
@@ -64,7 +64,7 @@ class Pool:
         kinds = self._inventory.kinds.worth_marking(int(len(self._names) * _SHARE_FOR_KINDS))
         existing = {vnodes: name for name, vnodes in self.members.items()}
         # A free mark may be on the right vnodes already, as after the state folder was lost.
-        existing = {**{self._actual.marks.get(name, 0): name for name in self._free()}, **existing}
+        existing = {**{self._actual.marks.get(name, NO_VNODES): name for name in self._free()}, **existing}
         for vnodes in sorted(kinds, key=lambda vnodes: vnodes not in existing):
             name = existing.get(vnodes) or next(iter(self._free()), None)
             if name is None:
@@ -74,7 +74,7 @@ class Pool:
                 self._assign(name, Mark(kinds[vnodes]))
             self._for_kinds.add(name)
 
-    def take(self, vnodes: int, user: str) -> Optional[str]:
+    def take(self, vnodes: VnodeSet, user: str) -> Optional[str]:
         """A free mark for these vnodes, if the user may have one."""
         free = self._free()
         has_one = any(user in self._users[name] for name in self.marks if name not in self._for_kinds)
@@ -84,14 +84,14 @@ class Pool:
         self._users[free[0]].add(user)
         return free[0]
 
-    def widen(self, name: str, vnodes: int) -> None:
+    def widen(self, name: str, vnodes: VnodeSet) -> None:
         """For a reservation, whose select cannot be altered. Jobs that name the mark will get other terms."""
         self._list(name, self.members[name] | vnodes)
 
     def settle(self, now: int) -> None:
         """Call it last. It withdraws idle marks if few are free, and frees those that were withdrawn earlier."""
         for name, mark in list(self.marks.items()):
-            written = mark.written or self.members[name] == self._actual.marks.get(name, 0)
+            written = mark.written or self.members[name] == self._actual.marks.get(name, NO_VNODES)
             if self._users[name] or name in self._for_kinds:
                 self.marks[name] = Mark(mark.meaning, written)
             elif mark.withdrawn and now - mark.withdrawn >= _WITHDRAWAL_SECONDS:
@@ -104,17 +104,17 @@ class Pool:
         for name in idle[: max(0, lacking)]:
             self.marks[name] = attr.evolve(self.marks[name], withdrawn=self.marks[name].withdrawn or now)
 
-    def offered(self) -> Dict[str, int]:
+    def offered(self) -> Dict[str, VnodeSet]:
         """The marks for new jobs, on the vnodes that have them in fact."""
         names = [name for name, mark in self.marks.items() if mark.written and not mark.withdrawn]
-        return {name: self._actual.marks.get(name, 0) for name in names}
+        return {name: self._actual.marks.get(name, NO_VNODES) for name in names}
 
     def _free(self) -> List[str]:
         """Those that are left on the fewest vnodes first."""
         free = [name for name in self._names if name not in self.marks]
-        return sorted(free, key=lambda name: count(self._actual.marks.get(name, 0)))
+        return sorted(free, key=lambda name: count(self._actual.marks.get(name, NO_VNODES)))
 
-    def _list(self, name: str, vnodes: int) -> None:
+    def _list(self, name: str, vnodes: VnodeSet) -> None:
         self._assign(name, Mark(tuple(self._inventory.named(vnodes))))
 
     def _assign(self, name: str, mark: Mark) -> None:

@@ -9,6 +9,7 @@ import attr
 from nodefilter.errors import Error
 from placement.capacity.cluster import Cluster
 from placement.request.chunk_filter import ChunkFilter
+from placement.vnodes.bitset import VnodeSet
 
 # Every tag on a vnode slows the scheduler, for plain jobs too.
 _MOST_IDLE = 8
@@ -37,7 +38,7 @@ class Tags:
         self._used: Set[str] = set()
         self._used_by: DefaultDict[str, Set[str]] = collections.defaultdict(set)
         self.tags: Dict[str, Tag] = {}
-        self.members: Dict[str, int] = {}
+        self.members: Dict[str, VnodeSet] = {}
         for name, tag in tags.items():
             # If a resource that it names is gone, its jobs report that.
             with contextlib.suppress(Error):

@@ -1,0 +1,4 @@
+"""Making a job's choices (`pbs.same`, `else` and `ranks`), and checking afterwards that its vnodes honour them.
+
+Other folders use `chunks`, `context`, `plan` and `moves`, and the guard `placed` and `audit`.
+"""

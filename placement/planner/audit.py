@@ -3,7 +3,7 @@
 import collections
 import functools
 import itertools
-from typing import Any, Callable, Counter, Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Counter, Dict, Iterator, List, Optional, Sequence, Tuple
 
 import attr
 
@@ -13,25 +13,15 @@ from nodefilter.values import ResourceType, Value
 from placement.capacity.cluster import Cluster
 from placement.request.same import agree, label, shown_value
 
-from .chunks import ChunkSpec, PlannedChunk
-from .search import Choice, choices
+from .choices import Choice, choices
+from .chunks import ChunkSpec
+from .placed import HOST, Placed, ValueOn
 
-HOST = Resource("host", ResourceType.STRING)
 _AMOUNTS = (Resource("ncpus", ResourceType.LONG), Resource("mem", ResourceType.SIZE))
 _MOST_COMBINATIONS = 256
 
-ValueOn = Callable[[str, Resource], Optional[Value]]
 # An alternative, and the vnodes of the chunks that it applies to.
 _Held = Tuple[Alternative, List[str]]
-
-
-@attr.frozen
-class Placed:
-    """One chunk of a job. `given` has the amounts that it gets, and is empty if PBS will take them from the select."""
-
-    planned: PlannedChunk
-    vnodes: Tuple[str, ...]
-    given: Dict[str, float]
 
 
 @attr.frozen

@@ -1,7 +1,7 @@
 """A chunk specification before and after the planner has made its choices."""
 
 import itertools
-from typing import Dict, Optional, Sequence, Set, Tuple
+from typing import Dict, Iterator, Optional, Sequence, Set, Tuple
 
 import attr
 
@@ -32,7 +32,7 @@ class ChunkSpec:
 
 @attr.frozen
 class PlannedChunk:
-    """One specification of the rewritten select. `source` is the position of the wish that it serves."""
+    """One specification of the rewritten select. `source` is the position of the spec that it serves."""
 
     source: int
     chunk: Chunk
@@ -50,7 +50,7 @@ def uses_layout(chunk: Chunk, cluster: Cluster) -> bool:
 
 def read_specs(
     chunks: Sequence[Chunk],
-    chunk_filter: Sequence[ChunkFilter],
+    filters: Sequence[ChunkFilter],
     cluster: Cluster,
     queue: Queue,
     oversubscription: Optional[str] = "allow",
@@ -58,7 +58,7 @@ def read_specs(
     """Raises `Error` for whatever is wrong with a chunk. With no `oversubscription` rule nothing is laid out."""
     specs: Dict[Tuple[Chunk, ChunkFilter], ChunkSpec] = {}
     keys = layout_keys(cluster)
-    for number, (written, each) in enumerate(zip(chunks, chunk_filter), 1):
+    for number, (written, each) in enumerate(zip(chunks, filters), 1):
         if (written, each) in specs:
             continue
         try:
@@ -72,7 +72,7 @@ def read_specs(
         except Error as error:
             raise in_chunk(error, number, len(chunks)) from None
         specs[written, each] = ChunkSpec(chunk, each, ranks)
-    return tuple(specs[pair] for pair in zip(chunks, chunk_filter))
+    return tuple(specs[pair] for pair in zip(chunks, filters))
 
 
 def unplanned(planned: PlannedChunk, spec: ChunkSpec, cluster: Cluster) -> Chunk:
@@ -108,34 +108,35 @@ def _check_fields(chunk: Chunk) -> None:
             raise Error(f"'{excerpt(text)}' has a quote that is not closed.")
 
 
-def uses_same(chunk_filter: Sequence[ChunkFilter], cluster: Cluster) -> bool:
-    return any(
-        one.same for each in set(chunk_filter) for alternatives in cluster.resolved(each) for one in alternatives
-    )
+def _alternatives(specs: Sequence[ChunkSpec], cluster: Cluster) -> Iterator[Tuple[c.Alternative, ...]]:
+    """Those of each different filter."""
+    for chunk_filter in {spec.filter for spec in specs}:
+        yield from cluster.resolved(chunk_filter)
 
 
-def same_labels(chunk_filter: Sequence[ChunkFilter], cluster: Cluster) -> Set[str]:
+def same_labels(specs: Sequence[ChunkSpec], cluster: Cluster) -> Set[str]:
     """Such as `model` and `switch.a`, for each `pbs.same` in any alternative."""
     labels: Set[str] = set()
-    for each in set(chunk_filter):
-        for alternative in itertools.chain.from_iterable(cluster.resolved(each)):
-            labels.update(map(label, alternative.same))
+    for alternative in itertools.chain.from_iterable(_alternatives(specs, cluster)):
+        labels.update(map(label, alternative.same))
     return labels
 
 
-def same_values(planned_chunks: Sequence[PlannedChunk], cluster: Cluster) -> Dict[str, str]:
-    bound = (
-        each
-        for chunk_filter in dict.fromkeys(planned.filter for planned in planned_chunks)
-        for each in cluster.bound_values(chunk_filter)
-    )
-    return {label(same): shown_value(same, text) for same, text in bound}
+def uses_same(specs: Sequence[ChunkSpec], cluster: Cluster) -> bool:
+    return bool(same_labels(specs, cluster))
 
 
-def uses_else(chunk_filter: Sequence[ChunkFilter], cluster: Cluster) -> bool:
-    return any(len(alternatives) > 1 for each in set(chunk_filter) for alternatives in cluster.resolved(each))
+def uses_else(specs: Sequence[ChunkSpec], cluster: Cluster) -> bool:
+    return any(len(alternatives) > 1 for alternatives in _alternatives(specs, cluster))
 
 
 def has_choices(specs: Sequence[ChunkSpec], cluster: Cluster) -> bool:
-    chunk_filter = [spec.filter for spec in specs]
-    return any(spec.ranks for spec in specs) or uses_same(chunk_filter, cluster) or uses_else(chunk_filter, cluster)
+    return any(spec.ranks for spec in specs) or uses_same(specs, cluster) or uses_else(specs, cluster)
+
+
+def same_values(planned_chunks: Sequence[PlannedChunk], cluster: Cluster) -> Dict[str, str]:
+    values = {}
+    for chunk_filter in dict.fromkeys(planned.filter for planned in planned_chunks):
+        for same, text in cluster.bound_values(chunk_filter):
+            values[label(same)] = shown_value(same, text)
+    return values

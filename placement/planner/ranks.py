@@ -1,19 +1,20 @@
 """The ways to spread `ranks=` over hosts."""
 
+import math
 from typing import Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
 import attr
 
 from nodefilter.conditions import Resource
 from nodefilter.values import ResourceType
-from placement.capacity.cluster import Cluster
-from placement.capacity.fit import Fit, Need, arrangement
+from placement.capacity.fit import Fit, Need, room_in
 from placement.capacity.load import CORES
-from placement.capacity.queues import Queue
 from placement.request.layout import Ranks
 from placement.request.same import candidates
 from placement.request.select import Chunk
-from placement.vnodes.bitset import count
+from placement.vnodes.bitset import NO_VNODES, VnodeSet, count
+
+from .context import Context
 
 SHAPE = Resource("ncpus", ResourceType.LONG, whole_host=True)
 
@@ -26,7 +27,7 @@ class Shape:
     """
 
     cores: str
-    vnodes: int
+    vnodes: VnodeSet
     holds: int
     hosts: int
     usable: int
@@ -52,36 +53,34 @@ def total_ranks(layout: Layout) -> int:
 class Spreader:
     """For one specification with `ranks=`, on the vnodes in `allowed`."""
 
-    def __init__(
-        self, template: Chunk, ranks: Ranks, allowed: int, cluster: Cluster, queue: Queue, place: str, fit: Fit
-    ) -> None:
-        self._template, self._ranks = template, ranks
-        self._cluster, self._queue, self._fit = cluster, queue, fit
-        self._arrangement = arrangement(place)
-        one = cluster.need(ranks.chunk(template, 1, 1), queue)
+    def __init__(self, template: Chunk, ranks: Ranks, allowed: VnodeSet, context: Context, fit: Fit) -> None:
+        self._template = template
+        self._ranks = ranks
+        self._inventory = context.cluster.inventory
+        self._fit = fit
+        self._place = context.place
+        one = context.cluster.need(ranks.chunk(template, 1, 1), context.queue).within(allowed)
         # A consumable that the chunk names itself, such as ngpus, is for each node and not for each rank.
         per_rank = tuple(each for each in one.amounts if each[0] == CORES or (each[0].name == "mem" and ranks.mem))
         self._divisible = per_rank == one.amounts
-        eligible = one.eligible & allowed
-        roomy = cluster.inventory.hosts.vnodes(
-            cluster.inventory.hosts.of(fit.usable(attr.evolve(one, eligible=eligible)))
-        )
-        self._one = Need(ranks.ceiling, eligible & roomy, per_rank)
+        hosts = self._inventory.hosts
+        roomy = hosts.vnodes(hosts.of(fit.usable(one)))
+        self._one = Need(ranks.ceiling, one.eligible & roomy, per_rank)
         self._levels = sorted(fit.capacity(self._one), reverse=True)
 
     def relaxed(self) -> Need:
         """A need that is met whenever some layout is."""
         ranks = self._ranks
         if self.room() < ranks.least:
-            return attr.evolve(self._one, count=1, eligible=0)
-        spread = self._arrangement in ("scatter", "vscatter")
-        return attr.evolve(self._one, count=-(-ranks.least // self._levels[0][0]) if spread else ranks.least)
+            return attr.evolve(self._one, count=1, eligible=NO_VNODES)
+        if not self._place.is_scattered:
+            return attr.evolve(self._one, count=ranks.least)
+        most_on_a_host, _ = self._levels[0]
+        return attr.evolve(self._one, count=math.ceil(ranks.least / most_on_a_host))
 
     def room(self) -> int:
         """For how many ranks."""
-        if self._arrangement == "pack":
-            return self._levels[0][0] if self._levels else 0
-        return sum(times * count(hosts) for times, hosts in self._levels)
+        return room_in(self._levels, self._place)
 
     def chunks(self, layout: Layout) -> Iterator[Tuple[Chunk, Optional[Shape]]]:
         """Under a ceiling, chunks ask for so many cores that no two of them fit on one host.
@@ -89,10 +88,11 @@ class Spreader:
         Only place=scatter says that directly, and `place` is not ours to change.
         """
         ranks = self._ranks
-        limited = ranks.ceiling < total_ranks(layout) and self._arrangement != "scatter"
+        limited = ranks.ceiling < total_ranks(layout) and self._place.arrangement != "scatter"
         smallest: Dict[str, int] = {}
         for share in layout:
-            shape, cores = share.shape, share.ranks * ranks.threads
+            shape = share.shape
+            cores = share.ranks * ranks.threads
             if limited and shape and (ranks.ceiling + 1) * ranks.threads <= shape.usable:
                 beside = smallest.get(shape.cores, shape.usable)
                 cores = max(cores, shape.usable - beside + 1, shape.usable // 2 + 1 if share.count > 1 else 0)
@@ -100,7 +100,8 @@ class Spreader:
             yield ranks.chunk(self._template, share.count, share.ranks, cores), shape
 
     def _shapes(self) -> List[Shape]:
-        inventory, shapes = self._cluster.inventory, []
+        inventory = self._inventory
+        shapes = []
         cores = self._fit.capacity(Need(2**20, self._one.eligible, ((CORES, 1),)))
         for text, vnodes in candidates(inventory, SHAPE, self._one.eligible):
             self._fit.spend(len(cores) + len(self._levels))
@@ -117,7 +118,8 @@ class Spreader:
 
         A range gets as many ranks as pass if `greedy`, and else the fewest, since those can start soonest.
         """
-        least, most = self._ranks.least, self._ranks.most if greedy else self._ranks.least
+        least = self._ranks.least
+        most = self._ranks.most if greedy else self._ranks.least
         shapes = self._shapes()
         uniform = (self._uniform_up_to(shape, most, passes) for shape in shapes)
         found = dict.fromkeys(layout for layout in uniform if layout)
@@ -128,7 +130,7 @@ class Spreader:
         if total_ranks(mixed) >= least:
             yield mixed
         # As a last resort, single ranks fit into whatever the job's other chunks leave over.
-        loose = self._divisible and self._ranks.ceiling >= least and self._arrangement in ("free", "pack")
+        loose = self._divisible and self._ranks.ceiling >= least and self._place.arrangement in ("free", "pack")
         if loose and total_ranks(self._mixed(shapes, least, possible)) < least and passes((Share(least, 1),)):
             yield (Share(least, 1),)
 
@@ -153,9 +155,13 @@ class Spreader:
     @staticmethod
     def _topped_up(layout: Layout, shape: Shape, hosts: int, left: int, passes: Test) -> Layout:
         full = _largest(1, min(hosts, left // shape.holds), lambda n: passes((*layout, Share(n, shape.holds, shape))))
-        layout = (*layout, Share(full, shape.holds, shape)) if full else layout
-        rest = (*layout, Share(1, left - full * shape.holds, shape))
-        return rest if 0 < rest[-1].ranks < shape.holds and full < hosts and passes(rest) else layout
+        if full:
+            layout += (Share(full, shape.holds, shape),)
+        rest = left - full * shape.holds
+        with_rest = (*layout, Share(1, rest, shape))
+        if 0 < rest < shape.holds and full < hosts and passes(with_rest):
+            return with_rest
+        return layout
 
 
 def _preference(layout: Layout) -> Tuple[int, ...]:
@@ -166,11 +172,16 @@ def _preference(layout: Layout) -> Tuple[int, ...]:
 
 def _largest(low: int, high: int, passes: Callable[[int], bool]) -> int:
     """The largest number from `low` to `high` that passes, or 0. All below it are taken to pass too."""
-    if low > high or passes(high):
-        return high if low <= high else 0
+    if low > high:
+        return 0
+    if passes(high):
+        return high
     if low == high or not passes(low):
         return 0
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (middle, high) if passes(middle) else (low, middle)
+        if passes(middle):
+            low = middle
+        else:
+            high = middle
     return low

@@ -1,7 +1,7 @@
 """What one chunk asks of a vnode, in a form that can be stored and judged again later."""
 
 import itertools
-from typing import Iterable, Iterator, Mapping, Optional, Sequence, Tuple
+from typing import Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
@@ -41,12 +41,16 @@ class ChunkFilter:
         values = [bound_to(name, text, schema) for name, text in self.bound]
         # Having a certain value implies having one. Without the repetition, plain resources can often say it all.
         implied = {c.IsSet(resource) for resource in filter(None, map(_surely_set, values))}
-        parts = (part for condition in self._picked(resolved) for part in c.conjuncts(condition))
-        return c.All((*(part for part in parts if part not in implied), *values))
+        tests: List[c.Condition] = []
+        for condition in self._picked(resolved):
+            tests += [test for test in c.conjuncts(condition) if test not in implied]
+        return c.All((*tests, *values))
 
     def _picked(self, resolved: Sequence[Sequence[c.Alternative]]) -> Iterator[c.Condition]:
-        for alternatives, pick in zip(resolved, itertools.chain(self.picks, itertools.repeat(OPEN))):
-            allowed = [each.condition for each in (alternatives if pick == OPEN else alternatives[pick : pick + 1])]
+        picks = itertools.chain(self.picks, itertools.repeat(OPEN))
+        for alternatives, pick in zip(resolved, picks):
+            chosen = alternatives if pick == OPEN else alternatives[pick : pick + 1]
+            allowed = [each.condition for each in chosen]
             yield allowed[0] if len(allowed) == 1 else c.AnyOf(tuple(allowed))
 
     def length(self) -> int:

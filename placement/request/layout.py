@@ -94,7 +94,8 @@ def _whole(chunk: Chunk, key: str, defaults: Mapping[str, str]) -> Optional[int]
 
 def _with_cores(chunk: Chunk, defaults: Mapping[str, str], oversubscription: str, always: bool) -> Chunk:
     """PBS gives each rank `ncpus` threads, and a chunk one core whatever its ranks."""
-    ranks, threads = _whole(chunk, "mpiprocs", defaults), _whole(chunk, "ompthreads", defaults)
+    ranks = _whole(chunk, "mpiprocs", defaults)
+    threads = _whole(chunk, "ompthreads", defaults)
     if not (ranks or threads or always):
         return chunk  # PBS's own defaults come to the same, and still follow the job from queue to queue.
     busy = (ranks or 1) * (threads or 1)

@@ -23,7 +23,8 @@ class Request:
 
     def chunk_filters(self) -> Tuple[ChunkFilter, ...]:
         """For each chunk specification."""
-        chunks, aliases = self.chunks(), dict(self.aliases)
+        chunks = self.chunks()
+        aliases = dict(self.aliases)
         known: Dict[Tuple[str, ...], ChunkFilter] = {(): ChunkFilter.of(self.filters, aliases)}
         if len({chunk.filters for chunk in chunks}) * known[()].length() > MAX_LENGTH:
             raise Error(

@@ -6,6 +6,7 @@ from typing import Any, Iterator, List, Sequence, Tuple
 
 from nodefilter import conditions as c
 from nodefilter.values import ResourceType, format_size, read_size
+from placement.vnodes.bitset import VnodeSet, first_position
 from placement.vnodes.inventory import Inventory
 
 from .chunk_filter import SAME_SIZE, bound_to
@@ -23,7 +24,7 @@ def shown_value(same: c.Same, text: str) -> str:
     return format_size(read_size(text) or 0) if same.resource.type is ResourceType.SIZE else text
 
 
-def candidates(inventory: Inventory, resource: c.Resource, among: int) -> Iterator[Tuple[str, int]]:
+def candidates(inventory: Inventory, resource: c.Resource, among: VnodeSet) -> Iterator[Tuple[str, VnodeSet]]:
     """Values as text, each with its vnodes. It has every value that a vnode in `among` has, and maybe others."""
     if resource.type in (ResourceType.SIZE, ResourceType.ARRAY):
         texts = (
@@ -37,7 +38,7 @@ def candidates(inventory: Inventory, resource: c.Resource, among: int) -> Iterat
     values = inventory.values(resource)
     among &= inventory.mask(c.IsSet(resource))
     while among:
-        value = values[(among & -among).bit_length() - 1]
+        value = values[first_position(among)]
         vnodes = inventory.index(resource).equal([value])
         among &= ~vnodes
         yield str(value), vnodes

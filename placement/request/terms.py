@@ -6,12 +6,11 @@ from typing import Dict, Optional, Set, Tuple
 import attr
 
 from .select import Chunk
+from .select_text import keys_in, split_select
 
 TAG_KEY = "nf_set"
 READY_KEY = "nf_ready"
 _MARK = re.compile(r"nf_m[0-9]{2}")
-_TERM_IN_SELECT = re.compile(rf"\b({_MARK.pattern}|{READY_KEY}|{TAG_KEY})=")
-_TAG_IN_SELECT = re.compile(rf"\b{TAG_KEY}=(\w+)")
 
 
 def is_mark(name: str) -> bool:
@@ -23,16 +22,16 @@ def is_term(name: str) -> bool:
 
 
 def terms_in(select: str) -> Set[str]:
-    """The names of the terms in any chunk. This and the next two work on any text, and take next to no time."""
-    return set(_TERM_IN_SELECT.findall(select))
+    """The names of the terms in any chunk. This and the next two take any text."""
+    return set(filter(is_term, keys_in(select)))
 
 
 def marks_in(select: str) -> Set[str]:
-    return set(filter(is_mark, terms_in(select)))
+    return set(filter(is_mark, keys_in(select)))
 
 
 def tags_in(select: str) -> Set[str]:
-    return set(_TAG_IN_SELECT.findall(select))
+    return {resources[TAG_KEY].strip(")") for _, resources in split_select(select) if TAG_KEY in resources}
 
 
 def without_terms(chunk: Chunk) -> Chunk:

@@ -1,26 +1,62 @@
 """Sets of vnodes as integers: bit `n` stands for the vnode at position `n` of the inventory."""
 
-from typing import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Callable, Iterable, Iterator
 
+if TYPE_CHECKING:
+
+    class VnodeSet(int):
+        """To mypy a type of its own, which a count or a position cannot pass for. When it runs, a plain fast int."""
+
+        def __and__(self, other: int) -> "VnodeSet": ...
+        def __or__(self, other: int) -> "VnodeSet": ...
+        def __xor__(self, other: int) -> "VnodeSet": ...
+        def __invert__(self) -> "VnodeSet": ...
+
+else:
+    VnodeSet = int
+
+NO_VNODES = VnodeSet(0)
 # All bits are set, however many vnodes there are.
-EVERY_VNODE = -1
+EVERY_VNODE = VnodeSet(-1)
 
 
-def mask_of(positions: Iterable[int], size: int) -> int:
+def first_vnodes(number: int) -> VnodeSet:
+    return VnodeSet((1 << number) - 1)
+
+
+def mask_of(positions: Iterable[int], size: int) -> VnodeSet:
     # Setting bits in an int would copy the whole int for each one.
     bits = bytearray(size // 8 + 1)
     for position in positions:
         bits[position >> 3] |= 1 << (position & 7)
-    return int.from_bytes(bits, "little")
+    return VnodeSet.from_bytes(bits, "little")
 
 
-def positions_of(mask: int) -> Iterator[int]:
-    digits = bin(mask)[:1:-1]
+def positions_of(vnodes: VnodeSet) -> Iterator[int]:
+    digits = bin(vnodes)[:1:-1]
     position = digits.find("1")
     while position >= 0:
         yield position
         position = digits.find("1", position + 1)
 
 
+def first_position(vnodes: VnodeSet) -> int:
+    return (vnodes & -vnodes).bit_length() - 1
+
+
+def union(sets: Iterable[VnodeSet]) -> VnodeSet:
+    vnodes = NO_VNODES
+    for each in sets:
+        vnodes |= each
+    return vnodes
+
+
+def intersection(sets: Iterable[VnodeSet]) -> VnodeSet:
+    vnodes = EVERY_VNODE
+    for each in sets:
+        vnodes &= each
+    return vnodes
+
+
 # Python has bit_count from 3.10 on.
-count: Callable[[int], int] = getattr(int, "bit_count", lambda mask: bin(mask).count("1"))
+count: Callable[[VnodeSet], int] = getattr(int, "bit_count", lambda vnodes: bin(vnodes).count("1"))

@@ -2,7 +2,7 @@
 
 from typing import Any, Dict, List, Optional, Sequence, Tuple
 
-from nodefilter.conditions import Resource
+from nodefilter.conditions import Resource, items_of
 from nodefilter.values import ResourceType, format_size
 
 from .inventory import Inventory
@@ -10,7 +10,8 @@ from .kinds import SIZE_GAP
 
 _ALWAYS = ("ncpus", "mem")
 _NEVER = ("host", "vnode")
-_MOST_VALUES, _MOST_CLASSES = 12, 24
+_MOST_VALUES = 12
+_MOST_CLASSES = 24
 
 # The values that make a class, with "" for unset, and the positions of its vnodes.
 Classes = Dict[Tuple[str, ...], List[int]]
@@ -20,9 +21,7 @@ def texts(inventory: Inventory, resource: Resource) -> List[str]:
     """Each vnode's value for people. A size is the smallest of its kind, so that >= finds them all."""
     values: List[Any] = inventory.values(resource)
     if resource.type is not ResourceType.SIZE:
-        return [
-            ",".join(value) if isinstance(value, tuple) else "" if value is None else str(value) for value in values
-        ]
+        return [",".join(map(str, items_of(value))) for value in values]
     names: Dict[Optional[int], str] = {None: ""}
     sizes = sorted(set(values) - {None})
     for before, size in zip([None, *sizes], sizes):

@@ -36,7 +36,7 @@ _SHAPES = (
 
 
 def infer(name: str, texts: Collection[str]) -> Definition:
-    for kind, shape in _SHAPES:
+    for resource_type, shape in _SHAPES:
         if texts and all(map(shape.fullmatch, texts)):
-            return Definition(kind, consumable=name == "ngpus")
+            return Definition(resource_type, consumable=name == "ngpus")
     return Definition(ResourceType.ARRAY if any("," in text for text in texts) else ResourceType.STRING)

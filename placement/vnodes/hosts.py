@@ -3,7 +3,7 @@
 import bisect
 from typing import Iterator, Sequence
 
-from .bitset import mask_of
+from .bitset import VnodeSet, first_vnodes, mask_of
 
 
 class Hosts:
@@ -12,21 +12,22 @@ class Hosts:
         size = ends[-1] if ends else 0
         self._ends = ends
         self.all = mask_of((end - 1 for end in ends), size)
-        self._inner = ((1 << size) - 1) ^ self.all
+        self._inner = first_vnodes(size) ^ self.all
 
     def __iter__(self) -> Iterator[range]:
         return map(range, [0, *self._ends], self._ends)
 
-    def of(self, vnodes: int) -> int:
+    def of(self, vnodes: VnodeSet) -> VnodeSet:
         """The hosts that have any of `vnodes`."""
         # Adding ones to a host's inner bits carries into its last bit exactly when one of them is set.
-        return (((vnodes & self._inner) + self._inner) | vnodes) & self.all
+        carried = (vnodes & self._inner) + self._inner
+        return (vnodes | carried) & self.all
 
-    def vnodes(self, hosts: int) -> int:
+    def vnodes(self, hosts: VnodeSet) -> VnodeSet:
         """All vnodes of `hosts`."""
         spread = edge = hosts
         while edge:
-            edge = (edge >> 1) & self._inner
+            edge = self._inner & (edge >> 1)
             spread |= edge
         return spread
 

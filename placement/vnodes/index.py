@@ -6,7 +6,7 @@ from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Tupl
 
 from sortedcontainers import SortedDict
 
-from .bitset import mask_of
+from .bitset import NO_VNODES, VnodeSet, mask_of
 
 # Where every value differs, as `mem` can, a bitset for each would take memory quadratic in the vnodes.
 # So only about this many are kept, and an answer is completed from at most 1/_KEPT of the vnodes.
@@ -19,14 +19,14 @@ class Index:
         self._size = size
         self._key = key
         self._stride = size // _KEPT + 1
-        self._large: Dict[Any, int] = {}
+        self._large: Dict[Any, VnodeSet] = {}
         self._order: Optional[SortedDict[Any, List[int]]] = None
         self._ranks = [0]
-        self._prefixes = [0]
+        self._prefixes = [NO_VNODES]
         self._prefix = functools.lru_cache(maxsize=128)(self._lowest)
 
-    def equal(self, values: Iterable[Any]) -> int:
-        mask = 0
+    def equal(self, values: Iterable[Any]) -> VnodeSet:
+        mask = NO_VNODES
         scattered: List[int] = []
         for value in values:
             positions = self.buckets.get(value, ())
@@ -38,12 +38,13 @@ class Index:
             mask |= self._large[value]
         return mask | mask_of(scattered, self._size) if scattered else mask
 
-    def compare(self, operator: str, bound: Any) -> int:
+    def compare(self, operator: str, bound: Any) -> VnodeSet:
         order = self._sorted()
-        below = self._prefix(order.bisect_left(bound) if operator in ("<", ">=") else order.bisect_right(bound))
+        rank = order.bisect_left(bound) if operator in ("<", ">=") else order.bisect_right(bound)
+        below = self._prefix(rank)
         return below if operator in ("<", "<=") else self._prefixes[-1] ^ below
 
-    def multiples(self, unit: float, most: int) -> Iterator[Tuple[int, int]]:
+    def multiples(self, unit: float, most: int) -> Iterator[Tuple[int, VnodeSet]]:
         """(n, the vnodes whose value holds `unit` n times), for n from 1 up. `most` stands for any more."""
         order = self._sorted()
         rank = order.bisect_left(unit)
@@ -56,7 +57,8 @@ class Index:
     def _sorted(self) -> "SortedDict[Any, List[int]]":
         if self._order is None:
             order = SortedDict(self._key, self.buckets) if self._key else SortedDict(self.buckets)
-            ranks, prefixes = [0], [0]
+            ranks = [0]
+            prefixes = [NO_VNODES]
             pending: List[int] = []
             for rank, positions in enumerate(order.values(), 1):
                 pending.extend(positions)
@@ -68,7 +70,7 @@ class Index:
             self._ranks, self._prefixes, self._order = ranks, prefixes, order
         return self._order
 
-    def _lowest(self, rank: int) -> int:
+    def _lowest(self, rank: int) -> VnodeSet:
         """The vnodes of the `rank` lowest values."""
         kept = bisect.bisect_right(self._ranks, rank) - 1
         rest = self._sorted().islice(self._ranks[kept], rank)

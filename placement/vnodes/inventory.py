@@ -1,7 +1,6 @@
 """The cluster's vnodes, indexed so that matching costs by distinct value and not by vnode."""
 
 import functools
-import operator
 from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
@@ -13,7 +12,7 @@ from nodefilter.resolver import resolve
 from nodefilter.schema import Schema
 from nodefilter.values import ResourceType, Value, version_key
 
-from .bitset import count, mask_of, positions_of
+from .bitset import VnodeSet, count, first_vnodes, intersection, mask_of, positions_of, union
 from .hosts import Hosts
 from .index import Index
 from .kinds import Kinds
@@ -28,7 +27,7 @@ class Vnodes:
     """Some vnodes. Has `len()`, and iterates over their names."""
 
     _names: Sequence[str] = attr.field(repr=False)
-    _mask: int = attr.field(repr=lambda mask: f"<{count(mask)} vnodes>")
+    _mask: VnodeSet = attr.field(repr=lambda mask: f"<{count(mask)} vnodes>")
 
     def __len__(self) -> int:
         return count(self._mask)
@@ -43,7 +42,7 @@ class Inventory:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.size = len(table.names)
-        self.all = (1 << self.size) - 1
+        self.all = first_vnodes(self.size)
         self.hosts = Hosts(table.host_ends)
         types = {name: definition.type for name, definition in table.definitions.items()}
         self.schema = Schema(types, lambda resource, text: text in self.index(resource).buckets)
@@ -63,10 +62,10 @@ class Inventory:
         """The vnodes that some alternative of the filter allows. Raises `FilterError` for a wrong name or type."""
         return self.named(self.allowed(resolve(node_filter, self.schema)))
 
-    def allowed(self, alternatives: Iterable[c.Alternative]) -> int:
+    def allowed(self, alternatives: Iterable[c.Alternative]) -> VnodeSet:
         return self.mask(c.AnyOf(tuple(alternative.condition for alternative in alternatives)))
 
-    def named(self, mask: int) -> Vnodes:
+    def named(self, mask: VnodeSet) -> Vnodes:
         return Vnodes(self.table.names, mask)
 
     def position_of(self, name: str) -> Optional[int]:
@@ -74,18 +73,18 @@ class Inventory:
             self._positions = {each: position for position, each in enumerate(self.table.names)}
         return self._positions.get(name)
 
-    def with_names(self, names: Iterable[str]) -> int:
+    def with_names(self, names: Iterable[str]) -> VnodeSet:
         """Those of the vnodes that are still there."""
         positions = map(self.position_of, names)
         return mask_of((position for position in positions if position is not None), self.size)
 
-    def mask(self, condition: c.Condition) -> int:
+    def mask(self, condition: c.Condition) -> VnodeSet:
         if isinstance(condition, c.Not):
             return self.all ^ self.mask(condition.operand)
         if isinstance(condition, c.All):
-            return functools.reduce(operator.and_, map(self.mask, condition.operands), self.all)
+            return self.all & intersection(map(self.mask, condition.operands))
         if isinstance(condition, c.AnyOf):
-            return functools.reduce(operator.or_, map(self.mask, condition.operands), 0)
+            return union(map(self.mask, condition.operands))
         return self._leaf(condition)
 
     def cost(self, conditions: Iterable[c.Condition]) -> int:
@@ -98,7 +97,7 @@ class Inventory:
     def _scan_cost(self, leaf: c.Matches) -> int:
         return len(self.index(leaf.subject).buckets) * leaf.pattern.weight
 
-    def _match_leaf(self, leaf: c.Leaf) -> int:
+    def _match_leaf(self, leaf: c.Leaf) -> VnodeSet:
         if isinstance(leaf, c.IsSet):
             return mask_of((n for n, value in enumerate(self.values(leaf.subject)) if value is not None), self.size)
         index = self.index(leaf.subject)
@@ -145,12 +144,11 @@ class Inventory:
         buckets: Dict[Any, List[int]] = {}
         later: Dict[Any, List[int]] = {}
         for value, positions in self._groups(subject):
-            for item in value if isinstance(value, tuple) else (subject.unset if value is None else value,):
+            for item in c.items_of(subject.unset if value is None else value):
                 # The table's own list is shared, and copied only when a second one comes to join it.
                 if buckets.setdefault(item, positions) is not positions:
                     later.setdefault(item, []).extend(positions)
         buckets.update({item: buckets[item] + positions for item, positions in later.items()})
-        buckets.pop(None, None)
         return Index(buckets, self.size, version_key if subject.type is ResourceType.STRING else None)
 
     def _groups(self, resource: c.Resource) -> Iterable[Tuple[Optional[Value], List[int]]]:

@@ -8,7 +8,7 @@ import attr
 from nodefilter.conditions import Resource
 from nodefilter.values import ResourceType
 
-from .bitset import count, mask_of
+from .bitset import NO_VNODES, VnodeSet, count, mask_of, union
 
 if TYPE_CHECKING:
     from .inventory import Inventory
@@ -36,13 +36,13 @@ class Kinds:
         self._by_value = functools.lru_cache(maxsize=None)(self._vnodes_by_value)
         self.worth_marking = functools.lru_cache(maxsize=None)(self._worth_marking)
 
-    def vnodes(self, kind: Kind) -> int:
+    def vnodes(self, kind: Kind) -> VnodeSet:
         vnodes = self._inventory.all
         for name, text in kind.values:
             vnodes &= self._vnodes_with(name, text)
         return vnodes
 
-    def _worth_marking(self, most: int) -> Dict[int, Kind]:
+    def _worth_marking(self, most: int) -> Dict[VnodeSet, Kind]:
         """At most `most` sets of vnodes, from which the most filters can be put together."""
         kinds = {self._inventory.all: Kind(())}
         sorted_by: List[str] = []
@@ -76,7 +76,7 @@ class Kinds:
         others = sorted(set(telling) - set(_HARDWARE), key=lambda name: (spreads[name], name))
         return [name for name in _HARDWARE if name in telling] + others
 
-    def _split(self, kinds: Dict[int, Kind], name: str) -> Dict[int, Kind]:
+    def _split(self, kinds: Dict[VnodeSet, Kind], name: str) -> Dict[VnodeSet, Kind]:
         finer = {}
         for vnodes, kind in kinds.items():
             for text, having in self._by_value(name).items():
@@ -84,7 +84,7 @@ class Kinds:
                     finer[vnodes & having] = Kind((*kind.values, (name, text)))
         return finer
 
-    def _shortest(self, kind: Kind, vnodes: int) -> Kind:
+    def _shortest(self, kind: Kind, vnodes: VnodeSet) -> Kind:
         """Without the values that the others imply today, so that it keeps its vnodes when one of those changes."""
         for value in reversed(kind.values):
             shorter = Kind(tuple(each for each in kind.values if each != value))
@@ -92,17 +92,17 @@ class Kinds:
                 kind = shorter
         return kind
 
-    def _vnodes_with(self, name: str, text: str) -> int:
+    def _vnodes_with(self, name: str, text: str) -> VnodeSet:
         by_value = self._by_value(name)
         if text in by_value or not text.isdigit() or self._inventory.schema.types.get(name) is not ResourceType.SIZE:
-            return by_value.get(text, 0)
+            return by_value.get(text, NO_VNODES)
         # The vnode with exactly this size has gone, or a smaller one has come.
         for sizes in self._runs_of_sizes(name):
             if sizes[0] / SIZE_GAP <= int(text) <= sizes[-1] * SIZE_GAP:
                 return by_value[str(int(sizes[0]))]
-        return 0
+        return NO_VNODES
 
-    def _vnodes_by_value(self, name: str) -> Dict[str, int]:
+    def _vnodes_by_value(self, name: str) -> Dict[str, VnodeSet]:
         """The largest group first."""
         inventory = self._inventory
         if inventory.schema.types.get(name) is ResourceType.SIZE:
@@ -111,7 +111,7 @@ class Kinds:
         else:
             column = inventory.table.columns.get(name, {})
             groups = {text: mask_of(positions, inventory.size) for text, positions in column.items()}
-        unset = inventory.all - sum(groups.values())
+        unset = inventory.all & ~union(groups.values())
         if unset:
             groups[_UNSET] = unset
         return dict(sorted(groups.items(), key=lambda group: -count(group[1])))

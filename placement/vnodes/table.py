@@ -39,8 +39,9 @@ def follow(vnode: str, value_on: Callable[[str], Optional[str]]) -> Tuple[str, O
 
 
 def _text(value: object) -> str:
-    items = value if isinstance(value, (list, tuple)) else () if value is None else (value,)
-    return ",".join(map(str, items))
+    if isinstance(value, (list, tuple)):
+        return ",".join(map(str, value))
+    return "" if value is None else str(value)
 
 
 def _rows(vnodes: Mapping[str, Mapping[str, object]]) -> Dict[str, Dict[str, str]]:

@@ -19,7 +19,8 @@ _FRESH = {"Job_Name": "STDIN", "Hold_Types": "n", "Priority": "0", "Rerunable": 
 
 class Admission:
     def __init__(self, database: Database, hooks: Hooks) -> None:
-        self._database, self._hooks = database, hooks
+        self._database = database
+        self._hooks = hooks
 
     def _through_hooks(self, kind: str, user: str, view: views.View, **parameters: object) -> Attributes:
         self._hooks.fire(kind, user, **{"resv" if kind == "resvsub" else "job": view}, **parameters)
@@ -52,7 +53,8 @@ class Admission:
         database.jobs[job.id] = job
         for index in indices:
             subjob = Record(job.id.replace("[]", f"[{index}]"), {**job.attributes, "job_state": "Q"}, script)
-            subjob.parent, database.jobs[subjob.id] = job, subjob
+            subjob.parent = job
+            database.jobs[subjob.id] = subjob
         self.settle(job)
         return job
 
@@ -75,7 +77,8 @@ class Admission:
             raise Refused(_OVER_LIMIT)
         if queue["queue_type"] == "Route" and queue.get("started") == "True":
             return self._route(job, queue.get("route_destinations", "").split(","))
-        job.attributes, job.defaults = {**trial.attributes, "queue": name}, trial.defaults
+        job.attributes = {**trial.attributes, "queue": name}
+        job.defaults = trial.defaults
         return None
 
     def _route(self, job: Record, destinations: List[str]) -> None:
@@ -116,7 +119,8 @@ class Admission:
         resources.fill_defaults(database, trial, database.queues[job.attributes["queue"]])
         if user != ROOT_USER and not resources.within_limits(database, trial, database.queues[job.attributes["queue"]]):
             raise Refused(_OVER_LIMIT)
-        job.attributes, job.defaults = trial.attributes, trial.defaults
+        job.attributes = trial.attributes
+        job.defaults = trial.defaults
         self.settle(job)
 
     def correct(self, job: Record, changes: Attributes) -> None:
@@ -142,7 +146,8 @@ class Admission:
         self._database.cycle_due = True
 
     def reserve(self, asked: Mapping[str, str], attributes: Attributes, user: str) -> Record:
-        database, start = self._database, int(attributes["reserve_start"])
+        database = self._database
+        start = int(attributes["reserve_start"])
         length = int(attributes.get("reserve_duration") or int(attributes["reserve_end"]) - start)
         given = {key: value for key, value in attributes.items() if key != "reserve_duration"}
         sent = {**given, **resources.as_sent(database, {"walltime": str(length), **asked}, submitting=True)}

@@ -73,7 +73,9 @@ def _asked(options: Options) -> Dict[str, str]:
 
 class Commands:
     def __init__(self, database: Database, admission: Admission, lifecycle: Lifecycle) -> None:
-        self._database, self._admission, self._lifecycle = database, admission, lifecycle
+        self._database = database
+        self._admission = admission
+        self._lifecycle = lifecycle
         self.manager = Qmgr(database)
 
     def run(self, name: str, call: Call) -> Result:
@@ -124,7 +126,8 @@ class Commands:
 
     def qalter(self, call: Call) -> None:
         options, jobs = call.options("a:A:h:l:N:p:P:r:W:")
-        asked, attributes = _asked(options), call.attributes(options, JOB_OPTIONS)
+        asked = _asked(options)
+        attributes = call.attributes(options, JOB_OPTIONS)
         # Hooks run before PBS checks whose job it is.
         self._each(jobs, call, lambda job: self._admission.alter(job, asked, attributes, call.user), check=False)
 
@@ -192,7 +195,8 @@ class Commands:
     def qmgr(self, call: Call) -> Result:
         """Reading from a pipe, it goes on after a line that fails and ends with 0."""
         options, _ = call.options("c:")
-        printed, failures = [], []
+        printed = []
+        failures = []
         for line in map(str.strip, [options[0][1]] if options else call.given.splitlines()):
             try:
                 printed.append(self.manager.line(line, call.user == ROOT_USER) if line and line[0] != "#" else "")

@@ -12,7 +12,8 @@ from ..errors import NotModelled
 Attributes = Dict[str, str]
 
 HOST = "standin"
-RESOURCES, AVAILABLE = "Resource_List.", "resources_available."
+RESOURCES = "Resource_List."
+AVAILABLE = "resources_available."
 
 # Name: (type, flags). "time" is a long that is written as a duration.
 _BUILT_IN = {
@@ -68,7 +69,8 @@ class Record:
 
 class Database:
     def __init__(self, home: Path, workdir: Path) -> None:
-        self.home, self.workdir = home, workdir
+        self.home = home
+        self.workdir = workdir
         own = {"arch": "linux", "host": HOST, "mem": "16gb", "ncpus": str(os.cpu_count()), "vnode": HOST}
         self.nodes = {HOST: {AVAILABLE + key: value for key, value in own.items()}}
         self.queues = {"workq": {"queue_type": "Execution", "enabled": "True", "started": "True"}}

@@ -32,7 +32,10 @@ class FirstFit:
     def __init__(
         self, database: Database, record: Record, vnodes: Sequence[str], has: Optional[Amounts] = None
     ) -> None:
-        self._database, self._record, self._vnodes, self._has = database, record, vnodes, has
+        self._database = database
+        self._record = record
+        self._vnodes = vnodes
+        self._has = has
         self._place = record.resources["place"].lower().split(":")
 
     def place(self, others: Sequence[Record]) -> Optional[str]:
@@ -111,7 +114,8 @@ class FirstFit:
         return texts.amount(self._database.kind(name), self._value(vnode, name) or "0")
 
     def _suits(self, vnode: str, name: str, text: str) -> bool:
-        kind, has = self._database.kind(name), self._value(vnode, name)
+        kind = self._database.kind(name)
+        has = self._value(vnode, name)
         if kind == "boolean":
             return texts.normal(kind, text) == (has or "False")
         if kind.startswith("string"):

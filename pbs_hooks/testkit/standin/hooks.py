@@ -32,8 +32,10 @@ class Hooks:
     """`inside` has the kinds of the events that are under way, outermost first."""
 
     def __init__(self, database: Database, conf: Dict[str, str]) -> None:
-        self._database, self._conf = database, conf
-        self._events, self._restarted = 0, time.time()
+        self._database = database
+        self._conf = conf
+        self._events = 0
+        self._restarted = time.time()
         self.inside: List[str] = []
         self.more_modules: Dict[str, Any] = {}
 
@@ -46,7 +48,8 @@ class Hooks:
 
     def fire(self, kind: str, requestor: str, **parameters: Any) -> None:
         """Raises `Refused` if a hook rejects."""
-        event, names = Event(kind, requestor, **parameters), self.of(kind)
+        event = Event(kind, requestor, **parameters)
+        names = self.of(kind)
         if names and not self.inside:
             self._restart_if_due()
         self.inside.append(kind)
@@ -87,10 +90,13 @@ class Hooks:
         often = self._events >= int(settings.get("python_restart_max_hooks", 100))
         if often and time.time() - self._restarted >= values.duration(settings.get("python_restart_min_interval", 30)):
             SHARED.restart()
-            self._events, self._restarted = 0, time.time()
+            self._events = 0
+            self._restarted = time.time()
 
     def _run(self, kind: str, event: Event, interpreter: Interpreter) -> None:
-        database, name, began = self._database, event.hook_name, time.monotonic()
+        database = self._database
+        name = event.hook_name
+        began = time.monotonic()
         alarm = int(database.hooks[name]["alarm"])
         NotModelled.last = None
         try:

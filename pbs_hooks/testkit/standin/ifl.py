@@ -45,9 +45,13 @@ def _chained(links: List[Link]) -> Optional[Link]:
 class Ifl(types.ModuleType):
     """`check_caller` raises unless this is a periodic hook."""
 
-    SET, INCR, GT = 0, 2, 7
-    MGR_CMD_SET, MGR_OBJ_SCHED = 2, 6
-    PBSE_UNKNODE, PBSE_NONODES = 15062, 15064
+    SET = 0
+    INCR = 2
+    GT = 7
+    MGR_CMD_SET = 2
+    MGR_OBJ_SCHED = 6
+    PBSE_UNKNODE = 15062
+    PBSE_NONODES = 15064
     attrl = attropl = Link
 
     def __init__(self, database: Database, admission: Admission, manager: Qmgr, check_caller: Callable[[], None]):
@@ -125,11 +129,13 @@ class Ifl(types.ModuleType):
         return self._request(lambda: self._manager.line(line, is_root=True))
 
     def _request(self, action: Callable[[], object]) -> int:
-        self._errno, self._message = 0, None
+        self._errno = 0
+        self._message = None
         try:
             action()
         except Refused as reason:
-            self._errno, self._message = _REFUSED, str(reason)
+            self._errno = _REFUSED
+            self._message = str(reason)
         return self._errno
 
     def _jobs(self, extend: Optional[str]) -> Dict[str, Attributes]:
@@ -139,7 +145,8 @@ class Ifl(types.ModuleType):
         return {job.id: {**job.attributes, **listings.array_counts(self._database, job)} for job in listed}
 
     def _status(self, objects: Mapping[str, Attributes], name: str, wanted: Optional[Link]) -> Optional[Link]:
-        self._errno, self._message = 0, None
+        self._errno = 0
+        self._message = None
         names = {link.name for link in _links(wanted)}
         statuses = []
         for each, attributes in objects.items():

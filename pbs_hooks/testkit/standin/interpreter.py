@@ -69,17 +69,23 @@ class Interpreter:
         if self._is_entered:  # This is a periodic hook's child, or an event that it has set off.
             yield
             return
-        modules, path, finders = _take_others(), sys.path, sys.meta_path
+        modules = _take_others()
+        path = sys.path
+        finders = sys.meta_path
         sys.modules.update(loaded.modules)
-        sys.path, sys.meta_path = loaded.path, loaded.finders
+        sys.path = loaded.path
+        sys.meta_path = loaded.finders
         self._is_entered = True
         try:
             yield
         finally:
             self._is_entered = False
-            loaded.modules, loaded.path, loaded.finders = _take_others(), sys.path, sys.meta_path
+            loaded.modules = _take_others()
+            loaded.path = sys.path
+            loaded.finders = sys.meta_path
             sys.modules.update(modules)
-            sys.path, sys.meta_path = path, finders
+            sys.path = path
+            sys.meta_path = finders
 
 
 # As on a real server, it outlives each test.

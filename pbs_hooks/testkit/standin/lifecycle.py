@@ -22,7 +22,10 @@ _SPINS = (
 
 class Lifecycle:
     def __init__(self, database: Database, hooks: Hooks, admission: Admission, mom: Mom) -> None:
-        self._database, self._hooks, self._admission, self._mom = database, hooks, admission, mom
+        self._database = database
+        self._hooks = hooks
+        self._admission = admission
+        self._mom = mom
 
     def cycle(self) -> None:
         """Jobs are tried in the order of their submission."""
@@ -62,7 +65,8 @@ class Lifecycle:
         return limit is not None and sum(int(each.resources["ncpus"]) for each in [job, *own]) > int(limit)
 
     def _place(self, job: Record) -> Optional[str]:
-        database, queue = self._database, job.attributes["queue"]
+        database = self._database
+        queue = job.attributes["queue"]
         reserved = {each.attributes["queue"]: each for each in database.reservations.values()}
         if queue in reserved:
             has = assigned(database, [reserved[queue].attributes["resv_nodes"]])
@@ -144,7 +148,8 @@ class Lifecycle:
         return bool(nodes)
 
     def cancel(self, reservation: Record) -> None:
-        database, queue = self._database, reservation.attributes["queue"]
+        database = self._database
+        queue = reservation.attributes["queue"]
         for job in [job for job in database.jobs.values() if job.attributes["queue"] == queue and not job.parent]:
             self.end(job)
         del database.reservations[reservation.id], database.queues[queue]

@@ -19,7 +19,8 @@ def node_attributes(database: Database, names: Iterable[str]) -> Dict[str, Attri
     reserved = {
         name: assigned(database, [each.attributes["resv_nodes"]]) for name, each in database.reservations.items()
     }
-    nodes, consumed = {}, {resource for _, resource in used}
+    nodes = {}
+    consumed = {resource for _, resource in used}
     for name in names:
         own = database.nodes[name]
         full = 0 < int(own.get(AVAILABLE + "ncpus", 0)) <= used[name, "ncpus"]

@@ -43,7 +43,8 @@ class _MomJob(views.Job):
 
 class Mom:
     def __init__(self, database: Database, hooks: Hooks) -> None:
-        self._database, self._hooks = database, hooks
+        self._database = database
+        self._hooks = hooks
         self._tasks: Dict[str, _Task] = {}
 
     @property
@@ -108,7 +109,8 @@ class Mom:
     def _launch(self, job: Record, script: List[str]) -> None:
         """In the job's own process. As in PBS, that is the parent of the launch hooks."""
         os.setsid()
-        environment, (ours, theirs) = self._environment(job), os.pipe()
+        environment = self._environment(job)
+        (ours, theirs) = os.pipe()
 
         def hooks() -> None:
             accepted = self._fire("execjob_launch", job, env=environment, progname="/bin/sh", argv=[])
@@ -154,7 +156,9 @@ class Mom:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(pid, signal.SIGKILL)
             task.status = task.status or (os.WEXITSTATUS(status) if os.WIFEXITED(status) else 256 + os.WTERMSIG(status))
-            task.pid, task.cpu_seconds, task.kilobytes = None, usage.ru_utime + usage.ru_stime, usage.ru_maxrss
+            task.pid = None
+            task.cpu_seconds = usage.ru_utime + usage.ru_stime
+            task.kilobytes = usage.ru_maxrss
 
     def kill(self, task: _Task) -> None:
         if task.pid:

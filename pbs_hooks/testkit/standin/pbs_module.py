@@ -39,7 +39,9 @@ class Event:
 
     def __init__(self, kind: str, requestor: str, **parameters: Any) -> None:
         self.type = {**SERVER_EVENTS, **MOM_EVENTS}[kind]
-        self.requestor, self.requestor_host, self.hook_name = requestor, HOST, ""
+        self.requestor = requestor
+        self.requestor_host = HOST
+        self.hook_name = ""
         self._kind = kind
         self._refusal: Optional[str] = None
         vars(self).update(parameters)
@@ -60,7 +62,8 @@ class Module(types.ModuleType):
     def __init__(self, database: Database, event: Event, conf: Dict[str, str]) -> None:
         super().__init__("pbs")
         config = database.hook_file(event.hook_name, ".CF")
-        self._database, self._event = database, event
+        self._database = database
+        self._event = event
         self.hook_config_filename = str(config) if config.exists() else None
         self.pbs_conf = dict(conf)
         vars(self).update(_CONSTANTS)

@@ -26,9 +26,11 @@ class _Process:
     """The command runs when its input is complete."""
 
     def __init__(self, run: Run, argv: Sequence[str], options: Mapping[str, Any]) -> None:
-        self.args, self.pid = argv, 0
+        self.args = argv
+        self.pid = 0
         self.returncode: Optional[int] = None
-        self._run, self._options = run, options
+        self._run = run
+        self._options = options
         self._is_text = any(options.get(key) for key in ("encoding", "errors", "text", "universal_newlines"))
         if options.get("stdin") != subprocess.PIPE:
             self._finish("")

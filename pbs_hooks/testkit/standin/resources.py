@@ -79,7 +79,8 @@ def check_beside_select(database: Database, resources: Mapping[str, str]) -> Non
 def fill_defaults(database: Database, record: Record, queue: Attributes) -> None:
     """Defaults, the select of a job that has none, and the sums over its chunks."""
     record.change({RESOURCES + name: "" for name in record.defaults})
-    own, resources = record.resources, record.resources
+    own = record.resources
+    resources = record.resources
     for limit in ("resources_default.", "resources_max."):
         for settings in (queue, database.server):
             resources = {**section(settings, limit), **resources}
@@ -131,7 +132,8 @@ def within_limits(database: Database, record: Record, queue: Attributes) -> bool
     most = {**section(database.server, "resources_max."), **section(queue, "resources_max.")}
     for sign, limits in ((1, most), (-1, section(queue, "resources_min."))):
         for name in limits.keys() & record.resources.keys():
-            kind, asked = database.kind(name), record.resources[name]
+            kind = database.kind(name)
+            asked = record.resources[name]
             if kind not in _NUMERIC and asked != limits[name]:
                 raise NotModelled(f"a limit on {name}, which is no number")
             if kind in _NUMERIC and sign * (texts.amount(kind, asked) - texts.amount(kind, limits[name])) > 0:

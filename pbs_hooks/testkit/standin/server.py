@@ -28,7 +28,9 @@ _STEP = 0.5
 
 class StandIn(Backend):
     def __init__(self, folder: Path) -> None:
-        self.hostname, self.home, self.workdir = HOST, folder / "home", folder / "work"
+        self.hostname = HOST
+        self.home = folder / "home"
+        self.workdir = folder / "work"
         for name in ("server_priv/hooks", "sched_priv", "mom_priv/jobs", "spool", "aux"):
             (self.home / name).mkdir(parents=True)
         self.workdir.mkdir()
@@ -48,7 +50,8 @@ class StandIn(Backend):
         self._lifecycle = Lifecycle(database, self._hooks, admission, self._mom)
         self._commands = Commands(database, admission, self._lifecycle)
         self._commands.manager.reload_scheduler()
-        self._skipped, self._last_cycle = 0.0, _REAL_TIME()
+        self._skipped = 0.0
+        self._last_cycle = _REAL_TIME()
         self._periodic = Periodic(database, self._hooks, self._commands.manager)
         self._hooks.more_modules["pbs_ifl"] = Ifl(database, admission, self._commands.manager, self._check_caller)
 
@@ -72,7 +75,8 @@ class StandIn(Backend):
     def shell(self, line: str, user: str) -> Result:
         lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
         lexer.wordchars += "".join(set(line) - set(lexer.punctuation_chars + lexer.whitespace + lexer.quotes + "\\"))
-        lexer.commenters, words = "", shlex.split(line)
+        lexer.commenters = ""
+        words = shlex.split(line)
         if list(lexer) != words or "$" in line or "`" in line:
             raise NotModelled(f"what bash would make of: {line}")
         return self.run(words, user)
@@ -109,7 +113,8 @@ class StandIn(Backend):
         self._lifecycle.catch_up()
         database.cycle_due |= self.now() - self._last_cycle >= int(database.server["scheduler_iteration"])
         while database.cycle_due and database.server["scheduling"] == "True":
-            database.cycle_due, self._last_cycle = False, self.now()
+            database.cycle_due = False
+            self._last_cycle = self.now()
             self._lifecycle.cycle()
 
     def log(self) -> List[str]:

@@ -10,7 +10,7 @@ import nodefilter
 from nodefilter.patterns import read_pattern
 from nodefilter.resolver import resolve
 from nodefilter.values import ResourceType
-from pbs_hooks.server.exec_vnode import LiveVnodes
+from pbs_hooks.server.live_vnodes import LiveVnodes
 from placement import Inventory
 from placement.vnodes import index
 from placement.vnodes.definitions import Definition

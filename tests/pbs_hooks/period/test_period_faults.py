@@ -2,10 +2,11 @@
 
 import time
 
-import pytest
-
+from pbs_hooks.deploy.bundle import hook_script
+from pbs_hooks.server.commands import Commands
 from pbs_hooks.state.folder import State
 from pbs_hooks.testkit import MATCH_RE, MGR_CMD_DELETE, NODE, RESV, RSC, TEST_USER1, UNSET, Reservation
+from tests.site import SMALL
 
 NEW_FILTER = "-l select=2:ncpus=28:node_filter=model==bro.and.host!=bro1"
 FORGER = """
@@ -116,3 +117,51 @@ def test_failed_alterations_crowd_out_no_others(site):
 def test_a_job_that_cannot_be_altered_gets_its_tag_written(site):
     site.server.create_import_hook("refuser", {"event": "modifyjob", "order": 2}, REFUSER)
     assert sorted(site.vnodes(site.qsub(f"-N frozen {NEW_FILTER}"))) == ["bro2", "bro3"]
+
+
+def with_fault(site, text, faulty):
+    assert text in hook_script()
+    script = hook_script().replace(text, faulty).replace("(pbs, '_nodefilter_", "(pbs, '_nodefilter_x")
+    site.qmgr(f"import hook nodefilter_periodic application/x-python default {site.write('faulty.py', script)}")
+
+
+def test_an_exception_in_the_period_itself_is_logged_once_and_the_next_starts_afresh(site):
+    switch = site.write("broken", "")
+    line = "        view = self._read(whole)\n"
+    with_fault(site, line, f"        1 / (not __import__('os').path.exists({str(switch)!r}))\n{line}")
+    site.server.sleep(6)
+    assert logged(site, "nodefilter: the period has failed: an internal error: ZeroDivisionError") == 1
+    switch.unlink()
+    periods_go_on(site)
+
+
+def test_a_vnode_that_takes_no_writes_is_given_up_and_others_are_served(site):
+    line = "for name in order if name in event.vnode_list}"
+    script = hook_script().replace(line, line[:-1] + " and name != 'new1'}").replace("'_nodefilter_", "'_nodefilter_x")
+    site.qmgr(f"import hook nodefilter_writer application/x-python default {site.write('faulty.py', script)}")
+    site.add({"new1": {"ncpus": 64, "mem": "1gb"}})
+    assert logged(site, "nodefilter: new1 takes no marks or tags, so some filters keep off it.") == 1
+    periods_go_on(site)
+
+
+def test_a_damaged_record_of_the_user_cap_stops_nothing_else(site):
+    site.qmgr("set server resources_available.nf_cap = damaged")
+    site.period(3)
+    assert logged(site, "nodefilter: the user cap stays as it is: nf_cap is damaged") == 1
+    periods_go_on(site)
+
+
+def test_a_qalter_between_the_periods_reading_and_its_alteration_is_kept(site):
+    job = site.qsub("-h -l select=1:node_filter=ncpus.lt.64")
+    qalter = [str(Commands.of_this_host().exec_folder / "bin/qalter"), "-l", "select=2:node_filter=ncpus.lt.20", job]
+    once = site.write("once", "")
+    line = "        altered = self._alterer.alter("
+    overlap = (
+        f"        if decision.alterations and __import__('os').path.exists({str(once)!r}):\n"
+        f"            __import__('os').unlink({str(once)!r})\n"
+        f"            __import__('subprocess').check_call({qalter!r})\n"
+    )
+    with_fault(site, line, overlap + line)
+    site.change("san1", ncpus=64)
+    site.until(lambda: set(site.admitted(job)) & set(SMALL), {"san2", "san3"})
+    assert not once.exists() and site.select(job).startswith("2:")

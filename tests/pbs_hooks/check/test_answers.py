@@ -1,11 +1,13 @@
 """The dry run through the server, and the commands that ask a live one."""
 
 import json
+import time
 
 import pytest
 
 from pbs_hooks.server.sched_config import without_resource
 from pbs_hooks.testkit import JOB, MGR_CMD_DELETE, MGR_CMD_SET, QUEUE, RSC
+from tests.site import at
 
 TO_THE_GPU_QUEUE = """
 import pbs
@@ -132,3 +134,45 @@ def test_doctor_compares_the_snapshot_and_the_tags_with_the_truth(site, cli):
     site.change("san1", model="bro", ncpus=28, mem="128gb")
     out = " ".join(cli("doctor")[1].split())
     assert "the vnodes have changed since. Wait 2 s." in out and "FAULT marks wrong on 1 vnode: san1" in out
+
+
+def test_a_route_that_every_destinations_limits_refuse(site, cli):
+    site.queue("small", **{"resources_max.ncpus": 4})
+    site.queue("long", **{"resources_min.walltime": "10:00:00"})
+    site.queue("closed", enabled=False)
+    site.queue("route", queue_type="route", route_destinations="small,long,closed")
+    status, out, _ = cli("check", "--", "-q", "route", "-l", "select=2:ncpus=4:nfilter=ncpus==28,walltime=1:00:00")
+    assert (status, out.splitlines()[:4]) == (
+        1,
+        [
+            "No: no destination of the queue route would take the job.",
+            "  PBS would refuse the job for the queue small: its ncpus is 8, and must be at most 4.",
+            "  PBS would refuse the job for the queue long: its walltime is 1:00:00, and must be at least 10:00:00.",
+            "  PBS would refuse the job for the queue closed: it is not enabled.",
+        ],
+    )
+
+
+def test_each_reason_that_why_gives(site, cli):
+    def reason(job):
+        return cli("why", job)[1].splitlines()[1]
+
+    running = site.fill("has3")
+    dependent = site.qsub(f"-W depend=afterany:{running} -l node_filter=bigmem")
+    assert reason(dependent).startswith(f"It waits for other jobs: afterany:{running}")
+    for letter, holder in {"o": "an operator", "s": "the system"}.items():
+        job = site.qsub("-l node_filter=bigmem")
+        site.server.holdjob(job, letter)
+        assert reason(job) == f"It is held by {holder}. To release it: qrls -h {letter} {job}"
+    later = int(time.time()) + 9000
+    assert reason(site.qsub(f"-a {at(later)} -l node_filter=bigmem")) == f"It may not start before {time.ctime(later)}."
+    site.queue("stopped", started=False)
+    assert reason(site.qsub("-q stopped -l node_filter=bigmem")) == "The queue stopped is not started."
+    site.scheduling(False)
+    tagged = site.qsub("-l node_filter=host==b*1")
+    assert reason(tagged) == "The admin has turned scheduling off."
+    site.sched_config.write_text(without_resource(site.sched_config.read_text(), "nf_set"))
+    assert (
+        "\nThe scheduler ignores filters. Ask the admin to put nf_set on its resources: line.\n"
+        in cli("why", tagged)[1]
+    )

@@ -10,7 +10,7 @@ from pbs_hooks.mom.rankfile import local_slots, rankfile
 from pbs_hooks.mom.report import report
 from pbs_hooks.mom.shares import Share, is_on, shares_of
 from pbs_hooks.mom.topology import read_topology
-from placement.capacity.user_cap import CapRules, Use, next_cap
+from placement.capacity.user_cap import CapRules, PresentCap, Use, next_cap
 
 
 @pytest.fixture
@@ -137,4 +137,4 @@ HOG = Use("a", 1, 900, 5000)
     ],
 )
 def test_the_next_cap(others, present, settled, cap):
-    assert next_cap(CapRules(True), 1000, [HOG, *others], {"named": 200}, present, settled) == cap
+    assert next_cap(CapRules(True), 1000, [HOG, *others], {"named": 200}, PresentCap(present, settled)) == cap

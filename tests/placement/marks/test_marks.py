@@ -23,7 +23,7 @@ from pbs_hooks.period.reviews import Reviews
 from pbs_hooks.period.writes import order_for
 from pbs_hooks.qsub.options import Submission
 from pbs_hooks.server.clusters import cluster_of
-from pbs_hooks.server.exec_vnode import LiveVnodes
+from pbs_hooks.server.live_vnodes import LiveVnodes
 from pbs_hooks.server.qmgr import ServerSettings
 from pbs_hooks.server.vnode_state import load_of, marking_of
 from pbs_hooks.state.live import Live
@@ -31,8 +31,8 @@ from pbs_hooks.state.site import Site
 from placement.marks.marking import Marking
 from placement.marks.pool import POOL, fresh_marking
 from placement.request.select import parse_select
+from tests.nodefilter.test_laws import KINDS, clusters, filters, vnodes
 from tests.site import available
-from tests.test_laws import KINDS, clusters, filters, vnodes
 
 CONFIG = Config(no_match="queue")
 CHECKED = {"ncpus", "mem", "host", "vnode", "os", "nf_set"}

@@ -8,10 +8,7 @@ from pbs_hooks.job.job import Job
 from pbs_hooks.job.stored import StoredRequest
 from pbs_hooks.testkit import JOB, MATCH_RE, SERVER, TEST_USER, TEST_USER1
 from placement.request.request import Request
-
-
-def at(moment):
-    return time.strftime("%Y%m%d%H%M.%S", time.localtime(moment))
+from tests.site import at
 
 
 def test_an_or_spans_both_models_and_nothing_else(site):

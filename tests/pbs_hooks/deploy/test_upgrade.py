@@ -9,8 +9,8 @@ import pytest
 
 from pbs_hooks.testkit import JOB, MATCH_RE, RESV, SERVER, Reservation
 from tests.conftest import ROOT
-from tests.regression.test_install import applied
-from tests.regression.test_queuejob import at
+from tests.pbs_hooks.deploy.test_install import applied
+from tests.site import at
 
 RELEASE = "6f3b183"
 CONFIG = {

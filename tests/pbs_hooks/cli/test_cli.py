@@ -142,3 +142,13 @@ def test_folding():
         "g1[0]",
         "r1n[1-2].ib",
     ]
+
+
+def test_classes_picks_the_telling_resources_and_lists_the_others(cli):
+    status, out, _ = cli("classes", "--example")
+    table, others = out.split("Other resources\n")
+    headings, *rows = [line.split() for line in table.splitlines()]
+    assert (status, headings[:4]) == (0, ["vnodes", "idle", "ncpus", "mem"])
+    assert {"model", "gpu_model", "os_version"} < set(headings) and "switch" not in headings
+    assert sum(int(row[0]) for row in rows) == 958
+    assert [line.split()[0] for line in others.splitlines()] == ["arch", "host", "switch", "vnode"]

@@ -1,0 +1,30 @@
+"""A job's filters, each with the chunk specifications that it applies to."""
+
+from typing import Iterator, Sequence, Tuple
+
+import attr
+
+from nodefilter.conditions import Alternative
+from placement.capacity.cluster import Cluster
+
+from .chunks import ChunkSpec
+
+
+@attr.frozen
+class Choice:
+    """A filter, and the numbers of the `specs` that it applies to. All of them get the same alternative."""
+
+    text: str
+    alternatives: Tuple[Alternative, ...]
+    specs: Tuple[int, ...]
+
+
+def choices(specs: Sequence[ChunkSpec], job_wide: Sequence[str], cluster: Cluster) -> Iterator[Choice]:
+    """The job-wide filters first, since their alternatives outrank a chunk's."""
+    everyone = tuple(range(len(specs)))
+    for text in dict.fromkeys(job_wide):
+        yield Choice(text, cluster.alternatives(text, specs[0].filter.aliases), everyone)
+    for number, spec in enumerate(specs):
+        for text, alternatives in zip(spec.filter.filters, cluster.resolved(spec.filter)):
+            if text not in job_wide:
+                yield Choice(text, alternatives, (number,))

@@ -1,0 +1,28 @@
+"""Reading `exec_vnode` and `resv_nodes`. Execution hosts use this too, so it needs no library."""
+
+import collections
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import List
+
+# What one vnode gives to a chunk. `resources` maps names in lower case to text.
+Allotment = collections.namedtuple("Allotment", "vnode resources")
+
+
+def parse_exec_vnode(text: str) -> "List[List[Allotment]]":
+    """One list for each chunk, which may span the vnodes of a host: `(a[0]:ncpus=1+a[1]:ncpus=1)+(b:ncpus=1)`."""
+    chunks: List[List[Allotment]] = []
+    is_open = False
+    for piece in map(str.strip, text.split("+")):
+        if not is_open:
+            chunks.append([])
+        chunks[-1].append(_allotment(piece.strip("() ")))
+        is_open = (is_open or piece.startswith("(")) and not piece.endswith(")")
+    return chunks
+
+
+def _allotment(text: str) -> Allotment:
+    vnode, *fields = text.split(":")
+    pairs = [field.lower().partition("=") for field in fields]
+    return Allotment(vnode.strip(), {name: value for name, _, value in pairs})

@@ -1,0 +1,38 @@
+"""Reading `place`."""
+
+from typing import Tuple
+
+import attr
+
+WORDS = ("free", "pack", "scatter", "vscatter", "excl", "exclhost", "shared", "group")
+_ARRANGEMENTS = ("pack", "scatter", "vscatter")
+
+
+@attr.frozen
+class Place:
+    """`arrangement` and the rest are PBS's words. `unknown` has those of the text that it would refuse."""
+
+    arrangement: str = "free"
+    is_exclusive: bool = False
+    groups: Tuple[str, ...] = ()
+    unknown: Tuple[str, ...] = ()
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether chunks go one to a host or one to a vnode."""
+        return self.arrangement in ("scatter", "vscatter")
+
+
+FREE = Place()
+
+
+def parse_place(text: str) -> Place:
+    words = [word for word in text.lower().replace(" ", "").split(":") if word]
+    arrangements = [word for word in words if word in _ARRANGEMENTS]
+    pairs = [word.partition("=") for word in words]
+    return Place(
+        arrangement=arrangements[0] if arrangements else "free",
+        is_exclusive="excl" in words or "exclhost" in words,
+        groups=tuple(value for key, _, value in pairs if key == "group"),
+        unknown=tuple(word for word, (key, _, _) in zip(words, pairs) if key not in WORDS),
+    )
