@@ -1,5 +1,6 @@
 """What the benchmarks on a real server share. Like the live tests, they need a test server, and restore it."""
 
+import os
 import contextlib
 import datetime
 import io
@@ -126,7 +127,8 @@ def stalls():
     with tempfile.TemporaryFile("w+") as output:
         script = PROBE.format(folder=str(folder / "lib/python/altair"))
         probe = subprocess.Popen([str(folder / "bin/pbs_python"), "-c", script], stdin=subprocess.PIPE, stdout=output)
-        time.sleep(0.5)
+        while not os.fstat(output.fileno()).st_size and probe.poll() is None:
+            time.sleep(0.05)
         try:
             yield waits
         finally:

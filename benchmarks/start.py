@@ -59,8 +59,8 @@ def new_filters(site, names):
     for name, options in cases.items():
         times = []
         with stalls() as waits:
-            for number in range(5):
-                time.sleep(10 * save if "host" in name else save)
+            for number in range(3):
+                time.sleep(8 * save if "host" in name else 1)
                 times.append(started(site, options(number))[0])
         spread = f"{min(times):.2f} to {max(times):.2f}"
         print(f"  {name:<24}{statistics.median(times):6.2f} s ({spread}). Longest stall {max(waits):.2f} s", flush=True)
@@ -88,13 +88,19 @@ def burst(site, names):
     sky = [name for name in names if name.startswith("sky")]
     flood.start()
     time.sleep(4)
-    for name, options in {
-        "a host exclusion": f"-l select=4:ncpus=40:node_filter=host!={sky[1]}",
-        "plain": "-l select=4:ncpus=40:model=sky",
-        "a filter on hardware": "-l select=4:ncpus=40:node_filter=ncpus.gt.30",
-    }.items():
-        when = "during" if flood.is_alive() else "after"
-        print(f"  Another user {when} the burst, {name}: {started(site, options, TEST_USER1)[0]:.2f} s", flush=True)
+    cases = {
+        "a host exclusion": lambda n: f"-l select=4:ncpus=40:node_filter=host!={sky[n]}",
+        "plain": lambda n: "-l select=4:ncpus=40:model=sky",
+        "a filter on hardware": lambda n: f"-l select=4:ncpus=40:node_filter=ncpus.gt.{30 + n}",
+    }
+    times = {name: [] for name in cases}
+    for number in range(1, 5):
+        for name, options in cases.items():
+            if flood.is_alive():
+                times[name].append(started(site, options(number), TEST_USER1)[0])
+        time.sleep(2)
+    for name, seconds in times.items():
+        print(f"  Another user during the burst, {name}:", *(f"{each:.2f}" for each in seconds), "s", flush=True)
     flood.join()
     refused = sum(not each[0].isdigit() for each in printed)
     print(f"  Of 1,000 jobs with {len(set(filters))} filters, {refused} were refused")

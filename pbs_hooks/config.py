@@ -15,6 +15,7 @@ from placement.marks.tags import Limits
 from placement.request.layout import OVERSUBSCRIPTION
 
 VERSION = 1
+_MOST_DIGITS = 20
 _ALIAS_NAME = re.compile(r"[a-z][a-z0-9_-]*")
 _NO_MATCH = ("reject", "queue")
 _POLICIES = ("environment", "confinement", "report", "user_cap")
@@ -56,9 +57,11 @@ class Config:
 
 def read_config(text: str) -> Config:
     try:
-        data = json.loads(text, object_pairs_hook=_without_repeats)
+        data = json.loads(text, object_pairs_hook=_without_repeats, parse_int=_read_int)
     except json.JSONDecodeError as error:
         raise Error(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).") from None
+    except RecursionError:
+        raise Error("brackets or braces are nested too deep. No key takes a list.") from None
     _check_object("the config", data, ["version", *attr.fields_dict(Config)])
     if _whole("version", data.get("version", VERSION), 1000) != VERSION:
         raise Error(f"this release reads version {VERSION} of the config. Upgrade nodefilter, or correct 'version'.")
@@ -79,6 +82,12 @@ def read_config(text: str) -> Config:
     if config.user_cap.floor_percent > config.user_cap.ceiling_percent:
         raise Error("user_cap.floor_percent must not be above user_cap.ceiling_percent.")
     return config
+
+
+def _read_int(text: str) -> int:
+    if len(text) > _MOST_DIGITS:
+        raise Error(f"the number {excerpt(text, _MOST_DIGITS)} is too long for any key.")
+    return int(text)
 
 
 def _without_repeats(pairs: List[Tuple[str, Any]]) -> Dict[str, Any]:

@@ -26,7 +26,8 @@ RESOURCES = {
 }
 
 PERIODIC_HOOK = "nodefilter_periodic"
-WRITER_HOOK = "nodefilter_writer"
+# After a write PBS takes seconds to start a hook's next child. Meanwhile the other is there.
+WRITER_HOOKS = ("nodefilter_writer1", "nodefilter_writer2")
 SUBMIT_HOOK = "nodefilter_queuejob"
 CHECK_HOOK = "nodefilter_check"
 LAUNCH_HOOK = "nodefilter_launch"
@@ -37,8 +38,7 @@ REPORT_HOOK = "nodefilter_report"
 # and PBS starts the next when it has gone.
 HOOKS = {
     "nodefilter_runjob": {"event": "runjob", "alarm": "30"},
-    WRITER_HOOK: {"event": "periodic", "alarm": "2700", "freq": "1"},
-    PERIODIC_HOOK: {"event": "periodic", "alarm": "2700", "freq": "1"},
+    **dict.fromkeys((*WRITER_HOOKS, PERIODIC_HOOK), {"event": "periodic", "alarm": "2700", "freq": "1"}),
     CHECK_HOOK: {"event": "queuejob", "alarm": "30", "order": "1000"},
     SUBMIT_HOOK: {"event": "queuejob,modifyjob,resvsub", "alarm": "30"},
 }

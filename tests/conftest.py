@@ -48,7 +48,7 @@ def cli(capsys):
 def empty(pbs_server, cli, pytestconfig, monkeypatch):
     """The site's resources, with no vnodes and no nodefilter."""
     # The installer waits for the periodic hooks, which the stand-in runs only while its clock moves.
-    monkeypatch.setattr("pbs_hooks.deploy.install.pause", lambda: pbs_server.sleep(0.25))
+    monkeypatch.setattr("pbs_hooks.deploy.steps.pause", lambda: pbs_server.sleep(0.25))
     return Site(pbs_server, cli, pytestconfig.getoption("--pbs-live"))
 
 

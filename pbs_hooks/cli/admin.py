@@ -5,17 +5,14 @@ import tempfile
 from pathlib import Path
 from typing import List
 
+from nodefilter import Error
 from nodefilter.errors import plural
 from pbs_hooks.deploy.bundle import QMGR_FILE, write_bundle
 from pbs_hooks.deploy.doctor import Doctor
-from pbs_hooks.deploy.install import (
-    Step,
-    dependent_jobs,
-    install_steps,
-    installed_config,
-    require_server,
-    uninstall_steps,
-)
+from pbs_hooks.deploy.install import install_steps, installed_config
+from pbs_hooks.deploy.rollback import Before
+from pbs_hooks.deploy.steps import Step, require_server
+from pbs_hooks.deploy.uninstall import dependent_jobs, uninstall_steps
 from pbs_hooks.server.commands import Commands
 from placement.explain.tables import Cell, Row, aligned
 
@@ -28,8 +25,21 @@ def install(options: argparse.Namespace) -> int:
     commands = _local_server()
     with tempfile.TemporaryDirectory(prefix="nodefilter-") as scratch:
         config = given if options.config else installed_config(commands)
-        _take(install_steps(commands, config, Path(scratch)), options.dry_run, "nodefilter is installed.")
+        steps = list(install_steps(commands, config, Path(scratch)))
+        before = Before.read(commands)
+        try:
+            _take(steps, options.dry_run, "nodefilter is installed.")
+        except (Error, OSError) as error:
+            raise Error(f"{error}\n{_undo(before, Path(scratch))}") from None
     return 0
+
+
+def _undo(before: Before, scratch: Path) -> str:
+    try:
+        before.restore(scratch)
+    except (Error, OSError) as error:
+        return f"The steps so far could not be undone: {error}\nRun install again, or uninstall."
+    return "The steps so far have been undone."
 
 
 def uninstall(options: argparse.Namespace) -> int:
@@ -41,7 +51,7 @@ def uninstall(options: argparse.Namespace) -> int:
     if jobs and not options.force:
         print("Nothing was changed. Let them end, or give --force to hold them and go on.")
         return 1
-    _take(uninstall_steps(commands, list(jobs)), options.dry_run, "nodefilter is removed.")
+    _take(list(uninstall_steps(commands)), options.dry_run, "nodefilter is removed.")
     return 0
 
 
@@ -50,7 +60,8 @@ def doctor(_options: argparse.Namespace) -> int:
     rows: List[Row] = []
     for each in findings:
         rows.append([Cell("FAULT", "bad") if each.cure else Cell("ok", "good"), each.subject, each.text])
-        rows += [["", "", each.cure]] if each.cure else []
+        if each.cure:
+            rows.append(["", "", each.cure])
     print("\n".join(aligned(rows, style())))
     return int(any(each.cure for each in findings))
 

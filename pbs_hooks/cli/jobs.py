@@ -88,7 +88,10 @@ def why(options: argparse.Namespace) -> int:
     commands = Commands.of_this_host()
     if not options.job[:1].isdigit():
         raise Error(f"'{excerpt(options.job)}' is not a job's id. Write it as qstat shows it.")
-    ((name, attributes),) = read_status(commands.run("qstat", "-f", options.job)).items()
+    listed = read_status(commands.run("qstat", "-f", options.job))
+    if not listed:
+        raise Error(f"the server does not show you {excerpt(options.job)}. Only its owner and admins may ask about it.")
+    name, attributes = next(iter(listed.items()))
     job = Job.from_status(name, attributes)
     if job.state in _STATES:
         print(f"{job.id} does not wait: it is {_STATES[job.state]}.")

@@ -12,6 +12,7 @@ from pbs_hooks.config import Config, read_config
 from pbs_hooks.job.job import Job
 from pbs_hooks.names import CHECK_HOOK, HOOKS, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.period.allocation import Needs, allocate
+from pbs_hooks.period.altering import CANNOT_ALTER
 from pbs_hooks.period.lifetime import HOOKS_FOLDER
 from pbs_hooks.period.memory import Memory
 from pbs_hooks.period.reading import View
@@ -20,7 +21,7 @@ from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.pbsnodes import list_items
 from pbs_hooks.server.qmgr import Objects, read_listing
 from pbs_hooks.server.qstat import read_status
-from pbs_hooks.server.sched_config import checked_resources
+from pbs_hooks.server.sched_config import checks
 from pbs_hooks.server.schedulers import list_schedulers, sched_configs
 from pbs_hooks.server.vnode_state import load_of, marking_of
 from pbs_hooks.state.folder import State
@@ -80,7 +81,7 @@ class Doctor:
     def examine(self) -> List[Finding]:
         return [
             *_or_well("resources", self._resources(), f"all {len(RESOURCES)} are defined"),
-            *_or_well("schedulers", self._schedulers(), f"each has {TAG_KEY} on its resources: line"),
+            *_or_well("schedulers", self._schedulers(), f"each checks {TAG_KEY}"),
             *_or_well("config", self._configs(), "valid, and the same in every hook"),
             *_or_well("hooks", self._hook_states(), "present and enabled"),
             *_or_well("order", order_faults(self._hooks), "ours come first and last"),
@@ -101,7 +102,10 @@ class Doctor:
 
     def _schedulers(self) -> Iterator[Finding]:
         for name, path in sched_configs(list_schedulers(self._commands), self._commands.home).items():
-            if not path.exists() or TAG_KEY not in checked_resources(path.read_text(errors="replace")):
+            if not path.exists():
+                problem = f"{name} has no {path}, as it has never been started."
+                yield Finding("schedulers", problem, "Start it, and then run: nodefilter install")
+            elif not checks(path.read_text(errors="replace"), TAG_KEY):
                 yield Finding("schedulers", f"{name} ignores filters: {path} lacks {TAG_KEY} in resources:.", _INSTALL)
 
     def _file(self, hook: str, suffix: str) -> str:
@@ -181,6 +185,10 @@ class Doctor:
         jobs = [
             Finding("jobs", f"{name}: {text}", "Alter or delete the job.") for name, text in reviews.problems.items()
         ]
+        cure = "If another hook refuses, have it accept root's alterations that set nf_plan."
+        for name, text in memory.problems.items():
+            if text.startswith(CANNOT_ALTER):
+                jobs.append(Finding("jobs", f"{name}: {text}", cure))
         return [finding, *jobs]
 
     def _view(self) -> View:

@@ -20,7 +20,7 @@ FILTER_KEYS = ("node_filter", "nfilter")
 SELECT_KEYS = (*FILTER_KEYS, "nf_set", "nf_ready")
 MARK_PREFIX = "nf_m"
 CHECK_HOOK = "nodefilter_check"
-WRITER_HOOK = "nodefilter_writer"
+WRITER_HOOKS = ("nodefilter_writer1", "nodefilter_writer2")
 LAYOUT_KEYS = ("mem_per_rank", "mem_per_core", "gigs_per_core", "ranks", "ranks_per_node")
 OUR_RESOURCES = (*FILTER_KEYS, "nf_request", "nf_plan", "and", "or", "not", "in", "else")
 STATE_FOLDER = "server_priv/nodefilter"
@@ -109,7 +109,7 @@ def run_periodic(pbs: "Any", package: str, sources: "Sources") -> None:
     folder = os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
     must_save = False
     try:
-        if pbs.event().hook_name == WRITER_HOOK:
+        if pbs.event().hook_name in WRITER_HOOKS:
             must_save = load(package, "pbs_hooks.period.writer", sources, folder).write_when_ordered(pbs, folder)
         else:
             load(package, "pbs_hooks.hook.handlers", sources, folder).handle(pbs, False)

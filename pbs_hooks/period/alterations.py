@@ -18,6 +18,7 @@ from .reviews import Review
 OUR_COMMENT = "nodefilter: "
 # Release 0.1.0 wrote the second.
 _OUR_COMMENTS = (OUR_COMMENT, "Waiting for nodefilter")
+_MAKING_WAY = "the guard has refused a subjob, so the array makes way for other jobs."
 
 
 @attr.frozen
@@ -26,6 +27,7 @@ class Alteration:
 
     job: Job
     attributes: Dict[str, str]
+    is_urgent: bool = False
 
     @property
     def is_only_a_comment(self) -> bool:
@@ -59,14 +61,20 @@ class Alterations:
     def of(self, job: Job, review: Optional[Review]) -> Optional[Alteration]:
         if not job.alterable:
             return None
-        attributes = self._of_select(job, review) if review else {}
-        attributes.update(self._of_wait(job, review))
+        # The guard cannot make an array wait, and each refused subjob ends the scheduler's cycle.
+        must_make_way = job.id in self.events.refused and job.is_array and job.is_eligible
+        if must_make_way:
+            # Its select is mended afterwards, since another hook may refuse that.
+            attributes = _waiting(wait_after_refusal(job, self.now), _MAKING_WAY)
+        else:
+            attributes = self._of_select(job, review) if review else {}
+            attributes.update(self._of_wait(job, review))
         if attributes:
             # Our modifyjob hook refuses it if the job no longer has this digest.
             attributes.setdefault(_key(PLAN_KEY), StoredPlan.restamped(job.resources.get(PLAN_KEY), job.digest))
         if "comment" not in attributes:
             attributes.update(self._of_comment(job, review))
-        return Alteration(job, attributes) if attributes else None
+        return Alteration(job, attributes, is_urgent=must_make_way) if attributes else None
 
     def _of_select(self, job: Job, review: Review) -> Dict[str, str]:
         terms = self.allocation.terms.get(job.id)
@@ -99,10 +107,6 @@ class Alterations:
         return not any(matched.lost(own, self.view.marking) & counted for own, matched in zip(terms, review.wanted))
 
     def _of_wait(self, job: Job, review: Optional[Review]) -> Dict[str, str]:
-        if job.id in self.events.refused and job.is_array and job.is_eligible:
-            # The guard cannot make an array wait, and each refused subjob ends the scheduler's cycle.
-            reason = "the guard has refused a subjob, so the array makes way for other jobs."
-            return _waiting(wait_after_refusal(job, self.now), reason)
         if job.id in self.allocation.over_limit and job.is_eligible:
             reason = f"the job waits until earlier ones have started, as {self.allocation.over_limit[job.id]}."
             return _waiting(wait_for_a_set(job, self.now), reason)

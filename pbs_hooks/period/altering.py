@@ -13,6 +13,8 @@ from .alterations import Alteration
 from .fairness import in_turns
 from .pace import Pace
 
+CANNOT_ALTER = "the job cannot be altered: "
+
 # What is left over is done in the next period, which then comes soon.
 _SECONDS = 0.5
 _FIRST_RETRY_SECONDS = 15
@@ -47,20 +49,21 @@ class Alterer:
 
     @property
     def problems(self) -> Dict[str, str]:
-        return {name: f"the job cannot be altered: {each.message}" for name, each in self._failures.items()}
+        return {name: CANNOT_ALTER + each.message for name, each in self._failures.items()}
 
     @property
     def refused_users(self) -> Set[str]:
         return {each.job.owner for each in self._failures.values()}
 
     def alter(self, alterations: Sequence[Alteration], connection: Connection) -> Altered:
-        due = [each for each in alterations if self._retry_at(each.job) <= time.time()]
-        due.sort(key=lambda each: (each.job.id in self._failures, not each.job.is_array, each.is_only_a_comment))
+        due = [each for each in alterations if each.is_urgent or self._retry_at(each.job) <= time.time()]
+        due.sort(key=lambda each: (not each.is_urgent, each.job.id in self._failures, each.is_only_a_comment))
         made = []
         tried = 0
         for alteration in in_turns(due, lambda each: each.job.owner, _SECONDS):
             tried += 1
-            if self._may_try(alteration.job) and self._try(alteration, connection):
+            may_try = alteration.is_urgent or self._may_try(alteration.job)
+            if may_try and self._try(alteration, connection):
                 made.append(alteration)
         return Altered(made, left=tried < len(due))
 

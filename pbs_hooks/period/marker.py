@@ -13,8 +13,8 @@ from .pace import Pace
 from .reading import View
 from .writes import Write, Writes, order_for
 
-# A vnode that is newer than the writer's child misses one write.
-_MOST_TRIES = 3
+# A vnode that is newer than the writers' children misses one write of each.
+_MOST_TRIES = 4
 # In place of a user, for new vnodes and for a stray that the guard has refused.
 _THE_SITE = ""
 

@@ -17,7 +17,7 @@ from placement.capacity.load import Load
 
 from .allocation import Allocation, Needs, allocate
 from .alterations import Alteration, Alterations, Events
-from .altering import Alterer
+from .altering import Altered, Alterer
 from .marker import Marker
 from .memory import Memory
 from .pace import Pace
@@ -144,15 +144,26 @@ class Period:
         self._remember(Memory(allocation.marks, allocation.tags, decision.problems))
         if whole:
             self._update_server(view)
-        # Jobs first: one that excludes a new vnode must have its new terms before that vnode is ready.
-        altered = self._alterer.alter(decision.alterations, self._connection)
-        write_at = self._marker.order(view, allocation, urgent=bool(refused))
+        # A job that excludes a new vnode must have its new terms before that vnode is ready. Otherwise the write goes
+        # first, as a job waits for it. The server would be saving meanwhile, so the alterations follow afterwards.
+        has_new_vnodes = bool(allocation.marking.ready & ~view.marking.ready)
+        if has_new_vnodes or refused:
+            altered = self._alterer.alter(decision.alterations, self._connection)
+            write_at = self._marker.order(view, allocation, urgent=bool(refused))
+        else:
+            write_at = self._marker.order(view, allocation, urgent=False)
+            altered = self._alter_unless_saving(decision.alterations)
 
         back_at = self._follow_arrays(view, altered.made)
         self._is_cycle_due |= any(not each.is_only_a_comment for each in altered.made)
         self._start_cycle_if_due(whole, refused)
         more_at = time.time() if altered.left or not decision.complete else None
         return min(filter(None, [more_at, write_at, back_at]), default=None)
+
+    def _alter_unless_saving(self, alterations: List[Alteration]) -> Altered:
+        if self.writes.is_pending and self.writes.is_taken_soon():
+            return Altered([], left=bool(alterations))
+        return self._alterer.alter(alterations, self._connection)
 
     def _start_cycle_if_due(self, whole: bool, refused: AbstractSet[str]) -> None:
         """A refusal has ended the last cycle. If its array could not be set aside, another at once would end alike."""

@@ -67,7 +67,9 @@ class Reviews:
             self._known[job.id] = self._review(job, cluster)
         done = {job.id: self._known[job.id] for job in jobs if is_current(job)}
         self.current = {name: known.review for name, known in done.items() if known.review}
-        self.problems = {name: known.problem for name, known in done.items() if known.problem}
+        # pbs_release_nodes rewrites the select of a running job. It gets its own back if it is queued again.
+        running = {job.id for job in jobs if not job.alterable and not job.is_reservation}
+        self.problems = {name: known.problem for name, known in done.items() if known.problem and name not in running}
         return len(done) == len(jobs)
 
     def move(self, job: Job, moved: Optional[Tuple[PlannedChunk, ...]]) -> None:

@@ -21,6 +21,7 @@ from .writer import ORDER, RECEIPT, Order
 # For the writer to go through its order, and then for its child to end. Both take longer with more vnodes.
 _PATIENCE_SECONDS = 5
 _VNODES_PER_SECOND = 500
+_PAUSES_FOR_A_WRITER = 3
 
 
 @attr.frozen
@@ -70,6 +71,13 @@ class Writes:
 
     def is_taken(self) -> bool:
         return self.is_pending and not self._order_file.exists()
+
+    def is_taken_soon(self) -> bool:
+        """It is not if no writer is running."""
+        for _ in range(_PAUSES_FOR_A_WRITER):
+            if self.is_taken() or not self._pause():
+                break
+        return self.is_taken()
 
     def place(self, order: Order) -> None:
         files.remove(self._receipt_file)

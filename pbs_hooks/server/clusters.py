@@ -14,6 +14,7 @@ from placement.vnodes.table import drop_bad_values, tabulate
 from .pbsnodes import AVAILABLE, Nodes, section
 from .qmgr import Objects, ServerSettings
 from .queues import queues_of
+from .schedulers import EVERY_RESOURCE
 
 
 @attr.frozen
@@ -61,7 +62,9 @@ def cluster_of(
 ) -> Cluster:
     """Give the `inventory` of these nodes if it is at hand."""
     inventory = inventory or VnodeResources.of(nodes, settings).inventory()
-    if scheduled is not None:
+    if scheduled is None or EVERY_RESOURCE in scheduled:
+        scheduled = None
+    else:
         # The scheduler checks every boolean, listed or not.
         booleans = {name for name, each in inventory.schema.types.items() if each is ResourceType.BOOLEAN}
         scheduled = booleans.union(scheduled)

@@ -1,43 +1,61 @@
 """The lists of resources in a scheduler's sched_config."""
 
 import re
-from typing import Iterator, List, Match, Set
+from typing import Iterator, List, Match, Optional, Set
 
-from nodefilter.errors import Error
-
-# The scheduler adds up all such lines. One may go on after a backslash.
-_LIST = re.compile(r'^[ \t]*(\w+)[ \t]*:[ \t]*("(?:[^"\n]|(?<=\\)\n)*"|[^\s"]*)', re.MULTILINE)
+# The scheduler adds up all such lines. A value is in either kind of quote or in none, and may go on after a backslash.
+_LIST = re.compile(
+    r"""^[ \t]*(?P<key>\w+)[ \t]*:[ \t]*(?:"""
+    r"""(?P<quote>["'])(?P<quoted>(?:(?!(?P=quote)).|(?<=\\)\n)*)(?P=quote)?|(?P<bare>\S*))""",
+    re.MULTILINE,
+)
 _NAME = re.compile(r"[\w-]+")
 
 
 def _lines(text: str, key: str) -> Iterator[Match[str]]:
-    return (found for found in _LIST.finditer(text) if found.group(1) == key)
+    return (found for found in _LIST.finditer(text) if found.group("key") == key)
+
+
+def _value(line: Match[str]) -> str:
+    return line.group("quoted") or line.group("bare") or ""
 
 
 def _listed(text: str, key: str) -> List[str]:
-    return [name for found in _lines(text, key) for name in _NAME.findall(found.group(2))]
+    return [name for line in _lines(text, key) for name in _NAME.findall(_value(line))]
 
 
-def checked_resources(text: str) -> Set[str]:
-    """Those that the scheduler insists on. It silently ignores any other in a chunk."""
-    return {"host", "vnode", *_listed(text, "resources")} - set(_listed(text, "resource_unset_infinite"))
+def checked_resources(text: str) -> Optional[Set[str]]:
+    """Those that the scheduler insists on. It silently ignores any other in a chunk. With none listed it checks all."""
+    listed = _listed(text, "resources")
+    if not listed:
+        return None
+    return {"host", "vnode", *listed} - set(_listed(text, "resource_unset_infinite"))
+
+
+def checks(text: str, name: str) -> bool:
+    checked = checked_resources(text)
+    return checked is None or name in checked
 
 
 def with_resource(text: str, name: str) -> str:
-    if name in _listed(text, "resources"):
+    """A config that lists no resource stays as it is. A new line would make the scheduler ignore all the others."""
+    listed = _listed(text, "resources")
+    if not listed or name in listed:
         return text
-    line = next(_lines(text, "resources"), None)
-    if line is None:
-        # Without the line the scheduler checks nothing, and adding one would change how every job is placed.
-        raise Error('it has no resources: line. Add one, such as resources: "ncpus, mem, host, vnode".')
-    names = line.group(2).strip('"')
-    return f'{text[: line.start(2)]}"{names}{", " if names else ""}{name}"{text[line.end(2) :]}'
+    line = next(each for each in _lines(text, "resources") if _NAME.search(_value(each)))
+    return _with_value(text, line, f"{_value(line).rstrip()}, {name}")
 
 
 def without_resource(text: str, name: str) -> str:
     for line in reversed(list(_lines(text, "resources"))):
-        items = line.group(2).strip('"').split(",")
+        items = _value(line).split(",")
         kept = [item for item in items if _NAME.findall(item) != [name]]
         if kept != items:
-            text = f'{text[: line.start(2)]}"{",".join(kept).strip()}"{text[line.end(2) :]}'
+            text = _with_value(text, line, ",".join(kept).strip())
     return text
+
+
+def _with_value(text: str, line: Match[str], value: str) -> str:
+    if line.group("quote"):
+        return text[: line.start("quoted")] + value + text[line.end("quoted") :]
+    return f'{text[: line.start("bare")]}"{value}"{text[line.end("bare") :]}'

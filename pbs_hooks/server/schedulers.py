@@ -11,6 +11,8 @@ from .sched_config import checked_resources
 
 # What PBS ships on the resources: line, and our tag.
 STOCK_RESOURCES = frozenset({"ncpus", "mem", "arch", "host", "vnode", TAG_KEY})
+# In place of all names, for a config with no such line.
+EVERY_RESOURCE = "*"
 
 
 def list_schedulers(commands: Commands) -> Objects:
@@ -25,15 +27,17 @@ def sched_configs(schedulers: Objects, home: Path) -> Dict[str, Path]:
 
 def checked_by_all(schedulers: Objects, home: Path) -> Optional[AbstractSet[str]]:
     """The resources that every scheduler insists on, or None if no config can be read."""
-    lists = [_checked_by(path) for path in sched_configs(schedulers, home).values()]
-    if not any(lists):
+    texts = [_read(path) for path in sched_configs(schedulers, home).values()]
+    if all(text is None for text in texts):
         return None
-    return frozenset.intersection(*(frozenset(each or STOCK_RESOURCES) for each in lists))
+    lists = [STOCK_RESOURCES if text is None else checked_resources(text) for text in texts]
+    limited = [frozenset(each) for each in lists if each is not None]
+    return frozenset.intersection(*limited) if limited else frozenset({EVERY_RESOURCE})
 
 
-def _checked_by(path: Path) -> Optional[AbstractSet[str]]:
+def _read(path: Path) -> Optional[str]:
     try:
-        return checked_resources(path.read_text(errors="replace"))
+        return path.read_text(errors="replace")
     except OSError:
         return None
 

@@ -17,6 +17,8 @@ def test_version_1_stays_readable():
     "text, message",
     [
         ("", "line 1, column 1: not valid JSON (Expecting value)."),
+        pytest.param("[" * 100_000, "brackets or braces are nested too deep. No key takes a list.", id="deep"),
+        pytest.param('{"period": ' + "9" * 5000 + "}", f"the number {'9' * 20}... is too long for any key.", id="long"),
         ("[]", "the config must be a JSON object, in braces."),
         ('{"alias": {}}', "unknown key 'alias' in the config. Did you mean 'aliases'?"),
         ('{"limits": {"set": 1}}', "unknown key 'set' in limits. Did you mean 'sets'?"),

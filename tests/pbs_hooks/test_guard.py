@@ -3,7 +3,7 @@
 import pytest
 
 from pbs_hooks.server.sched_config import without_resource
-from pbs_hooks.testkit import MATCH_RE, MGR_CMD_SET, QUEUE, SCHED, PbsRunError
+from pbs_hooks.testkit import JOB, MATCH_RE, MGR_CMD_SET, QUEUE, SCHED, PbsRunError
 
 TWO_CHUNKS = "-l select=1:node_filter=ngpus.gt.0+2:node_filter=model!=san"
 
@@ -180,3 +180,23 @@ def test_the_layout_is_checked(stopped):
     assert refusal(stopped, job, f"{whole}+{whole}") == "has1 would get 8 ranks, and ranks_per_node is 4."
     assert refusal(stopped, job, f"{whole}+(has2:ncpus=4:mem=1gb)") == "has2 would give less than the layout's mem=4gb."
     assert refusal(stopped, job, whole) == "the vnodes do not pair up with the chunks of the job's layout."
+
+
+NO_NEW_SELECT = """
+import pbs
+if pbs.event().job.Resource_List["select"] is not None:
+    pbs.event().reject("a select is never altered here")
+"""
+
+
+def test_an_array_makes_way_although_a_hook_refuses_to_have_its_select_mended(site, cli):
+    site.server.create_import_hook("frozen", {"event": "modifyjob", "order": 2}, NO_NEW_SELECT)
+    array = site.qsub("-h -J 1-50 -l select=1:node_filter=switch!=new")
+    site.change("san1", switch="new")
+    site.server.log_match(f"{array}: the job cannot be altered: a select is never altered here")
+    assert "the job cannot be altered" in cli("doctor")[1]
+    site.scheduling(False)
+    site.server.rlsjob(array)
+    plain = site.qsub("")
+    site.scheduling(True)
+    site.server.expect(JOB, {"job_state": "R"}, plain, max_attempts=20)

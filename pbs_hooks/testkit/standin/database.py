@@ -89,8 +89,8 @@ class Database:
         self.reservations: Dict[str, Record] = {}
         self.submitted = 0
         self.cycle_due = self.cycle_ended = False
-        # The scheduler's `resources:` line, as it last read it.
-        self.checked: Set[str] = set()
+        # The scheduler's `resources:` line, as it last read it. Without one it checks all.
+        self.checked: Optional[Set[str]] = None
 
     def defined(self, name: str) -> Optional[str]:
         """The name in the case of its definition, or None if there is no such resource."""

@@ -99,7 +99,8 @@ class FirstFit:
     def _chunk(self, host: List[str], fields: Dict[str, str], used: Amounts) -> Optional[Shares]:
         """As in PBS, a resource that is not on the resources: line is ignored, unless it is a boolean."""
         database = self._database
-        asked = {k: v for k, v in fields.items() if k in database.checked or database.kind(k) == "boolean"}
+        checked = fields.keys() - {"mpiprocs", "ompthreads"} if database.checked is None else database.checked
+        asked = {k: v for k, v in fields.items() if k in checked or database.kind(k) == "boolean"}
         amounts = {k: texts.amount(database.kind(k), v) for k, v in asked.items() if "n" in database.flags(k)}
         suitable = [v for v in host if all(self._suits(v, k, text) for k, text in asked.items() if k not in amounts)]
         free = {(v, name): self._offers(v, name) - used[v, name] for v in suitable for name in amounts}

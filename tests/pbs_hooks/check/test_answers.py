@@ -176,3 +176,11 @@ def test_each_reason_that_why_gives(site, cli):
         "\nThe scheduler ignores filters. Ask the admin to put nf_set on its resources: line.\n"
         in cli("why", tagged)[1]
     )
+
+
+def test_why_about_a_job_that_the_server_hides(site, cli, monkeypatch):
+    """With query_other_jobs false, qstat prints nothing and succeeds."""
+    monkeypatch.setattr("pbs_hooks.server.commands.Commands.run", lambda *_: "")
+    message = "nodefilter: the server does not show you 7. Only its owner and admins may ask about it.\n"
+    assert cli("why", "7") == (2, "", message)
+    monkeypatch.undo()

@@ -62,11 +62,11 @@ def test_the_launcher_knows_our_names():
     assert set(launcher.OUR_RESOURCES) == set(names.RESOURCES) - not_on_jobs
     assert launcher.LAYOUT_KEYS == LAYOUT_KEYS
     assert launcher.STATE_FOLDER == names.STATE_FOLDER
-    assert (launcher.CHECK_HOOK, launcher.WRITER_HOOK) == (names.CHECK_HOOK, names.WRITER_HOOK)
+    assert (launcher.CHECK_HOOK, launcher.WRITER_HOOKS) == (names.CHECK_HOOK, names.WRITER_HOOKS)
     assert SECONDS_AFTER_REFUSAL[launcher.MOST_REFUSALS - 1 :] == (launcher.SECONDS_AFTER_FAILURE,)
 
 
-@pytest.mark.parametrize("hook", [names.PERIODIC_HOOK, names.WRITER_HOOK])
+@pytest.mark.parametrize("hook", [names.PERIODIC_HOOK, *names.WRITER_HOOKS])
 @pytest.mark.parametrize("failure", [IndexError, MemoryError, KeyboardInterrupt, SystemExit])
 def test_a_periodic_hook_never_rejects(hook, failure):
     """The hook's alarm arrives as KeyboardInterrupt."""

@@ -1,12 +1,14 @@
 import contextlib
 import json
 import os
+import re
 from unittest import mock
 
 import pytest
 
-from pbs_hooks.deploy.install import installed_config
-from pbs_hooks.names import HOOKS, WRITER_HOOK
+from nodefilter import Error
+from pbs_hooks.deploy.install import check_version, installed_config
+from pbs_hooks.names import HOOKS, WRITER_HOOKS
 from pbs_hooks.period.lock import await_period, turn
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.testkit import HOOK, RSC
@@ -70,10 +72,11 @@ def test_uninstall_waits_for_a_period_that_is_under_way(site, cli, monkeypatch):
     pauses = []
 
     def pause():
-        pauses.append(site.state.exists())
-        period.close()
+        if not our_hooks(site):
+            pauses.append(site.state.exists())
+            period.close()
 
-    monkeypatch.setattr("pbs_hooks.deploy.install.pause", pause)
+    monkeypatch.setattr("pbs_hooks.deploy.steps.pause", pause)
     assert (cli("uninstall")[0], pauses, site.state.exists()) == (0, [True], False)
     site.server.sleep(3)
     assert not site.state.exists()
@@ -137,6 +140,74 @@ def test_an_example_config_installs_either_way(bare, cli, path):
     site, config = bare.install(environment={}), path.with_suffix(".json")
     applied(site, path)
     folder = site.server.home / "server_priv" / "hooks"
-    assert {(folder / f"{name}.CF").read_text() for name in HOOKS if name != WRITER_HOOK} == {config.read_text()}
+    assert {(folder / f"{name}.CF").read_text() for name in HOOKS if name not in WRITER_HOOKS} == {config.read_text()}
     by_hand = site.server.status(HOOK)
     assert (cli("install", "--config", config)[0], site.server.status(HOOK)) == (0, by_hand)
+
+
+@pytest.mark.parametrize("line", ["resources: 'ncpus, mem, host, vnode, model'", ""], ids=["single quotes", "none"])
+def test_other_forms_of_the_resources_line(bare, cli, line):
+    bare.sched_config.write_text(re.sub(r"(?m)^resources:.*", line, bare.sched_config.read_text()))
+    before = bare.sched_config.read_text()
+    site = bare.install()
+    assert site.vnodes(site.qsub("-l select=1:ncpus=28:node_filter=host==b*3")) == ["bro3"]
+    assert site.models(site.qsub("-l select=1:model=has")) == {"has"}
+    assert cli("doctor")[0] == cli("uninstall", "--force")[0] == 0
+    assert site.sched_config.read_text() == before
+
+
+@pytest.mark.pbs_live
+def test_a_scheduler_that_has_never_been_started_stops_no_install(bare, cli):
+    bare.qmgr("create sched second")
+    status, out, _ = cli("install")
+    assert status == 0 and "skip the scheduler 'second'" in out
+    assert "second has no " in cli("doctor")[1]
+
+
+@pytest.mark.parametrize("installed", [False, True], ids=["first install", "upgrade"])
+def test_an_install_that_fails_half_way_leaves_the_site_as_it_was(bare, cli, monkeypatch, installed):
+    if installed:
+        bare.install(retire_after=77)
+    before = everything()
+    qmgr = Commands.qmgr
+
+    def failing(self, lines):
+        if lines and lines[0].endswith("nodefilter_queuejob.py"):
+            raise Error("qmgr failed: the disk is full")
+        return qmgr(self, lines)
+
+    monkeypatch.setattr(Commands, "qmgr", failing)
+    status, _, error = cli(
+        "install", "--config", bare.write("other.json", '{"period": 1, "report": {"enabled": true}}')
+    )
+    assert (status, error) == (2, "nodefilter: qmgr failed: the disk is full\nThe steps so far have been undone.\n")
+    bare.until(everything, before)
+    assert bare.state.exists() == installed
+
+
+def test_no_job_slips_in_while_nodefilter_is_removed(site, cli, monkeypatch):
+    site.write("job.sh", "#!/bin/sh\nsleep 999\n")
+    run = Commands.run
+    accepted = []
+
+    def with_submissions(self, name, *arguments, **more):
+        if name == "qhold" or "hook" in str(arguments) or "filter" in str(arguments) or "sched" in str(arguments):
+            for options in ("-l select=1:node_filter=host==b*3", "-l node_filter=host==b*3"):
+                if len(accepted) < 12 or name != "qhold":
+                    accepted.extend(site.server.shell(f"qsub {options} job.sh").stdout.split())
+        return run(self, name, *arguments, **more)
+
+    monkeypatch.setattr(Commands, "run", with_submissions)
+    assert cli("uninstall", "--force")[0] == 0
+    monkeypatch.setattr(Commands, "run", run)
+    site.server.sleep(2)
+    places = {site.job(job).get("exec_vnode", site.job(job)["job_state"]) for job in accepted}
+    assert accepted and places <= {"H", "(bro3:ncpus=1)"}
+
+
+def test_an_old_release_of_pbs_is_refused():
+    for version in ("22.05.11", "23.06.06", "2022.1.3.2023", "2024.1.0", ""):
+        check_version(version)
+    for version in ("19.1.3", "20.0.1", "2021.1.3"):
+        with pytest.raises(Error, match=f"this is PBS {version}. nodefilter needs OpenPBS 22.05 or PBS Pro 2022.1"):
+            check_version(version)

@@ -3,6 +3,7 @@
 import time
 
 from pbs_hooks.deploy.bundle import hook_script
+from pbs_hooks.names import WRITER_HOOKS
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.state.folder import State
 from pbs_hooks.testkit import MATCH_RE, MGR_CMD_DELETE, NODE, RESV, RSC, TEST_USER1, UNSET, Reservation
@@ -93,13 +94,13 @@ def test_a_finished_job_of_an_ended_reservation_in_the_history(site, cli):
 
 
 def test_a_tag_is_not_offered_until_it_is_seen_on_its_vnodes(site):
-    site.qmgr("set hook nodefilter_writer enabled = false")
+    site.qmgr(*(f"set hook {name} enabled = false" for name in WRITER_HOOKS))
     first = site.qsub("-l select=1:node_filter=host==b*1")
     site.period(2)
     second = site.qsub("-h -l select=1:node_filter=host==br*1")
     assert (site.job(first)["job_state"], State(site.state).snapshot().marking.tags) == ("Q", {})
     assert "being marked" in site.refused("pbs_rsub -R 203001010000.00 -D 60 -l select=1:node_filter=host==b*1")
-    site.qmgr("set hook nodefilter_writer enabled = true")
+    site.qmgr(f"set hook {WRITER_HOOKS[0]} enabled = true")
     assert site.vnodes(first) == ["bro1"]
     site.until(lambda: site.admitted(second), ["bro1"])
 
@@ -138,7 +139,8 @@ def test_an_exception_in_the_period_itself_is_logged_once_and_the_next_starts_af
 def test_a_vnode_that_takes_no_writes_is_given_up_and_others_are_served(site):
     line = "for name in order if name in event.vnode_list}"
     script = hook_script().replace(line, line[:-1] + " and name != 'new1'}").replace("'_nodefilter_", "'_nodefilter_x")
-    site.qmgr(f"import hook nodefilter_writer application/x-python default {site.write('faulty.py', script)}")
+    for name in WRITER_HOOKS:
+        site.qmgr(f"import hook {name} application/x-python default {site.write('faulty.py', script)}")
     site.add({"new1": {"ncpus": 64, "mem": "1gb"}})
     assert logged(site, "nodefilter: new1 takes no marks or tags, so some filters keep off it.") == 1
     periods_go_on(site)
@@ -155,7 +157,7 @@ def test_a_qalter_between_the_periods_reading_and_its_alteration_is_kept(site):
     job = site.qsub("-h -l select=1:node_filter=ncpus.lt.64")
     qalter = [str(Commands.of_this_host().exec_folder / "bin/qalter"), "-l", "select=2:node_filter=ncpus.lt.20", job]
     once = site.write("once", "")
-    line = "        altered = self._alterer.alter("
+    line = "        has_new_vnodes = "
     overlap = (
         f"        if decision.alterations and __import__('os').path.exists({str(once)!r}):\n"
         f"            __import__('os').unlink({str(once)!r})\n"

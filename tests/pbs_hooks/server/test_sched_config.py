@@ -14,6 +14,8 @@ from pbs_hooks.server.sched_config import checked_resources, with_resource, with
             'mom_resources: "a"\n resources :"ncpus, \\\n  mem"\n',
             'mom_resources: "a"\n resources :"ncpus, \\\n  mem, nf_set"\n',
         ),
+        ("resources: 'ncpus, mem' all\n", "resources: 'ncpus, mem, nf_set' all\n"),
+        ('#resources: "ncpus"\n', '#resources: "ncpus"\n'),
         ('resources: "ncpus,nf_set2"\nresources: "mem"', 'resources: "ncpus,nf_set2, nf_set"\nresources: "mem"'),
     ],
 )
@@ -25,3 +27,7 @@ def test_only_the_resources_line_is_edited(before, after):
 def test_a_resource_that_is_infinite_when_unset_is_not_relied_on():
     text = 'resources: "ncpus, mem"\nresources: model\nresource_unset_infinite: "mem"\n'
     assert checked_resources(text) == {"ncpus", "model", "host", "vnode"}
+
+
+def test_a_config_that_lists_no_resource_checks_all():
+    assert [checked_resources(text) for text in ("", "#resources: ncpus", 'resources: ""')] == [None] * 3

@@ -325,6 +325,38 @@ def test_a_periodic_hook_may_call_commands(server):
     server.manager(MGR_CMD_DELETE, HOOK, id="one")
 
 
+def test_a_periodic_hook_that_accepts_writes_vnodes_and_one_that_exits_does_not(server):
+    code = "pbs.event().vnode_list['a1'].resources_available['model'] = '{}'; import os; {}"
+    hook(server, "periodic", code.format("lost", "os._exit(0)"), freq=1)
+    assert server.expect(NODE, {"resources_available.model": "a"}, "a1", offset=4, max_attempts=1)
+    hook(server, "periodic", code.format("kept", "pbs.event().accept()"), freq=1)
+    assert server.expect(NODE, {"resources_available.model": "kept"}, "a1")
+    server.manager(MGR_CMD_DELETE, HOOK, id="one")
+
+
+def test_no_second_child_starts_while_a_periodic_hook_sleeps(server):
+    path = server.workdir / "starts"
+    hook(
+        server, "periodic", f"import os, time; print(file=open({str(path)!r}, 'a')); time.sleep(9); os._exit(0)", freq=1
+    )
+    server.sleep(7)
+    server.manager(MGR_CMD_DELETE, HOOK, id="one")
+    assert path.read_text() == "\n"
+
+
+def test_a_periodic_hook_may_list_and_alter_jobs_through_ifl(server):
+    held = server.submit(Job(attrs={"Hold_Types": "u"}))
+    code = (
+        "import os, pbs_ifl as ifl; socket = ifl.pbs_connect(None); "
+        "name = ifl.pbs_statjob(socket, '', None, None).name; "
+        "link = ifl.attrl(); link.name, link.value = 'comment', name; ifl.pbs_alterjob(socket, name, link, None); "
+        "os._exit(0)"
+    )
+    hook(server, "periodic", code, freq=1)
+    assert server.expect(JOB, {"comment": held}, held)
+    server.manager(MGR_CMD_DELETE, HOOK, id="one")
+
+
 def test_a_resource_off_the_resources_line_is_ignored(server):
     assert server.expect(JOB, {"exec_vnode": "(a1:ncpus=1)"}, server.submit(job(select="1:model=b")))
     server.add_sched_resource("model")
