@@ -1,10 +1,10 @@
 """What the benchmarks on a real server share. Like the live tests, they need a test server, and restore it."""
 
-import os
 import contextlib
 import datetime
 import io
 import json
+import os
 import statistics
 import subprocess
 import tempfile

@@ -41,7 +41,7 @@ class Allocation:
     """`marking` is what the vnodes are to have, and `offered` what new jobs may use of what they have.
 
     `terms` has those for each chunk of a job. A job that is `over_limit` has none, but the limit in words.
-    `waiting_users` have a job or a claim that needs a write.
+    `waiting_users` have a job or a claim that needs a write, and `users_waiting_for_tags` are some of them.
     """
 
     marking: Marking
@@ -49,6 +49,7 @@ class Allocation:
     terms: Dict[str, List[Terms]]
     over_limit: Dict[str, str]
     waiting_users: AbstractSet[str]
+    users_waiting_for_tags: AbstractSet[str]
     marks: Dict[str, Mark]
     tags: Dict[str, Tag]
 
@@ -75,7 +76,16 @@ def allocate(view: View, needs: Needs, memory: Memory, config: Config, now: int)
         name: vnodes for name, vnodes in tags.members.items() if view.marking.tags.get(name, NO_VNODES) == vnodes
     }
     offered = Marking(view.marking.ready & ready, pool.offered(), written_tags)
-    return Allocation(marking, offered, sharing.terms, sharing.over_limit, sharing.waiting, pool.marks, tags.tags)
+    return Allocation(
+        marking=marking,
+        offered=offered,
+        terms=sharing.terms,
+        over_limit=sharing.over_limit,
+        waiting_users=sharing.waiting,
+        users_waiting_for_tags=sharing.waiting_for_tags,
+        marks=pool.marks,
+        tags=tags.tags,
+    )
 
 
 def _adopt_tags(view: View, needs: Needs, tags: Tags) -> Dict[str, VnodeSet]:
@@ -109,6 +119,7 @@ class _Sharing:
         self.terms: Dict[str, List[Terms]] = {}
         self.over_limit: Dict[str, str] = {}
         self.waiting: Set[str] = set()
+        self.waiting_for_tags: Set[str] = set()
 
     def serve_all(self, known_tags: AbstractSet[str]) -> None:
         jobs = [job for job in self._view.our_jobs if job.id in self._needs.reviews]
@@ -183,6 +194,8 @@ class _Sharing:
         unlike = self._view.marking.admits(terms) ^ self.allocator.marking.admits(terms)
         if unlike & (matched.wanted | matched.excluded) & ~self._needs.unwritable:
             self.waiting.add(user)
+            if terms.tag:
+                self.waiting_for_tags.add(user)
 
 
 def _could_start(job: Job) -> bool:

@@ -4,6 +4,8 @@ import collections
 import time
 from typing import AbstractSet, Counter, Dict, Optional
 
+import attr
+
 from nodefilter.errors import excerpt
 from placement.marks.marking import Marking
 from placement.vnodes.bitset import VnodeSet
@@ -49,10 +51,19 @@ class Marker:
         allowed_at = self._pace.next_time(users)
         if allowed_at > time.time() and not urgent:
             return allowed_at
+        if not urgent and self._can_tags_wait(users, allocation.users_waiting_for_tags):
+            wanted = attr.evolve(wanted, tags=actual.tags)
+            users -= allocation.users_waiting_for_tags
         self._writes.place(order_for(actual, wanted, view.cluster.inventory))
         self._wanted = wanted
         self._users = users
         return None
+
+    def _can_tags_wait(self, users: AbstractSet[str], waiting_for_tags: AbstractSet[str]) -> bool:
+        """Tags go onto many vnodes, which takes long. So a flood's tags are not added to another user's one mark."""
+        if _THE_SITE in users or not waiting_for_tags:
+            return False
+        return self._pace.next_time(waiting_for_tags) > time.time()
 
     def check(self, write: Write, view: View) -> None:
         """`view` shows the vnodes after the write."""
