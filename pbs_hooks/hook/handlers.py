@@ -46,6 +46,7 @@ def handle(pbs: Any, plain: bool) -> Optional[str]:
 
 @functools.lru_cache(maxsize=None)
 def _adopt_tables() -> None:
+    """Building the parser's tables is slow, so the importer keeps them on disk across restarts of PBS's Python."""
     importer: Any = __spec__.loader
     parser.adopt(importer.kept("grammar", parser.tables))
 
