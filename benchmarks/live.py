@@ -53,11 +53,6 @@ class Bench:
             if cli.main(["install", "--config", str(self.server.workdir / "site.json")]):
                 raise SystemExit("nodefilter could not be installed")
 
-    def uninstall(self):
-        with contextlib.redirect_stdout(io.StringIO()):
-            if cli.main(["uninstall"]):
-                raise SystemExit("nodefilter could not be removed")
-
     def enable(self, *names):
         """These hooks, and none of our others."""
         present = [each["id"] for each in self.server.status("hook") if each["id"] in (*HOOKS, *MOM_HOOKS, "empty")]

@@ -133,10 +133,12 @@ def one_cycle(site):
 
 def _cycles_over(site, asked, number=5):
     """Job n asks for one of `asked` after another, and for 1 + n // 200 chunks. Our hooks are off meanwhile."""
-    site.enable(*HOOKS)
+    needs_writes = "host!=" in str(asked)
+    site.enable(*(HOOKS if needs_writes else [SUBMIT_HOOK]))
     site.shell(f"qsub -l select={1 + n // 200}:ncpus=16:{asked[n % len(asked)]} -- /bin/true" for n in range(1000))
-    if "host!=" in str(asked):
-        time.sleep(120)  # For the marks and tags to be written.
+    if needs_writes:
+        site.until(lambda: "nf_set" in site.commands.run("pbsnodes", "-v", "ivy002500"))
+        time.sleep(30)
     waiting = site.count("-s", "W")
     site.enable()
     time.sleep(1)
@@ -146,8 +148,7 @@ def _cycles_over(site, asked, number=5):
 
 
 def cycles(site):
-    """Every vnode is busy. Plain jobs take turns with and without nodefilter, as this machine's speed drifts."""
-    site.clear()
+    """Every vnode is busy. It must come before the install."""
     site.shell([f"qsub -l select={SIZE}:ncpus=1:mpiprocs=0,place=scatter:excl -- /bin/sleep 9999"])
     site.qmgr("set server scheduling = true")
     site.until(lambda: site.count("-s", "R"))
@@ -157,15 +158,15 @@ def cycles(site):
     hardware = [f"nfilter=model=={a}.or.model=={b}.and.mem.ge.{33 + 20 * n}gb" for n in range(10) for a, b in pairs]
     exclusions = [f"nfilter=model=={host[:3]}.and.host!={host}" for host in list(vnodes(SIZE))[1::100]]
     samples = collections.defaultdict(list)
+    samples["model=, not installed"] = _cycles_over(site, models, 10)[0]
+    site.install(**CONFIG)
     for _ in range(2):
-        site.uninstall()
-        samples["model=, not installed"] += _cycles_over(site, models)[0]
-        site.install(**CONFIG)
         samples["model="] += _cycles_over(site, models)[0]
         samples["200 filters on hardware"] += _cycles_over(site, hardware)[0]
+    compared("A scheduling cycle over 1,000 jobs", samples, "model=")
     samples["100 of those, 100 exclusions"], waiting = _cycles_over(site, hardware[::2] + exclusions)
     samples["model=, after those"] = _cycles_over(site, models)[0]
-    compared("A scheduling cycle over 1,000 jobs", samples, "model=")
+    compared("And with exclusions", samples, "model=")
     print(f"  With the exclusions, {waiting} jobs waited for a set and were not in the cycle")
 
 
@@ -202,7 +203,7 @@ def period(site):
     print(f"Whole periods with {site.count():,} queued jobs:", *(f"{each:.1f} s" for each in readings(site, "period")))
 
 
-PARTS = {part.__name__: part for part in (memory, qsub, first_event, guard, cycles, period)}
+PARTS = {part.__name__: part for part in (cycles, qsub, first_event, guard, memory, period)}
 
 
 def main():
@@ -212,9 +213,11 @@ def main():
     with bench() as site:
         site.qmgr("set server scheduling = false")
         site.declare(vnodes(SIZE))
-        site.install(**CONFIG)
-        for name in options.parts:
+        if "cycles" not in options.parts:
+            site.install(**CONFIG)
+        for name in sorted(options.parts, key=list(PARTS).index):
             PARTS[name](site)
+            site.clear()
 
 
 if __name__ == "__main__":

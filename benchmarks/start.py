@@ -60,7 +60,7 @@ def new_filters(site, names):
         times = []
         with stalls() as waits:
             for number in range(3):
-                time.sleep(8 * save if "host" in name else 1)
+                time.sleep(10 * save if "host" in name else 1)
                 times.append(started(site, options(number))[0])
         spread = f"{min(times):.2f} to {max(times):.2f}"
         print(f"  {name:<24}{statistics.median(times):6.2f} s ({spread}). Longest stall {max(waits):.2f} s", flush=True)
