@@ -68,6 +68,8 @@ def concerns_us(pbs: "Any", event: "Any") -> bool:
         return "node_filter_check=" in str(job.Resource_List).lower()
     if event.type == pbs.RUNJOB:
         return has_any(job, OUR_RESOURCES)
+    if event.type == pbs.MODIFYJOB and event.job_o is None:
+        return False  # There is no such job, or no longer. PBS says so itself, and without saving every vnode.
     reshapes = event.type == pbs.MODIFYJOB and has_any(job, ("select", "nodes", "node_filter_wait"))
     return has_any(job, OUR_RESOURCES) or select_is_ours(job) or (reshapes and has_any(event.job_o, OUR_RESOURCES))
 

@@ -77,6 +77,13 @@ def test_editing_the_rewritten_select_keeps_the_filter(site):
     assert [vnode[:3] for vnode in site.vnodes(job)] == ["bro"] * 2 + ["has"] * 3
 
 
+def test_qalter_of_a_job_that_has_gone_gets_the_answer_of_pbs(site):
+    job = site.qsub("-h -l node_filter=model==bro")
+    site.run(f"qdel {job}")
+    assert "Unknown Job Id" in site.server.shell(f"qalter -l node_filter=model==has {job}", TEST_USER).stderr
+    assert not any("nodefilter failed" in line for line in site.server._backend.log())
+
+
 def test_a_refused_qalter_changes_nothing(site):
     job = site.qsub("-h " + BRO)
     before = site.resources(job)

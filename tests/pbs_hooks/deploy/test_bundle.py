@@ -1,9 +1,11 @@
+import collections
 import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import attr
@@ -76,3 +78,12 @@ def test_a_periodic_hook_never_rejects(hook, failure):
     with mock.patch.object(launcher, "load", side_effect=failure), leaving as leave, pytest.raises(ChildProcessError):
         launcher.launch(pbs, "package", dict)
     assert (leave.call_args, pbs.event().reject.called, pbs.event().accept.called) == (mock.call(0), False, False)
+
+
+def test_the_launcher_leaves_a_qalter_of_no_job_to_pbs():
+    pbs = SimpleNamespace(RESVSUB=1, RUNJOB=2, MODIFYJOB=3)
+    change = SimpleNamespace(Resource_List=collections.defaultdict(type(None), node_filter="model==bro"))
+    event = SimpleNamespace(type=pbs.MODIFYJOB, hook_name=names.SUBMIT_HOOK, job=change, job_o=change)
+    assert launcher.concerns_us(pbs, event)
+    event.job_o = None
+    assert not launcher.concerns_us(pbs, event)
