@@ -111,18 +111,20 @@ def burst(site, names):
 
 def flood(site, names):
     """A new exclusion every second, each job ending at once."""
-    site.qmgr("set server scheduling = true")
+    save = one_save(site, names[0])
     since, began = site.log_size(), time.time()
     with stalls() as waits:
         for host in itertools.cycle(names[1::7]):
             site.shell([f"qsub -k oe -R oe -l select=1:node_filter=host!={host} -- /bin/true", "sleep 1"])
             if time.time() - began > FLOOD_SECONDS:
                 break
-    long = [each for each in waits if each > 1]
-    share = sum(long) / (time.time() - began)
+    seconds = time.time() - began
     run = site.log(since=since).count(";Job Run")
-    print(f"In a flood of {FLOOD_SECONDS} s: {len(long)} stalls of over 1 s, {share:.1%} of the time. {run} jobs ran.")
-    print(f"  The longest was {max(waits):.2f} s, and {site.count()} jobs were waiting at the end", flush=True)
+    print(f"In a flood of {FLOOD_SECONDS} s, {run} jobs ran and {site.count()} were left. One `set node`: {save:.2f} s")
+    for least in (1, save / 2):
+        long = [each for each in waits if each > least]
+        print(f"  {len(long)} stalls of over {least:.1f} s took {sum(long) / seconds:.1%} of the time")
+    print(f"  The longest was {max(waits):.2f} s", flush=True)
     site.clear()
 
 
