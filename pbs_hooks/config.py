@@ -60,6 +60,9 @@ def read_config(text: str) -> Config:
         data = json.loads(text, object_pairs_hook=_without_repeats, parse_int=_read_int)
     except json.JSONDecodeError as error:
         raise Error(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).") from None
+    except ValueError:
+        # Once PBS has restarted Python 3.6, json raises the class of the earlier interpreter, and without a position.
+        raise Error("not valid JSON.") from None
     except RecursionError:
         raise Error("brackets or braces are nested too deep. No key takes a list.") from None
     _check_object("the config", data, ["version", *attr.fields_dict(Config)])

@@ -23,7 +23,10 @@ SNAPSHOT = (
 
 
 def delete_state(site):
-    shutil.rmtree(str(site.state))
+    """In one step, since a running period makes new files at once."""
+    moved = site.state.with_name("nodefilter.deleted")
+    site.state.rename(moved)
+    shutil.rmtree(str(moved))
     return SNAPSHOT
 
 
@@ -80,6 +83,17 @@ def test_a_fault_is_survived(site, fault):
     site.period()
     assert site.vnodes(site.qsub("-l node_filter=mem.ge.512gb")) == ["has3"]
     assert site.state.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_config_that_is_no_json_is_named_also_after_python_has_restarted(site):
+    job = site.qsub("-h -l node_filter=ncpus==28")
+    for name in HOOKS:
+        site.server.import_hook_config(name, "{")
+    for number in range(2):
+        site.qmgr(f"create resource restart{number}")
+        assert "not valid JSON" in site.refusal("-l node_filter=bigmem")
+    site.server.rlsjob(job)
+    assert site.models(job) == {"bro"}
 
 
 def test_a_broken_config_does_not_stop_queued_jobs(site):
