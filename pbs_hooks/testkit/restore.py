@@ -53,7 +53,8 @@ class Settings:
             "server": {"": server.server},
         }
         scripts = (commands.home / "server_priv" / "hooks" / (name + end) for name in hooks for end in _CONTENT_TYPES)
-        paths = [*filter(Path.exists, scripts), *sched_configs(list_schedulers(commands), commands.home).values()]
+        configs = sched_configs(list_schedulers(commands), commands.home).values()
+        paths = filter(Path.exists, [*scripts, *configs])
         return cls(objects, {path: path.read_bytes() for path in paths})
 
     def restore(self, commands: Commands, scratch: Path) -> None:
