@@ -3,8 +3,8 @@
 import os
 import resource
 
-from .shares import Share, is_on, shares_of
-from .topology import read_topology
+from .shares import Share, attaching_host, launching_host, shares_of
+from .topology import Core, own_cores, read_topology
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +17,14 @@ def handle(pbs: "Any", policy: str, settings: "Mapping[str, Any]", folder: str) 
 
 def _shares(job: "Any") -> "List[Share]":
     return shares_of(str(job.schedselect), str(job.exec_host2), str(job.exec_vnode))
+
+
+def _this_host(pbs: "Any") -> str:
+    """As the job's shares name it."""
+    event = pbs.event()
+    if event.type == pbs.EXECJOB_LAUNCH:
+        return launching_host(str(event.job.exec_host2), event.env["PBS_NODENUM"])
+    return attaching_host(_shares(event.job), pbs.get_local_nodename())
 
 
 def _values(resources: "Any", *names: str) -> "Dict[str, str]":
@@ -35,7 +43,8 @@ def _confine(pbs: "Any", settings: "Mapping[str, Any]", folder: str) -> None:
     job = pbs.event().job
     # A launch hook is a child of the process that is about to become the job's.
     pid = os.getppid() if event.type == pbs.EXECJOB_LAUNCH else int(event.pid)
-    wanted = max(1, sum(share.ncpus for share in _shares(job) if is_on(share, pbs.get_local_nodename())))
+    host = _this_host(pbs)
+    wanted = max(1, sum(share.ncpus for share in _shares(job) if share.host == host))
     if settings.get("cpu_seconds_per_core"):
         _limit_time(pid, settings["cpu_seconds_per_core"] * wanted)
     if os.path.exists(f"/proc/{pid}/cpuset") and f"/{job.id}/" in _read(f"/proc/{pid}/cpuset").strip() + "/":
@@ -58,25 +67,40 @@ def _limit_time(pid: int, seconds: int) -> None:
 
 def _lay_out(pbs: "Any", _settings: "Mapping[str, Any]", folder: str) -> None:
     from .environment import same_values, thread_counts
-    from .rankfile import local_slots, rankfile, write
+    from .launch_files import machinefile, rankfile, ranks_of, write
 
     event = pbs.event()
-    job = pbs.event().job
-    host = pbs.get_local_nodename()
+    job = event.job
+    host = _this_host(pbs)
     shares = _shares(job)
-    inherited = dict(event.env)
+    local = [share for share in shares if share.host == host]
     variables = {
-        **thread_counts([share.threads for share in shares if is_on(share, host)], inherited, dict(job.Variable_List)),
+        **thread_counts([share.threads for share in local], dict(event.env), dict(job.Variable_List)),
         **same_values(str(job.Resource_List["nf_plan"] or "")),
+        "NF_RANKS": str(sum(share.ranks for share in shares)),
+        "NF_HOST_RANKS": str(sum(share.ranks for share in local)),
     }
     for name, value in variables.items():
         event.env[name] = value
+    home = os.path.dirname(os.path.dirname(folder))
+    ranks = ranks_of(shares, _node_file(pbs), host, _own_cores())
+    event.env["NF_RANKFILE"] = write(home, job.id, "rankfile", rankfile(ranks))
+    event.env["NF_MACHINEFILE"] = write(home, job.id, "machinefile", machinefile(ranks))
+
+
+def _node_file(pbs: "Any") -> "List[str]":
+    """It is empty here if the MoM has written none."""
+    path = os.path.join(pbs.pbs_conf["PBS_HOME"], "aux", pbs.event().job.id)
+    return _read(path).split() if os.path.exists(path) else []
+
+
+def _own_cores() -> "List[Core]":
     # The job may have been pinned since this process was forked from it, and the kernel keeps this within its cpuset.
     before = os.sched_getaffinity(0)
     os.sched_setaffinity(0, range(os.cpu_count() or 1))
-    slots = local_slots(read_topology(), os.sched_getaffinity(0), os.sched_getaffinity(os.getppid()))
+    cores = own_cores(read_topology(), os.sched_getaffinity(0), os.sched_getaffinity(os.getppid()))
     os.sched_setaffinity(0, before)
-    event.env["NF_RANKFILE"] = write(os.path.dirname(os.path.dirname(folder)), job.id, rankfile(shares, host, slots))
+    return cores
 
 
 def _report(pbs: "Any", _settings: "Mapping[str, Any]", _folder: str) -> None:

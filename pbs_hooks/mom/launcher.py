@@ -51,6 +51,9 @@ def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]", co
 
     def apply() -> None:
         folder = os.path.join(pbs.pbs_conf.get("PBS_MOM_HOME") or pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
+        # The importer keeps compiled code there. The report's hook runs as the job's owner, who cannot.
+        if event.type != pbs.EXECJOB_EPILOGUE and not os.path.lexists(folder):
+            os.makedirs(folder, mode=0o700, exist_ok=True)
         load(package, "pbs_hooks.mom.events", sources, folder).handle(pbs, policy, config.get(policy, {}), folder)
 
     for policy in guarded(pbs, "reading the job", lambda: policies(pbs, event, config)) or ():

@@ -7,9 +7,9 @@ from placement.request.select_text import split_select
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Dict, List
+    from typing import Dict, List, Sequence
 
-# One chunk. `host` is the name of its MoM, as in $PBS_NODEFILE, and `mem` is text.
+# One chunk. `host` is the name of its MoM, and `mem` is text.
 Share = collections.namedtuple("Share", "host vnodes ncpus ranks threads mem")
 
 
@@ -35,6 +35,29 @@ def _share(host: str, group: "List[Allotment]", chunk: "Dict[str, str]") -> Shar
     return Share(host, tuple(each.vnode for each in group), ncpus, ranks, threads, chunk.get("mem", "0"))
 
 
-def is_on(share: Share, host: str) -> bool:
-    """A MoM knows itself by its short name, and the server may know it by the full one."""
-    return host.lower() in (share.host.lower(), share.host.lower().partition(".")[0])
+def launching_host(exec_host2: str, node_number: str) -> str:
+    """A MoM's host, its Mom and its vnodes can all differ in name. PBS_NODENUM is its place among the job's MoMs."""
+    moms: List[str] = []
+    for each in exec_host2.split("+"):
+        mom = each.partition("/")[0]
+        if mom not in moms:
+            moms.append(mom)
+        if len(moms) > int(node_number):
+            break
+    return moms[int(node_number)].partition(":")[0]
+
+
+def attaching_host(shares: "Sequence[Share]", node_name: str) -> str:
+    """An attached process has no PBS_NODENUM, so this looks for the MoM whose address is one of this host's."""
+    import socket
+
+    # Each try may ask a name server.
+    likely = [share.host for share in shares if share.host.startswith(node_name) or node_name in share.vnodes]
+    for host in [*likely, *(share.host for share in shares)]:
+        try:
+            with socket.socket() as probe:
+                probe.bind((host, 0))
+        except OSError:
+            continue
+        return str(host)
+    raise LookupError("none of the job's MoMs has an address of this host")

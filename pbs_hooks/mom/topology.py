@@ -5,10 +5,12 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Dict, List, Mapping, Sequence, Set, Tuple
+    from typing import AbstractSet, Dict, List, Mapping, Sequence, Set, Tuple
 
 # A hardware thread. Its package, NUMA node and core each go by the lowest number in them.
 Cpu = collections.namedtuple("Cpu", "package node core number")
+# A core of a job. `slot` is its position among those of the job's cpuset, and `processor` the number of a thread on it.
+Core = collections.namedtuple("Core", "slot processor")
 
 
 def _listed(path: str) -> "Set[int]":
@@ -41,6 +43,14 @@ def read_topology(root: str = "/sys/devices/system") -> "Tuple[Cpu, ...]":
             if number not in found:
                 found.update(dict.fromkeys(_listed(path) if os.path.exists(path) else [number], number))
     return tuple(sorted(Cpu(packages[n], nodes.get(n, 0), cores[n], n) for n in online))
+
+
+def own_cores(cpus: "Sequence[Cpu]", cpuset: "AbstractSet[int]", pinned: "AbstractSet[int]") -> "List[Core]":
+    """Those that the job may use on this host."""
+    in_cpuset = dict.fromkeys(cpu.core for cpu in cpus if cpu.number in cpuset)
+    slots = {core: slot for slot, core in enumerate(in_cpuset)}
+    processors = {slots[cpu.core]: cpu.number for cpu in reversed(cpus) if cpu.number in pinned and cpu.core in slots}
+    return sorted(Core(*each) for each in processors.items())
 
 
 def choose(cpus: "Sequence[Cpu]", wanted: int, burden: "Mapping[int, float]") -> "List[int]":

@@ -17,9 +17,13 @@ class Result:
 
 
 class Backend(abc.ABC):
-    """`home` is PBS_HOME. Commands run in `workdir`, which every user can write."""
+    """`home` is PBS_HOME. Commands run in `workdir`, which every user can write.
+
+    `hostnames` has each MoM's own vnode, and `hostname` the one on the server's host.
+    """
 
     hostname: str
+    hostnames: Sequence[str]
     home: Path
     workdir: Path
 
@@ -33,7 +37,7 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def declare(self, vnodes: Mapping[str, Mapping[str, str]]) -> None:
-        """Adds vnodes to the MoM of this host."""
+        """Adds vnodes to the MoMs."""
 
     @abc.abstractmethod
     def restart_mom(self) -> None:

@@ -9,6 +9,7 @@ from pbs_hooks.server.pbsnodes import read_nodes
 from pbs_hooks.server.qmgr import Objects, read_listing
 from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.sched_config import with_resource
+from pbs_hooks.server.schedulers import sched_configs
 
 from .backend import Backend, Result
 from .errors import PbsAlterError, PbsError, PbsManagerError, PbsRunError, PbsSubmitError
@@ -54,6 +55,7 @@ class PbsServer:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self.hostname: str = backend.hostname
+        self.hostnames: Sequence[str] = backend.hostnames
         self.home: Path = backend.home
         self.workdir: Path = backend.workdir
 
@@ -117,8 +119,9 @@ class PbsServer:
         return list(vnodes)
 
     def add_vnodes(self, vnodes: Mapping[str, Attributes]) -> None:
-        """Each is a host of its own unless it names one. The MoM's own vnode is left with no cores or memory."""
-        self.manager(MGR_CMD_SET, NODE, {"resources_available.ncpus": 0, "resources_available.mem": 0}, self.hostname)
+        """Each is a host of its own unless it names one. The MoMs' own vnodes are left with no cores or memory."""
+        for name in self.hostnames:
+            self.manager(MGR_CMD_SET, NODE, {"resources_available.ncpus": 0, "resources_available.mem": 0}, name)
         self._backend.declare(
             {name: {key: str(value) for key, value in {_HOST: name, **own}.items()} for name, own in vnodes.items()}
         )
@@ -128,11 +131,12 @@ class PbsServer:
         self._backend.restart_mom()
 
     def add_sched_resource(self, *names: str) -> None:
-        """Puts resources on the `resources:` line of sched_config, without which the scheduler ignores them."""
-        path = self.home / "sched_priv" / "sched_config"
-        for name in names:
-            path.write_text(with_resource(path.read_text(), name))
-        self.manager(MGR_CMD_SET, SCHED, {"log_events": self.status(SCHED)[0]["log_events"]})
+        """Puts resources on the `resources:` line of each sched_config, without which a scheduler ignores them."""
+        schedulers = self._objects(SCHED, None)
+        for scheduler, path in sched_configs(schedulers, self.home).items():
+            for name in names:
+                path.write_text(with_resource(path.read_text(), name))
+            self.manager(MGR_CMD_SET, SCHED, {"log_events": schedulers[scheduler]["log_events"]}, scheduler)
 
     def submit(self, obj: Union[Job, Reservation]) -> str:
         if isinstance(obj, Reservation):

@@ -4,11 +4,11 @@ import contextlib
 import os
 import pty
 import pwd
-import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Callable, Dict, Iterator, List, Mapping, Sequence
+from typing import Callable, Dict, Iterator, List, Mapping, Sequence, Set, Tuple
 
 from nodefilter.errors import Error
 from pbs_hooks.server.commands import Commands
@@ -17,12 +17,13 @@ from pbs_hooks.server.qstat import read_status
 
 from .backend import Backend, Result
 from .errors import PbsManagerError
+from .live_moms import Mom, find_moms
 from .names import ROOT_USER, TEST_USER, TEST_USER1
 from .restore import Settings
 
 _USERS = (TEST_USER, TEST_USER1)
 _PATIENCE = 120
-_MOM_FILES = ("config.d", "mom.lock")
+_HOST = "resources_available.host"
 
 
 class Unfit(Exception):
@@ -30,14 +31,18 @@ class Unfit(Exception):
 
 
 class Live(Backend):
-    def __init__(self, commands: Commands, folder: Path) -> None:
+    def __init__(self, commands: Commands, folder: Path, moms: Sequence[Mom]) -> None:
         self._commands = commands
         self.home = commands.home
         self.workdir = folder
-        self.hostname = next(iter(read_nodes(commands.run("pbsnodes", "-av"))))
+        self._moms = moms
+        self.hostname = moms[0].vnode
+        self.hostnames = [mom.vnode for mom in moms]
         self._read_before = {path: path.stat().st_size for path in self._logs()}
+        self._mom_logs_before = [mom.log_size() for mom in moms]
         self._jobs_before = set(self._jobs())
-        self._declared: List[str] = []
+        self._declared: List[Tuple[Mom, str]] = []
+        self._moms_of_hosts: Dict[str, Mom] = {}
         self._terminals: Dict[int, "subprocess.Popen[bytes]"] = {}
 
     def _as(self, user: str, argv: Sequence[str]) -> List[str]:
@@ -77,7 +82,7 @@ class Live(Backend):
         time.sleep(seconds)
 
     def _logs(self) -> List[Path]:
-        return [path for folder in ("server_logs", "mom_logs") for path in sorted((self.home / folder).iterdir())[-2:]]
+        return sorted((self.home / "server_logs").iterdir())[-2:]
 
     def log(self) -> List[str]:
         lines: List[str] = []
@@ -85,39 +90,38 @@ class Live(Backend):
             with path.open("rb") as file:
                 file.seek(self._read_before.get(path, 0))
                 lines += file.read().decode(errors="replace").splitlines()
+        for mom, since in zip(self._moms, self._mom_logs_before):
+            lines += mom.log(since)
         return sorted(lines, key=lambda line: line.partition(";")[0])
 
     def declare(self, vnodes: Mapping[str, Mapping[str, str]]) -> None:
-        name = f"testkit{len(self._declared):04}"
+        """The MoMs get a host each in turn."""
+        for own in vnodes.values():
+            self._moms_of_hosts.setdefault(own[_HOST], self._moms[len(self._moms_of_hosts) % len(self._moms)])
+        for mom in self._moms:
+            share = {name: own for name, own in vnodes.items() if self._moms_of_hosts[own[_HOST]] is mom}
+            if share:
+                self._declare_on(mom, share)
+
+    def _declare_on(self, mom: Mom, vnodes: Mapping[str, Mapping[str, str]]) -> None:
+        path = self.workdir / f"testkit{len(self._declared):04}"
         lines = [f"{vnode}: {key} = {value}" for vnode, own in vnodes.items() for key, value in own.items()]
-        (self.workdir / name).write_text("\n".join(["$configversion 2", *lines, ""]))
-        self._declared.append(name)
-        # The server takes new vnodes only from a list that is newer, by a whole second, than the last.
-        newest = max(path.stat().st_mtime for path in (self.home / "mom_priv").iterdir() if path.name in _MOM_FILES)
-        time.sleep(max(0, int(newest) + 1.02 - time.time()))
-        self._mom("-s", "insert", name, str(self.workdir / name))
-        os.kill(self._mom_id(), signal.SIGHUP)
+        path.write_text("\n".join(["$configversion 2", *lines, ""]))
+        self._declared.append((mom, path.name))
+        mom.insert(path)
         self._until(lambda: set(vnodes) <= set(read_nodes(self._commands.run("pbsnodes", "-av"))), "the vnodes")
 
-    def _mom(self, *arguments: str) -> None:
-        quiet = subprocess.DEVNULL  # As a daemon it would keep our streams open.
-        program = str(self._commands.exec_folder / "sbin" / "pbs_mom")
-        subprocess.check_call([program, *arguments], stdin=quiet, stdout=quiet, stderr=quiet)
-
-    def _mom_id(self) -> int:
-        return int((self.home / "mom_priv" / "mom.lock").read_text())
-
     def restart_mom(self) -> None:
-        os.kill(self._mom_id(), signal.SIGINT)
-        self._until(lambda: not (self.home / "mom_priv" / "mom.lock").exists(), "the MoM to stop")
-        self._mom("-p")
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Mom.restart, self._moms))
         self.await_mom()
 
     def await_mom(self) -> None:
-        self._until(lambda: not {"down", "state-unknown"} & set(self._state().split(",")), "the MoM")
+        self._until(lambda: not {"down", "state-unknown"} & self._states(), "the MoMs")
 
-    def _state(self) -> str:
-        return read_nodes(self._commands.run("pbsnodes", "-v", self.hostname))[self.hostname]["state"]
+    def _states(self) -> Set[str]:
+        nodes = read_nodes(self._commands.run("pbsnodes", "-v", *self.hostnames))
+        return {state for each in nodes.values() for state in each["state"].split(",")}
 
     def _until(self, done: Callable[[], object], what: str) -> None:
         deadline = time.time() + _PATIENCE
@@ -148,16 +152,16 @@ class Live(Backend):
         return not jobs and not reservations
 
     def clear(self) -> None:
-        """Removes the test's jobs and reservations, and takes its vnodes off the MoM."""
+        """Removes the test's jobs and reservations, and takes its vnodes off the MoMs."""
         self._commands.qmgr(["set server scheduling = false"])
         self._until(self._cleared, "the jobs to go")
-        self._until(lambda: not list((self.home / "mom_priv" / "jobs").glob("*.JB")), "the MoM to end the jobs")
+        self._until(lambda: not any(map(Mom.has_jobs, self._moms)), "the MoMs to end the jobs")
         for terminal, process in self._terminals.items():
             process.terminate()
             process.communicate()
             os.close(terminal)
-        for name in self._declared:
-            self._mom("-s", "remove", name)
+        for mom, name in self._declared:
+            mom.remove(name)
         if self._declared:
             self.restart_mom()  # On SIGHUP it would not forget them.
 
@@ -183,10 +187,10 @@ def _fit_server() -> Commands:
 
 
 @contextlib.contextmanager
-def live_server(folder: Path) -> Iterator[Backend]:
+def live_server(folder: Path, remote_shell: str = "ssh") -> Iterator[Backend]:
     commands = _fit_server()
     folder.chmod(0o1777)
-    server = Live(commands, folder)
+    server = Live(commands, folder, find_moms(commands, remote_shell))
     server.await_mom()
     before = Settings.read(commands)
     with contextlib.ExitStack() as stack:

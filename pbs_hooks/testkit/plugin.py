@@ -1,5 +1,6 @@
-"""The pytest plugin: the `pbs_server` fixture, the option `--pbs-live`, and the marker `pbs_live`."""
+"""The pytest plugin: the `pbs_server` fixture, the options `--pbs-live` and `--pbs-rsh`, and the marker `pbs_live`."""
 
+import functools
 import tempfile
 from pathlib import Path
 from typing import Any, Iterator, List
@@ -13,6 +14,7 @@ from .standin import stand_in
 
 def pytest_addoption(parser: Any) -> None:
     parser.addoption("--pbs-live", action="store_true", help="run pbs_server tests on this host's PBS server, as root")
+    parser.addoption("--pbs-rsh", default="ssh", help="the remote shell that reaches the other MoMs' hosts as root")
 
 
 def pytest_configure(config: Any) -> None:
@@ -28,7 +30,8 @@ def pytest_collection_modifyitems(config: Any, items: List[Any]) -> None:
 @pytest.fixture
 def pbs_server(request: Any) -> Iterator[PbsServer]:
     """A server with the queue `workq`, one vnode and no jobs."""
-    backend = live_server if request.config.getoption("--pbs-live") else stand_in
+    live = functools.partial(live_server, remote_shell=request.config.getoption("--pbs-rsh"))
+    backend = live if request.config.getoption("--pbs-live") else stand_in
     with tempfile.TemporaryDirectory(prefix="pbs-test-") as folder:
         try:
             with backend(Path(folder)) as server:

@@ -63,8 +63,9 @@ class Settings:
         commands.qmgr([f"delete hook {name}" for name in now.objects["hook"] if name not in self.objects["hook"]])
         if len(now.objects["node"]) > len(self.objects["node"]) + _MANY_VNODES:
             # Released PBS saves every vnode after each request to delete one. The server's own are then made again.
+            nodes = read_nodes(commands.run("pbsnodes", "-v", *self.objects["node"]))
             commands.qmgr(["delete node @default"])
-            commands.qmgr([f"create node {name}" for name in self.objects["node"]])
+            commands.qmgr([f"create node {name} Mom={each['Mom']}" for name, each in nodes.items()])
             time.sleep(_SECONDS_FOR_THE_MOM)
         for _ in range(3):
             with contextlib.suppress(Error):

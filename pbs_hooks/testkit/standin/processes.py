@@ -7,6 +7,7 @@ from typing import Any, Callable, List, Mapping, Optional, Sequence, Tuple
 
 from ..backend import Result
 from ..errors import NotModelled
+from ..names import ROOT_USER
 
 _POPEN = subprocess.Popen
 _PREFIXES = ("pbs_", "pbsnodes", "pbsdsh")
@@ -20,6 +21,13 @@ Run = Callable[[Sequence[str], str, Mapping[str, str]], Result]
 def _is_pbs(word: object) -> bool:
     name = os.path.basename(str(word))
     return name in _COMMANDS.split() or name.startswith(_PREFIXES)
+
+
+def as_user(argv: Sequence[str]) -> Tuple[str, Sequence[str]]:
+    """The user and the command of `runuser -u USER -- COMMAND`. Any other is root's."""
+    if list(argv[:2]) == ["runuser", "-u"] and list(argv[3:4]) == ["--"]:
+        return argv[2], argv[4:]
+    return ROOT_USER, argv
 
 
 class _Process:
@@ -69,6 +77,7 @@ def routing_popen(run: Run) -> Callable[..., Any]:
         words: List[Any] = [args] if isinstance(args, (str, bytes, os.PathLike)) else list(args)
         if options.get("shell") and any(map(_is_pbs, str(words[0]).split())):
             raise NotModelled("a PBS command inside a shell")
-        return _Process(run, words, options) if _is_pbs(words[0]) else _POPEN(args, *more, **options)
+        _, command = as_user(words)
+        return _Process(run, words, options) if _is_pbs(command[0]) else _POPEN(args, *more, **options)
 
     return popen

@@ -10,7 +10,6 @@ from unittest import mock
 
 from ..backend import Backend, Result
 from ..errors import NotModelled, PbsManagerError
-from ..names import ROOT_USER
 from . import children
 from .admission import Admission
 from .commands import Call, Commands
@@ -20,7 +19,7 @@ from .ifl import Ifl
 from .lifecycle import Lifecycle
 from .mom import Mom
 from .periodic import Periodic
-from .processes import routing_popen
+from .processes import as_user, routing_popen
 
 _REAL_TIME = time.time
 _STEP = 0.5
@@ -29,6 +28,7 @@ _STEP = 0.5
 class StandIn(Backend):
     def __init__(self, folder: Path) -> None:
         self.hostname = HOST
+        self.hostnames = [HOST]
         self.home = folder / "home"
         self.workdir = folder / "work"
         for name in ("server_priv/hooks", "sched_priv", "mom_priv/jobs", "spool", "aux"):
@@ -70,7 +70,8 @@ class StandIn(Backend):
         return done
 
     def spawned(self, argv: Sequence[str], given: str, environment: Mapping[str, str]) -> Result:
-        return self.run(argv, ROOT_USER, given, environment.get("TZ") == "UTC")
+        user, command = as_user(argv)
+        return self.run(command, user, given, environment.get("TZ") == "UTC")
 
     def shell(self, line: str, user: str) -> Result:
         lexer = shlex.shlex(line, posix=True, punctuation_chars=True)

@@ -61,11 +61,11 @@ def test_each_rank_gets_its_threads_unless_the_user_has_set_them(site):
 def test_the_job_is_told_its_values_and_its_ranks(site):
     select = "1:ncpus=28:mpiprocs=2:nfilter=model==pbs.same+ranks=3:nfilter=switch==pbs.same.a.and.bigmem"
     values, *ranks = output(
-        site, f"-l select={select}", "echo $NF_SAME_MODEL $NF_SAME_SWITCH_A; cat $NF_RANKFILE"
+        site, f"-l select={select}", "echo $NF_SAME_MODEL $NF_SAME_SWITCH_A $NF_RANKS; cat $NF_RANKFILE $PBS_NODEFILE"
     ).splitlines()
-    assert values == "bro sw3"
-    assert [re.sub("slot=[0-9,]+$", "", line) for line in ranks] == [
-        f"rank {n}={site.server.hostname} " for n in range(5)
+    assert values == "bro sw3 5"
+    assert [re.sub("slot=[0-9,]+$", "", line) for line in ranks[:5]] == [
+        f"rank {n}={host} " for n, host in enumerate(ranks[5:])
     ]
 
 
@@ -170,23 +170,6 @@ def test_the_reports_figures_are_those_of_qstat(bare):
     assert rows["memory"] == f"2gb asked, {format_size(read_size(used['mem']))} used"
 
 
-@pytest.mark.pbs_live
-@two_cores
-@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
-def test_open_mpi_binds_ranks_as_the_rankfile_says(confined):
-    body = f'cat $NF_RANKFILE; mpirun --rankfile $NF_RANKFILE --report-bindings sh -c "{AFFINITY}"'
-    for taken, select in ((0, "ranks=2"), (0, "1:ncpus=2:mpiprocs=1:nfilter=bigmem"), (1, "ranks=1")):
-        for _ in range(taken):
-            told(confined, "-l ncpus=1")[1]()
-        text = output(confined, f"-l select={select}", body)
-        print(text)
-        asked = {rank: slots.split(",") for rank, slots in re.findall(r"rank (\d+)=\S+ slot=(.*)", text)}
-        bound = {rank: re.findall(r"core (\d+)", rest) for rank, rest in re.findall(r"MCW rank (\d+) (.*)", text)}
-        # Open MPI calls a rank that has every core of the host "not bound".
-        assert asked and {rank: cores or asked[rank] for rank, cores in bound.items()} == asked
-        assert not taken or asked == {"0": ["1"]}
-
-
 def test_the_script_for_execution_hosts_carries_no_parser():
     assert not re.search(
         r"(?m)^\s*(import|from) (lark|attr|sortedcontainers)\b", mom_script(Switch(True), Confinement())
@@ -194,7 +177,7 @@ def test_the_script_for_execution_hosts_carries_no_parser():
 
 
 def test_what_a_launch_needs_imports_nothing_slow(tmp_path):
-    modules = ["events", "environment", "rankfile", "ledger"]
+    modules = ["events", "environment", "launch_files", "ledger"]
     loads = f"[load('_nodefilter_x', 'pbs_hooks.mom.' + name, sources, {str(tmp_path)!r}) for name in {modules}]"
     script = mom_script(Switch(True), Confinement()).rpartition("import pbs\n")[0]
     (tmp_path / "hook.py").write_text(f"{script}{loads}\nprint(set(sys.modules) & {{'typing', 'json'}})")

@@ -5,11 +5,11 @@ import os
 import pytest
 
 from pbs_hooks.mom.environment import thread_counts
+from pbs_hooks.mom.launch_files import machinefile, rankfile, ranks_of, write
 from pbs_hooks.mom.ledger import Ledger
-from pbs_hooks.mom.rankfile import local_slots, rankfile
 from pbs_hooks.mom.report import report
-from pbs_hooks.mom.shares import Share, is_on, shares_of
-from pbs_hooks.mom.topology import read_topology
+from pbs_hooks.mom.shares import Share, attaching_host, launching_host, shares_of
+from pbs_hooks.mom.topology import own_cores, read_topology
 from placement.capacity.user_cap import CapRules, PresentCap, Use, next_cap
 
 
@@ -71,24 +71,46 @@ def test_simultaneous_starts_get_disjoint_cores(grant):
     assert sorted(grant(str(job), 1)[0][0] for job in range(16)) == list(range(16))
 
 
+EXEC_HOST2 = "a.site:15002/0*4+a.site:15002/1*0+b.site:15002/0*4+b.site:15002/1*4"
 SHARES = shares_of(
     "1:ncpus=4:mpiprocs=1:ompthreads=4:mem=64gb+2:ncpus=4:mpiprocs=2:ompthreads=2",
-    "a.site:15002/0*4+a.site:15002/1*0+b.site:15002/0*4+b.site:15002/1*4",
+    EXEC_HOST2,
     "(a[0]:ncpus=3+a[1]:ncpus=1)+(a[2])+(b:ncpus=4)+(b:ncpus=4)",
 )
 
 
 def test_each_host_has_its_own_share():
     assert [Share("a.site", ("a[0]", "a[1]"), 4, 1, 4, "64gb"), *[Share("b.site", ("b",), 4, 2, 2, "0")] * 2] == SHARES
-    assert [sum(share.ncpus for share in SHARES if is_on(share, host)) for host in ("a", "B.site", "c")] == [4, 8, 0]
+    assert [launching_host(EXEC_HOST2, number) for number in "01"] == ["a.site", "b.site"]
+
+
+def test_an_attached_process_finds_its_mom_by_address():
+    elsewhere, here = (Share(host, ("n1",), 1, 1, 1, "0") for host in ("192.0.2.1", "localhost"))
+    assert attaching_host([elsewhere, here], "another-name") == "localhost"
+    with pytest.raises(LookupError):
+        attaching_host([elsewhere], "n1")
 
 
 def test_the_rankfile_names_the_jobs_own_cores_by_their_place_in_its_cpuset(cpus):
-    assert local_slots(cpus, {1, 3, 5, 9, 11}, {3, 5, 11}) == [1, 2]
-    assert rankfile(SHARES, "a", local_slots(cpus, set(range(16)), {1, 3, 5, 7})).splitlines() == [
+    assert [core.slot for core in own_cores(cpus, {1, 3, 5, 9, 11}, {3, 5, 11})] == [1, 2]
+    assert rankfile(ranks_of(SHARES, [], "a.site", own_cores(cpus, set(range(16)), {1, 3, 5, 7}))).splitlines() == [
         "rank 0=a.site slot=4,5,6,7",
         *(f"rank {n + 1}=b.site slot={2 * n},{2 * n + 1}" for n in range(4)),
     ]
+
+
+def test_the_machinefile_binds_each_host_in_its_own_way_under_its_name_in_the_node_file(cpus):
+    cores = own_cores(cpus, set(range(16)), {1, 3, 5, 7})
+    ranks = ranks_of(SHARES, ["a-ib", *["b-ib"] * 4], "a.site", cores)
+    assert machinefile(ranks) == "a-ib:1 binding=user:1+3+5+7\nb-ib:4 binding=core:2\n"
+    unlike = [*SHARES, Share("b.site", ("b",), 1, 1, 1, "0")]
+    assert machinefile(ranks_of(unlike, [], "a.site", cores)).endswith("b.site:5 binding=none\n")
+
+
+def test_the_path_of_a_rankfile_has_no_hyphen_or_bracket_from_the_jobs_id(tmp_path):
+    for folder in ("aux", "mom_priv/jobs"):
+        (tmp_path / folder).mkdir(parents=True)
+    assert write(str(tmp_path), "7[1].pbs-01", "rankfile", "") == f"{tmp_path}/aux/nf_7_1__pbs_01.rankfile"
 
 
 def test_a_task_gets_its_own_hosts_threads_but_keeps_what_the_script_has_exported():
