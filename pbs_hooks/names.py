@@ -13,6 +13,11 @@ CAP_KEY = "nf_cap"
 WAIT_KEY = "node_filter_wait"
 # This one is never defined. So even with our hooks off, PBS refuses a dry run and does not queue it.
 CHECK_KEY = "node_filter_check"
+# With this value the dry run shows the site's hooks every term that a select can get. It is for `doctor`.
+CHECK_EVERY_TERM = "terms"
+SELECT_WITH_EVERY_TERM = ":".join(["1:ncpus=1", *(f"{name}=False" for name in (*POOL, READY_KEY)), f"{TAG_KEY}=s0"])
+# The hold with which `hook/stopgap.py` moves an array out of the way.
+ARRAY_HOLD = "p"
 STATE_FOLDER = "server_priv/nodefilter"
 
 # Name: (type, flag). Flag m sends a resource to the MoMs. qsub turns the rest of a cut filter into a resource named
@@ -40,7 +45,7 @@ HOOKS = {
     "nodefilter_runjob": {"event": "runjob", "alarm": "30"},
     **dict.fromkeys((*WRITER_HOOKS, PERIODIC_HOOK), {"event": "periodic", "alarm": "2700", "freq": "1"}),
     CHECK_HOOK: {"event": "queuejob", "alarm": "30", "order": "1000"},
-    SUBMIT_HOOK: {"event": "queuejob,modifyjob,resvsub", "alarm": "30"},
+    SUBMIT_HOOK: {"event": "queuejob,modifyjob,resvsub,modifyresv", "alarm": "30"},
 }
 # On the execution hosts, if the config asks for them. PBS's cgroups hook has order 100, and must come first.
 MOM_HOOKS = {

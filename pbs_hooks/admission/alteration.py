@@ -15,6 +15,7 @@ from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
 from placement.planner.chunks import layout_keys, unplanned, uses_layout
 from placement.request.select import FILTER_KEYS, Chunk, Field, format_select, parse_select
+from placement.request.select_text import keys_in
 from placement.request.terms import is_term
 
 from .reading import Changes, JobRequest, read_request, refuse_ours
@@ -36,7 +37,9 @@ def read_alteration(altered: Submission, job: Job, site: Site) -> Optional[JobRe
     refuse_ours(altered.resources)
     hold_out_seconds(altered.resources)
     given = recover(altered, site.cluster)
-    if not given.filters and given.resources.keys().isdisjoint(["select", "nodes"]):
+    # The chunks for `ranks` are laid out to suit `place`.
+    needs_layout = "place" in given.resources and "ranks" in keys_in(job.stored_request().request.select or "")
+    if not given.filters and given.resources.keys().isdisjoint(["select", "nodes"]) and not needs_layout:
         return None
     _check_alterable(job, given, site.cluster)
 

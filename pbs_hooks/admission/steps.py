@@ -8,6 +8,7 @@ from typing import Optional, Tuple
 import attr
 
 from nodefilter.errors import Error
+from pbs_hooks.job.job import JobChunks
 from pbs_hooks.job.stored import StoredPlan, StoredRequest
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY
 from pbs_hooks.state.site import Site
@@ -68,6 +69,13 @@ def admit(job: JobRequest, site: Site, now: int) -> Admission:
     planned = _plan(matched, site)
     compiled = _compile(planned, site)
     return _write(compiled, site, now)
+
+
+def admit_as_bound(job: JobRequest, chunks: JobChunks, site: Site, now: int) -> Admission:
+    """For the request of a job that has been admitted before, and is to keep its binding."""
+    parsed = ParsedJob(job, chunks.specs)
+    planned = PlannedJob(parsed, Plan(chunks.planned_chunks), has_choices(chunks.specs, site.cluster))
+    return _write(_compile(planned, site), site, now)
 
 
 def _is_ours(job: JobRequest, site: Site) -> bool:

@@ -5,6 +5,7 @@ from typing import Iterator, Mapping
 
 from nodefilter.errors import excerpt, printable
 from pbs_hooks.job.job import Job
+from pbs_hooks.names import ARRAY_HOLD
 from pbs_hooks.server.vnode_state import marking_of
 from pbs_hooks.state.live import Live
 from placement.request.select import parse_select
@@ -27,6 +28,8 @@ def obstacles(job: Job, attributes: Mapping[str, str], live: Live) -> Iterator[s
     for letter in holds.strip("n"):
         if letter == "s" and depend:
             yield f"It waits for other jobs: {excerpt(depend, 200)}."
+        elif letter == ARRAY_HOLD and job.is_array and job.is_ours:
+            yield "nodefilter has refused a subjob, and holds the array for a minute so that other jobs can start."
         else:
             yield f"It is held by {_HOLDS.get(letter, letter)}. To release it: qrls -h {letter} {job.id}"
     if job.is_in_our_wait:

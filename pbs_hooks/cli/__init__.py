@@ -44,7 +44,10 @@ def _parser() -> argparse.ArgumentParser:
     uninstall.add_argument("--force", action="store_true", help="go on although jobs depend on it, and hold them")
     for change in (install, uninstall):
         change.add_argument("--dry-run", action="store_true", help="print the steps and change nothing")
-    command(admin.doctor, "check the installation on this PBS server")
+    usage = "%(prog)s [--probe USER] [-- QSUB_OPTIONS]"
+    doctor = command(admin.doctor, "check the installation on this PBS server", usage)
+    doctor.add_argument("--probe", metavar="USER", help="also start a plain and a filtered job as this user")
+    doctor.add_argument("arguments", metavar="QSUB_OPTIONS", nargs="*", help="what the site asks of every job")
     bundle = command(admin.bundle, "write the hook scripts and a qmgr script, to review and apply by hand")
     bundle.add_argument("--output", metavar="DIR", default="nodefilter-bundle", help="default: %(default)s")
     for configured in (nodes, classes, check, install, bundle):

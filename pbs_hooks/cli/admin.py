@@ -12,6 +12,7 @@ from pbs_hooks.deploy.doctor import Doctor
 from pbs_hooks.deploy.install import install_steps, installed_config
 from pbs_hooks.deploy.rollback import Before
 from pbs_hooks.deploy.steps import Step, require_server
+from pbs_hooks.deploy.trials import Trials
 from pbs_hooks.deploy.uninstall import dependent_jobs, uninstall_steps
 from pbs_hooks.server.commands import Commands
 from placement.explain.tables import Cell, Row, aligned
@@ -55,8 +56,9 @@ def uninstall(options: argparse.Namespace) -> int:
     return 0
 
 
-def doctor(_options: argparse.Namespace) -> int:
-    findings = Doctor(_local_server()).examine()
+def doctor(options: argparse.Namespace) -> int:
+    commands = _local_server()
+    findings = Doctor(commands, Trials(commands, options.probe, options.arguments)).examine()
     rows: List[Row] = []
     for each in findings:
         rows.append([Cell("FAULT", "bad") if each.cure else Cell("ok", "good"), each.subject, each.text])

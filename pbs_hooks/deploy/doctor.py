@@ -2,18 +2,17 @@
 
 import math
 import time
-from typing import Dict, Iterable, Iterator, List, Optional
-
-import attr
+from typing import Dict, Iterable, Iterator, List
 
 from nodefilter import __version__
-from nodefilter.errors import Error, plural
+from nodefilter.errors import Error, excerpt, plural, printable
 from pbs_hooks.config import Config, read_config
 from pbs_hooks.job.job import Job
-from pbs_hooks.names import CHECK_HOOK, HOOKS, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
+from pbs_hooks.names import ARRAY_HOLD, CHECK_HOOK, HOOKS, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.period.allocation import Needs, allocate
 from pbs_hooks.period.altering import CANNOT_ALTER
 from pbs_hooks.period.lifetime import HOOKS_FOLDER
+from pbs_hooks.period.lock import is_child_running
 from pbs_hooks.period.memory import Memory
 from pbs_hooks.period.reading import View
 from pbs_hooks.period.reviews import Reviews
@@ -21,7 +20,7 @@ from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.pbsnodes import list_items
 from pbs_hooks.server.qmgr import Objects, read_listing
 from pbs_hooks.server.qstat import read_status
-from pbs_hooks.server.sched_config import checks
+from pbs_hooks.server.sched_config import checks, garbled_line
 from pbs_hooks.server.schedulers import list_schedulers, sched_configs
 from pbs_hooks.server.vnode_state import load_of, marking_of
 from pbs_hooks.state.folder import State
@@ -31,22 +30,15 @@ from placement.request.terms import TAG_KEY
 from placement.vnodes.bitset import count
 from placement.vnodes.folding import abridged
 
+from . import steps
 from .bundle import hook_attributes, script_of, wanted_hooks
+from .findings import INSTALL, Finding, or_well
+from .steps import check_version
+from .trials import Trials
 
-_INSTALL = "Run: nodefilter install"
-
-
-@attr.frozen
-class Finding:
-    """Without a `cure` all is well."""
-
-    subject: str
-    text: str
-    cure: Optional[str] = None
-
-
-def _or_well(subject: str, faults: Iterator[Finding], text: str) -> List[Finding]:
-    return list(faults) or [Finding(subject, text)]
+# For PBS to start the next child of a periodic hook.
+_SECONDS_FOR_A_CHILD = 10
+_VNODES_PER_SECOND = 200
 
 
 def _order(hooks: Objects, name: str) -> int:
@@ -62,7 +54,7 @@ def order_faults(hooks: Objects) -> Iterator[Finding]:
             continue
         events = set(list_items(hook.get("event", "")))
         order = _order(hooks, name)
-        if events & {"queuejob", "modifyjob", "resvsub"} and order <= first:
+        if events & {"queuejob", "modifyjob", "resvsub", "modifyresv"} and order <= first:
             problem = f"{name} may run before {SUBMIT_HOOK}, and would then see filters in the select."
             yield Finding("order", problem, f"Run: qmgr -c 'set hook {name} order = {first + 1}'")
         elif "queuejob" in events and order >= last:
@@ -70,43 +62,60 @@ def order_faults(hooks: Objects) -> Iterator[Finding]:
             yield Finding("order", problem, f"Run: qmgr -c 'set hook {name} order = {last - 1}'")
 
 
+def _is_refused_again(job: Job) -> bool:
+    try:
+        return job.state == "W" and job.is_in_our_wait and job.stored_request().refusals > 1
+    except Error:
+        return False  # Its review reports that.
+
+
 class Doctor:
-    def __init__(self, commands: Commands) -> None:
+    def __init__(self, commands: Commands, trials: Trials) -> None:
+        self._trials = trials
         self._commands = commands
         self._live = read_live(commands)
         self._hooks = read_listing(commands.qmgr(["list hook"]))
+        self._jobs = read_status(commands.run("qstat", "-f"))
         self._state = State(commands.home / STATE_FOLDER)
         self._config = Config()
 
     def examine(self) -> List[Finding]:
         return [
-            *_or_well("resources", self._resources(), f"all {len(RESOURCES)} are defined"),
-            *_or_well("schedulers", self._schedulers(), f"each checks {TAG_KEY}"),
-            *_or_well("config", self._configs(), "valid, and the same in every hook"),
-            *_or_well("hooks", self._hook_states(), "present and enabled"),
-            *_or_well("order", order_faults(self._hooks), "ours come first and last"),
-            *_or_well("versions", self._versions(), f"the hooks are those of this command, {__version__}"),
-            *_or_well("vnodes", self._vnodes(), "every value can be read"),
+            *or_well("resources", self._resources(), f"all {len(RESOURCES)} are defined"),
+            *or_well("schedulers", self._schedulers(), f"each checks {TAG_KEY}"),
+            *or_well("config", self._configs(), "valid, and the same in every hook"),
+            *or_well("hooks", self._hook_states(), "present and enabled"),
+            *or_well("order", order_faults(self._hooks), "ours come first and last"),
+            *or_well("versions", self._versions(), f"the hooks are those of this command, {__version__}"),
+            *or_well("vnodes", self._vnodes(), "every value can be read"),
+            *or_well("period", self._period(), "running"),
             *self._snapshot(),
+            *self._tried(),
         ]
 
     def _resources(self) -> Iterator[Finding]:
         defined = {name.lower(): each for name, each in self._live.settings.resources.items()}
         missing = [name for name in RESOURCES if name not in defined]
         if missing:
-            yield Finding("resources", f"missing: {', '.join(missing)}.", _INSTALL)
+            yield Finding("resources", f"missing: {', '.join(missing)}.", INSTALL)
         for name, (kind, flag) in RESOURCES.items():
             if name in defined and (defined[name]["type"], set(defined[name].get("flag", ""))) != (kind, set(flag)):
                 wanted = f"type={kind}" + (f",flag={flag}" if flag else " with no flag")
-                yield Finding("resources", f"{name} is not {wanted}.", _INSTALL)
+                yield Finding("resources", f"{name} is not {wanted}.", INSTALL)
 
     def _schedulers(self) -> Iterator[Finding]:
         for name, path in sched_configs(list_schedulers(self._commands), self._commands.home).items():
             if not path.exists():
                 problem = f"{name} has no {path}, as it has never been started."
                 yield Finding("schedulers", problem, "Start it, and then run: nodefilter install")
-            elif not checks(path.read_text(errors="replace"), TAG_KEY):
-                yield Finding("schedulers", f"{name} ignores filters: {path} lacks {TAG_KEY} in resources:.", _INSTALL)
+                continue
+            text = path.read_text(errors="replace")
+            garbled = garbled_line(text)
+            if garbled:
+                cure = 'Put the whole list in one pair of quotes, as in resources: "ncpus, mem". Then install again.'
+                yield Finding("schedulers", f"{name} cannot read this line of {path}: {excerpt(garbled, 200)}", cure)
+            elif not checks(text, TAG_KEY):
+                yield Finding("schedulers", f"{name} ignores filters: {path} lacks {TAG_KEY} in resources:.", INSTALL)
 
     def _file(self, hook: str, suffix: str) -> str:
         path = self._commands.home / HOOKS_FOLDER / (hook + suffix)
@@ -118,12 +127,12 @@ class Doctor:
             try:
                 configs[name] = read_config(self._file(name, ".CF") or "{}")
             except Error as error:
-                yield Finding("config", f"that of {name} is broken: {error}", f"{_INSTALL} --config FILE")
+                yield Finding("config", f"that of {name} is broken: {error}", f"{INSTALL} --config FILE")
         self._config = configs.get(SUBMIT_HOOK, self._config)
         for name, config in configs.items():
             if config != self._config and SUBMIT_HOOK in configs:
                 problem = f"that of {name} differs from that of {SUBMIT_HOOK}."
-                yield Finding("config", problem, f"{_INSTALL} --config FILE")
+                yield Finding("config", problem, f"{INSTALL} --config FILE")
 
     def _present(self, names: Iterable[str]) -> List[str]:
         return [name for name in names if name in self._hooks]
@@ -131,14 +140,19 @@ class Doctor:
     def _hook_states(self) -> Iterator[Finding]:
         for name in wanted_hooks(self._config):
             if name not in self._hooks:
-                yield Finding("hooks", f"{name} is missing.", _INSTALL)
+                yield Finding("hooks", f"{name} is missing.", INSTALL)
                 continue
             for key, value in hook_attributes(name, self._config).items():
                 has = self._hooks[name].get(key, "")
                 if key in ("enabled", "event", "freq") and set(has.split(",")) != set(value.split(",")):
-                    yield Finding("hooks", f"{name} has {key} = {has}, and needs {value}.", _INSTALL)
+                    yield Finding("hooks", f"{name} has {key} = {has}, and needs {value}.", INSTALL)
 
     def _versions(self) -> Iterator[Finding]:
+        (server,) = read_listing(self._commands.qmgr(["list server"])).values()
+        try:
+            check_version(server.get("pbs_version", ""))
+        except Error as error:
+            yield Finding("versions", str(error), "Upgrade PBS, or run: nodefilter uninstall")
         for name in self._present(wanted_hooks(self._config)):
             script = self._file(name, ".PY")
             if script != script_of(name, self._config):
@@ -146,12 +160,38 @@ class Doctor:
                     script.partition(",")[0].lstrip("# ") if script.startswith("# nodefilter") else "another script"
                 )
                 yield Finding(
-                    "versions", f"{name} is {release}, and not this command's build of {__version__}.", _INSTALL
+                    "versions", f"{name} is {release}, and not this command's build of {__version__}.", INSTALL
                 )
 
     def _vnodes(self) -> Iterator[Finding]:
         for problem in self._live.problems.values():
             yield Finding("vnodes", f"{problem} It counts as unset.", "Set or unset it with qmgr.")
+
+    def _period(self) -> Iterator[Finding]:
+        cure = f"Look for {PERIODIC_HOOK} in the server's log."
+        is_enabled = self._hooks.get(PERIODIC_HOOK, {}).get("enabled") == "true"
+        if not is_enabled or not self._await_child():
+            yield Finding("period", "none is running.", cure if is_enabled else INSTALL)
+        elif self._state.failure():
+            yield Finding("period", f"the last has failed: {self._state.failure()}", cure)
+
+    def _await_child(self) -> bool:
+        deadline = time.time() + _SECONDS_FOR_A_CHILD + self._live.cluster.inventory.size / _VNODES_PER_SECOND
+        while not is_child_running(self._commands.home):
+            if time.time() > deadline:
+                return False
+            steps.pause()
+        return True
+
+    def _tried(self) -> Iterator[Finding]:
+        """A dry run makes the server save every vnode, so there is none unless the site has hooks to meet."""
+        enabled = {name: hook for name, hook in self._hooks.items() if hook.get("enabled") == "true"}
+        sites_own = [hook for name, hook in enabled.items() if name not in HOOKS]
+        has_queuejob = any("queuejob" in list_items(hook.get("event", "")) for hook in sites_own)
+        if has_queuejob and {SUBMIT_HOOK, CHECK_HOOK} <= enabled.keys():
+            yield self._trials.dry_run()
+        if self._trials.user:
+            yield from self._trials.probe()
 
     def _snapshot(self) -> List[Finding]:
         wait = f"Wait {2 * self._config.period} s. If this stays, look for {PERIODIC_HOOK} in the server's log."
@@ -189,13 +229,23 @@ class Doctor:
         for name, text in memory.problems.items():
             if text.startswith(CANNOT_ALTER):
                 jobs.append(Finding("jobs", f"{name}: {text}", cure))
-        return [finding, *jobs]
+        return [finding, *jobs, *self._stuck()]
+
+    def _stuck(self) -> Iterator[Finding]:
+        for name, attributes in self._jobs.items():
+            job = Job.from_status(name, attributes)
+            if job.is_ours and job.is_array and ARRAY_HOLD in attributes.get("Hold_Types", ""):
+                problem = f"{name}: the guard refuses its subjobs, and the period could not make it wait. It is held."
+                cure = f"Mend the other faults. If it is still held after a minute, run: qrls -h {ARRAY_HOLD} {name}"
+                yield Finding("jobs", problem, cure)
+            elif _is_refused_again(job):
+                problem = f"{name}: the guard keeps refusing it. {printable(job.comment)}"
+                yield Finding("jobs", problem, "Mend the other faults, or alter or delete the job.")
 
     def _view(self) -> View:
         live = self._live
         listed = read_status(self._commands.run("pbs_rstat", "-f"))
         jobs = [Job.from_reservation(name, attributes) for name, attributes in listed.items()]
-        listed = read_status(self._commands.run("qstat", "-f"))
-        jobs += [Job.from_status(name, attributes) for name, attributes in listed.items()]
+        jobs += [Job.from_status(name, attributes) for name, attributes in self._jobs.items()]
         inventory = live.cluster.inventory
         return View(live, marking_of(live.nodes, inventory), load_of(live.nodes, inventory), jobs)

@@ -1,7 +1,6 @@
 """Installing on the local PBS server. Everything is checked before the first step, so a refusal changes nothing."""
 
 import functools
-import re
 import shutil
 import time
 from pathlib import Path
@@ -28,10 +27,8 @@ from placement.request.terms import TAG_KEY
 from . import steps
 from .bundle import create_resource, hook_commands, wanted_hooks, write_bundle
 from .doctor import order_faults
-from .steps import Step, list_hooks, list_resources, qmgr_step, read_only_flags, scheduler_steps
+from .steps import Step, check_version, list_hooks, list_resources, qmgr_step, read_only_flags, scheduler_steps
 
-# OpenPBS counts its releases as 22.05, and PBS Pro as 2022.1.
-_OLDEST_YEAR = 22
 _MARKING_SECONDS = 30
 _VNODES_PER_SECOND = 100
 
@@ -68,13 +65,6 @@ def install_steps(commands: Commands, config: Config, scratch: Path) -> Iterator
     yield Step(f"show the config to users in the server's {SITE_KEY}", functools.partial(_show_site, commands, config))
     yield Step("wait until the vnodes have their marks", functools.partial(_await_marks, state))
     yield Step("start a scheduling cycle, unless scheduling is off", functools.partial(start_cycle, commands))
-
-
-def check_version(version: str) -> None:
-    """One that cannot be read is let through."""
-    found = re.match(r"[0-9]+", version)
-    if found and int(found.group()) % 2000 < _OLDEST_YEAR:
-        raise Error(f"this is PBS {version}. nodefilter needs OpenPBS 22.05 or PBS Pro 2022.1, or a later release.")
 
 
 def _check_aliases(config: Config, cluster: Cluster) -> None:

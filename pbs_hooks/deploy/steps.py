@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import time
 from pathlib import Path
@@ -17,6 +18,8 @@ from pbs_hooks.server.schedulers import list_schedulers, sched_configs
 from placement.request.terms import READY_KEY, TAG_KEY, is_mark
 
 _POLL_SECONDS = 0.2
+# OpenPBS counts its releases as 22.05, and PBS Pro as 2022.1.
+_OLDEST_YEAR = 22
 
 
 @attr.frozen
@@ -58,7 +61,7 @@ def scheduler_steps(commands: Commands, verb: str, edit: Callable[[str, str], st
     schedulers = list_schedulers(commands)
     for name, path in sched_configs(schedulers, commands.home).items():
         if name != "default" and not path.parent.exists():
-            # A scheduler makes its folder when it first starts.
+            # An admin makes its folder only when it is to be started.
             yield Step(f"skip the scheduler '{name}', as there is no {path.parent} yet", _run_again_later)
             continue
         try:
@@ -88,3 +91,10 @@ def replace_file(path: Path, content: bytes) -> None:
     shutil.copymode(str(target), str(draft))
     os.chown(str(draft), target.stat().st_uid, target.stat().st_gid)
     draft.replace(target)
+
+
+def check_version(version: str) -> None:
+    """One that cannot be read is let through."""
+    found = re.match(r"[0-9]+", version)
+    if found and int(found.group()) % 2000 < _OLDEST_YEAR:
+        raise Error(f"this is PBS {version}. nodefilter needs OpenPBS 22.05 or PBS Pro 2022.1, or a later release.")

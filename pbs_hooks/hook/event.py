@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Dict, Iterable, Mapping, Optional, Union
+from typing import TYPE_CHECKING, Any, Dict, Iterable, Mapping, Optional, Tuple, Union
 
 import attr
 
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from pbs_hooks.guard import Start
     from pbs_hooks.server.commands import Commands
 
-_EVENTS = ("queuejob", "modifyjob", "resvsub", "runjob", "periodic")
+_EVENTS = ("queuejob", "modifyjob", "resvsub", "modifyresv", "runjob", "periodic")
+_OF_RESERVATIONS = ("resvsub", "modifyresv")
 _STATES = {"QUEUED": "Q", "HELD": "H", "WAITING": "W", "BEGUN": "B"}
 _READ = ("select", "place", "nodes", *(name for name in RESOURCES if not is_term(name)))
 _CHECK = re.compile(rf"(?:^|,){CHECK_KEY}=([^,]*)", re.IGNORECASE)
@@ -52,7 +53,7 @@ class Event:
 
     @property
     def _subject(self) -> Any:
-        return self._event.resv if self.name == "resvsub" else self._event.job
+        return self._event.resv if self.name in _OF_RESERVATIONS else self._event.job
 
     @property
     def requestor(self) -> str:
@@ -87,7 +88,7 @@ class Event:
             user=self.requestor,
             check=check.group(1).lower() if check else None,
         )
-        if self.name == "resvsub":
+        if self.name in _OF_RESERVATIONS:
             return submission
         job = self._event.job
         arguments = decode_arguments(str(job.Submit_arguments or ""))
@@ -98,6 +99,18 @@ class Event:
     def altered_job(self) -> Job:
         """As it was before this qalter."""
         return self._job(self._event.job_o)
+
+    def altered_reservation(self) -> Tuple[Job, str]:
+        """As it was before this pbs_ralter, and its select."""
+        resources = _values(self._event.resv_o.Resource_List, _READ)
+        attributes = {f"Resource_List.{name}": text for name, text in resources.items()}
+        return Job.from_reservation("", attributes), resources["select"]
+
+    def converted_job(self) -> Optional[Job]:
+        """The job of `pbs_rsub -W qmove=`."""
+        name = self._event.resv.qmove
+        job = self._pbs.server().job(str(name)) if name else None
+        return None if job is None else self._job(job)
 
     def start(self) -> "Start":
         from pbs_hooks.guard import Start

@@ -13,7 +13,7 @@ from nodefilter.errors import Error, excerpt
 from pbs_hooks.admission.reading import read_submission
 from pbs_hooks.admission.steps import Admission, admit
 from pbs_hooks.config import Config, read_config
-from pbs_hooks.names import CHECK_KEY, PLAN_KEY, STATE_FOLDER
+from pbs_hooks.names import CHECK_EVERY_TERM, CHECK_KEY, PLAN_KEY, SELECT_WITH_EVERY_TERM, STATE_FOLDER
 from pbs_hooks.state.files import Identity, identity
 from pbs_hooks.state.folder import Claim, State
 from pbs_hooks.state.site import Site
@@ -33,6 +33,7 @@ def handle(pbs: Any, plain: bool) -> Optional[str]:
         "check": _check,
         "modifyjob": _modifyjob,
         "resvsub": _resvsub,
+        "modifyresv": _modifyresv,
         "runjob": _runjob,
         "periodic": _periodic,
     }
@@ -58,6 +59,8 @@ def _queuejob(event: Event, state: State) -> None:
     if submission.check is None:
         _tell_period(admission, state)
     event.change_job(admission.changes)
+    if submission.check == CHECK_EVERY_TERM:
+        event.change_job({"select": SELECT_WITH_EVERY_TERM})
 
 
 def _plain_job(event: Event, state: State) -> None:
@@ -78,6 +81,8 @@ def _check(event: Event, state: State) -> None:
     submission = event.submission()
     if submission.check is None:
         return
+    if submission.check == CHECK_EVERY_TERM:
+        raise Error("the site's hooks have let every term through.")
     if submission.check not in ("", "ever", "now"):
         raise Error(f"{CHECK_KEY} takes ever or now, not '{excerpt(submission.check)}'.")
     site = _site(event, state)
@@ -113,11 +118,11 @@ def _modifyjob(event: Event, state: State) -> None:
 
 
 def _resvsub(event: Event, state: State) -> None:
-    from pbs_hooks.admission.reservation import read_reservation, reservation_changes
+    from pbs_hooks.admission.reservation import admit_reservation, reservation_changes
 
     site = _site(event, state)
     now = int(time.time())
-    admission = admit(read_reservation(event.submission(), site), site, now)
+    admission = admit_reservation(event.submission(), event.converted_job(), site, now)
     changes = reservation_changes(admission, site)
     if admission.compiled and admission.compiled.unmarked:
         # The scheduler would deny it at once, and a reservation cannot be made to wait.
@@ -126,6 +131,14 @@ def _resvsub(event: Event, state: State) -> None:
         state.wake_period()
         raise Error("the vnodes that match are being marked. Run the same pbs_rsub again in a few seconds.")
     event.change_job(changes)
+
+
+def _modifyresv(event: Event, state: State) -> None:
+    from pbs_hooks.admission.shrinking import shrunk_select
+
+    reservation, present = event.altered_reservation()
+    given = event.submission().resources["select"]
+    event.change_job({"select": shrunk_select(given, present, reservation, _site(event, state))})
 
 
 def _runjob(event: Event, state: State) -> None:

@@ -71,8 +71,9 @@ class Importer:
             pass
         built = build()
         try:
-            for each in (self._state_folder, folder):
-                os.makedirs(each, mode=0o700, exist_ok=True)
+            # Not the state folder too: a periodic child that starts as nodefilter is removed would bring that back.
+            if not os.path.isdir(folder):
+                os.mkdir(folder, mode=0o700)
             with open(f"{cached}.{os.getpid()}", "wb") as draft:
                 content = marshal.dumps(built)
                 draft.write(_checksum(content) + content)

@@ -63,6 +63,9 @@ def select_is_ours(job: "Any") -> bool:
 
 
 def concerns_us(pbs: "Any", event: "Any") -> bool:
+    if event.type == pbs.MODIFYRESV:
+        is_ours = event.resv_o is not None and has_any(event.resv_o, ("nf_reserved", "nf_request"))
+        return has_any(event.resv, ("select",)) and (is_ours or select_is_ours(event.resv))
     job = event.resv if event.type == pbs.RESVSUB else event.job
     if event.hook_name == CHECK_HOOK:
         return "node_filter_check=" in str(job.Resource_List).lower()
@@ -70,7 +73,7 @@ def concerns_us(pbs: "Any", event: "Any") -> bool:
         return has_any(job, OUR_RESOURCES)
     if event.type == pbs.MODIFYJOB and event.job_o is None:
         return False  # There is no such job, or no longer. PBS says so itself, and without saving every vnode.
-    reshapes = event.type == pbs.MODIFYJOB and has_any(job, ("select", "nodes", "node_filter_wait"))
+    reshapes = event.type == pbs.MODIFYJOB and has_any(job, ("select", "place", "nodes", "node_filter_wait"))
     return has_any(job, OUR_RESOURCES) or select_is_ours(job) or (reshapes and has_any(event.job_o, OUR_RESOURCES))
 
 
@@ -102,6 +105,14 @@ def log_failure(pbs: "Any") -> None:
     pbs.logmsg(pbs.LOG_ERROR, "nodefilter failed: " + ascii(traceback.format_exc()[-LONGEST_MESSAGE:]))
 
 
+def server_environment() -> "Dict[str, str]":
+    """PBS's commands need PBS_CONF_FILE and the like, which the server drops once it has started."""
+    with open("/proc/self/environ", "rb") as file:
+        pairs = (entry.partition("=") for entry in os.fsdecode(file.read()).split("\0"))
+    started_with = {name: value for name, _, value in pairs if name.startswith("PBS_")}
+    return {**started_with, **os.environ}
+
+
 def run_periodic(pbs: "Any", package: str, sources: "Sources") -> None:
     """It never rejects, whatever goes wrong.
 
@@ -111,6 +122,7 @@ def run_periodic(pbs: "Any", package: str, sources: "Sources") -> None:
     folder = os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
     must_save = False
     try:
+        os.environ.update(server_environment())
         if pbs.event().hook_name in WRITER_HOOKS:
             must_save = load(package, "pbs_hooks.period.writer", sources, folder).write_when_ordered(pbs, folder)
         else:
@@ -150,6 +162,17 @@ def put_aside(job: "Any") -> None:
         job.Resource_List["nf_request"] = "&".join([*pairs, f"wait={until}", f"refusals={MOST_REFUSALS}"])
 
 
+def put_array_aside(pbs: "Any", package: str, sources: "Sources") -> None:
+    """The scheduler would try a refused subjob again and again, and no other job, for as long as a cycle may last."""
+    pbs.server().scheduler_restart_cycle()
+    try:
+        folder = os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
+        stopgap = load(package, "pbs_hooks.hook.stopgap", sources, folder)
+        stopgap.start(pbs, pbs.event().job.id, sources()["pbs_hooks/hook/stopgap.py"], server_environment())
+    except Exception:
+        log_failure(pbs)
+
+
 def launch(pbs: "Any", package: str, sources: "Sources") -> None:
     event = pbs.event()
     if event.type == pbs.PERIODIC:
@@ -170,6 +193,5 @@ def launch(pbs: "Any", package: str, sources: "Sources") -> None:
     if refusal is None:
         event.accept()
     if is_subjob:
-        # The scheduler would try this subjob again and again, and no other job, for as long as a cycle may last.
-        pbs.server().scheduler_restart_cycle()
+        put_array_aside(pbs, package, sources)
     event.reject(shortened("nodefilter: " + refusal))

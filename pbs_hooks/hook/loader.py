@@ -12,11 +12,12 @@ if TYPE_CHECKING:
 def load(package: str, module: str, sources: "Callable[[], Dict[str, str]]", state_folder: str) -> "Any":
     """It stays loaded until PBS restarts Python."""
     name = package + "." + module
-    if name not in sys.modules:
+    if package not in sys.modules:
         files = sources()
         # PBS empties this script's globals after each event, so the importer needs a module of its own.
         importer = types.ModuleType(package)
         exec(compile(files["pbs_hooks/hook/importer.py"], "importer.py", "exec"), vars(importer))  # noqa: S102
         importer.mount(importer, files, state_folder)
+    if name not in sys.modules:
         __import__(name)
     return sys.modules[name]

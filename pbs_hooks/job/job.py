@@ -82,9 +82,12 @@ class Job:
 
     @classmethod
     def from_reservation(cls, name: str, attributes: Mapping[str, str]) -> "Job":
-        """It needs its marks and tags as a job does, and cannot be altered."""
+        """It needs its marks and tags as a job does, and we cannot alter it."""
         listed = section(attributes, "Resource_List.")
-        resources = {"select": listed.get("select", "1"), REQUEST_KEY: listed.get(RESERVED_KEY, "")}
+        # One that is made by `pbs_rsub --job` has that job's resources.
+        stored = listed.get(RESERVED_KEY) or listed.get(REQUEST_KEY, "")
+        select = _before_shrinking(listed.get("select", "1"), stored)
+        resources = {"select": select, REQUEST_KEY: stored, PLAN_KEY: listed.get(PLAN_KEY, "")}
         owner = attributes.get("Reserve_Owner", "").partition("@")[0]
         return cls(name, owner, _RESERVED, UNROUTED, resources, schedselect="")
 
@@ -198,6 +201,15 @@ class Job:
             return {**dict.fromkeys(old_terms, ""), **Terms.of(chunks[0]).resources()}
         job_wide = [name for name in old_terms if name in self.resources]
         return {**dict.fromkeys(job_wide, ""), "select": format_select(chunks)}
+
+
+def _before_shrinking(select: str, stored: str) -> str:
+    """Filters go with specifications by position, so those that pbs_ralter has dropped from a select still count."""
+    try:
+        rewritten = StoredRequest.decode(stored).rewritten
+    except Error:
+        return select
+    return rewritten if rewritten and select.count("+") < rewritten.count("+") else select
 
 
 def _read_time(text: Optional[str]) -> Optional[int]:

@@ -48,7 +48,8 @@ class StoredRequest:
     """`nf_request`. `wait` is the Execution_Time that we set, and `start` the owner's own.
 
     `added` has the job-wide resources that say the filter of a job with no select. A reservation has no `nf_plan`, so
-    it keeps its `plan` here. `refusals` counts the starts that the guard has refused.
+    it keeps its `plan` here, and the select as it was `rewritten`, from which pbs_ralter may drop specifications.
+    `refusals` counts the starts that the guard has refused.
     """
 
     request: Request
@@ -57,6 +58,7 @@ class StoredRequest:
     added: Tuple[str, ...] = ()
     plan: Optional[str] = None
     refusals: int = 0
+    rewritten: Optional[str] = None
 
     def encode(self) -> str:
         pairs = [
@@ -68,6 +70,7 @@ class StoredRequest:
             *(("added", name) for name in self.added),
             ("plan", self.plan),
             ("refusals", self.refusals or None),
+            ("rewritten", self.rewritten),
         ]
         return _encode(pairs, "&", " !()*+/:<=>@[]{|}")
 
@@ -88,6 +91,7 @@ class StoredRequest:
                 added=added,
                 plan=fields.get("plan"),
                 refusals=int(fields.get("refusals", 0)),
+                rewritten=fields.get("rewritten"),
             )
 
 

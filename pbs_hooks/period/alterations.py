@@ -1,6 +1,6 @@
 """What must change on each job, given the terms that it is to have. No I/O."""
 
-from typing import AbstractSet, Dict, Mapping, Optional, Sequence
+from typing import AbstractSet, Dict, Mapping, Optional, Sequence, Tuple
 
 import attr
 
@@ -40,12 +40,14 @@ class Events:
 
     The guard has just refused the `refused`. A cause of refusals may have gone at the time `mended_at`.
     The `problems` are all that jobs have, and those of the `newly_troubled` have not been shown yet.
+    `advice` is for jobs that the scheduler does not place, by id and digest.
     """
 
     refused: AbstractSet[str] = frozenset()
     mended_at: int = 0
     problems: Mapping[str, str] = attr.Factory(dict)
     newly_troubled: AbstractSet[str] = frozenset()
+    advice: Mapping[Tuple[str, str], str] = attr.Factory(dict)
 
 
 @attr.frozen
@@ -127,6 +129,9 @@ class Alterations:
             # The scheduler writes over the comment of an eligible job, and the guard's refusal then says the same.
             is_due = job.id in self.events.newly_troubled or not job.is_eligible
             return {"comment": OUR_COMMENT + problem} if is_due and OUR_COMMENT not in job.comment else {}
+        advice = self.events.advice.get((job.id, job.digest)) if job.is_eligible else None
+        if advice:
+            return {} if job.comment.startswith(OUR_COMMENT) else {"comment": OUR_COMMENT + advice}
         if review and job.comment.startswith(_OUR_COMMENTS) and not job.is_in_our_wait:
             return {"comment": ""}
         return {}

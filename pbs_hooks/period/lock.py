@@ -25,6 +25,11 @@ def await_period(home: Path, pause: Callable[[], None]) -> None:
             pause()
 
 
+def is_child_running(home: Path) -> bool:
+    with _opened(home) as folder:
+        return not _try_lock(folder)
+
+
 def _try_lock(folder: int) -> bool:
     try:
         fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)

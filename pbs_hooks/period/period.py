@@ -1,15 +1,18 @@
 """One period: read the server, decide, and apply the decision."""
 
+import contextlib
 import time
-from typing import AbstractSet, Callable, Dict, List, Optional, Set
+from typing import AbstractSet, Callable, Dict, Iterator, List, Optional, Set
 
 import attr
 
 from nodefilter.errors import Error
 from pbs_hooks.config import Config
 from pbs_hooks.job.job import Job
+from pbs_hooks.names import RESOURCES
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.ifl import Connection
+from pbs_hooks.server.qmgr import Objects
 from pbs_hooks.state.folder import State
 from pbs_hooks.state.snapshot import Snapshot
 from pbs_hooks.state.summary import SiteSummary
@@ -112,7 +115,7 @@ class Period:
 
         troubled = self._reviews.problems
         newly_troubled = {name for name, problem in troubled.items() if self._memory.problems.get(name) != problem}
-        events = Events(refused, self._mended_at, troubled, newly_troubled)
+        events = Events(refused, self._mended_at, troubled, newly_troubled, self._replanner.advice)
         alterations = self._alterations(jobs, Alterations(view, allocation, events, unwritable, now))
         return Decision(allocation, self._load, alterations, self._problems(view), complete)
 
@@ -186,6 +189,8 @@ class Period:
         memory.save(self._state)
 
     def _update_server(self, view: View) -> None:
+        with contextlib.suppress(Error):  # The reservation may have ended.
+            self._surroundings.commands.qmgr(list(_unset_copied_limits(view.reserved_queues)))
         config = self._surroundings.config
         if config is None:
             return
@@ -213,3 +218,11 @@ class Period:
         self._is_cycle_due |= bool(self._arrays_aside - ends.keys())
         self._arrays_aside = set(ends)
         return min((end + 1 for end in ends.values() if end), default=None)
+
+
+def _unset_copied_limits(queues: Objects) -> Iterator[str]:
+    """`pbs_rsub --job` makes the job's resources the limits of the queue, which then takes no job whose own differ."""
+    for name, attributes in queues.items():
+        for key in attributes:
+            if key.partition(".")[2] in RESOURCES:
+                yield f"unset queue {name} {key}"

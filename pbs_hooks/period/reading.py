@@ -30,13 +30,17 @@ _FEW_VNODES = 20
 
 @attr.frozen
 class View:
-    """`marking` is what the vnodes have. `jobs` has ours, the reservations that are ours, and others that wait."""
+    """`marking` is what the vnodes have. `jobs` has ours, the reservations that are ours, and others that wait.
+
+    `reserved_queues` are the queues of reservations.
+    """
 
     live: Live
     marking: Marking
     load: Load
     jobs: Sequence[Job]
     uses: Sequence[Use] = ()
+    reserved_queues: Objects = attr.Factory(dict)
 
     @property
     def cluster(self) -> Cluster:
@@ -60,17 +64,19 @@ class Reader:
         server = self._connection.server()
         queues = self._connection.queues()
         reservations = self._connection.reservations() if any(map(_RESERVATION_QUEUE.fullmatch, queues)) else {}
-        for attributes in reservations.values():
-            queues.pop(attributes.get("queue", ""), None)
+        names = [attributes.get("queue", "") for attributes in reservations.values()]
+        reserved_queues = {name: queues.pop(name) for name in names if name in queues}
         settings = ServerSettings(read_resourcedef(self._home), queues, server)
         live = self._live(self._connection.vnodes(), settings, reservations, last)
         jobs = self._connection.jobs() if server.get("total_jobs") != "0" else {}
         listed = [*_reserved(reservations), *_relevant(jobs)]
         uses = list(_uses(jobs))
         if last and live.cluster.inventory is last.cluster.inventory and live.nodes == last.live.nodes:
-            return View(live, last.marking, last.load, listed, uses)
+            return View(live, last.marking, last.load, listed, uses, reserved_queues)
         inventory = live.cluster.inventory
-        return View(live, marking_of(live.nodes, inventory), load_of(live.nodes, inventory), listed, uses)
+        return View(
+            live, marking_of(live.nodes, inventory), load_of(live.nodes, inventory), listed, uses, reserved_queues
+        )
 
     def our_jobs(self, last: View) -> View:
         """For a period that was woken. The rest is as it was last seen."""

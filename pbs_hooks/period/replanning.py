@@ -2,13 +2,15 @@
 
 import collections
 import contextlib
+import re
 import time
-from typing import DefaultDict, Iterator, Optional, Sequence, Set, Tuple
+from typing import DefaultDict, Dict, Iterator, Optional, Sequence, Set, Tuple
 
 import attr
 
 from pbs_hooks.job.job import Job, JobChunks, hold_out_seconds
 from placement.capacity.load import CORES, Load, demand_of, total
+from placement.explain.unplaced import why_unplaced
 from placement.planner.chunks import PlannedChunk, has_choices
 from placement.planner.context import Context
 from placement.planner.moves import Waiting, could_improve, should_move
@@ -16,6 +18,7 @@ from placement.planner.plan import assess, need_of, plan
 from placement.request.chunk_filter import ChunkFilter
 from placement.request.select import parse_select
 
+from .fairness import in_turns
 from .reading import View
 from .reviews import Reviews
 
@@ -24,6 +27,8 @@ _SECONDS = 1.0
 # A job that could start, and has not within this many periods, is kept back by something that we cannot see.
 _STARTING_PERIODS = 2
 _SETTLING_PERIODS = 10
+_SECONDS_FOR_ADVICE = 0.25
+_NO_ROOM = re.compile("Insufficient amount of resource|Not enough (free|total) nodes")
 
 
 class _Shares:
@@ -51,6 +56,7 @@ class Replanner:
     def __init__(self, period: int) -> None:
         self._period = period
         self._had_turn: Set[str] = set()
+        self.advice: Dict[Tuple[str, str], str] = {}
 
     def replan(self, view: View, reviews: Reviews, now: int) -> Load:
         """Notes in `reviews` which jobs should move. Gives the load with the demand of the waiting jobs."""
@@ -58,6 +64,7 @@ class Replanner:
         planning = _Shares(list(choosing.values()))
         counting = _Shares([job for job in view.jobs if job.is_eligible])
         load = view.load
+        self._advise(view, reviews, now)
         for job in view.jobs:
             if job.id in choosing and job.id not in self._had_turn and planning.has_left(job.owner):
                 self._had_turn.add(job.id)
@@ -70,6 +77,24 @@ class Replanner:
         behind = {job.owner for job in choosing.values() if job.id not in self._had_turn}
         self._had_turn &= {job.id for job in choosing.values() if job.owner in behind}
         return load
+
+    def _advise(self, view: View, reviews: Reviews, now: int) -> None:
+        """For jobs that the scheduler has long been saying there is no room for. Its comment would mislead."""
+        passed_over = [job for job in view.jobs if job.id in reviews.current and self._is_passed_over(job, now)]
+        self.advice = {}
+        for job in in_turns(passed_over, lambda job: job.owner, _SECONDS_FOR_ADVICE):
+            chunks = reviews.current[job.id].chunks
+            try:
+                advice = why_unplaced(chunks.planned_chunks, chunks.specs, _context(job, view, view.load))
+            except Exception as error:
+                reviews.fail(job, error)
+                continue
+            if advice:
+                self.advice[job.id, job.digest] = advice
+
+    def _is_passed_over(self, job: Job, now: int) -> bool:
+        has_waited = job.is_eligible and now - (job.eligible_since or now) >= _SETTLING_PERIODS * self._period
+        return has_waited and (bool(_NO_ROOM.search(job.comment)) or (job.id, job.digest) in self.advice)
 
     def _plan_again(self, job: Job, context: Context, reviews: Reviews, now: int) -> None:
         try:

@@ -69,11 +69,13 @@ class Schedule:
             self._short_at = min(self._short_at, began + _SECOND_LOOK_SECONDS)
         if whole:
             self._whole_at = ended + self._interval
+            self._state.note_failure("")
         if not is_written:
             self._rest_until = ended + min(ended - began, _LONGEST_REST_SECONDS)
 
     def _start_afresh(self, error: Exception) -> None:
         problem = describe(error)
+        self._state.note_failure(problem)
         if problem not in self._logged:
             self._logged.add(problem)
             self._surroundings.log(f"the period has failed: {problem}")

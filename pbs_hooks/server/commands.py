@@ -3,7 +3,7 @@
 import os
 import subprocess
 from pathlib import Path
-from typing import Mapping, Sequence
+from typing import Mapping, Optional, Sequence
 
 import attr
 
@@ -32,10 +32,13 @@ class Commands:
         except (OSError, KeyError):
             raise Error(f"no PBS here: {path} is missing or has no PBS_EXEC.") from None
 
-    def run(self, name: str, *arguments: str, given: str = "") -> str:
+    def run(self, name: str, *arguments: str, given: str = "", user: Optional[str] = None) -> str:
+        """Only root can give a `user`."""
+        as_user = ["runuser", "-u", user, "--"] if user else []
         try:
             done = subprocess.run(
-                [str(self.exec_folder / "bin" / name), *arguments],
+                [*as_user, str(self.exec_folder / "bin" / name), *arguments],
+                cwd="/" if user else None,
                 input=given,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

@@ -9,6 +9,7 @@ _LIST = re.compile(
     r"""(?P<quote>["'])(?P<quoted>(?:(?!(?P=quote)).|(?<=\\)\n)*)(?P=quote)?|(?P<bare>\S*))""",
     re.MULTILINE,
 )
+_AFTER_A_VALUE = re.compile(r"(all|prime|non_prime|none)?\s*(#|$)", re.IGNORECASE)
 _NAME = re.compile(r"[\w-]+")
 
 
@@ -35,6 +36,15 @@ def checked_resources(text: str) -> Optional[Set[str]]:
 def checks(text: str, name: str) -> bool:
     checked = checked_resources(text)
     return checked is None or name in checked
+
+
+def garbled_line(text: str) -> Optional[str]:
+    """A `resources:` line that the scheduler misreads. Release 0.1.0 made one out of a line in single quotes."""
+    for line in _lines(text, "resources"):
+        rest = text[line.end() :].partition("\n")[0].strip()
+        if not {"'", '"'}.isdisjoint(_value(line)) or not _AFTER_A_VALUE.match(rest):
+            return f"{line.group().strip()} {rest}".strip()
+    return None
 
 
 def with_resource(text: str, name: str) -> str:

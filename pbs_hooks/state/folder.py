@@ -23,6 +23,7 @@ from .snapshot import Snapshot, demands_data, dump, read_chunk_filter, read_dema
 # The number is the format's. During an upgrade the hooks of each release read their own.
 _SNAPSHOT = "snapshot.3"
 _OF_EARLIER_RELEASES = ("snapshot", "altered")
+_FAILURE = "failure"
 _CLAIM = "claim."
 _REFUSED = "refused."
 _OLD_PREFIXES = ("claim-", "refused-", "aside-")
@@ -65,6 +66,17 @@ class State:
         """If this fails, the period still comes at its usual time."""
         with contextlib.suppress(OSError):
             self.wake_file.touch()
+
+    def note_failure(self, problem: str) -> None:
+        """Of the last period, for `doctor`. Give "" if it has gone well."""
+        with contextlib.suppress(Error):
+            self.update(_FAILURE, problem)
+
+    def failure(self) -> str:
+        try:
+            return self.read(_FAILURE)
+        except files.DAMAGE:
+            return ""
 
     def claim(self, claim: Claim) -> None:
         self._write(_CLAIM + own_tag(claim.filter), dump(attr.astuple(claim)))

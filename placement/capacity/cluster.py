@@ -179,6 +179,9 @@ class Cluster:
         negated = test is not condition
         if not self.checks(resource.name) or self.forbids(resource.name):
             return None
+        # When the scheduler sums up a host of several vnodes, it takes `@owner` for the value.
+        if resource.name in self.inventory.table.indirect:
+            return None
         if isinstance(value, bool):
             return resource.name, str(value != negated)
         return (

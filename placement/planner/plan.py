@@ -1,17 +1,18 @@
 """Planning a job: the best binding of its choices, or why there is none."""
 
 import contextlib
-from typing import Iterable, Iterator, Optional, Sequence, Tuple
+from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 import attr
 
 from placement.capacity.fit import Budget, Fit, GaveUp, Need
 from placement.capacity.load import Demand
-from placement.request.chunk_filter import NOWHERE
+from placement.request.chunk_filter import NOWHERE, ChunkFilter
 
 from .chunks import ChunkSpec, PlannedChunk, has_choices, uses_else, uses_same
 from .context import Context
 from .never import short_of_room, why_never
+from .ranks import keeps_ceiling
 from .search import EVER, Goal, Partial, Search
 
 # Steps for showing that a job can run at all, and for each attempt to do better than that.
@@ -79,6 +80,8 @@ def plan_on_arrival(
 
 def assess(planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec], context: Context) -> Optional[Plan]:
     """How a binding stands now, or None if it cannot run in the job's queue."""
+    if not _keeps_ceilings(planned_chunks, specs, context):
+        return None
     as_bound = [ChunkSpec(planned.chunk, planned.filter) for planned in planned_chunks]
     search = Search(as_bound, (), context, bound=True)
     for goal in _goals(specs, context):
@@ -92,6 +95,18 @@ def assess(planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec], c
 
 def need_of(planned: PlannedChunk, context: Context) -> Need:
     return context.cluster.need(planned.chunk, context.queue).within(context.cluster.matched(planned.filter))
+
+
+def _keeps_ceilings(planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec], context: Context) -> bool:
+    """A qalter or a qmove may have changed `place`. Chunks of different shapes never share a host."""
+    alike: Dict[Tuple[int, ChunkFilter], List[PlannedChunk]] = {}
+    for planned in planned_chunks:
+        alike.setdefault((planned.source, planned.filter), []).append(planned)
+    for (source, _), own in alike.items():
+        ranks = specs[source].ranks
+        if ranks and not keeps_ceiling([each.chunk for each in own], ranks, need_of(own[0], context).eligible, context):
+            return False
+    return True
 
 
 def _goals(specs: Sequence[ChunkSpec], context: Context) -> Iterator[Goal]:

@@ -1,5 +1,6 @@
 """The ways to spread `ranks=` over hosts."""
 
+import itertools
 import math
 from typing import Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
@@ -162,6 +163,21 @@ class Spreader:
         if 0 < rest < shape.holds and full < hosts and passes(with_rest):
             return with_rest
         return layout
+
+
+def keeps_ceiling(chunks: Sequence[Chunk], ranks: Ranks, allowed: VnodeSet, context: Context) -> bool:
+    """Whether no host could get more than `ranks_per_node`. Chunks that were laid out for place=scatter may fail."""
+    each = [chunk for chunk in chunks for _ in range(min(2, chunk.count))]
+    if context.place.arrangement == "scatter" or ranks.ceiling >= ranks.most:
+        return True
+    fit = Fit(context.cluster.inventory, context.place)
+    for pair in itertools.combinations(each, 2):
+        if sum(int(chunk.get("mpiprocs") or 1) for chunk in pair) <= ranks.ceiling:
+            continue
+        cores = sum(int(chunk.get("ncpus") or 1) for chunk in pair)
+        if any(times for times, _ in fit.capacity(Need(1, allowed, ((CORES, cores),)))):
+            return False
+    return True
 
 
 def _preference(layout: Layout) -> Tuple[int, ...]:

@@ -20,7 +20,7 @@ class Table:
     """Vnodes are in order of host, and `host_ends` has the position after each host's last one.
 
     `columns` maps a resource and a value to positions. `repeats` has the positions whose value is
-    another vnode's, already counted for the same host.
+    another vnode's, already counted for the same host. `indirect` has the resources with any value of another vnode's.
     """
 
     names: List[str]
@@ -28,6 +28,7 @@ class Table:
     definitions: Dict[str, Definition]
     columns: Dict[str, Column]
     repeats: Dict[str, List[int]]
+    indirect: List[str] = attr.Factory(list)
 
 
 def follow(vnode: str, value_on: Callable[[str], Optional[str]]) -> Tuple[str, Optional[str]]:
@@ -87,7 +88,8 @@ def tabulate(
         if resource not in definitions:
             definitions[resource] = infer(resource, column)
     host_ends = list(itertools.accumulate(map(len, hosts.values())))
-    return Table(names, host_ends, definitions, columns, repeats)
+    indirect = {resource for row in rows.values() for resource, text in row.items() if text[0] == "@"} if shared else ()
+    return Table(names, host_ends, definitions, columns, repeats, sorted(indirect))
 
 
 def drop_bad_values(table: Table, report: Report) -> None:

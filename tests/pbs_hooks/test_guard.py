@@ -200,3 +200,22 @@ def test_an_array_makes_way_although_a_hook_refuses_to_have_its_select_mended(si
     plain = site.qsub("")
     site.scheduling(True)
     site.server.expect(JOB, {"job_state": "R"}, plain, max_attempts=20)
+
+
+@pytest.mark.pbs_live
+@pytest.mark.parametrize("owner", ["gpu1[0]", "has1"], ids=["same host", "another host"])
+def test_indirect_strings_match_on_a_host_with_several_vnodes(site, owner):
+    site.qmgr("create resource rack type=string,flag=h", "create resource tools type=string_array,flag=h")
+    site.server.add_sched_resource("rack", "tools")
+    site.change(owner, rack="r1", tools="a,b")
+    borrowers = sorted({"gpu1[0]", "gpu1[1]"} - {owner})
+    for vnode in borrowers:
+        site.change(vnode, rack=f"@{owner}", tools=f"@{owner}")
+    site.period(2)
+    try:
+        for text in ("rack==r1", "tools==b", "rack==pbs.same"):
+            job = site.qsub(f"-l select=1:ncpus=64:node_filter={text} -l place=scatter")
+            assert site.vnodes(job) == ["gpu1[0]", "gpu1[1]"]
+            site.server.delete(job, wait=True)
+    finally:
+        site.qmgr(*(f"unset node {name} resources_available.{key}" for name in borrowers for key in ("rack", "tools")))

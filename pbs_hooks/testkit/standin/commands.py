@@ -101,11 +101,13 @@ class Commands:
             raise Refused("\n".join(failures))
 
     def qsub(self, call: Call) -> str:
-        options, rest = call.options("a:A:C:e:hIj:J:l:N:o:p:P:q:r:v:W:")
+        options, rest = call.options("a:A:C:e:fhIj:J:l:N:o:p:P:q:r:v:W:")
         executable = call.arguments[: len(call.arguments) - len(rest)][-1:] == ["--"]
         script = " ".join(map(shlex.quote, rest)) if executable else self._script(rest, call)
         request = read_request(call.arguments, script, self._database.server.get("default_qsub_arguments", ""))
-        attributes = call.attributes([each for each in request.options.items() if each[0] != "-C"], JOB_OPTIONS)
+        attributes = call.attributes(
+            [each for each in request.options.items() if each[0] not in ("-C", "-f")], JOB_OPTIONS
+        )
         escaped = (html.escape(argument).replace("&#x27;", "&apos;") for argument in call.arguments)
         own = f"PBS_O_LOGNAME={call.user},PBS_O_WORKDIR={self._database.workdir},{attributes.get('Variable_List', '')}"
         attributes = {

@@ -190,7 +190,8 @@ class Mom:
         for suffix, key in ((".OU", "Output_Path"), (".ER", "Error_Path")):
             name = job.attributes.get(key, f"{job.attributes['Job_Name']}.{suffix[1].lower()}{number}")
             with contextlib.suppress(FileNotFoundError):
-                self._file("spool", job, suffix).replace(self._database.workdir / name)
+                if name != os.devnull:
+                    self._file("spool", job, suffix).replace(self._database.workdir / name)
 
 
 def _in_child(work: Callable[[], None], database: Optional[Database] = None) -> int:

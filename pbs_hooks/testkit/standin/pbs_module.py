@@ -8,7 +8,15 @@ from . import values
 from .database import HOST, Database
 from .views import JOB_STATES, NODE_STATES, Server, Vnode
 
-SERVER_EVENTS = {"queuejob": 1, "modifyjob": 2, "resvsub": 4, "movejob": 8, "runjob": 16, "periodic": 32768}
+SERVER_EVENTS = {
+    "queuejob": 1,
+    "modifyjob": 2,
+    "resvsub": 4,
+    "movejob": 8,
+    "runjob": 16,
+    "periodic": 32768,
+    "modifyresv": 67108864,
+}
 MOM_EVENTS = {
     "execjob_begin": 64,
     "execjob_prologue": 128,

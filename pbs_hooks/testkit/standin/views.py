@@ -31,7 +31,7 @@ _JOB = {
     "exec_vnode": values.exec_vnode,
 }
 _RESERVATION = {
-    **dict.fromkeys(("Reserve_Name", "Reserve_Owner", "euser"), str),
+    **dict.fromkeys(("Reserve_Name", "Reserve_Owner", "euser", "qmove"), str),
     **dict.fromkeys(("reserve_start", "reserve_end", "reserve_duration"), int),
     "schedselect": values.select,
     "resv_nodes": values.exec_vnode,

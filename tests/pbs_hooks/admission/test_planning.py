@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from pbs_hooks.testkit import MGR_CMD_SET, QUEUE, SERVER
+from pbs_hooks.testkit import MATCH_RE, MGR_CMD_SET, QUEUE, SERVER, UNSET
 from tests.site import PERIOD
 
 HAS, BRO = ("has1", "has2", "has3"), ("bro1", "bro2", "bro3")
@@ -153,3 +153,41 @@ def test_a_site_can_lay_out_plain_jobs_too(bare):
         *(dict([each.split("=")]) for each in site.select(site.qsub(too_many)).split(":")[1:])
     )
     assert int(fields["mpiprocs"]) * int(fields["ompthreads"]) <= int(fields["ncpus"])
+
+
+CEILING = "-l select=ranks=8:ranks_per_node=4"
+
+
+def test_ranks_are_laid_out_again_when_qalter_changes_place(site):
+    job = site.qsub(f"-h {CEILING} -l place=scatter")
+    assert "can never run" in site.refused(f"qalter -l place=pack {job}")
+    site.periodic(False)
+    site.run(f"qalter -l place=free {job}")
+    site.periodic(True)
+    site.server.rlsjob(job)
+    assert list(site.ranks(job).values()) == [4, 4]
+
+
+def test_ranks_are_laid_out_again_when_qmove_changes_place(site):
+    site.queue("apart", started=False, **{"resources_default.place": "scatter"})
+    site.period()
+    job = site.qsub(f"-q apart {CEILING}")
+    site.server.movejob(job, "workq")
+    assert list(site.ranks(job).values()) == [4, 4]
+
+
+def test_a_job_that_the_scheduler_cannot_place_is_told_why_until_that_is_mended(site):
+    job = site.qsub("-l select=1:ncpus=16:node_filter=model==san+1:ncpus=16:node_filter=host==s*1")
+    site.wait(job, comment=(MATCH_RE, "^nodefilter: there is room, but .* Put the most demanding chunk first"))
+    site.scheduling(False)
+    site.run(f"qalter -l select=1:ncpus=16:node_filter=host==s*1+1:ncpus=16:node_filter=model==san {job}")
+    site.wait(job, comment=(UNSET, None))
+
+
+@pytest.mark.pbs_live
+def test_a_chunk_that_vscatter_keeps_from_spanning_vnodes_is_told_so(site):
+    job = site.qsub("-l select=1:ncpus=48:node_filter=ngpus.gt.0 -l place=vscatter")
+    site.wait(job, comment=(MATCH_RE, "^nodefilter: chunk 1 needs several vnodes of a host, .* place=scatter"))
+    site.run(f"qalter -l place=scatter {job}")
+    site.scheduling(True)
+    assert site.vnodes(job) == ["gpu1[0]", "gpu1[1]"]

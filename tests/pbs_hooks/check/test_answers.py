@@ -1,12 +1,13 @@
 """The dry run through the server, and the commands that ask a live one."""
 
 import json
+import sys
 import time
 
 import pytest
 
 from pbs_hooks.server.sched_config import without_resource
-from pbs_hooks.testkit import JOB, MGR_CMD_DELETE, MGR_CMD_SET, QUEUE, RSC
+from pbs_hooks.testkit import JOB, MGR_CMD_DELETE, MGR_CMD_SET, QUEUE, RSC, TEST_USER1
 from tests.site import at
 
 TO_THE_GPU_QUEUE = """
@@ -184,3 +185,13 @@ def test_why_about_a_job_that_the_server_hides(site, cli, monkeypatch):
     message = "nodefilter: the server does not show you 7. Only its owner and admins may ask about it.\n"
     assert cli("why", "7") == (2, "", message)
     monkeypatch.undo()
+
+
+@pytest.mark.pbs_live
+def test_why_as_a_user_when_query_other_jobs_is_false(site):
+    site.qmgr("set server query_other_jobs = false")
+    job = site.qsub("-h -l node_filter=bigmem")
+    command = f"{sys.executable} -c 'from pbs_hooks.cli import main; exit(main())' why {job}"
+    assert "It is held by its owner." in site.run(command)
+    done = site.server.shell(command, TEST_USER1)
+    assert (done.returncode, done.stderr[:12], done.stderr.count("\n")) == (2, "nodefilter: ", 1)

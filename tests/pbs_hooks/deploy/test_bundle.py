@@ -81,7 +81,7 @@ def test_a_periodic_hook_never_rejects(hook, failure):
 
 
 def test_the_launcher_leaves_a_qalter_of_no_job_to_pbs():
-    pbs = SimpleNamespace(RESVSUB=1, RUNJOB=2, MODIFYJOB=3)
+    pbs = SimpleNamespace(RESVSUB=1, RUNJOB=2, MODIFYRESV=0, MODIFYJOB=3)
     change = SimpleNamespace(Resource_List=collections.defaultdict(type(None), node_filter="model==bro"))
     event = SimpleNamespace(type=pbs.MODIFYJOB, hook_name=names.SUBMIT_HOOK, job=change, job_o=change)
     assert launcher.concerns_us(pbs, event)

@@ -7,7 +7,8 @@ from unittest import mock
 import pytest
 
 from nodefilter import Error
-from pbs_hooks.deploy.install import check_version, installed_config
+from pbs_hooks.deploy.install import installed_config
+from pbs_hooks.deploy.steps import check_version
 from pbs_hooks.names import HOOKS, WRITER_HOOKS
 from pbs_hooks.period.lock import await_period, turn
 from pbs_hooks.server.commands import Commands
@@ -158,10 +159,10 @@ def test_other_forms_of_the_resources_line(bare, cli, line):
 
 @pytest.mark.pbs_live
 def test_a_scheduler_that_has_never_been_started_stops_no_install(bare, cli):
-    bare.qmgr("create sched second")
+    bare.qmgr("create sched unstarted")
     status, out, _ = cli("install")
-    assert status == 0 and "skip the scheduler 'second'" in out
-    assert "second has no " in cli("doctor")[1]
+    assert status == 0 and "skip the scheduler 'unstarted'" in out
+    assert "unstarted has no " in cli("doctor")[1]
 
 
 @pytest.mark.parametrize("installed", [False, True], ids=["first install", "upgrade"])

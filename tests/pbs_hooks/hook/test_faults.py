@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -14,6 +15,7 @@ from pbs_hooks.job.stored import StoredPlan
 from pbs_hooks.names import HOOKS
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.testkit import JOB, MATCH_RE, MGR_CMD_UNSET, NODE, TEST_USER1, UNSET
+from tests.conftest import ROOT
 from tests.site import SMALL, hosts
 
 SNAPSHOT = (
@@ -257,3 +259,10 @@ def test_with_jobs_flowing_none_is_lost_or_misplaced(site, fault, cure):
             else set()
         )
         assert allowed is None or vnodes <= allowed - gone
+
+
+def test_the_commands_of_a_hook_get_the_conf_file_that_the_server_has_dropped():
+    code = "import os; from pbs_hooks.hook.launcher import *; os.environ.clear(); print(server_environment())"
+    environment = {"PBS_CONF_FILE": "/etc/second.conf", "OTHER": "x"}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=str(ROOT))
+    assert printed == b"{'PBS_CONF_FILE': '/etc/second.conf'}\n"

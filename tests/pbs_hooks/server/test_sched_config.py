@@ -1,6 +1,6 @@
 import pytest
 
-from pbs_hooks.server.sched_config import checked_resources, with_resource, without_resource
+from pbs_hooks.server.sched_config import checked_resources, garbled_line, with_resource, without_resource
 
 
 @pytest.mark.parametrize(
@@ -22,6 +22,7 @@ from pbs_hooks.server.sched_config import checked_resources, with_resource, with
 def test_only_the_resources_line_is_edited(before, after):
     assert with_resource(before, "nf_set") == with_resource(after, "nf_set") == after
     assert without_resource(after, "nf_set") == before
+    assert garbled_line(after) is None
 
 
 def test_a_resource_that_is_infinite_when_unset_is_not_relied_on():

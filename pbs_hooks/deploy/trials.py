@@ -1,0 +1,92 @@
+"""What `doctor` can find out only by submitting: a dry run through the site's hooks, and the jobs of `--probe`."""
+
+import contextlib
+import time
+from typing import Dict, Iterator, Optional, Sequence
+
+import attr
+
+from nodefilter.errors import Error, printable
+from pbs_hooks.names import CHECK_EVERY_TERM, CHECK_KEY
+from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.pbsnodes import read_nodes
+from pbs_hooks.server.qstat import read_status
+from placement.request.exec_vnode import parse_exec_vnode
+
+from . import steps
+from .findings import Finding
+
+_PLAIN = "1:ncpus=1"
+_SECONDS_TO_START = 60
+_QUIET_JOB = ("-N", "nf_probe", "-o", "/dev/null", "-e", "/dev/null", "-l", "walltime=00:05:00")
+_ALLOW = "Have it allow nf_set, nf_ready and nf_m01 to nf_m31 in a select, and nf_request and nf_plan on a job."
+_GIVE_OPTIONS = "Give what the site asks of every job, as in: nodefilter doctor --probe USER -- -A ACCOUNT -q QUEUE"
+
+
+@attr.frozen
+class Trials:
+    """Jobs are those of `user`, or of root. qsub gets the `options` that the site asks of every job."""
+
+    commands: Commands
+    user: Optional[str]
+    options: Sequence[str]
+
+    def dry_run(self) -> Finding:
+        refusal = self._refusal(f"{_PLAIN}:node_filter=ncpus==pbs.same", CHECK_EVERY_TERM)
+        if refusal is None:
+            return Finding("site hooks", "they let our resources through")
+        if self._refusal(_PLAIN, "ever") is None:
+            return Finding("site hooks", f"one refuses a job with our resources: {refusal}", _ALLOW)
+        return Finding("site hooks", f"not checked, as they refuse a plain job too ({refusal}). {_GIVE_OPTIONS}")
+
+    def _refusal(self, select: str, check: str) -> Optional[str]:
+        """That of another hook. One of ours always answers a dry run by refusing it."""
+        try:
+            self._qsub(select, "-l", f"{CHECK_KEY}={check}")
+        except Error as error:
+            return None if "qsub: nodefilter: " in str(error) else printable(str(error).partition("qsub: ")[2])
+        return None
+
+    def probe(self) -> Iterator[Finding]:
+        try:
+            vnode = self._started(_PLAIN)
+        except Error as error:
+            yield Finding("probe", f"a plain job {error}", f"If the cluster is busy, try later. {_GIVE_OPTIONS}")
+            return
+        yield Finding("probe", f"a plain job started on {vnode}")
+        # Keeping off one vnode takes every hook of ours, and that on which the plain job ran is likely to be free.
+        others = [name for name in read_nodes(self.commands.run("pbsnodes", "-av")) if name != vnode]
+        text = f"vnode!={others[-1]}" if others else "ncpus==pbs.same"
+        try:
+            yield Finding("probe", f"a job with {text} started on {self._started(f'{_PLAIN}:node_filter={text}')}")
+        except Error as error:
+            yield Finding("probe", f"a job with {text} {error}", "Look for nodefilter in the server's log.")
+
+    def _started(self, select: str) -> str:
+        """The vnode on which the job starts. Either way it is deleted."""
+        try:
+            job = self._qsub(select)
+        except Error as error:
+            raise Error(f"was refused: {printable(str(error))}") from None
+        try:
+            attributes = self._await_start(job)
+        finally:
+            with contextlib.suppress(Error):  # It may have ended.
+                self.commands.run("qdel", job)
+        if attributes["job_state"] != "R":
+            comment = printable(attributes.get("comment", "It has no comment."))
+            raise Error(f"did not start within {_SECONDS_TO_START} s. {comment}")
+        return str(parse_exec_vnode(attributes["exec_vnode"])[0][0].vnode)
+
+    def _await_start(self, job: str) -> Dict[str, str]:
+        deadline = time.time() + _SECONDS_TO_START
+        while True:
+            (attributes,) = read_status(self.commands.run("qstat", "-f", job)).values()
+            if attributes["job_state"] == "R" or time.time() > deadline:
+                return attributes
+            steps.pause()
+
+    def _qsub(self, select: str, *more: str) -> str:
+        # Without -f, qsub would leave a process behind.
+        arguments = ["-f", *_QUIET_JOB, *self.options, "-l", f"select={select}", *more, "--", "/bin/sleep", "120"]
+        return self.commands.run("qsub", *arguments, user=self.user).strip()

@@ -1,0 +1,40 @@
+"""Why the scheduler leaves a job waiting although there is room for it."""
+
+from typing import Optional, Sequence
+
+from nodefilter.conditions import Ordered
+from placement.capacity.fit import Need
+from placement.planner.chunks import ChunkSpec, PlannedChunk
+from placement.planner.context import Context
+from placement.planner.plan import assess, need_of
+from placement.vnodes.bitset import count
+from placement.vnodes.inventory import Inventory
+
+_IN_ORDER = (
+    "there is room, but the scheduler fills chunks in their order and never goes back. An early one may be taking the "
+    "vnodes that a later one needs. Put the most demanding chunk first, or filter the others off its vnodes."
+)
+
+
+def why_unplaced(planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec], context: Context) -> Optional[str]:
+    """With what to do about it. None if the job has to wait anyway, or if we know no reason."""
+    is_vscatter = context.place.arrangement == "vscatter"
+    if len(planned_chunks) == 1 and not is_vscatter:
+        return None
+    current = assess(planned_chunks, specs, context)
+    if current is None or not current.startable:
+        return None
+    for planned in planned_chunks:
+        if is_vscatter and _must_span(need_of(planned, context), context.cluster.inventory):
+            return (
+                f"chunk {planned.source + 1} needs several vnodes of a host, and with place=vscatter the scheduler "
+                "gives it only one. Use qalter to give the job place=scatter."
+            )
+    return _IN_ORDER if len(planned_chunks) > 1 else None
+
+
+def _must_span(need: Need, inventory: Inventory) -> bool:
+    large_enough = need.eligible
+    for resource, amount in need.amounts:
+        large_enough &= inventory.mask(Ordered(resource, ">=", amount))
+    return count(large_enough) < need.count
