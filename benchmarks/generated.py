@@ -1,10 +1,13 @@
 """Generated requests, each with a test of its filter that shares no code with nodefilter."""
 
 import collections
+import re
 
 # Model: (hosts, cores, gigabytes)
 _MODELS = {"san": (6, 16, 32), "ivy": (5, 20, 64), "has": (4, 24, 128), "bro": (3, 28, 128)}
 Chunk = collections.namedtuple("Chunk", "text count allows same")
+# `plain_options` are the `options` for qsub without their filters.
+Request = collections.namedtuple("Request", "options chunks plain_options")
 
 
 def small_cluster(times=1):
@@ -42,7 +45,7 @@ def _filter(generator):
 
 
 def request(generator, most):
-    """qsub's options, and the chunks. `most` bounds each count."""
+    """`most` bounds each count."""
     chunks = []
     for _ in range(generator.choice([1, 1, 2, 3])):
         (text, allows), count = _filter(generator), generator.randint(1, most)
@@ -51,7 +54,8 @@ def request(generator, most):
         fields += [f'node_filter="{text}"'] * bool(text)
         chunks.append(Chunk(":".join([str(count), *fields]), count, allows, "pbs.same" in text))
     place = generator.choice(["free", "free", "scatter", "scatter", "vscatter", "pack", "scatter:excl", "free:excl"])
-    return f"-l 'select={'+'.join(chunk.text for chunk in chunks)}' -l place={place}", chunks
+    options = f"-l 'select={'+'.join(chunk.text for chunk in chunks)}' -l place={place}"
+    return Request(options, chunks, re.sub(':node_filter="[^"]*"', "", options))
 
 
 def misplaced(chunks, exec_vnode, vnodes):

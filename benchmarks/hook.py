@@ -15,6 +15,7 @@ from pbs_hooks.qsub.options import Submission
 from pbs_hooks.server.vnode_state import load_of
 from pbs_hooks.state.site import Site
 from pbs_hooks.state.snapshot import Snapshot
+from placement.marks.marking import Marking
 
 from .clusters import cluster, nodes
 
@@ -82,7 +83,7 @@ def planning(worlds):
 
 def memory(size):
     world = cluster(size)
-    text = Snapshot(world, {}, load_of(nodes(size), world.inventory)).encode()
+    text = Snapshot(world, Marking(), load_of(nodes(size), world.inventory)).encode()
     tracemalloc.start()
     snapshot = Snapshot.decode(text)
     for number in range(150):

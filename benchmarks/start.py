@@ -13,10 +13,15 @@ from pbs_hooks.testkit import MGR_CMD_CREATE, RSC, TEST_USER, TEST_USER1
 from placement.vnodes.folding import fold
 
 from .clusters import vnodes
-from .live import bench, logged_at, stalls
+from .live import EMPTY_HOOK, bench, logged_at, stalls
 
 PLAIN = "-l select=4:ncpus=16:model=bro"
 FLOOD_SECONDS = 300
+NO_NEW_SELECT = """
+import pbs
+if pbs.event().job.Resource_List["select"] is not None:
+    pbs.event().reject("a select is never altered here")
+"""
 
 
 def started(site, options, user=TEST_USER):
@@ -128,14 +133,34 @@ def flood(site, names):
     site.clear()
 
 
-def readme(site):
-    """The README's examples, on the cluster of --example."""
+def _example_cluster(site):
     for name, definition in example_settings().resources.items():
         site.server.manager(MGR_CMD_CREATE, RSC, definition, name)
     site.server.add_sched_resource("model", "ngpus")
     nodes = example_nodes()
     site.server.add_vnodes({name: {k: v for k, v in own.items() if k != "state"} for name, own in nodes.items()})
     site.install()
+
+
+def array(site):
+    """600 held jobs exclude a version that no vnode has. Then the first has it, and an array of them is released."""
+    options = "-h -l select=1:node_filter=os_version!=6.0 -- /bin/sleep 999"
+    for version, hook in enumerate(("", NO_NEW_SELECT), 6):
+        asked = options.replace("6.0", f"{version}.0")
+        site.server.create_import_hook("site", {"event": "modifyjob", "order": 2}, hook or EMPTY_HOOK)
+        site.shell([f"qsub {asked}"] * 600)
+        job = site.shell([f"qsub -J 1-50 {asked}"]).strip()
+        time.sleep(20)
+        site.qmgr(f"set node san001 resources_available.os_version = {version}.0")
+        site.commands.run("qrls", job)
+        waits = [started(site, "-l select=1")[0] for _ in range(10)]
+        title = "with a hook that refuses any new select" if hook else "with no other hook's refusal"
+        print(f"The longest wait of 10 plain jobs behind the array, {title}: {max(waits):.2f} s", flush=True)
+        site.clear()
+
+
+def readme(site):
+    """The README's examples."""
     with open("README.md") as page:
         examples = re.findall(r"(?m)^qsub (.*) job\.sh$", page.read())
     for options in ["-l select=320:ncpus=16 -l place=scatter", *examples]:
@@ -147,23 +172,27 @@ def readme(site):
 
 
 PARTS = {part.__name__: part for part in (new_filters, burst, flood)}
+# These take the cluster of --example, and a run of their own.
+ON_THE_EXAMPLE = {part.__name__: part for part in (readme, array)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=[*PARTS, "readme"])
+    parser.add_argument("parts", nargs="+", choices=[*PARTS, *ON_THE_EXAMPLE])
     parser.add_argument("--vnodes", type=int, default=1000)
     options = parser.parse_args()
     with bench() as site:
-        if options.parts == ["readme"]:
-            return readme(site)
+        if set(options.parts) <= set(ON_THE_EXAMPLE):
+            _example_cluster(site)
+            for name in options.parts:
+                ON_THE_EXAMPLE[name](site)
+            return
         site.declare(vnodes(options.vnodes))
         with stalls() as waits:
             site.install(environment={"enabled": False})
         print(f"The first install's longest stall: {max(waits):.2f} s", flush=True)
         for name in options.parts:
             PARTS[name](site, list(vnodes(options.vnodes)))
-    return None
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ pbs.event().reject("seen")
 
 def main():
     generator, vnodes = random.Random(1), small_cluster()
-    requests = [request(generator, 7) for _ in range(int(sys.argv[1]) if sys.argv[1:] else 400)]
+    requests = [request(generator, 7)[:2] for _ in range(int(sys.argv[1]) if sys.argv[1:] else 400)]
     with bench() as site:
         site.qmgr("set server scheduling = false")
         site.declare(vnodes)

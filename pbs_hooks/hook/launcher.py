@@ -64,8 +64,10 @@ def select_is_ours(job: "Any") -> bool:
 
 def concerns_us(pbs: "Any", event: "Any") -> bool:
     if event.type == pbs.MODIFYRESV:
-        is_ours = event.resv_o is not None and has_any(event.resv_o, ("nf_reserved", "nf_request"))
-        return has_any(event.resv, ("select",)) and (is_ours or select_is_ours(event.resv))
+        before = getattr(event, "resv_o", None)
+        if before is None or not has_any(event.resv, ("select",)):
+            return False
+        return has_any(before, ("nf_reserved", "nf_request")) or select_is_ours(event.resv)
     job = event.resv if event.type == pbs.RESVSUB else event.job
     if event.hook_name == CHECK_HOOK:
         return "node_filter_check=" in str(job.Resource_List).lower()

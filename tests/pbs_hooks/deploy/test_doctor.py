@@ -1,5 +1,6 @@
 """What `doctor` finds out about the site's hooks, the period and real jobs."""
 
+from pbs_hooks.server.sched_config import without_resource
 from pbs_hooks.testkit import JOB, MATCH_RE, TEST_USER
 from tests.pbs_hooks.period.test_period_faults import with_fault
 
@@ -74,7 +75,7 @@ def test_the_line_that_release_0_1_0_made_of_one_in_single_quotes_is_reported(si
 
 
 def test_a_job_that_the_guard_keeps_refusing_is_reported(site, cli):
-    site.sched_config.write_text('resources: "ncpus, mem"\n')
+    site.sched_config.write_text(without_resource(site.sched_config.read_text(), "nf_set"))
     site.qmgr("set sched default log_events = 767")
     site.period()
     job = site.qsub("-l node_filter=host==b*3")
