@@ -11,13 +11,13 @@ Request = collections.namedtuple("Request", "options chunks plain_options")
 
 
 def small_cluster(times=1):
-    """The first host of each model is a bigmem one, and two hosts have two vnodes each."""
+    """The first host of each model is a bigmem one, and each rom host has two vnodes."""
     vnodes = {}
     for model, (hosts, cores, gigabytes) in _MODELS.items():
         for number in range(hosts * times):
             own = {"model": model, "ncpus": cores, "mem": f"{gigabytes * (1 if number else 4)}gb", "bigmem": not number}
             vnodes[f"{model}{number:02}"] = {**own, "host": f"{model}{number:02}", "switch": f"sw{number % 3}"}
-    for host in ("rom00", "rom01"):
+    for host in (f"rom{number:02}" for number in range(2 * times)):
         own = {"model": "rom", "ncpus": 16, "mem": "64gb", "bigmem": False, "host": host, "switch": "sw0"}
         vnodes.update({f"{host}[{socket}]": own for socket in (0, 1)})
     return vnodes

@@ -33,7 +33,7 @@ def trace(seconds):
         asked = request(generator, 3)
         is_plain = number % 3 == 0 or "node_filter" not in asked.options
         subjobs = 3 if generator.random() < 1 / 12 else 0
-        yield Entry(number / _JOBS_PER_SECOND, asked, is_plain, subjobs, generator.randint(6, 20))
+        yield Entry(number / _JOBS_PER_SECOND, asked, is_plain, subjobs, generator.randint(12, 36))
 
 
 def _submit(site, entries, with_filters):
