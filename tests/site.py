@@ -46,6 +46,11 @@ class Site:
         server.add_sched_resource("model", "ngpus")
         self.write("job.sh", "#!/bin/sh\nsleep 300\n")
 
+    @property
+    def size(self):
+        """Of the small cluster, with each MoM's own vnode."""
+        return len(SMALL) + len(self.server.hostnames)
+
     def write(self, name, text):
         (self.server.workdir / name).write_text(text)
         return self.server.workdir / name

@@ -109,7 +109,7 @@ def test_a_bad_request_is_rejected_with_its_cause(site):
         "-l node_filter=": "the filter is empty. Write a condition such as mem>=64gb and model!=san.\n    \n    ^",
         "-l node_filter=mem.gt.1tb": (
             "the job can never run: no vnode matches.\nThe largest mem is 512gb.\n"
-            "chunk 1 (1)\n  all vnodes  12\n  mem>1tb      0\n  ncpus=1      0"
+            f"chunk 1 (1)\n  all vnodes  {site.size}\n  mem>1tb      0\n  ncpus=1      0"
         ),
         "-l nodes=2:ppn=x,nfilter=bigmem": "'ppn=x' cannot be in nodes=. Write it like nodes=2:ppn=8, or use select=.",
         "-l nodes=2,ncpus=3,nfilter=bigmem": "ncpus=3 does not agree with the 2 cores in nodes=. Leave ncpus out.",

@@ -166,8 +166,10 @@ def test_the_reports_figures_are_those_of_qstat(bare):
     assert text.startswith(f"own\n\nUsage of job {job['id']}\n")
     assert (rows["select"], rows["nodes"]) == ("2:ncpus=2:mem=1gb:node_filter=model==bro", "bro[1-2]")
     assert rows["time"] == f"00:10:00 asked, {used['walltime']} used"
-    assert re.fullmatch(rf"4 asked, [0-9.]+ used on average \(cput {used['cput']}\)", rows["cores"])
-    assert rows["memory"] == f"2gb asked, {format_size(read_size(used['mem']))} used"
+    # With several MoMs the two chunks are on different ones, and the figures are those of the first.
+    chunks = 2 if len(site.server.hostnames) == 1 else 1
+    assert re.fullmatch(rf"{2 * chunks} asked, [0-9.]+ used on average \(cput {used['cput']}\)", rows["cores"])
+    assert rows["memory"] == f"{chunks}gb asked, {format_size(read_size(used['mem']))} used"
 
 
 def test_the_script_for_execution_hosts_carries_no_parser():

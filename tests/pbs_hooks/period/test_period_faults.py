@@ -74,7 +74,7 @@ def test_a_comment_of_three_lines_on_a_vnode_that_is_written(site, cli):
         site.server._backend._database.nodes["bro1"]["comment"] = comment
     try:
         periods_go_on(site)
-        assert cli("nodes", "model==bro")[1:] == ("bro[1-3]\n", "3 of 12 vnodes match.\n")
+        assert cli("nodes", "model==bro")[1:] == ("bro[1-3]\n", f"3 of {site.size} vnodes match.\n")
         assert cli("doctor")[0] == 0
     finally:
         site.qmgr(f"unset node {site.server.hostname} comment")
