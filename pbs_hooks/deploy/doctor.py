@@ -33,7 +33,6 @@ from placement.vnodes.folding import abridged
 from . import steps
 from .bundle import hook_attributes, script_of, wanted_hooks
 from .findings import INSTALL, Finding, or_well
-from .steps import check_version
 from .trials import Trials
 
 # For PBS to start the next child of a periodic hook.
@@ -148,9 +147,8 @@ class Doctor:
                     yield Finding("hooks", f"{name} has {key} = {has}, and needs {value}.", INSTALL)
 
     def _versions(self) -> Iterator[Finding]:
-        (server,) = read_listing(self._commands.qmgr(["list server"])).values()
         try:
-            check_version(server.get("pbs_version", ""))
+            steps.require_recent_pbs(self._commands)
         except Error as error:
             yield Finding("versions", str(error), "Upgrade PBS, or run: nodefilter uninstall")
         for name in self._present(wanted_hooks(self._config)):

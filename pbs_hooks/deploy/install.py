@@ -12,7 +12,7 @@ from pbs_hooks.config import Config, read_config
 from pbs_hooks.names import MOM_HOOKS, PERIODIC_HOOK, RESOURCES, SITE_KEY, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.period.lifetime import HOOKS_FOLDER
 from pbs_hooks.server.commands import Commands
-from pbs_hooks.server.qmgr import Objects, read_listing
+from pbs_hooks.server.qmgr import Objects
 from pbs_hooks.server.sched_config import with_resource
 from pbs_hooks.server.schedulers import start_cycle
 from pbs_hooks.server.vnode_state import load_of
@@ -27,7 +27,7 @@ from placement.request.terms import TAG_KEY
 from . import steps
 from .bundle import create_resource, hook_commands, wanted_hooks, write_bundle
 from .doctor import order_faults
-from .steps import Step, check_version, list_hooks, list_resources, qmgr_step, read_only_flags, scheduler_steps
+from .steps import Step, list_hooks, list_resources, qmgr_step, read_only_flags, require_recent_pbs, scheduler_steps
 
 _MARKING_SECONDS = 30
 _VNODES_PER_SECOND = 100
@@ -44,8 +44,7 @@ def installed_config(commands: Commands) -> Config:
 
 def install_steps(commands: Commands, config: Config, scratch: Path) -> Iterator[Step]:
     """Make a list of them before taking any. `scratch` is an empty folder for the files that qmgr imports."""
-    (server,) = read_listing(commands.qmgr(["list server"])).values()
-    check_version(server.get("pbs_version", ""))
+    require_recent_pbs(commands)
     _check_aliases(config, read_live(commands).cluster)
     write_bundle(scratch, config)
     hooks = list_hooks(commands)

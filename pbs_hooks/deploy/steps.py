@@ -93,6 +93,15 @@ def replace_file(path: Path, content: bytes) -> None:
     draft.replace(target)
 
 
+def require_recent_pbs(commands: Commands) -> None:
+    (server,) = read_listing(commands.qmgr(["list server"])).values()
+    version = server.get("pbs_version", "")
+    # OpenPBS 22.05 that is built from its source calls itself 20.0.0. Unlike the real one, it knows this event.
+    is_22_05 = version == "20.0.0" and b"modifyresv" in (commands.exec_folder / "bin" / "pbs_python").read_bytes()
+    if not is_22_05:
+        check_version(version)
+
+
 def check_version(version: str) -> None:
     """One that cannot be read is let through."""
     found = re.match(r"[0-9]+", version)

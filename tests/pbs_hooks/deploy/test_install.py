@@ -8,7 +8,7 @@ import pytest
 
 from nodefilter import Error
 from pbs_hooks.deploy.install import installed_config
-from pbs_hooks.deploy.steps import check_version
+from pbs_hooks.deploy.steps import check_version, require_recent_pbs
 from pbs_hooks.names import HOOKS, WRITER_HOOKS
 from pbs_hooks.period.lock import await_period, turn
 from pbs_hooks.server.commands import Commands
@@ -212,3 +212,13 @@ def test_an_old_release_of_pbs_is_refused():
     for version in ("19.1.3", "20.0.1", "2021.1.3"):
         with pytest.raises(Error, match=f"this is PBS {version}. nodefilter needs OpenPBS 22.05 or PBS Pro 2022.1"):
             check_version(version)
+
+
+def test_22_05_is_told_from_20_0_0_although_it_gives_that_version(tmp_path):
+    commands = mock.Mock(exec_folder=tmp_path, qmgr=lambda _: "Server pbs\n    pbs_version = 20.0.0\n")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "pbs_python").write_bytes(b"resvsub\0modifyresv\0")
+    require_recent_pbs(commands)
+    (tmp_path / "bin" / "pbs_python").write_bytes(b"resvsub\0")
+    with pytest.raises(Error, match="this is PBS 20.0.0. nodefilter needs"):
+        require_recent_pbs(commands)
