@@ -7,15 +7,19 @@ import attr
 from nodefilter.errors import Error
 from pbs_hooks.config import Config
 from pbs_hooks.job.job import Job, JobChunks
+from pbs_hooks.job.stored import Grouping
 from pbs_hooks.names import PLAN_KEY
 from pbs_hooks.server.live_vnodes import LiveVnodes, ReadVnode
 from placement.capacity.cluster import Cluster
+from placement.capacity.queues import Queue
 from placement.marks.compiler import own_tag
 from placement.planner.audit import Audit
 from placement.planner.chunks import uses_layout
 from placement.planner.placed import Placement, pair_up
 from placement.request.select import Chunk, parse_select
 from placement.request.terms import TAG_KEY, Terms
+
+_PLACE_OF_ANOTHER_QUEUE = "the job has the default place of its former queue. It waits to be given that of this one."
 
 
 @attr.frozen
@@ -42,6 +46,10 @@ def judge(start: Start, cluster: Cluster, config: Config, read_vnode: ReadVnode)
     counts = [chunk.count for chunk in parse_select(job.schedselect)]
     if len(counts) != len(chunks.planned_chunks):
         raise Error("the job's select and schedselect disagree. Submit the job again.")
+    grouping = chunks.stored_plan.grouping
+    queue = cluster.queue(job.queue)
+    if start.by_scheduler and grouping and grouping.is_default and not grouping.fits(queue):
+        return Ruling(_PLACE_OF_ANOTHER_QUEUE, _with_default_place(job, chunks, queue), strayed=True)
     vnodes = LiveVnodes(read_vnode, cluster.inventory)
     placement = pair_up(start.exec_vnode, counts, chunks.planned_chunks, vnodes.value)
     audit = Audit(cluster, vnodes.value)
@@ -71,11 +79,21 @@ def _faults(chunks: JobChunks, placement: Placement, audit: Audit) -> Iterator[s
 
 
 def _values_in_fact(start: Start, chunks: JobChunks, placement: Placement, audit: Audit) -> Dict[str, str]:
-    """An operator may have chosen other values for `pbs.same` than the binding's, and the job will be told these."""
-    if start.by_scheduler or start.job.is_subjob or not chunks.stored_plan.same:
+    """The scheduler or an operator has chosen the values of `pbs.same`, and the job will be told these."""
+    plan = chunks.stored_plan
+    is_by_operator = not start.by_scheduler and not start.job.is_subjob
+    if not plan.grouping and not (is_by_operator and plan.same):
         return {}
     same = tuple(audit.same_in_fact(placement.chunks).items())
     return {PLAN_KEY: attr.evolve(chunks.stored_plan, same=same).encode()}
+
+
+def _with_default_place(job: Job, chunks: JobChunks, queue: Queue) -> Dict[str, str]:
+    plan = chunks.stored_plan
+    if plan.grouping is None or not job.alterable:
+        return {}
+    grouping = Grouping.of(plan.grouping.group, "", queue)
+    return {"place": grouping.place_with_group, PLAN_KEY: attr.evolve(plan, grouping=grouping).encode()}
 
 
 def _corrected(chunks: JobChunks, placement: Placement, audit: Audit) -> List[Chunk]:

@@ -93,12 +93,12 @@ class Site:
 
     def _await_whole_period(self):
         """Each begins by removing this file. If no period can run, this gives up after some seconds."""
-        demands = self.state / "demands"
+        holds = self.state / "holds"
         with contextlib.suppress(OSError):
-            demands.touch()
+            holds.touch()
         for _ in range(60):
             self.server.sleep(0.25)
-            if not demands.exists():
+            if not holds.exists():
                 return
 
     def run(self, line, user=TEST_USER):

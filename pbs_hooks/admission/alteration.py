@@ -22,6 +22,8 @@ from .reading import Changes, JobRequest, read_request, refuse_ours
 
 # qalter refuses an empty value inside a select, so this stands for "no filter".
 NO_FILTER = "pbs.any"
+# What planning needs to know of a job, beside its chunks and its place.
+_KEPT = (WAIT_KEY, "walltime", "min_walltime")
 
 
 def check_period_alteration(altered: Submission, job: Job) -> None:
@@ -37,8 +39,10 @@ def read_alteration(altered: Submission, job: Job, site: Site) -> Optional[JobRe
     refuse_ours(altered.resources)
     hold_out_seconds(altered.resources)
     given = recover(altered, site.cluster)
-    # The chunks for `ranks` are laid out to suit `place`.
-    needs_layout = "place" in given.resources and "ranks" in keys_in(job.stored_request().request.select or "")
+    # The chunks for `ranks` are laid out to suit `place`, and we may have added a group= to it.
+    has_ranks = "ranks" in keys_in(job.stored_request().request.select or "")
+    is_grouped = StoredPlan.is_grouped(job.resources.get(PLAN_KEY))
+    needs_layout = "place" in given.resources and (has_ranks or is_grouped)
     if not given.filters and given.resources.keys().isdisjoint(["select", "nodes"]) and not needs_layout:
         return None
     _check_alterable(job, given, site.cluster)
@@ -48,15 +52,26 @@ def read_alteration(altered: Submission, job: Job, site: Site) -> Optional[JobRe
     select = format_select(chunks)
     filters = given.filters or job.stored_request().request.filters
     filters = tuple(text for text in filters if not _removes(text))
-    kept = {name: job.resources[name] for name in ("place", WAIT_KEY) if name in job.resources}
+    kept = {name: job.resources[name] for name in _KEPT if name in job.resources}
+    kept["place"] = _own_place(job, site)
     restated = Recovered({**kept, **given.resources, "select": select}, filters, ())
 
     changes = _outdated(job)
     changes["select"] = select
+    if is_grouped and "place" not in given.resources:
+        changes["place"] = kept["place"] or site.cluster.queue(job.queue).default_place
     if given.filters:
         changes.update(dict.fromkeys(FILTER_KEYS))
         changes[FILTER_KEYS[0]] = filters[-1] if filters else None
-    return read_request(restated, job.queue, site.cluster, _aliases(job, given, site)).after(changes)
+    return read_request(restated, job.queue, site.cluster, _aliases(job, given, site)).after(changes).by(job.owner)
+
+
+def _own_place(job: Job, site: Site) -> str:
+    queue = site.cluster.queue(job.queue)
+    if StoredPlan.is_grouped(job.resources.get(PLAN_KEY)):
+        return job.own_place(job.chunks(site.cluster, site.config.aliases), queue)
+    place = job.resources.get("place", "")
+    return "" if place == queue.default_place else place
 
 
 def start_after_alteration(altered: Submission, job: Job, now: int) -> Optional[int]:

@@ -6,13 +6,14 @@ import attr
 
 from nodefilter.errors import Error, excerpt
 from nodefilter.values import ResourceType
-from pbs_hooks.job.job import hold_out_seconds
+from pbs_hooks.job.job import hold_out_seconds, walltime_of
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY, RESERVED_KEY, RESOURCES, WAIT_KEY
 from pbs_hooks.qsub.old_style import chunk_resources, convert_nodes, single_chunk
 from pbs_hooks.qsub.options import Submission
 from pbs_hooks.qsub.quoting import Recovered, recover
 from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
+from placement.capacity.outlook import Run
 from placement.capacity.queues import Queue
 from placement.planner.chunks import layout_keys
 from placement.request.request import Request
@@ -37,6 +38,10 @@ class JobRequest:
     place: str
     holds_out: bool
     changes: Changes
+    run: Run = attr.Factory(Run)
+
+    def by(self, user: str) -> "JobRequest":
+        return attr.evolve(self, run=attr.evolve(self.run, user=user))
 
     def after(self, changes: Changes) -> "JobRequest":
         return attr.evolve(self, changes={**changes, **self.changes})
@@ -62,7 +67,7 @@ def read_submission(submission: Submission, site: Site) -> JobRequest:
     job = read_request(recovered, submission.queue, site.cluster, site.config.aliases)
     # The job shows the whole filter, and not what qsub left of it.
     restored: Changes = {key: recovered.filters[-1] for key in FILTER_KEYS if key in submission.resources}
-    return job.after(restored)
+    return job.after(restored).by(submission.user)
 
 
 def read_request(recovered: Recovered, queue_name: str, cluster: Cluster, aliases: Mapping[str, str]) -> JobRequest:
@@ -79,6 +84,7 @@ def read_request(recovered: Recovered, queue_name: str, cluster: Cluster, aliase
         place=resources.get("place") or "",
         holds_out=hold_out_seconds(recovered.resources) > 0,
         changes={**dict.fromkeys(recovered.dropped), **converted},
+        run=Run(walltime=walltime_of(recovered.resources, queue)),
     )
 
 

@@ -16,6 +16,7 @@ from pbs_hooks.qsub.old_style import chunk_resources, single_chunk
 from pbs_hooks.qsub.options import Submission
 from pbs_hooks.qsub.quoting import recover
 from pbs_hooks.state.site import Site
+from placement.capacity.outlook import Run
 from placement.request.select import FILTER_KEYS, format_select
 from placement.request.terms import TAG_KEY, is_term
 
@@ -51,7 +52,10 @@ def _read(submission: Submission, site: Site) -> JobRequest:
         changes.update(dict.fromkeys(chunk_resources(recovered.resources, inventory)))
         select = format_select([single_chunk(recovered.resources, inventory)])
         recovered = attr.evolve(recovered, resources={**recovered.resources, "select": select})
-    return read_request(recovered, submission.queue, site.cluster, site.config.aliases).after(changes)
+    job = read_request(recovered, submission.queue, site.cluster, site.config.aliases).after(changes)
+    start, seconds = submission.window or (0, None)
+    # With no start it is confirmed as soon as possible.
+    return attr.evolve(job, run=Run(submission.user, walltime=seconds or job.run.walltime, reserved_from=start))
 
 
 def reservation_changes(admission: Admission, site: Site) -> Changes:

@@ -9,14 +9,14 @@ import attr
 
 from nodefilter.errors import Error
 from pbs_hooks.job.job import JobChunks
-from pbs_hooks.job.stored import StoredPlan, StoredRequest
+from pbs_hooks.job.stored import Grouping, StoredPlan, StoredRequest
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY
 from pbs_hooks.state.site import Site
 from placement.explain.explanation import CannotRun, Explanation, explain
 from placement.marks.compiler import MatchedChunk, compile_chunk, match_chunk
 from placement.planner.chunks import ChunkSpec, check_cost, has_choices, read_specs, uses_layout
 from placement.planner.context import Context
-from placement.planner.plan import Plan, plan_on_arrival
+from placement.planner.plan import Plan, left_to_scheduler, plan_on_arrival
 from placement.request.select import Chunk
 from placement.request.terms import Terms, is_term
 
@@ -41,6 +41,7 @@ class PlannedJob:
     parsed: ParsedJob
     plan: Plan
     has_choices: bool
+    context: Optional[Context] = None
 
 
 @attr.frozen
@@ -65,7 +66,7 @@ def admit(job: JobRequest, site: Site, now: int) -> Admission:
     parsed = _parse(job, site)
     if not _is_ours(job, site):
         return Admission(job.changes)
-    matched = _match(parsed, site)
+    matched = _match(parsed, site, now)
     planned = _plan(matched, site)
     compiled = _compile(planned, site)
     return _write(compiled, site, now)
@@ -74,7 +75,9 @@ def admit(job: JobRequest, site: Site, now: int) -> Admission:
 def admit_as_bound(job: JobRequest, chunks: JobChunks, site: Site, now: int) -> Admission:
     """For the request of a job that has been admitted before, and is to keep its binding."""
     parsed = ParsedJob(job, chunks.specs)
-    planned = PlannedJob(parsed, Plan(chunks.planned_chunks), has_choices(chunks.specs, site.cluster))
+    grouping = chunks.stored_plan.grouping
+    plan = Plan(chunks.planned_chunks, group=grouping.group if grouping else None)
+    planned = PlannedJob(parsed, plan, has_choices(chunks.specs, site.cluster))
     return _write(_compile(planned, site), site, now)
 
 
@@ -91,22 +94,27 @@ def _parse(job: JobRequest, site: Site) -> ParsedJob:
     return ParsedJob(job, specs)
 
 
-def _match(parsed: ParsedJob, site: Site) -> MatchedJob:
+def _match(parsed: ParsedJob, site: Site, now: int) -> MatchedJob:
     """The cluster matches a filter when it is first asked, and remembers. This sees that the server can afford it."""
     check_cost(parsed.specs, site.cluster)
-    return MatchedJob(parsed, Context.of(site.cluster, parsed.job.queue, parsed.job.place, site.load))
+    job = parsed.job
+    return MatchedJob(parsed, Context.of(site.cluster, job.queue, job.place, site.load, attr.evolve(job.run, now=now)))
 
 
 def _plan(matched: MatchedJob, site: Site) -> PlannedJob:
     """Chooses for `pbs.same`, `else` and `ranks`, and tests that the job can ever run."""
     specs = matched.parsed.specs
     job = matched.parsed.job
+    # PBS takes no place= from a job without a select.
+    grouped = left_to_scheduler(specs, job.request.filters, matched.context) if job.request.select else None
+    if grouped:
+        return PlannedJob(matched.parsed, grouped, has_choices=True)
     plan, context = plan_on_arrival(specs, job.request.filters, matched.context, job.holds_out)
     if plan.gave_up:
         raise Error(plan.never)
     if plan.never and site.config.no_match == "reject":
         raise CannotRun(Explanation(plan.never, explain(specs, job.request.filters, context, plan.short)))
-    return PlannedJob(matched.parsed, plan, has_choices(specs, site.cluster))
+    return PlannedJob(matched.parsed, plan, has_choices(specs, site.cluster), context)
 
 
 def _compile(planned: PlannedJob, site: Site) -> CompiledJob:
@@ -144,7 +152,8 @@ def _write(compiled: CompiledJob, site: Site, now: int) -> Admission:
     rewritten = select_changes(job.request.select, job.chunks, compiled.chunks, site.cluster)
     changes = {**job.changes, **rewritten}
     if planned.has_choices:
-        changes[PLAN_KEY] = StoredPlan.of(planned.plan.planned_chunks, site.cluster, now).encode()
+        grouping = Grouping(planned.plan.group) if planned.plan.group else None
+        changes[PLAN_KEY] = StoredPlan.of(planned.plan.planned_chunks, site.cluster, now, grouping).encode()
     laid_out = planned.parsed.specs[0].chunk
     added = [key for key in rewritten if key != "select" and not is_term(key) and laid_out.get(key) is None]
     changes[REQUEST_KEY] = StoredRequest(job.request, added=tuple(added)).encode()

@@ -1,7 +1,10 @@
 """From qsub's arguments to the verdict, without a server: what qsub, the queuejob hook and PBS would each do."""
 
 import re
+import time
 from typing import Sequence
+
+import attr
 
 from nodefilter.errors import Error, did_you_mean, excerpt
 from pbs_hooks.admission.plain_jobs import lay_out_plain
@@ -20,14 +23,18 @@ from .verdict import Verdict, judge_submitted
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 
 
-def dry_run(arguments: Sequence[str], script: str, site: Site, server_defaults: str = "") -> Verdict:
+def dry_run(arguments: Sequence[str], script: str, site: Site, server_defaults: str = "", user: str = "") -> Verdict:
     """`server_defaults` is the server's default_qsub_arguments."""
+    now = int(time.time())
     try:
-        submission = _submission(read_request(arguments, script, server_defaults), arguments, site.cluster)
+        request = read_request(arguments, script, server_defaults)
+        submission = attr.evolve(_submission(request, arguments, site.cluster), user=user)
         _check_as_qsub(submission)
-        changes = _hook_changes(submission, site)
+        if "-J" in request.options and "min_walltime" in submission.resources:
+            raise Error("PBS would refuse min_walltime= for an array.")
+        changes = _hook_changes(submission, site, now)
         resources = {name: "" if value is None else str(value) for name, value in changes.items()}
-        return judge_submitted({**submission.resources, **resources}, submission.queue, site)
+        return judge_submitted(attr.evolve(submission, resources={**submission.resources, **resources}), site, now)
     except Illegal as error:
         spelling = respelt(error.text)
         return Verdict.refusal(Error(f"{error}\nThis works:\n    {spelling}" if spelling else str(error)))
@@ -35,9 +42,9 @@ def dry_run(arguments: Sequence[str], script: str, site: Site, server_defaults: 
         return Verdict.refusal(error)
 
 
-def _hook_changes(submission: Submission, site: Site) -> Changes:
+def _hook_changes(submission: Submission, site: Site, now: int) -> Changes:
     if is_for_us(submission, site.cluster):
-        return admit(read_submission(submission, site), site, now=0).changes
+        return admit(read_submission(submission, site), site, now).changes
     if site.config.layout.plain_jobs:
         return lay_out_plain(submission, site.cluster, site.config)
     return {}

@@ -6,8 +6,8 @@ from typing import Dict, Iterator, Mapping, Optional, Sequence, Tuple
 
 from nodefilter.errors import Error, did_you_mean, excerpt
 from nodefilter.values import Number, ResourceType, format_size, read_size
-from pbs_hooks.job.job import read_duration
 from pbs_hooks.qsub.old_style import chunk_resources, convert_nodes, single_chunk
+from pbs_hooks.server.times import read_duration
 from placement.capacity.cluster import LAYOUT_RESOURCES, Cluster
 from placement.capacity.queues import Queue
 from placement.request.layout import LAYOUT_KEYS
@@ -15,7 +15,7 @@ from placement.request.select import FILTER_KEYS, Chunk, format_select, parse_se
 from placement.request.terms import is_term, without_terms
 
 _PBS_SIZE = re.compile(r"[0-9]+[kmgtp]?[bw]?", re.IGNORECASE)
-_TIMES = ("walltime", "cput", "pcput", "soft_walltime")
+_TIMES = ("walltime", "cput", "pcput", "soft_walltime", "min_walltime", "max_walltime")
 _MOST_HOPS = 10
 
 
@@ -52,6 +52,8 @@ def _through(resources: Mapping[str, str], queue: Queue, cluster: Cluster, hops:
 def _with_defaults(resources: Mapping[str, str], queue: Queue, cluster: Cluster) -> Dict[str, str]:
     """A limit is also the default, for a job that does not name its resource."""
     filled = {**queue.most, **queue.defaults, **resources}
+    if "min_walltime" in resources and "walltime" not in resources:
+        filled.pop("walltime", None)
     if "nodes" in resources and "select" not in resources:
         filled["select"], filled["place"] = convert_nodes(resources, cluster.inventory)
     elif "select" not in filled:
@@ -68,6 +70,12 @@ def _check_job_wide(resources: Mapping[str, str], cluster: Cluster) -> None:
         raise Error(f"PBS would refuse -l {beside[0]}= beside a select. Put it in the chunks.")
     if "place" in resources and "select" not in resources:
         raise Error("PBS would refuse place= without select=.")
+    shortest = read_duration(resources.get("min_walltime", ""))
+    longest = read_duration(resources.get("max_walltime", ""))
+    if "max_walltime" in resources and "min_walltime" not in resources:
+        raise Error("PBS would refuse max_walltime= without min_walltime=.")
+    if shortest is not None and longest is not None and shortest > longest:
+        raise Error("PBS would refuse a min_walltime that is above max_walltime.")
 
 
 def _check_chunks(chunks: Sequence[Chunk], cluster: Cluster) -> None:
@@ -97,7 +105,9 @@ def _over_limits(
 ) -> Iterator[str]:
     filled = [queue.filled(chunk) for chunk in chunks]
     for word, limits, is_beyond in (("most", queue.most, operator.gt), ("least", queue.least, operator.lt)):
-        for name, text in limits.items():
+        # The limits on walltime also hold for both ends of a job that shrinks to fit.
+        ends = dict.fromkeys(("min_walltime", "max_walltime"), limits.get("walltime", ""))
+        for name, text in {**limits, **ends}.items():
             asked = _asked(name, resources, filled, cluster)
             limit = _amount(name, text)
             if asked is not None and limit is not None and is_beyond(asked, limit):

@@ -1,19 +1,23 @@
 """Judging a job as it leaves the hooks. The server's dry run, `check` and `why` all come here."""
 
-from typing import List, Mapping, Sequence, Tuple
+from typing import List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
 from nodefilter.errors import Error
 from pbs_hooks.job.job import Job, hold_out_seconds
+from pbs_hooks.qsub.options import Submission
 from pbs_hooks.state.site import Site
 from placement.capacity.fit import Fit, GaveUp
 from placement.explain.explanation import CannotRun, Explanation, explain
+from placement.explain.start import Expected, expected_at, expected_start, no_telling, wait_until
 from placement.explain.tables import PLAIN, Section, Style
 from placement.marks.compiler import compile_chunk, match_chunk
 from placement.planner.chunks import PlannedChunk, check_cost, same_values
 from placement.planner.context import Context
-from placement.planner.plan import assess, need_of, plan
+from placement.planner.defaults import need_of
+from placement.planner.moves import Waiting, should_move
+from placement.planner.plan import Plan, assess, plan
 from placement.request.place import FREE
 from placement.request.select import Chunk, format_select
 
@@ -26,7 +30,8 @@ _COLOURS = {"Yes": "good", "No": "bad"}
 class Verdict:
     """A job that is `accepted` may still be one that `never` runs on today's vnodes, if the site queues those.
 
-    `chunks` pairs each chunk of the final select with the vnodes that it may be placed on.
+    `chunks` pairs each chunk of the final select with the vnodes that it may be placed on. If the scheduler is
+    to choose for `pbs.same`, those and `same` are what we expect of it. `start` is None if there is no telling.
     """
 
     accepted: bool
@@ -35,6 +40,7 @@ class Verdict:
     startable: bool = False
     chunks: Tuple[Tuple[Chunk, List[str]], ...] = ()
     same: Mapping[str, str] = attr.Factory(dict)
+    start: Optional[int] = None
 
     @classmethod
     def refusal(cls, error: Error) -> "Verdict":
@@ -63,20 +69,22 @@ class Verdict:
         return "Yes" if self.is_yes(must_start_now) else "Not now"
 
 
-def judge_submitted(resources: Mapping[str, str], queue: str, site: Site) -> Verdict:
-    """`resources` are the job's after the hooks. Raises `Error` if PBS would refuse it."""
-    given = {name: text for name, text in resources.items() if text}
-    destination, filled = enqueued(given, queue, site.cluster)
-    return judge_queued(Job(id="", owner="", state="Q", queue=destination.name, resources=filled, schedselect=""), site)
+def judge_submitted(submission: Submission, site: Site, now: int) -> Verdict:
+    """For a job as it is after the hooks. Raises `Error` if PBS would refuse it."""
+    given = {name: text for name, text in submission.resources.items() if text}
+    destination, filled = enqueued(given, submission.queue, site.cluster)
+    job = Job(id="", owner=submission.user, state="Q", queue=destination.name, resources=filled, schedselect="")
+    return judge_queued(job, site, now)
 
 
-def judge_queued(job: Job, site: Site) -> Verdict:
+def judge_queued(job: Job, site: Site, now: int) -> Verdict:
     cluster = site.cluster
     chunks = job.chunks(cluster, site.config.aliases)
-    context = Context.of(cluster, cluster.queue(job.queue), job.resources.get("place", ""), site.load)
+    context = job.context(chunks, cluster, site.load, now)
     specs = chunks.reopened(cluster)
     check_cost(specs, cluster)
-    current = assess(chunks.planned_chunks, specs, context)
+    grouping = chunks.stored_plan.grouping
+    current = None if grouping else assess(chunks.planned_chunks, specs, context)
     best = plan(specs, chunks.request.filters, context, hold_out_seconds(job.resources) > 0)
     sections = explain(specs, chunks.request.filters, context, best.short)
 
@@ -87,22 +95,43 @@ def judge_queued(job: Job, site: Site) -> Verdict:
         placed = _placed(chunks.select, chunks.planned_chunks, context)
         return Verdict(True, Explanation(summary, sections), never=True, chunks=placed)
 
-    planned_chunks = chunks.planned_chunks
     select = chunks.select
-    would_move = current is None or (best.startable and not current.startable)
-    if chunks.stored_plan.chosen and would_move:
-        # The next period will move it.
-        current = best
-        planned_chunks = best.planned_chunks
-        select = [_compiled(planned, site) for planned in planned_chunks]
-    startable = bool(current and current.startable)
+    waiting = Waiting(specs, current, eligible=True, since=0, settling=0)
+    if current is None or (chunks.stored_plan.chosen and should_move(waiting, best, now)):
+        # The scheduler will choose so, or the next period will move the job.
+        current = best if chunks.stored_plan.chosen else Plan(chunks.planned_chunks)
+        if chunks.stored_plan.chosen and not grouping:
+            select = [_compiled(planned, site) for planned in best.planned_chunks]
+    has_room = current.startable and not current.preempts
     where = f" in the queue {context.queue.name}" if context.queue.name else ""
-    summary = f"the job can run{where}, {'and there is room now' if startable else 'but its vnodes are busy'}."
-    same = same_values(planned_chunks, cluster)
+    summary = f"the job can run{where}, {'and there is room now' if has_room else 'but its vnodes are busy'}."
+    same = same_values(current.planned_chunks, cluster)
+    expected = _expected(job, current, context)
     heading = [Section(f"select={format_select(select)}")]
-    heading += [Section(f"{name} will be {value}") for name, value in same.items()]
-    explanation = Explanation(summary, (*heading, *sections))
-    return Verdict(True, explanation, startable=startable, chunks=_placed(select, planned_chunks, context), same=same)
+    if grouping:
+        heading += [Section(f"The scheduler chooses, by place=group={grouping.group}.")]
+    heading += [Section(f"{name} will {'likely ' if grouping else ''}be {value}") for name, value in same.items()]
+    heading += map(Section, expected.text.splitlines())
+    return Verdict(
+        accepted=True,
+        explanation=Explanation(summary, (*heading, *sections)),
+        startable=has_room,
+        chunks=_placed(select, current.planned_chunks, context),
+        same=same,
+        start=expected.start,
+    )
+
+
+def _expected(job: Job, found: Plan, context: Context) -> Expected:
+    now = context.run.now
+    if job.state == "H":
+        return no_telling("it is held")
+    if job.estimate and job.estimate.start > now and not found.startable and wait_until(job.estimate.start, now):
+        return expected_at(job.estimate.start, now, "That is the scheduler's own estimate.")
+    expected = expected_start(found, context)
+    if expected.start is None or job.is_in_our_wait or (job.execution_time or 0) <= expected.start:
+        return expected
+    return expected_at(job.execution_time or 0, now, "That is the time that it was told to wait for.")
 
 
 def _compiled(planned: PlannedChunk, site: Site) -> Chunk:

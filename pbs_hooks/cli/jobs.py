@@ -1,12 +1,15 @@
 """The commands that ask about a job: `check` and `why`."""
 
 import argparse
+import getpass
 import json
 import os
+import time
 from typing import Any, Dict, List, Sequence
 
 from nodefilter.errors import Error, excerpt
 from pbs_hooks.check.dry_run import dry_run
+from pbs_hooks.check.live_load import read_load
 from pbs_hooks.check.verdict import Verdict, judge_queued
 from pbs_hooks.check.why import obstacles
 from pbs_hooks.job.job import Job
@@ -28,9 +31,10 @@ def check(options: argparse.Namespace) -> int:
     script = _script(options.arguments)
     config = load_config(options.config, source.summary)
     defaults = source.settings.server.get("default_qsub_arguments", "")
+    load = read_load(Commands.of_this_host(), source.live, config) if source.live else None
 
     def judged(cluster: Cluster) -> Verdict:
-        return dry_run(options.arguments, script, source.site(cluster, config), defaults)
+        return dry_run(options.arguments, script, source.site(cluster, config, load), defaults, getpass.getuser())
 
     verdict = judged(source.cluster)
     for doubt in source.doubts(" ".join([*options.arguments, script]), lambda each: _vnodes(judged(each))):
@@ -80,6 +84,7 @@ def _as_data(verdict: Verdict, blind_spots: Sequence[str]) -> Dict[str, Any]:
             for chunk, vnodes in verdict.chunks
         ]
         data.update(now=verdict.startable, select=verdict.select, same=dict(verdict.same), chunks=chunks)
+        data["start"] = verdict.start
         data["not_considered"] = blind_spots
     return data
 
@@ -99,8 +104,10 @@ def why(options: argparse.Namespace) -> int:
     live = read_live(commands)
     config = load_config(None, SiteSummary.shown_in(live.settings))
     print("\n".join([f"{job.id} is in state {job.state}.", *obstacles(job, attributes, live)]))
+    load = read_load(commands, live, config, before=job.array_id if job.is_subjob else job.id)
     try:
-        verdict = judge_queued(job, Source(live.cluster, live.nodes, live.settings).site(live.cluster, config))
+        site = Source(live.cluster, live.nodes, live.settings).site(live.cluster, config, load)
+        verdict = judge_queued(job, site, int(time.time()))
     except Error as error:
         verdict = Verdict.refusal(error)
     text = verdict.explanation.text(style())

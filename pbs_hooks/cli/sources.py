@@ -17,10 +17,11 @@ from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.pbsnodes import Nodes, is_json, read_nodes
 from pbs_hooks.server.qmgr import ServerSettings, read_server
 from pbs_hooks.server.vnode_state import load_of, marking_of
-from pbs_hooks.state.live import read_live
+from pbs_hooks.state.live import Live, read_live
 from pbs_hooks.state.site import Site
 from pbs_hooks.state.summary import SiteSummary
 from placement.capacity.cluster import Cluster
+from placement.capacity.load import Load
 from placement.marks.pool import fresh_marking
 from placement.vnodes.definitions import BUILT_IN
 
@@ -66,17 +67,18 @@ class Source:
     settings: ServerSettings
     blind_spots: Tuple[str, ...] = ()
     is_json: bool = False
+    live: Optional[Live] = None
 
     @property
     def summary(self) -> Optional[SiteSummary]:
         return SiteSummary.shown_in(self.settings)
 
-    def site(self, cluster: Cluster, config: Config) -> Site:
+    def site(self, cluster: Cluster, config: Config, load: Optional[Load] = None) -> Site:
         """`cluster` is of these nodes. If they have no marks, it is as if nodefilter had just been installed."""
         marking = marking_of(self.nodes, cluster.inventory)
         if not marking.ready:
             marking = fresh_marking(cluster.inventory)
-        return Site(cluster, load_of(self.nodes, cluster.inventory), marking, config)
+        return Site(cluster, load or load_of(self.nodes, cluster.inventory), marking, config)
 
     def doubts(self, asked: str, answer: Callable[[Cluster], object]) -> Iterator[str]:
         """A warning for each resource in `asked` that may be misread, or whose guessed type decides `answer`."""
@@ -127,7 +129,9 @@ def load_source(options: argparse.Namespace) -> Source:
         live = read_live(Commands.of_this_host())
     except Error as error:
         raise Error(f"{error}\nWithout a server, give --nodes FILE or --example.") from None
-    return Source(live.cluster, live.nodes, live.settings, _blind_spots(live.settings, live.scheduled is not None))
+    return Source(
+        live.cluster, live.nodes, live.settings, _blind_spots(live.settings, live.scheduled is not None), live=live
+    )
 
 
 def _blind_spots(settings: ServerSettings, knows_scheduler: bool) -> Tuple[str, ...]:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _EVENTS = ("queuejob", "modifyjob", "resvsub", "modifyresv", "runjob", "periodic")
 _OF_RESERVATIONS = ("resvsub", "modifyresv")
 _STATES = {"QUEUED": "Q", "HELD": "H", "WAITING": "W", "BEGUN": "B"}
-_READ = ("select", "place", "nodes", *(name for name in RESOURCES if not is_term(name)))
+_READ = ("select", "place", "nodes", "walltime", "min_walltime", *(name for name in RESOURCES if not is_term(name)))
 _CHECK = re.compile(rf"(?:^|,){CHECK_KEY}=([^,]*)", re.IGNORECASE)
 
 
@@ -88,13 +88,30 @@ class Event:
             user=self.requestor,
             check=check.group(1).lower() if check else None,
         )
+        if self.name == "resvsub":
+            return attr.evolve(submission, window=self._window())
         if self.name in _OF_RESERVATIONS:
             return submission
         job = self._event.job
         arguments = decode_arguments(str(job.Submit_arguments or ""))
-        return attr.evolve(
-            submission, arguments=arguments, execution_time=_time(job.Execution_Time), queue=str(job.queue or "")
-        )
+        return attr.evolve(submission, arguments=arguments, execution_time=_time(job.Execution_Time), queue=self.queue)
+
+    def _window(self) -> Tuple[int, Optional[int]]:
+        reservation = self._event.resv
+        start = _time(reservation.reserve_start)
+        end = _time(reservation.reserve_end)
+        seconds = _time(reservation.reserve_duration)
+        if end and start:
+            return start, end - start
+        return (end - seconds if end and seconds else start or 0), seconds
+
+    def resource(self, name: str) -> Optional[str]:
+        """Of the job that is submitted. It costs far less than the whole `submission`."""
+        return _get(self._event.job.Resource_List, name)
+
+    @property
+    def queue(self) -> str:
+        return str(self._event.job.queue or "")
 
     def altered_job(self) -> Job:
         """As it was before this qalter."""
@@ -174,6 +191,10 @@ class Event:
     def end_cycle(self) -> None:
         """Only the default scheduler is told."""
         self._pbs.server().scheduler_restart_cycle()
+
+    @property
+    def is_dry_run(self) -> bool:
+        return bool(_CHECK.search(str(self._event.job.Resource_List)))
 
     def set_comment(self, text: str) -> None:
         self._event.job.comment = text

@@ -10,6 +10,7 @@ from typing import Any, Optional
 
 from nodefilter import parser
 from nodefilter.errors import Error, excerpt
+from pbs_hooks.admission.placing import place_changes
 from pbs_hooks.admission.reading import read_submission
 from pbs_hooks.admission.steps import Admission, admit
 from pbs_hooks.config import Config, read_config
@@ -17,6 +18,7 @@ from pbs_hooks.names import CHECK_EVERY_TERM, CHECK_KEY, PLAN_KEY, SELECT_WITH_E
 from pbs_hooks.state.files import Identity, identity
 from pbs_hooks.state.folder import Claim, State
 from pbs_hooks.state.site import Site
+from placement.planner.plan import hold_for
 
 from .event import Event
 
@@ -75,7 +77,12 @@ def _plain_job(event: Event, state: State) -> None:
 
 
 def _check(event: Event, state: State) -> None:
-    """The last of the queuejob hooks. It answers a dry run by rejecting it."""
+    """The last of the queuejob hooks. It adds our group= to a job's place, or answers a dry run by rejecting it."""
+    if not event.is_dry_run:
+        queue = state.snapshot().cluster.queue(event.queue)
+        event.change_job(place_changes(event.resource(PLAN_KEY), event.resource("place") or "", queue))
+        return
+
     from pbs_hooks.check.verdict import Verdict, judge_submitted
 
     submission = event.submission()
@@ -89,7 +96,7 @@ def _check(event: Event, state: State) -> None:
     try:
         if submission.unknown:
             raise Error(f"PBS would refuse '{excerpt(submission.unknown.partition('=')[0])}', which is no resource.")
-        verdict = judge_submitted(submission.resources, submission.queue, site)
+        verdict = judge_submitted(submission, site, int(time.time()))
     except Error as error:
         verdict = Verdict.refusal(error)
     raise Error(verdict.text(must_start_now=submission.check == "now"))
@@ -112,7 +119,8 @@ def _modifyjob(event: Event, state: State) -> None:
     admission = admit(request, site, now)
     _tell_period(admission, state)
     start = start_after_alteration(altered, job, now)
-    event.change_job(admission.changes, start)
+    stored_plan = str(admission.changes.get(PLAN_KEY) or "")
+    event.change_job({**admission.changes, **place_changes(stored_plan, request.place, request.queue)}, start)
     if start:
         event.set_comment("")
 
@@ -130,6 +138,7 @@ def _resvsub(event: Event, state: State) -> None:
             state.claim(Claim(chunk.filter, event.requestor, now + _CLAIM_SECONDS))
         state.wake_period()
         raise Error("the vnodes that match are being marked. Run the same pbs_rsub again in a few seconds.")
+    _tell_period(admission, state)
     event.change_job(changes)
 
 
@@ -183,14 +192,18 @@ def _periodic(event: Event, state: State) -> None:
 def _site(event: Event, state: State) -> Site:
     config = _config(event)
     snapshot = state.snapshot()
-    return Site(snapshot.cluster, snapshot.load.with_demands(state.demands()), snapshot.marking, config)
+    return Site(snapshot.cluster, state.with_recent_holds(snapshot.load), snapshot.marking, config)
 
 
 def _tell_period(admission: Admission, state: State) -> None:
     compiled = admission.compiled
-    if compiled and compiled.planned.plan.demands:
-        state.add_demands(compiled.planned.plan.demands)
-    if compiled and compiled.unmarked:
+    if compiled is None:
+        return
+    planned = compiled.planned
+    held = hold_for(planned.plan, planned.context) if planned.context else None
+    if held:
+        state.add_hold(*held)
+    if compiled.unmarked:
         state.wake_period()
 
 

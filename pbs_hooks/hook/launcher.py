@@ -70,7 +70,8 @@ def concerns_us(pbs: "Any", event: "Any") -> bool:
         return has_any(before, ("nf_reserved", "nf_request")) or select_is_ours(event.resv)
     job = event.resv if event.type == pbs.RESVSUB else event.job
     if event.hook_name == CHECK_HOOK:
-        return "node_filter_check=" in str(job.Resource_List).lower()
+        listed = str(job.Resource_List).lower()
+        return "node_filter_check=" in listed or ("nf_plan=" in listed and "/group=" in str(resource(job, "nf_plan")))
     if event.type == pbs.RUNJOB:
         return has_any(job, OUR_RESOURCES)
     if event.type == pbs.MODIFYJOB and event.job_o is None:

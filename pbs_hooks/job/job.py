@@ -1,9 +1,7 @@
 """A job that the server has, with its stored request and plan."""
 
-import calendar
 import hashlib
 import re
-import time
 from typing import Dict, List, Mapping, Optional, Sequence, Tuple
 
 import attr
@@ -12,8 +10,14 @@ from nodefilter.errors import Error, excerpt
 from nodefilter.grammar import KEYWORDS
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY, RESERVED_KEY, WAIT_KEY
 from pbs_hooks.server.pbsnodes import section
+from pbs_hooks.server.times import read_duration, read_time
 from placement.capacity.cluster import UNROUTED, Cluster
+from placement.capacity.load import Load
+from placement.capacity.outlook import Run
+from placement.capacity.queues import Queue
+from placement.capacity.timeline import FOREVER
 from placement.planner.chunks import ChunkSpec, PlannedChunk, read_specs, same_labels, unplanned
+from placement.planner.context import Context
 from placement.request.request import Request
 from placement.request.select import FILTER_KEYS, Chunk, format_select, parse_select, unquoted
 from placement.request.terms import Terms, without_terms
@@ -22,7 +26,7 @@ from .stored import ChunkChoice, StoredPlan, StoredRequest
 
 # In place of qstat's letter, for a reservation.
 _RESERVED = "reserved"
-_DURATION = re.compile(r"(?:(?:([0-9]{1,6}):)?([0-9]{1,6}):)?([0-9]{1,9})")
+_QUEUED_SUBJOBS = re.compile(r"Queued:([0-9]+)")
 
 
 @attr.frozen
@@ -51,8 +55,19 @@ class JobChunks:
 
 
 @attr.frozen
+class Estimate:
+    """The scheduler's, for a top job."""
+
+    start: int
+    exec_vnode: str
+
+
+@attr.frozen
 class Job:
-    """`state` is qstat's letter. `schedselect` is the select with PBS's defaults filled in."""
+    """`state` is qstat's letter. `schedselect` is the select with PBS's defaults filled in.
+
+    An array has as many `waiting_copies` as queued subjobs.
+    """
 
     id: str
     owner: str
@@ -63,6 +78,8 @@ class Job:
     execution_time: Optional[int] = None
     eligible_since: Optional[int] = None
     comment: str = ""
+    estimate: Optional[Estimate] = None
+    waiting_copies: int = 1
 
     @classmethod
     def from_status(cls, name: str, attributes: Mapping[str, str]) -> "Job":
@@ -75,9 +92,11 @@ class Job:
             queue=attributes.get("queue", ""),
             resources=resources,
             schedselect=attributes.get("schedselect", resources.get("select", "1")),
-            execution_time=_read_time(attributes.get("Execution_Time")),
-            eligible_since=_read_time(attributes.get("etime")),
+            execution_time=read_time(attributes.get("Execution_Time")),
+            eligible_since=read_time(attributes.get("etime")),
             comment=attributes.get("comment", ""),
+            estimate=_estimate(attributes),
+            waiting_copies=_waiting_copies(attributes),
         )
 
     @classmethod
@@ -188,6 +207,25 @@ class Job:
             return StoredPlan()
         return StoredPlan.decode(text, same_labels(specs, cluster))
 
+    def context(self, chunks: Optional[JobChunks], cluster: Cluster, load: Load, now: int) -> Context:
+        """As it would be without any group= of ours. A plain job has no `chunks`."""
+        queue = cluster.queue(self.queue)
+        place = self.place_without_ours(chunks, queue) if chunks else self.resources.get("place", "")
+        return Context.of(cluster, queue, place, load, Run(self.owner, now, walltime_of(self.resources, queue)))
+
+    def own_place(self, chunks: JobChunks, queue: Queue) -> str:
+        """Empty if it has only its queue's. PBS does not say so, and we take it to be so if the two are equal."""
+        grouping = chunks.stored_plan.grouping
+        if grouping and grouping.place is not None:
+            return "" if grouping.is_default else grouping.place
+        place = self.resources.get("place", "")
+        return "" if place == queue.default_place else place
+
+    def place_without_ours(self, chunks: JobChunks, queue: Queue) -> str:
+        if chunks.stored_plan.grouping is None:
+            return self.resources.get("place", "")
+        return self.own_place(chunks, queue) or queue.default_place
+
     def with_select(self, chunks: Sequence[Chunk]) -> Dict[str, str]:
         """The resources to set, or with "" to unset, so that the job has this select.
 
@@ -212,19 +250,22 @@ def _before_shrinking(select: str, stored: str) -> str:
     return rewritten if rewritten and select.count("+") < rewritten.count("+") else select
 
 
-def _read_time(text: Optional[str]) -> Optional[int]:
-    """The IFL library gives seconds. `Commands` runs qstat in UTC."""
-    if not text:
-        return None
-    return int(text) if text.isdigit() else calendar.timegm(time.strptime(text))
+def _estimate(attributes: Mapping[str, str]) -> Optional[Estimate]:
+    start = read_time(attributes.get("estimated.start_time"))
+    exec_vnode = attributes.get("estimated.exec_vnode")
+    return Estimate(start, exec_vnode) if start and exec_vnode else None
 
 
-def read_duration(text: str) -> Optional[int]:
-    found = _DURATION.fullmatch(text)
-    if not found:
-        return None
-    hours, minutes, seconds = map(int, found.groups("0"))
-    return hours * 3600 + minutes * 60 + seconds
+def _waiting_copies(attributes: Mapping[str, str]) -> int:
+    found = _QUEUED_SUBJOBS.search(attributes.get("array_state_count", ""))
+    return int(found.group(1)) if found else 1
+
+
+def walltime_of(resources: Mapping[str, str], queue: Queue) -> int:
+    """For how long a job needs its vnodes. The scheduler shrinks one with a min_walltime to fit."""
+    filled = {**queue.most, **queue.defaults, **resources}
+    seconds = read_duration(filled.get("min_walltime") or filled.get("walltime", ""))
+    return FOREVER if seconds is None else max(1, seconds)
 
 
 def hold_out_seconds(resources: Mapping[str, str]) -> int:

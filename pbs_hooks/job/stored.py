@@ -5,15 +5,17 @@ reaches an accounting record or the way that PBS splits a resource list.
 """
 
 import contextlib
-from typing import Iterable, Iterator, List, Optional, Sequence, Tuple
+from typing import Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
 from urllib.parse import quote, unquote
 
 import attr
 
 from nodefilter.errors import Error
 from placement.capacity.cluster import Cluster
+from placement.capacity.queues import Queue
 from placement.planner.chunks import PlannedChunk, same_values
 from placement.request.chunk_filter import Pairs
+from placement.request.place import with_group
 from placement.request.request import Request
 
 VERSION = "1"
@@ -105,27 +107,64 @@ class ChunkChoice:
 
 
 @attr.frozen
+class Grouping:
+    """The scheduler chooses for `pbs.same`, by this `group`.
+
+    `place` is the job's without that, and None until we have added it. It may be its queue's: that `is_default`.
+    """
+
+    group: str
+    place: Optional[str] = None
+    is_default: bool = False
+
+    @classmethod
+    def of(cls, group: str, own_place: str, queue: Queue) -> "Grouping":
+        return cls(group, own_place or queue.default_place, is_default=not own_place)
+
+    @property
+    def place_with_group(self) -> str:
+        return with_group(self.place or "", self.group)
+
+    def fits(self, queue: Queue) -> bool:
+        """It does not if the job has since come to a queue with another default."""
+        return self.place is not None and (not self.is_default or self.place == queue.default_place)
+
+    def pairs(self) -> List[Tuple[str, object]]:
+        return [("group", self.group), ("default" if self.is_default else "place", self.place)]
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, str]) -> Optional["Grouping"]:
+        if "group" not in fields:
+            return None
+        return cls(fields["group"], fields.get("default", fields.get("place")), is_default="default" in fields)
+
+
+@attr.frozen
 class StoredPlan:
     """`nf_plan`, which changes with the select. It goes through qalter, which refuses `&`.
 
     It was made at the time `since`, in place of a state of the job with the digest `was`. `same` has the value
-    of each `pbs.same` for the execution hosts, which cannot work it out.
+    of each `pbs.same` for the execution hosts, which cannot work it out. With a `grouping` the guard adds those.
     """
 
     chosen: Tuple[ChunkChoice, ...] = ()
     since: int = 0
     was: Optional[str] = None
     same: Pairs = ()
+    grouping: Optional[Grouping] = None
 
     @classmethod
-    def of(cls, planned_chunks: Sequence[PlannedChunk], cluster: Cluster, since: int) -> "StoredPlan":
+    def of(
+        cls, planned_chunks: Sequence[PlannedChunk], cluster: Cluster, since: int, grouping: Optional[Grouping] = None
+    ) -> "StoredPlan":
         chosen = tuple(
             ChunkChoice(planned.source, planned.filter.picks, planned.filter.bound) for planned in planned_chunks
         )
-        return cls(chosen, since, same=tuple(same_values(planned_chunks, cluster).items()))
+        return cls(chosen, since, same=tuple(same_values(planned_chunks, cluster).items()), grouping=grouping)
 
     def encode(self) -> str:
         pairs: List[Tuple[str, object]] = [("since", self.since), ("was", self.was)]
+        pairs += self.grouping.pairs() if self.grouping else []
         pairs += [(_SAME + name, text) for name, text in self.same]
         for each in self.chosen:
             pairs += [("chunk", each.source + 1), ("else", ".".join(str(pick + 1) for pick in each.picks) or None)]
@@ -137,6 +176,10 @@ class StoredPlan:
         """With another `was`, and otherwise as it is, even if it cannot be read."""
         pairs = (text or cls().encode()).split("/")
         return "/".join([*(pair for pair in pairs if not pair.startswith("was=")), f"was={digest}"])
+
+    @staticmethod
+    def is_grouped(text: Optional[str]) -> bool:
+        return "/group=" in (text or "")
 
     @staticmethod
     def digest_in(text: str) -> Optional[str]:
@@ -157,4 +200,7 @@ class StoredPlan:
                 elif key.startswith(_BOUND):
                     chosen[-1] = attr.evolve(chosen[-1], bound=(*chosen[-1].bound, (key[len(_BOUND) :], value)))
             same = tuple((key[len(_SAME) :], value) for key, value in pairs if key.startswith(_SAME))
-            return cls(tuple(chosen), int(dict(pairs).get("since", 0)), dict(pairs).get("was"), same)
+            fields = dict(pairs)
+            return cls(
+                tuple(chosen), int(fields.get("since", 0)), fields.get("was"), same, Grouping.from_fields(fields)
+            )

@@ -89,10 +89,14 @@ class Alterations:
         if not self._are_safe(review, terms) or not (is_exposed or self._are_complete(review, terms)):
             return {}
         chunks = [own.put_in(matched.chunk) for own, matched in zip(terms, review.wanted)]
-        plan = StoredPlan.of(review.moved, self.view.cluster, self.now) if review.moved else review.chunks.stored_plan
-        if chunks == review.chunks.select and plan.chosen == review.chunks.stored_plan.chosen:
+        present = review.chunks.stored_plan
+        moved = review.moved
+        plan = StoredPlan.of(moved.planned_chunks, self.view.cluster, self.now, moved.grouping) if moved else present
+        if chunks == review.chunks.select and (plan.chosen, plan.grouping) == (present.chosen, present.grouping):
             return {}
         resources = job.with_select(chunks)
+        if moved and moved.place:
+            resources["place"] = moved.place
         resources[PLAN_KEY] = attr.evolve(plan, was=job.digest).encode()
         if REQUEST_KEY not in job.resources:
             resources[REQUEST_KEY] = job.request_to_store().encode()
@@ -119,7 +123,7 @@ class Alterations:
 
     def _may_go_on(self, job: Job, review: Review) -> bool:
         terms = self.allocation.terms.get(job.id)
-        if terms is None or refused_at(job) >= self.events.mended_at:
+        if terms is None or refused_at(job) >= max(self.events.mended_at, review.chunks.stored_plan.since):
             return False
         return self._are_safe(review, terms) and self._are_complete(review, terms)
 

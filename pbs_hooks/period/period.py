@@ -94,7 +94,7 @@ class Period:
             self._marker.check(write, view)
             self._is_cycle_due |= any(job.is_eligible for job in view.our_jobs)
         if whole or view is None:
-            self._state.forget_demands()
+            self._state.forget_holds()
             self._view = self._reader.everything(view)
         else:
             self._view = self._reader.our_jobs(view)

@@ -1,6 +1,7 @@
 """The first step of a period: reading the server. What has not changed since the last is not worked out again."""
 
 import re
+import time
 from pathlib import Path
 from typing import Iterator, List, Mapping, Optional, Sequence
 
@@ -8,6 +9,7 @@ import attr
 
 from pbs_hooks.job.job import Job
 from pbs_hooks.names import REQUEST_KEY
+from pbs_hooks.server.calendars import Work, calendar_of, usage_of
 from pbs_hooks.server.clusters import VnodeResources, cluster_of
 from pbs_hooks.server.ifl import Connection
 from pbs_hooks.server.pbsnodes import Nodes
@@ -71,12 +73,19 @@ class Reader:
         jobs = self._connection.jobs() if server.get("total_jobs") != "0" else {}
         listed = [*_reserved(reservations), *_relevant(jobs)]
         uses = list(_uses(jobs))
-        if last and live.cluster.inventory is last.cluster.inventory and live.nodes == last.live.nodes:
-            return View(live, last.marking, last.load, listed, uses, reserved_queues)
+        has_begun_arrays = any(attributes.get("job_state") == "B" for attributes in jobs.values())
+        subjobs = self._connection.running_subjobs() if has_begun_arrays else {}
+        work = Work({**jobs, **subjobs}, reservations, self.schedulers, int(time.time()), is_all=True)
         inventory = live.cluster.inventory
-        return View(
-            live, marking_of(live.nodes, inventory), load_of(live.nodes, inventory), listed, uses, reserved_queues
-        )
+        calendar = calendar_of(live.nodes, inventory, work, live.cluster)
+        if last and inventory is last.cluster.inventory and live.nodes == last.live.nodes:
+            marking = last.marking
+            load = last.load
+        else:
+            marking = marking_of(live.nodes, inventory)
+            load = load_of(live.nodes, inventory, calendar)
+        load = attr.evolve(load, calendar=calendar, usage=usage_of(work, live.cluster))
+        return View(live, marking, load, listed, uses, reserved_queues)
 
     def our_jobs(self, last: View) -> View:
         """For a period that was woken. The rest is as it was last seen."""
@@ -93,7 +102,7 @@ class Reader:
         nodes = {**last.live.nodes, **found}
         inventory = last.cluster.inventory
         live = attr.evolve(last.live, nodes=nodes)
-        return attr.evolve(last, live=live, marking=marking_of(nodes, inventory), load=load_of(nodes, inventory))
+        return attr.evolve(last, live=live, marking=marking_of(nodes, inventory))
 
     def _live(self, nodes: Nodes, settings: ServerSettings, reservations: Objects, last: Optional[View]) -> Live:
         resources = VnodeResources.of(nodes, settings)

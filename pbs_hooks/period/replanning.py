@@ -1,34 +1,32 @@
-"""Planning waiting jobs again. They are taken in their order, each against the demand of those before it."""
+"""Planning waiting jobs again. They are taken in the scheduler's order, each against a calendar of those before it."""
 
 import collections
 import contextlib
-import re
 import time
 from typing import DefaultDict, Dict, Iterator, Optional, Sequence, Set, Tuple
 
 import attr
 
+from pbs_hooks.job.forecast import Forecast, in_scheduler_order
 from pbs_hooks.job.job import Job, JobChunks, hold_out_seconds
-from placement.capacity.load import CORES, Load, demand_of, total
+from pbs_hooks.job.stored import Grouping
+from placement.capacity.load import Load
 from placement.explain.unplaced import why_unplaced
-from placement.planner.chunks import PlannedChunk, has_choices
+from placement.planner.chunks import has_choices
 from placement.planner.context import Context
 from placement.planner.moves import Waiting, could_improve, should_move
-from placement.planner.plan import assess, need_of, plan
-from placement.request.chunk_filter import ChunkFilter
-from placement.request.select import parse_select
+from placement.planner.plan import Plan, assess, left_to_scheduler, plan
+from placement.request.place import parse_place
 
+from .evidence import Evidence, has_no_room
 from .fairness import in_turns
 from .reading import View
-from .reviews import Reviews
+from .reviews import Move, Reviews
 
-# For planning, and as much again for counting demand. Each user gets an equal part.
+# For planning, and as much again for entering jobs in the calendar. Each user gets an equal part.
 _SECONDS = 1.0
-# A job that could start, and has not within this many periods, is kept back by something that we cannot see.
-_STARTING_PERIODS = 2
 _SETTLING_PERIODS = 10
 _SECONDS_FOR_ADVICE = 0.25
-_NO_ROOM = re.compile("Insufficient amount of resource|Not enough (free|total) nodes")
 
 
 class _Shares:
@@ -50,33 +48,46 @@ class _Shares:
             self._spent[user] += time.monotonic() - began
 
 
+@attr.frozen
+class _Verdict:
+    """The `outcome` is that of the job after the `move`, if it has been worked out."""
+
+    move: Optional[Move] = None
+    outcome: Optional[Plan] = None
+
+
 class Replanner:
     """When a user's share of time runs out, the next period goes on with the jobs that have not had their turn."""
 
     def __init__(self, period: int) -> None:
         self._period = period
         self._had_turn: Set[str] = set()
+        self._evidence = Evidence(period)
         self.advice: Dict[Tuple[str, str], str] = {}
 
     def replan(self, view: View, reviews: Reviews, now: int) -> Load:
-        """Notes in `reviews` which jobs should move. Gives the load with the demand of the waiting jobs."""
+        """Notes in `reviews` which jobs should move. Gives the load with the waiting jobs in its calendar."""
         choosing = {job.id: job for job in view.jobs if _can_choose(job, view, reviews)}
         planning = _Shares(list(choosing.values()))
-        counting = _Shares([job for job in view.jobs if job.is_eligible])
-        load = view.load
+        entering = _Shares([job for job in view.jobs if job.is_eligible])
+        forecast = Forecast(view.cluster, view.load, now, self._period)
+        self._evidence.keep_only(choosing)
         self._advise(view, reviews, now)
-        for job in view.jobs:
+        for job in in_scheduler_order(view.jobs, view.cluster):
+            outcome = None
             if job.id in choosing and job.id not in self._had_turn and planning.has_left(job.owner):
                 self._had_turn.add(job.id)
                 with planning.spending(job.owner):
-                    self._plan_again(job, _context(job, view, load), reviews, now)
-            if job.is_eligible and counting.has_left(job.owner):
-                # A select that cannot be read has no demand. A plain job's is not ours to judge.
-                with counting.spending(job.owner), contextlib.suppress(Exception):
-                    load = self._with_demand(job, _context(job, view, load), load, reviews, now)
+                    outcome = self._plan_again(job, forecast, reviews)
+            if job.is_eligible and entering.has_left(job.owner):
+                with entering.spending(job.owner):
+                    review = reviews.current.get(job.id)
+                    forecast.enter(job, review.chunks_to_be(now) if review else None, outcome)
+            elif job.is_eligible and forecast.load.calendar.complete:
+                forecast.leave_out()
         behind = {job.owner for job in choosing.values() if job.id not in self._had_turn}
         self._had_turn &= {job.id for job in choosing.values() if job.owner in behind}
-        return load
+        return forecast.load
 
     def _advise(self, view: View, reviews: Reviews, now: int) -> None:
         """For jobs that the scheduler has long been saying there is no room for. Its comment would mislead."""
@@ -85,7 +96,7 @@ class Replanner:
         for job in in_turns(passed_over, lambda job: job.owner, _SECONDS_FOR_ADVICE):
             chunks = reviews.current[job.id].chunks
             try:
-                advice = why_unplaced(chunks.planned_chunks, chunks.specs, _context(job, view, view.load))
+                advice = _advice(chunks, job.context(chunks, view.cluster, view.load, now))
             except Exception as error:
                 reviews.fail(job, error)
                 continue
@@ -94,43 +105,63 @@ class Replanner:
 
     def _is_passed_over(self, job: Job, now: int) -> bool:
         has_waited = job.is_eligible and now - (job.eligible_since or now) >= _SETTLING_PERIODS * self._period
-        return has_waited and (bool(_NO_ROOM.search(job.comment)) or (job.id, job.digest) in self.advice)
+        return has_waited and (has_no_room(job) or (job.id, job.digest) in self.advice)
 
-    def _plan_again(self, job: Job, context: Context, reviews: Reviews, now: int) -> None:
+    def _plan_again(self, job: Job, forecast: Forecast, reviews: Reviews) -> Optional[Plan]:
+        chunks = reviews.current[job.id].chunks
         try:
-            reviews.move(job, self._better(job, reviews.current[job.id].chunks, context, now))
+            context = forecast.context(job, chunks)
+            verdict = _grouped(job, chunks, context) or self._bound(job, chunks, context)
+            reviews.move(job, verdict.move)
         except Exception as error:
             reviews.fail(job, error)
-
-    def _better(self, job: Job, chunks: JobChunks, context: Context, now: int) -> Optional[Tuple[PlannedChunk, ...]]:
-        current = assess(chunks.planned_chunks, chunks.specs, context) if chunks.stored_plan.chosen else None
-        settled = now - chunks.stored_plan.since >= _SETTLING_PERIODS * self._period
-        waiting = Waiting(chunks.specs, current, job.is_eligible, settled)
-        if not could_improve(waiting):
             return None
+        return verdict.outcome
+
+    def _bound(self, job: Job, chunks: JobChunks, context: Context) -> _Verdict:
+        stored = chunks.stored_plan
+        now = context.run.now
+        is_bound = stored.chosen and not stored.grouping
+        current = assess(chunks.planned_chunks, chunks.specs, context) if is_bound else None
+        tried = self._evidence.weigh(job, current, now)
+        if current and self._evidence.has_failed(job, current):
+            current = attr.evolve(current, startable=False, preempts=False, start=now)
+        waiting = Waiting(chunks.specs, current, job.is_eligible, stored.since, _SETTLING_PERIODS * self._period)
+        if not could_improve(waiting):
+            return _Verdict(outcome=current)
         waited = now - job.eligible_since if job.eligible_since else 0
         hold_out = waited < hold_out_seconds(job.resources)
-        best = plan(chunks.reopened(context.cluster), chunks.request.filters, context, hold_out)
-        return best.planned_chunks if should_move(waiting, best) else None
+        specs = chunks.reopened(context.cluster)
+        best = plan(specs, chunks.request.filters, attr.evolve(context, tried=tried), hold_out)
+        # If it fits no group, the scheduler would offer it several. With these chunks it offers nothing.
+        must_leave_group = stored.grouping is not None
+        if not must_leave_group and not should_move(waiting, best, now):
+            return _Verdict(outcome=None if tried else current)
+        place = job.place_without_ours(chunks, context.queue) if stored.grouping else None
+        return _Verdict(Move(best.planned_chunks, place=place), best)
 
-    def _with_demand(self, job: Job, context: Context, load: Load, reviews: Reviews, now: int) -> Load:
-        if context.queue.reserved:
-            return load
-        review = reviews.current.get(job.id)
-        since = job.eligible_since or 0
-        if review is None:
-            planned_chunks = _plain_chunks(job)
-        elif review.moved:
-            planned_chunks = review.moved
-            since = now
-        else:
-            planned_chunks = review.chunks.planned_chunks
-            since = max(since, review.chunks.stored_plan.since)
-        inventory = context.cluster.inventory
-        demands = [demand_of(need_of(planned, context), context.place, inventory) for planned in planned_chunks]
-        is_recent = now - since <= _STARTING_PERIODS * self._period
-        starting = is_recent and all(each.cores <= total(load.free, CORES, each.vnodes) for each in demands)
-        return load.with_demands(attr.evolve(each, starting=starting) for each in demands)
+
+def _grouped(job: Job, chunks: JobChunks, context: Context) -> Optional[_Verdict]:
+    """None if the scheduler cannot be left to choose, or has chosen wrongly so that the guard had to refuse it."""
+    present = chunks.stored_plan.grouping
+    is_unchanged = present is not None and present.fits(context.queue)
+    if not chunks.request.select or job.stored_request().refusals:
+        return None
+    found = left_to_scheduler(chunks.reopened(context.cluster), chunks.request.filters, context)
+    if found is None or found.group is None:
+        return None
+    if present and is_unchanged and present.group == found.group:
+        # Unless another hook has taken it away, as it would do again.
+        return _Verdict() if found.group.lower() in parse_place(job.resources.get("place", "")).groups else None
+    grouping = Grouping.of(found.group, job.own_place(chunks, context.queue), context.queue)
+    return _Verdict(Move(found.planned_chunks, grouping, grouping.place_with_group))
+
+
+def _advice(chunks: JobChunks, context: Context) -> Optional[str]:
+    planned_chunks = chunks.planned_chunks
+    if chunks.stored_plan.grouping:
+        planned_chunks = plan(chunks.reopened(context.cluster), chunks.request.filters, context).planned_chunks
+    return why_unplaced(planned_chunks, chunks.specs, context)
 
 
 def _can_choose(job: Job, view: View, reviews: Reviews) -> bool:
@@ -138,12 +169,3 @@ def _can_choose(job: Job, view: View, reviews: Reviews) -> bool:
     if review is None or not job.alterable or review.chunks.reshaped:
         return False
     return has_choices(review.chunks.specs, view.cluster)
-
-
-def _context(job: Job, view: View, load: Load) -> Context:
-    return Context.of(view.cluster, view.cluster.queue(job.queue), job.resources.get("place", ""), load)
-
-
-def _plain_chunks(job: Job) -> Tuple[PlannedChunk, ...]:
-    chunks = parse_select(job.schedselect)
-    return tuple(PlannedChunk(number, chunk, ChunkFilter(())) for number, chunk in enumerate(chunks))

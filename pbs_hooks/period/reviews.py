@@ -7,6 +7,7 @@ import attr
 
 from nodefilter.errors import Error, printable
 from pbs_hooks.job.job import Job, JobChunks
+from pbs_hooks.job.stored import Grouping
 from placement.capacity.cluster import Cluster
 from placement.marks.compiler import MatchedChunk, match_chunk
 from placement.planner.chunks import PlannedChunk
@@ -15,12 +16,21 @@ from .fairness import in_turns
 
 
 @attr.frozen
+class Move:
+    """To other chunks, and maybe to another `place`, with or without a `grouping`."""
+
+    planned_chunks: Tuple[PlannedChunk, ...]
+    grouping: Optional[Grouping] = None
+    place: Optional[str] = None
+
+
+@attr.frozen
 class Review:
-    """`present` are the chunks that the job has. If it is to move to another binding, `moved` has those of that."""
+    """`present` are the chunks that the job has. If it is to move to another binding, that is in `moved`."""
 
     chunks: JobChunks
     present: Tuple[MatchedChunk, ...]
-    moved: Optional[Tuple[PlannedChunk, ...]] = None
+    moved: Optional[Move] = None
     _moved_matched: Tuple[MatchedChunk, ...] = ()
 
     @property
@@ -28,9 +38,17 @@ class Review:
         """The chunks that need terms."""
         return self._moved_matched if self.moved else self.present
 
-    def moving_to(self, moved: Optional[Tuple[PlannedChunk, ...]], cluster: Cluster) -> "Review":
+    def chunks_to_be(self, now: int) -> JobChunks:
+        if self.moved is None:
+            return self.chunks
+        plan = attr.evolve(self.chunks.stored_plan, since=now, grouping=self.moved.grouping)
+        return attr.evolve(self.chunks, planned_chunks=self.moved.planned_chunks, stored_plan=plan)
+
+    def moving_to(self, moved: Optional[Move], cluster: Cluster) -> "Review":
         add_plain = bool(self.chunks.request.select)
-        return Review(self.chunks, self.present, moved, _matched(moved or (), cluster, add_plain))
+        return Review(
+            self.chunks, self.present, moved, _matched(moved.planned_chunks if moved else (), cluster, add_plain)
+        )
 
 
 @attr.frozen
@@ -72,7 +90,7 @@ class Reviews:
         self.problems = {name: known.problem for name, known in done.items() if known.problem and name not in running}
         return len(done) == len(jobs)
 
-    def move(self, job: Job, moved: Optional[Tuple[PlannedChunk, ...]]) -> None:
+    def move(self, job: Job, moved: Optional[Move]) -> None:
         """It stays so until the job has been altered, or is planned again."""
         known = self._known[job.id]
         self.current[job.id] = self.current[job.id].moving_to(moved, known.cluster)

@@ -57,7 +57,8 @@ class Piece:
 class Submission:
     """A job as the queuejob hook sees it. `unknown` is the text of the resources that the server lacks.
 
-    `check` is the value of node_filter_check, if this is a dry run.
+    `check` is the value of node_filter_check, if this is a dry run. A reservation has a `window`: its start, and its
+    length if that is not given as a walltime.
     """
 
     resources: Dict[str, str]
@@ -67,6 +68,7 @@ class Submission:
     execution_time: Optional[int] = None
     queue: str = ""
     check: Optional[str] = None
+    window: Optional[Tuple[int, Optional[int]]] = None
 
 
 def decode_arguments(submit_arguments: str) -> Tuple[str, ...]:

@@ -38,7 +38,7 @@ class VnodeResources:
             key = name.lower()
             is_on_vnodes = key in present or "h" in attributes.get("flag", "")
             if is_on_vnodes and key not in hidden and not is_term(key):
-                definitions[key] = _definition(attributes)
+                definitions[key] = _definition(name, attributes)
         return cls(values, definitions)
 
     def inventory(self) -> Inventory:
@@ -67,8 +67,14 @@ def cluster_of(
     else:
         # The scheduler checks every boolean, listed or not.
         booleans = {name for name, each in inventory.schema.types.items() if each is ResourceType.BOOLEAN}
-        scheduled = booleans.union(scheduled)
+        scheduled = booleans.union(_understood(scheduled, inventory))
     return Cluster(inventory, scheduled, queues_of(nodes, settings, inventory, reservations or {}), _hidden(settings))
+
+
+def _understood(scheduled: AbstractSet[str], inventory: Inventory) -> Set[str]:
+    """In lower case. The scheduler knows a resource only as it is spelt in its definition."""
+    spellings = {name: each.spelling for name, each in inventory.table.definitions.items() if each.spelling}
+    return {name.lower() for name in scheduled if name == spellings.get(name.lower(), name.lower())}
 
 
 def _hidden(settings: ServerSettings) -> Set[str]:
@@ -76,7 +82,8 @@ def _hidden(settings: ServerSettings) -> Set[str]:
     return {name.lower() for name, attributes in settings.resources.items() if "i" in attributes.get("flag", "")}
 
 
-def _definition(attributes: Dict[str, str]) -> Definition:
+def _definition(name: str, attributes: Dict[str, str]) -> Definition:
     flags = attributes.get("flag", "")
     restricted = "r" in flags or "h" not in flags
-    return Definition(ResourceType(attributes["type"]), consumable="n" in flags, restricted=restricted)
+    spelling = "" if name == name.lower() else name
+    return Definition(ResourceType(attributes["type"]), "n" in flags, restricted, spelling)

@@ -21,6 +21,9 @@ _OF_A_JOB = (
     "etime",
     "comment",
     "array_state_count",
+    "stime",
+    "exec_vnode",
+    "estimated",
 )
 
 
@@ -59,6 +62,12 @@ class Connection:
         """In their order. Without subjobs and the history."""
         wanted = self._names(_OF_A_JOB)
         return self._objects(self._ifl.pbs_statjob(self._socket, "", wanted[0], None))
+
+    def running_subjobs(self) -> Objects:
+        test = self._chain(self._ifl.attropl, {"job_state": "R"}, self._ifl.EQ)
+        wanted = self._names(_OF_A_JOB)
+        running = self._objects(self._ifl.pbs_selstat(self._socket, test[0], wanted[0], "T"))
+        return {name: attributes for name, attributes in running.items() if "[" in name}
 
     def jobs_above(self, resource: str, text: str) -> Objects:
         """Those whose string resource sorts after `text`, which must not be empty: that would crash the server."""

@@ -1,12 +1,15 @@
 """Which vnodes and defaults each queue has, from what PBS says."""
 
 import itertools
-from typing import Dict, List, Mapping
+import re
+from typing import Dict, Iterator, List, Mapping
 
 import attr
 
+from nodefilter.values import read_number, read_size
 from placement.capacity.cluster import UNROUTED
-from placement.capacity.queues import Queue
+from placement.capacity.limits import EVERYONE
+from placement.capacity.queues import Queue, RunLimit
 from placement.planner.placed import amounts_of
 from placement.request.exec_vnode import Allotment, parse_exec_vnode
 from placement.vnodes.bitset import NO_VNODES, VnodeSet, mask_of
@@ -18,6 +21,9 @@ from .qmgr import Objects, ServerSettings
 
 # PBS gives this name to the default scheduler's partition, and shows it on vnodes and queues that are reserved.
 _DEFAULT_PARTITION = "pbs-default"
+_LIMIT = re.compile(r"\[([^][=]+)=([^][]+)\]")
+# Attributes that are limits too, and whose.
+_PLAIN_LIMITS = {"max_user_res.": "u:PBS_GENERIC", "max_group_res.": "g:PBS_GENERIC", "resources_available.": EVERYONE}
 
 
 def queues_of(nodes: Nodes, settings: ServerSettings, inventory: Inventory, reservations: Objects) -> Dict[str, Queue]:
@@ -93,4 +99,20 @@ def _queue(name: str, vnodes: VnodeSet, server: Mapping[str, str], own: Mapping[
         groups=list_items(attributes.get("node_group_key", "").lower()) if is_grouping else (),
         routes=list_items(own.get("route_destinations", "")) if is_routing else (),
         enabled=not name or own.get("enabled", "").lower() == "true",
+        priority=int(read_number(own.get("Priority", "0")) or 0),
+        limits=[*_limits("", server), *_limits(name, own)],
     )
+
+
+def _limits(queue: str, attributes: Mapping[str, str]) -> Iterator[RunLimit]:
+    listed = [
+        (resource, whose.replace('"', "").replace(" ", ""), text)
+        for resource, entries in section(attributes, "max_run_res.").items()
+        for whose, text in _LIMIT.findall(entries)
+    ]
+    for prefix, whose in _PLAIN_LIMITS.items():
+        listed += [(resource, whose, text) for resource, text in section(attributes, prefix).items()]
+    for resource, whose, text in listed:
+        amount = read_size(text.strip())
+        if amount is not None:
+            yield RunLimit(queue, resource, whose, amount)

@@ -1,11 +1,12 @@
 """What changes on vnodes while their resources stay: their load, and our marks and tags."""
 
-from typing import Dict, List
+from typing import Dict, List, Optional
 
 import attr
 
 from nodefilter.conditions import Resource
 from nodefilter.errors import Error
+from placement.capacity.calendar import Calendar
 from placement.capacity.load import Load
 from placement.marks.marking import Marking
 from placement.request.terms import READY_KEY, TAG_KEY, is_mark
@@ -13,6 +14,7 @@ from placement.vnodes.bitset import NO_VNODES, VnodeSet, mask_of
 from placement.vnodes.inventory import Inventory
 from placement.vnodes.table import Column
 
+from .calendars import Work, calendar_of
 from .pbsnodes import AVAILABLE, Nodes, list_items, section
 
 _ASSIGNED = "resources_assigned."
@@ -36,8 +38,8 @@ def marking_of(nodes: Nodes, inventory: Inventory) -> Marking:
     return Marking(mask_of(having.get(READY_KEY, ()), inventory.size), marks, tags)
 
 
-def load_of(nodes: Nodes, inventory: Inventory) -> Load:
-    """Without the demand of waiting jobs."""
+def load_of(nodes: Nodes, inventory: Inventory, calendar: Optional[Calendar] = None) -> Load:
+    """Without a `calendar`, nobody knows when a busy vnode comes free."""
     assigned = {}
     for position, name in enumerate(inventory.table.names):
         if nodes[name].get("state", "free") == "free":
@@ -48,7 +50,8 @@ def load_of(nodes: Nodes, inventory: Inventory) -> Load:
         if definition.consumable and name in inventory.table.columns:
             columns[name] = _left(Resource(name, definition.type), assigned, inventory)
     free = Inventory(attr.evolve(inventory.table, columns=columns))
-    return Load(free, mask_of(assigned, inventory.size), mask_of(idle, inventory.size))
+    calendar = calendar or calendar_of(nodes, inventory, Work())
+    return Load(free, mask_of(assigned, inventory.size), mask_of(idle, inventory.size), calendar)
 
 
 def _left(resource: Resource, assigned: Dict[int, Dict[str, str]], inventory: Inventory) -> Column:

@@ -8,21 +8,23 @@ import functools
 import json
 import os
 from pathlib import Path
-from typing import List, Optional, Sequence, Set
+from typing import List, Optional, Sequence, Set, Tuple
 
 import attr
 
 from nodefilter.errors import Error
-from placement.capacity.load import Demand, merged
+from placement.capacity.calendar import Hold, fewer
+from placement.capacity.load import Load
 from placement.marks.compiler import own_tag
 from placement.request.chunk_filter import ChunkFilter
 
 from . import files
-from .snapshot import Snapshot, demands_data, dump, read_chunk_filter, read_demands
+from .snapshot import Snapshot, dump, holds_data, read_chunk_filter, read_holds
 
 # The number is the format's. During an upgrade the hooks of each release read their own.
 _SNAPSHOT = "snapshot.3"
-_OF_EARLIER_RELEASES = ("snapshot", "altered")
+_OF_EARLIER_RELEASES = ("snapshot", "altered", "demands")
+_HOLDS = "holds"
 _FAILURE = "failure"
 _CLAIM = "claim."
 _REFUSED = "refused."
@@ -102,20 +104,26 @@ class State:
         paths = self._named(_REFUSED)
         return {path.name[len(_REFUSED) :] for path in paths if files.remove(path)}
 
-    def demands(self) -> List[Demand]:
+    def with_recent_holds(self, load: Load) -> Load:
         """Of the jobs that were given a binding since the load was read, so that a burst of them spreads out."""
-        try:
-            return read_demands(json.loads(self.read("demands")))
-        except files.DAMAGE:
-            return []
+        holds, owed = self._recent_holds()
+        return load if owed is None else load.with_holds(holds, owed)
 
-    def add_demands(self, demands: Sequence[Demand]) -> None:
+    def add_hold(self, hold: Hold, owed: float) -> None:
+        holds, _ = self._recent_holds()
         # They only inform a choice, which is no reason to refuse a job.
         with contextlib.suppress(Error):
-            self._write("demands", dump(demands_data(merged([*self.demands(), *demands]))))
+            self._write(_HOLDS, dump([holds_data(fewer([*holds, hold])), owed]))
 
-    def forget_demands(self) -> None:
-        files.remove(self.folder / "demands")
+    def forget_holds(self) -> None:
+        files.remove(self.folder / _HOLDS)
+
+    def _recent_holds(self) -> Tuple[Sequence[Hold], Optional[float]]:
+        try:
+            holds, owed = json.loads(self.read(_HOLDS))
+            return read_holds(holds), float(owed)
+        except files.DAMAGE:
+            return (), None
 
     def tidy(self) -> None:
         """Removes the drafts of processes that were killed."""

@@ -1,18 +1,21 @@
-"""The snapshot as text: a line each for the marking, the cluster and the load.
+"""The snapshot as text: a line each for the marking, the cluster, the load and its calendar.
 
-They change at different rates, so the server keeps its indexes while only the first or the last does.
+They change at different rates, so the server keeps its indexes while only the others do.
 """
 
 import functools
 import json
-from typing import Any, Dict, Iterable, List, Mapping
+from typing import Any, Dict, Iterable, List, Mapping, Tuple
 
 import attr
 
 from nodefilter.values import ResourceType
+from placement.capacity.calendar import Calendar, Hold
 from placement.capacity.cluster import Cluster
-from placement.capacity.load import Demand, Load
-from placement.capacity.queues import Queue
+from placement.capacity.limits import Usage
+from placement.capacity.load import Load
+from placement.capacity.queues import Queue, RunLimit
+from placement.capacity.timeline import Step, Timeline
 from placement.marks.marking import Marking
 from placement.request.chunk_filter import ChunkFilter
 from placement.vnodes.bitset import VnodeSet
@@ -31,14 +34,17 @@ class Snapshot:
 
     def encode(self) -> str:
         lines = [_marking_text(self.marking), _cluster_text(self.cluster), _load_text(self.load)]
+        lines.append(_calendar_text(self.load))
         return "".join(line + "\n" for line in lines)
 
     @classmethod
     def decode(cls, text: str) -> "Snapshot":
         """Raises ValueError, KeyError or TypeError."""
-        marking_text, cluster_text, load_text = text.splitlines()
+        marking_text, cluster_text, load_text, calendar_text = text.splitlines()
         cluster = _read_cluster(cluster_text)
-        return cls(cluster, _read_marking(marking_text), _read_load(load_text, cluster.inventory))
+        calendar, usage = _read_calendar(calendar_text)
+        load = attr.evolve(_read_load(load_text, cluster.inventory), calendar=calendar, usage=usage)
+        return cls(cluster, _read_marking(marking_text), load)
 
 
 def dump(data: Any) -> str:
@@ -52,12 +58,12 @@ def read_chunk_filter(data: Any) -> ChunkFilter:
     return ChunkFilter(tuple(filters), tuple(map(tuple, aliases)), tuple(picks), tuple(map(tuple, bound)))
 
 
-def demands_data(demands: Iterable[Demand]) -> List[Any]:
-    return [[hex(each.vnodes), each.cores, each.starting] for each in demands]
+def holds_data(holds: Iterable[Hold]) -> List[Any]:
+    return [[hex(hold.vnodes), *attr.astuple(hold)[1:]] for hold in holds]
 
 
-def read_demands(data: Any) -> List[Demand]:
-    return [Demand(VnodeSet(vnodes, 16), cores, starting) for vnodes, cores, starting in data]
+def read_holds(data: Any) -> Tuple[Hold, ...]:
+    return tuple(Hold(VnodeSet(vnodes, 16), *rest) for vnodes, *rest in data)
 
 
 def _bitsets_data(bitsets: Mapping[str, VnodeSet]) -> Dict[str, str]:
@@ -81,7 +87,8 @@ def _read_marking(text: str) -> Marking:
 def _cluster_text(cluster: Cluster) -> str:
     table = attr.asdict(cluster.inventory.table, recurse=False)
     table["definitions"] = {
-        name: [each.type.value, each.consumable, each.restricted] for name, each in table["definitions"].items()
+        name: [each.type.value, each.consumable, each.restricted, each.spelling]
+        for name, each in table["definitions"].items()
     }
     queues = {name: [hex(queue.vnodes), *attr.astuple(queue)[1:]] for name, queue in cluster.queues.items()}
     scheduled = None if cluster.scheduled is None else sorted(cluster.scheduled)
@@ -96,16 +103,35 @@ def _read_cluster(text: str) -> Cluster:
         name: Definition(ResourceType(type_name), *flags) for name, (type_name, *flags) in table["definitions"].items()
     }
     queues = {name: Queue(VnodeSet(vnodes, 16), *rest) for name, (vnodes, *rest) in data["queues"].items()}
+    for name, queue in queues.items():
+        queues[name] = attr.evolve(queue, limits=[RunLimit(*limit) for limit in queue.limits])
     scheduled = None if data["scheduled"] is None else set(data["scheduled"])
     return Cluster(Inventory(Table(**table)), scheduled, queues, set(data["hidden"]))
 
 
 def _load_text(load: Load) -> str:
-    return dump([load.free.table.columns, hex(load.available), hex(load.idle), demands_data(load.waiting)])
+    return dump([load.free.table.columns, hex(load.available), hex(load.idle)])
 
 
 @functools.lru_cache(maxsize=1)
 def _read_load(text: str, inventory: Inventory) -> Load:
-    columns, available, idle, waiting = json.loads(text)
+    columns, available, idle = json.loads(text)
     free = Inventory(attr.evolve(inventory.table, columns=columns))
-    return Load(free, VnodeSet(available, 16), VnodeSet(idle, 16), tuple(read_demands(waiting)))
+    return Load(free, VnodeSet(available, 16), VnodeSet(idle, 16))
+
+
+def _calendar_text(load: Load) -> str:
+    calendar = load.calendar
+    steps = [[step.time, hex(step.idle), step.left] for step in calendar.timeline.steps]
+    rest = [calendar.express, holds_data(calendar.holds), calendar.owed, calendar.complete]
+    return dump([steps, hex(calendar.up), hex(calendar.preemptible), *rest, load.usage])
+
+
+@functools.lru_cache(maxsize=1)
+def _read_calendar(text: str) -> Tuple[Calendar, Usage]:
+    steps, up, preemptible, express, holds, owed, complete, usage = json.loads(text)
+    timeline = Timeline([Step(time, VnodeSet(idle, 16), left) for time, idle, left in steps])
+    calendar = Calendar(
+        timeline, VnodeSet(up, 16), VnodeSet(preemptible, 16), express, read_holds(holds), owed, complete
+    )
+    return calendar, usage

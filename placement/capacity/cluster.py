@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from typing import AbstractSet, Dict, Iterator, Mapping, Optional, Tuple
+from typing import AbstractSet, Dict, Iterator, List, Mapping, Optional, Tuple
 
 import attr
 
@@ -63,7 +63,7 @@ class Cluster:
         self.condition = Memo(self._condition, ChunkFilter.length)
         self._resolved = Memo(self._resolve, lambda key: len(key[0]))
         self.matched = functools.lru_cache(maxsize=32)(self._matched)
-        self._read_alike = functools.lru_cache(maxsize=None)(self._scheduler_reads_alike)
+        self.reads_alike = functools.lru_cache(maxsize=None)(self._scheduler_reads_alike)
 
     def remember_matches(self) -> None:
         """For the period, which asks about every job again and again. The server itself cannot spare the memory."""
@@ -97,10 +97,14 @@ class Cluster:
     def _matched(self, chunk_filter: ChunkFilter) -> VnodeSet:
         return self.inventory.mask(self.condition(chunk_filter))
 
-    def bound_values(self, chunk_filter: ChunkFilter) -> Iterator[Tuple[c.Same, str]]:
-        """Each `pbs.same` of the chosen alternatives, with its value."""
+    def sames(self, chunk_filter: ChunkFilter) -> List[c.Same]:
+        """Each `pbs.same` of the chosen alternatives."""
         picks = itertools.chain(chunk_filter.picks, itertools.repeat(0))
-        sames = [same for each, pick in zip(self.resolved(chunk_filter), picks) for same in each[max(0, pick)].same]
+        return [same for each, pick in zip(self.resolved(chunk_filter), picks) for same in each[max(0, pick)].same]
+
+    def bound_values(self, chunk_filter: ChunkFilter) -> Iterator[Tuple[c.Same, str]]:
+        """Those of them that are bound, each with its value."""
+        sames = self.sames(chunk_filter)
         values = dict(chunk_filter.bound)
         return (
             (same, values[resource_name(same.resource)]) for same in sames if resource_name(same.resource) in values
@@ -191,7 +195,7 @@ class Cluster:
         )
 
     def _is_plain(self, resource: c.Resource, text: str) -> bool:
-        return bool(_SAFE_IN_SELECT.fullmatch(text)) and self._read_alike(resource)
+        return bool(_SAFE_IN_SELECT.fullmatch(text)) and self.reads_alike(resource)
 
     def _scheduler_reads_alike(self, resource: c.Resource) -> bool:
         """The scheduler splits even a plain string at commas, and keeps the quotes in an array."""

@@ -67,6 +67,16 @@ def room_in(levels: Levels, place: Place) -> int:
     return sum(times * count(hosts) for times, hosts in levels)
 
 
+def least_of(first: Levels, second: Levels) -> Levels:
+    """For each host that is in both, the smaller of its two numbers."""
+    lesser: Dict[int, VnodeSet] = {}
+    for times, these in second:
+        for other, those in first:
+            least = min(times, other)
+            lesser[least] = lesser.get(least, NO_VNODES) | (these & those)
+    return [(times, hosts) for times, hosts in lesser.items() if hosts]
+
+
 class Fit:
     def __init__(self, inventory: Inventory, place: Place, budget: Optional[Budget] = None) -> None:
         self._inventory = inventory
@@ -113,13 +123,9 @@ class Fit:
         hosts = self._inventory.hosts.of(need.eligible)
         levels = [(most, hosts)] if hosts else []
         for resource, amount in need.amounts:
-            lesser: Dict[int, VnodeSet] = {}
-            for times, these in self._shares(resource, need.eligible, amount, most):
-                self.spend(len(levels))
-                for other, those in levels:
-                    least = min(times, other)
-                    lesser[least] = lesser.get(least, NO_VNODES) | (these & those)
-            levels = [(times, hosts) for times, hosts in lesser.items() if hosts]
+            shares = self._shares(resource, need.eligible, amount, most)
+            self.spend(len(shares) * len(levels))
+            levels = least_of(levels, shares)
         return levels
 
     def _having(self, resource: Resource) -> VnodeSet:

@@ -1,12 +1,21 @@
 """What a queue means for placing its jobs."""
 
-from typing import Dict, Sequence
+from typing import Dict, NamedTuple, Sequence
 
 import attr
 
 from placement.request.select import Chunk
 from placement.vnodes.bitset import VnodeSet
 from placement.vnodes.table import Column
+
+
+class RunLimit(NamedTuple):
+    """On what runs at once in a `queue`, or with none on the server. `whose` is as in `u:alice` or `o:PBS_ALL`."""
+
+    queue: str
+    resource: str
+    whose: str
+    amount: float
 
 
 @attr.frozen
@@ -29,6 +38,13 @@ class Queue:
     enabled: bool = True
     reserved: bool = False
     shares: Dict[str, Column] = attr.Factory(dict)
+    priority: int = 0
+    limits: Sequence[RunLimit] = ()
+
+    @property
+    def default_place(self) -> str:
+        """For a job with a select."""
+        return self.defaults.get("place", "free")
 
     def filled(self, chunk: Chunk) -> Chunk:
         """The chunk as the scheduler will see it."""

@@ -11,13 +11,18 @@ from nodefilter.conditions import Same
 from nodefilter.errors import excerpt, plural
 from nodefilter.syntax import alternatives
 from placement.capacity.fit import Budget
+from placement.capacity.timeline import FOREVER
 from placement.planner.choices import Choice, choices
 from placement.planner.chunks import ChunkSpec
 from placement.planner.context import Context
-from placement.planner.search import Search
+from placement.planner.defaults import contested, without_defaults
+from placement.planner.plan import CALENDAR_BUDGET
+from placement.planner.search import EVER, Partial, Search
+from placement.planner.soonest import soonest
 from placement.request.same import candidates, label, shown_value
 from placement.vnodes.bitset import VnodeSet, union
 
+from .start import roughly, wait_until
 from .supply import Supply, hosts_short
 from .tables import Cell, Row, Section
 
@@ -41,6 +46,7 @@ class ChoiceTables:
     job_wide: Sequence[str]
     context: Context
     budget: Budget
+    _calendar_budget: Budget = attr.field(init=False, factory=lambda: Budget(CALENDAR_BUDGET))
 
     def sections(self) -> Iterator[Section]:
         with_else = []
@@ -79,7 +85,8 @@ class ChoiceTables:
         return Section(f"pbs.same {excerpt(label(same))}", (rows,))
 
     def _supply(self, number: int) -> Supply:
-        return Supply(self.specs[number], self.context, self.budget)
+        context = without_defaults(contested(self.specs, self.context), self.context)
+        return Supply(self.specs[number], context, self.budget)
 
     def _fate(self, numbers: Sequence[int], vnodes: VnodeSet) -> _Fate:
         self.budget.spend(_STEPS_PER_SPEC * len(self.specs))
@@ -87,10 +94,19 @@ class ChoiceTables:
         if search.fits(numbers, vnodes, at_once=False, budget=self.budget):
             if search.fits(numbers, vnodes, at_once=True, budget=self.budget):
                 return _Fate(-1, Cell("fits now", "good"))
-            return _Fate(0, Cell("fits, but is busy", "busy"))
+            return self._when_busy(search, search.root.narrowed(numbers, vnodes))
         supplies = {number: self._supply(number) for number in numbers}
         short = hosts_short(list(supplies.values()), vnodes)
         if short is not None:
             return _Fate(short, Cell(f"{plural(short, 'node')} short", "bad"))
         empty = next(number for number, supply in supplies.items() if not supply.room(supply.eligible & vnodes))
         return _Fate(math.inf, Cell(f"no node for chunk {empty + 1}", "bad"))
+
+    def _when_busy(self, search: Search, root: Partial) -> _Fate:
+        """Its rank lies between that of one that fits now, and that of any that does not fit."""
+        has_steps = self._calendar_budget.steps > 0
+        timed = soonest(search, EVER, root, self.context.outlook(self._calendar_budget)) if has_steps else None
+        wait = wait_until(timed.start if timed else None, self.context.run.now)
+        if wait is None:
+            return _Fate(0, Cell("fits, but is busy", "busy"))
+        return _Fate(wait / FOREVER - 1, Cell(f"fits in about {roughly(wait)}", "busy"))

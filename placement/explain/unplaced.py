@@ -6,7 +6,8 @@ from nodefilter.conditions import Ordered
 from placement.capacity.fit import Need
 from placement.planner.chunks import ChunkSpec, PlannedChunk
 from placement.planner.context import Context
-from placement.planner.plan import assess, need_of
+from placement.planner.defaults import need_of
+from placement.planner.plan import assess
 from placement.vnodes.bitset import count
 from placement.vnodes.inventory import Inventory
 

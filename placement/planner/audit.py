@@ -86,7 +86,7 @@ class Audit:
         """For each `pbs.same` of the binding on which the vnodes agree, the value that they have."""
         values: Dict[Same, List[Any]] = {}
         for each in placed:
-            for same, _ in self.cluster.bound_values(each.planned.filter):
+            for same in self.cluster.sames(each.planned.filter):
                 values.setdefault(same, []).extend(self.value(vnode, same.resource) for vnode in each.vnodes)
         shown = {}
         for same, own in values.items():

@@ -1,7 +1,7 @@
 """A chunk specification before and after the planner has made its choices."""
 
 import itertools
-from typing import Dict, Iterator, Optional, Sequence, Set, Tuple
+from typing import Dict, Hashable, Iterator, Optional, Sequence, Set, Tuple
 
 import attr
 
@@ -37,6 +37,13 @@ class PlannedChunk:
     source: int
     chunk: Chunk
     filter: ChunkFilter
+
+
+def binding_key(planned_chunks: Sequence[PlannedChunk]) -> Hashable:
+    """Equal for equal bindings, whatever terms their chunks have."""
+    return tuple(
+        (each.filter.picks, each.filter.bound, each.chunk.count, each.chunk.get("mpiprocs")) for each in planned_chunks
+    )
 
 
 def layout_keys(cluster: Cluster) -> Tuple[str, ...]:

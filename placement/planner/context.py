@@ -1,31 +1,48 @@
-"""Where a job is to be placed."""
+"""Where and when a job is to be placed."""
 
-from typing import Sequence
+from typing import AbstractSet, Dict, Hashable, Sequence
 
 import attr
 
+from nodefilter.values import Number
+from placement.capacity.calendar import RESERVATION, held
 from placement.capacity.cluster import Cluster
+from placement.capacity.fit import Budget
+from placement.capacity.limits import allowance
 from placement.capacity.load import Load
+from placement.capacity.outlook import Outlook, Run
 from placement.capacity.queues import Queue
 from placement.request.place import Place, parse_place
-from placement.vnodes.bitset import VnodeSet
+from placement.vnodes.bitset import NO_VNODES, VnodeSet
+
+_ANY_RUN = Run()
 
 
 @attr.frozen
 class Context:
-    """`place` is the job's `own_place`, or if it has none, its queue's."""
+    """`place` is the job's `own_place`, or if it has none, its queue's.
+
+    `tried` has the bindings on which the job seemed able to start at once, and did not.
+    """
 
     cluster: Cluster
     queue: Queue
     place: Place
     own_place: Place
     load: Load
+    run: Run = _ANY_RUN
+    tried: AbstractSet[Hashable] = frozenset()
 
     @classmethod
-    def of(cls, cluster: Cluster, queue: Queue, place: str, load: Load) -> "Context":
+    def of(cls, cluster: Cluster, queue: Queue, place: str, load: Load, run: Run = _ANY_RUN) -> "Context":
+        """For a reservation, "now" is its start."""
         if queue.reserved:
             load = Load.reserved(cluster.inventory, queue.shares)
-        return cls(cluster, queue, parse_place(place or queue.defaults.get("place", "")), parse_place(place), load)
+        elif run.reserved_from is not None:
+            run = attr.evolve(run, now=max(run.now, run.reserved_from))
+            load = load.at(run.now, cluster.inventory)
+        in_effect = parse_place(place or queue.defaults.get("place", ""))
+        return cls(cluster, queue, in_effect, parse_place(place), load, run)
 
     def in_any_queue(self) -> "Context":
         return attr.evolve(self, queue=self.cluster.any_queue, place=self.own_place)
@@ -36,6 +53,31 @@ class Context:
         return self.place.groups or self.queue.groups
 
     @property
+    def priority(self) -> int:
+        return self.queue.priority if self.run.reserved_from is None else RESERVATION
+
+    @property
     def open_now(self) -> VnodeSet:
         """The vnodes that could take the job at once, if they have room."""
-        return self.load.idle if self.place.is_exclusive else self.load.available
+        return (self.load.idle if self.place.is_exclusive else self.load.available) & ~self._held()
+
+    @property
+    def preemptible(self) -> VnodeSet:
+        """The vnodes that the job could have to itself at once, by preempting whatever runs there."""
+        calendar = self.load.calendar
+        if calendar.express is None or not calendar.express <= self.priority < RESERVATION:
+            return NO_VNODES
+        return calendar.preemptible & ~self._held()
+
+    @property
+    def allowance(self) -> Dict[str, Number]:
+        if self.run.reserved_from is not None:
+            return {}
+        return allowance(self.queue, self.run.user, self.load.usage)
+
+    def outlook(self, budget: Budget) -> Outlook:
+        return Outlook(self.cluster.inventory, self.load.calendar, self.place, self.run, self.priority, budget)
+
+    def _held(self) -> VnodeSet:
+        firm = [hold for hold in self.load.calendar.holds_against(self.priority) if hold.firm]
+        return held(firm, self.run.now, self.run.now + self.run.walltime)

@@ -7,21 +7,24 @@ import attr
 from .chunks import ChunkSpec, PlannedChunk
 from .plan import Plan
 
-# A binding that cannot start either must be ahead by this many turnovers of its vnodes.
-CLEARLY_SOONER = 1.0
+# A binding that cannot start either must save this share of the wait.
+_CLEARLY_SOONER = 0.1
+# Estimates waver. So a binding stands for this share of the wait that another offers, up to its job's `settling` time.
+_STANDS_FOR = 0.25
 
 
 @attr.frozen
 class Waiting:
     """A waiting job. `current` is how its binding stands, or None if it cannot run as it is bound.
 
-    Only an `eligible` job could start at all. It has `settled` once its binding has stood for a while.
+    Only an `eligible` job could start at all. It has been bound so `since` that time.
     """
 
     specs: Sequence[ChunkSpec]
     current: Optional[Plan]
     eligible: bool
-    settled: bool
+    since: int
+    settling: int
 
 
 @attr.frozen
@@ -52,7 +55,7 @@ def could_improve(job: Waiting) -> bool:
     """Whether planning again is worth its cost."""
     if job.current is None:
         return True
-    if job.eligible and not job.current.startable:
+    if job.eligible and (job.current.preempts or not job.current.startable):
         return True
     choices = _Choices.of(job.current.planned_chunks, job.specs)
     has_later_alternative = any(any(picks) for picks in choices.alternatives)
@@ -60,7 +63,7 @@ def could_improve(job: Waiting) -> bool:
     return has_later_alternative or choices.ranks < most_ranks
 
 
-def should_move(job: Waiting, best: Plan) -> bool:
+def should_move(job: Waiting, best: Plan, now: int) -> bool:
     if best.never:
         return False
     if job.current is None:
@@ -69,11 +72,21 @@ def should_move(job: Waiting, best: Plan) -> bool:
     offered = _Choices.of(best.planned_chunks, job.specs)
     is_stuck = job.eligible and not job.current.startable
     if best.startable:
+        if best.preempts != job.current.preempts and job.current.startable:
+            return job.current.preempts
         return is_stuck or offered.is_preferred_to(present)
     if not is_stuck:
         return False
     if offered.ranks < present.ranks:
         return True
-    # Estimates waver, so they move only a job that has settled.
-    is_sooner = best.backlog + CLEARLY_SOONER <= job.current.backlog
-    return job.settled and is_sooner and offered.alternatives <= present.alternatives
+    if best.start is None:
+        return False
+    wait = best.start - now
+    if now - job.since < min(job.settling, _STANDS_FOR * wait):
+        return False
+    if job.current.start is None:
+        return True
+    present_wait = job.current.start - now
+    if offered.is_preferred_to(present):
+        return wait <= present_wait
+    return wait < (1 - _CLEARLY_SOONER) * present_wait

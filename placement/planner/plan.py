@@ -5,19 +5,24 @@ from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 import attr
 
+from placement.capacity.calendar import Hold
 from placement.capacity.fit import Budget, Fit, GaveUp, Need
-from placement.capacity.load import Demand
 from placement.request.chunk_filter import NOWHERE, ChunkFilter
 
 from .chunks import ChunkSpec, PlannedChunk, has_choices, uses_else, uses_same
 from .context import Context
-from .never import short_of_room, why_never
+from .defaults import contested, default_in_the_way, need_of, without_defaults
+from .grouping import group_for, unbound
+from .never import Never, short_of_room, why_never
 from .ranks import keeps_ceiling
-from .search import EVER, Goal, Partial, Search
+from .search import EVER, Goal, Search
+from .soonest import Timed, soonest
 
 # Steps for showing that a job can run at all, and for each attempt to do better than that.
 SEARCH_BUDGET = 40_000
 IMPROVEMENT_BUDGET = 10_000
+# And for looking up all of one job's starts in the calendar.
+CALENDAR_BUDGET = 20_000
 
 _OUT_OF_STEPS = (
     f"the search for vnodes gave up at its limit of {SEARCH_BUDGET:,} steps. "
@@ -30,27 +35,44 @@ _NO_LAYOUT = "gave up on laying out the ranks beside the other chunks. Try place
 class Plan:
     """`never` says why the job cannot run, and `short` which specs are to blame. Its chunks then keep it waiting.
 
-    If it `gave_up`, `never` says that instead, and proves nothing.
+    If it `gave_up`, `never` says that instead, and proves nothing. With a `group` the scheduler chooses, and the chunks
+    are not bound. Otherwise the job has these `needs` from the time `start`, which is None if there is no telling.
+    If it is `startable` that is now, though it may be only because it `preempts`.
     """
 
     planned_chunks: Tuple[PlannedChunk, ...]
     never: Optional[str] = None
     short: Tuple[int, ...] = ()
     gave_up: bool = False
+    group: Optional[str] = None
     startable: bool = False
-    backlog: float = 0.0
-    demands: Tuple[Demand, ...] = ()
+    preempts: bool = False
+    start: Optional[int] = None
+    needs: Tuple[Need, ...] = ()
 
 
 def plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context, hold_out: bool = False) -> Plan:
     """On the vnodes of the job's queue. With `hold_out`, on the earliest alternatives that could ever run."""
+    found = _plan(specs, job_wide, context, hold_out)
+    if found.never and _is_kept_off_by_a_default(specs, job_wide, context):
+        return attr.evolve(found, never=Never(default_in_the_way(contested(specs, context), context)).reason)
+    return found
+
+
+def _is_kept_off_by_a_default(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> bool:
+    """For a job that can never run in its queue."""
+    names = contested(specs, context)
+    return bool(names) and not _plan(specs, job_wide, without_defaults(names, context), hold_out=False).never
+
+
+def _plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context, hold_out: bool) -> Plan:
     if not has_choices(specs, context.cluster):
         return _without_choices(specs, context)
     search = Search(specs, job_wide, context)
     goals = _goals(specs, context)
     if not hold_out:
         # The best kind of binding is usually to be had, and shows by itself that the job can run.
-        best = _first_reached(search, [next(goals)], (), context)
+        best = _first_reached(search, [next(goals)], context)
         if best:
             return best
     try:
@@ -59,20 +81,29 @@ def plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context, 
         return _gave_up(specs, _OUT_OF_STEPS)
     if found:
         picks = found.picks if hold_out else ()
-        return _first_reached(search, goals, picks, context) or _plan_of(search, found, context, startable=False)
+        best = _first_reached(search, (attr.evolve(goal, picks=picks) for goal in goals), context)
+        return best or _plan_of(search, Timed(found, None), EVER)
     if search.unsure:
         return _gave_up(specs, _NO_LAYOUT)
     never = why_never(search, specs, context)
-    return Plan(_parked(specs, unbound=uses_same(specs, context.cluster)), never.reason, never.specs)
+    return Plan(_parked(specs, uses_same(specs, context.cluster)), never.reason, never.specs)
+
+
+def left_to_scheduler(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> Optional[Plan]:
+    group = group_for(specs, job_wide, context)
+    return Plan(unbound(specs), group=group) if group else None
 
 
 def plan_on_arrival(
     specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context, hold_out: bool
 ) -> Tuple[Plan, Context]:
-    """A later hook or a qmove may yet take a job to another queue. So a refusal must hold in any of them."""
-    if has_choices(specs, context.cluster):
+    """A later hook or a qmove may yet take a job to another queue. So a refusal must hold in any of them.
+
+    The exception is a filter that its queue's default would overrule, which its owner could not guess.
+    """
+    if has_choices(specs, context.cluster) or contested(specs, context):
         in_its_queue = plan(specs, job_wide, context, hold_out)
-        if not in_its_queue.never or in_its_queue.gave_up:
+        if not in_its_queue.never or in_its_queue.gave_up or _is_kept_off_by_a_default(specs, job_wide, context):
             return in_its_queue, context
     anywhere = context.in_any_queue()
     return plan(specs, job_wide, anywhere, hold_out), anywhere
@@ -83,18 +114,17 @@ def assess(planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec], c
     if not _keeps_ceilings(planned_chunks, specs, context):
         return None
     as_bound = [ChunkSpec(planned.chunk, planned.filter) for planned in planned_chunks]
-    search = Search(as_bound, (), context, bound=True)
-    for goal in _goals(specs, context):
+    search = Search(as_bound, (), attr.evolve(context, tried=frozenset()), bound=True)
+    found = _first_reached(search, _goals(specs, context), context)
+    return attr.evolve(found, planned_chunks=tuple(planned_chunks)) if found else None
+
+
+def hold_for(found: Plan, context: Context) -> Optional[Tuple[Hold, float]]:
+    """What the job takes from those after it, and the fraction of a host that is then owed."""
+    if found.start is not None:
         with contextlib.suppress(GaveUp):
-            if search.run(Budget(SEARCH_BUDGET), goal):
-                demands = tuple(search.demands(search.root))
-                backlog = context.load.pressure(demands, context.cluster.inventory).backlog
-                return Plan(tuple(planned_chunks), startable=goal.at_once, backlog=backlog, demands=demands)
+            return context.outlook(Budget(CALENDAR_BUDGET)).hold(found.needs, found.start)
     return None
-
-
-def need_of(planned: PlannedChunk, context: Context) -> Need:
-    return context.cluster.need(planned.chunk, context.queue).within(context.cluster.matched(planned.filter))
 
 
 def _keeps_ceilings(planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec], context: Context) -> bool:
@@ -111,13 +141,16 @@ def _keeps_ceilings(planned_chunks: Sequence[PlannedChunk], specs: Sequence[Chun
 
 def _goals(specs: Sequence[ChunkSpec], context: Context) -> Iterator[Goal]:
     """Best first. If a job could fit in one group, the scheduler waits for one."""
+    ways_at_once = [False, True] if context.preemptible else [False]
+    at_once = [Goal(at_once=True, preempting=preempting) for preempting in ways_at_once]
     if _could_suit_a_group(specs, context):
-        yield Goal(at_once=True, in_a_group=True)
-        # An alternative that can start outranks a later one that would fit in a group some day.
-        if uses_else(specs, context.cluster):
-            yield Goal(at_once=True)
+        for goal in at_once:
+            yield attr.evolve(goal, in_a_group=True)
+            # An alternative that can start outranks a later one that would fit in a group some day.
+            if uses_else(specs, context.cluster):
+                yield goal
         yield Goal(in_a_group=True)
-    yield Goal(at_once=True)
+    yield from at_once
     yield EVER
 
 
@@ -128,28 +161,37 @@ def _could_suit_a_group(specs: Sequence[ChunkSpec], context: Context) -> bool:
     return uses_same(specs, context.cluster) or not has_choices(specs, context.cluster)
 
 
-def _first_reached(search: Search, goals: Iterable[Goal], picks: Tuple[int, ...], context: Context) -> Optional[Plan]:
-    """For the first of the goals that is better than `EVER`, and can be reached."""
+def _first_reached(search: Search, goals: Iterable[Goal], context: Context) -> Optional[Plan]:
     for goal in goals:
-        if goal == EVER:
-            continue
-        with contextlib.suppress(GaveUp):
-            found = search.run(Budget(IMPROVEMENT_BUDGET), goal, picks)
-            if found:
-                return _plan_of(search, found, context, startable=goal.at_once)
+        timed = _reach(search, goal, context)
+        if timed:
+            return _plan_of(search, timed, goal)
     return None
 
 
-def _plan_of(search: Search, found: Partial, context: Context, startable: bool) -> Plan:
+def _reach(search: Search, goal: Goal, context: Context) -> Optional[Timed]:
+    if not goal.at_once:
+        return soonest(search, goal, search.root, context.outlook(Budget(CALENDAR_BUDGET)))
+    try:
+        found = search.run(Budget(IMPROVEMENT_BUDGET), goal)
+    except GaveUp:
+        return None
+    return Timed(found, context.run.now) if found else None
+
+
+def _plan_of(search: Search, timed: Timed, goal: Goal) -> Plan:
     search.unlimit()
-    ungrouped = attr.evolve(found, open_to=found.before_group or found.open_to)
-    demands = tuple(search.demands(ungrouped))
-    backlog = context.load.pressure(demands, context.cluster.inventory).backlog
-    return Plan(search.planned_chunks(found), startable=startable, backlog=backlog, demands=demands)
+    return Plan(
+        search.planned_chunks(timed.found),
+        startable=goal.at_once,
+        preempts=goal.preempting,
+        start=timed.start,
+        needs=tuple(search.needs(timed.found)),
+    )
 
 
 def _without_choices(specs: Sequence[ChunkSpec], context: Context) -> Plan:
-    planned_chunks = tuple(PlannedChunk(number, spec.chunk, spec.filter) for number, spec in enumerate(specs))
+    planned_chunks = unbound(specs)
     # A select may have a thousand specs that are all alike.
     alike = dict(zip(specs, planned_chunks))
     needs = {spec: need_of(planned, context) for spec, planned in alike.items()}
@@ -164,12 +206,12 @@ def _without_choices(specs: Sequence[ChunkSpec], context: Context) -> Plan:
 
 
 def _gave_up(specs: Sequence[ChunkSpec], reason: str) -> Plan:
-    return Plan(_parked(specs, unbound=True), reason, gave_up=True)
+    return Plan(_parked(specs, lacks_values=True), reason, gave_up=True)
 
 
-def _parked(specs: Sequence[ChunkSpec], unbound: bool) -> Tuple[PlannedChunk, ...]:
+def _parked(specs: Sequence[ChunkSpec], lacks_values: bool) -> Tuple[PlannedChunk, ...]:
     """Chunks for a job with no binding. If starting on them could break the request, they match no vnode."""
-    must_not_start = unbound or any(spec.ranks for spec in specs)
+    must_not_start = lacks_values or any(spec.ranks for spec in specs)
     bound = (NOWHERE,) if must_not_start else ()
     parked = []
     for number, spec in enumerate(specs):

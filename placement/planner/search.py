@@ -10,16 +10,19 @@ import attr
 
 from nodefilter.conditions import Same
 from placement.capacity.fit import STEP_BUDGET, Budget, Fit, GaveUp, Need, Shortage
-from placement.capacity.load import Demand, demand_of, richness
+from placement.capacity.limits import exceeded
+from placement.capacity.load import CORES, richness
 from placement.request.chunk_filter import OPEN, ChunkFilter, Pairs
 from placement.request.place import FREE
 from placement.request.same import candidates, resource_name
+from placement.request.select import Chunk
 from placement.vnodes.bitset import VnodeSet
 
 from .choices import Choice, choices
-from .chunks import ChunkSpec, PlannedChunk
+from .chunks import ChunkSpec, PlannedChunk, binding_key
 from .context import Context
-from .ranks import SHAPE, Layout, Spreader
+from .defaults import contested, need_of, without_defaults
+from .ranks import SHAPE, Layout, Spreader, total_ranks
 
 # Values are compared this many at a time, so a resource with thousands of them is not walked to its end.
 _COMPARED = 32
@@ -31,10 +34,14 @@ _UNLIMITED = 2**62
 
 @attr.frozen
 class Goal:
-    """What a binding must allow: to start `at_once`, and to stay within one of the scheduler's groups."""
+    """What a binding must allow: to start `at_once`, if need be by `preempting`, and to stay within one of the
+    scheduler's groups. `picks` fixes its alternatives.
+    """
 
     at_once: bool = False
     in_a_group: bool = False
+    preempting: bool = False
+    picks: Tuple[int, ...] = ()
 
 
 # That the job can run at all.
@@ -45,13 +52,13 @@ EVER = Goal()
 class Partial:
     """Choices made so far. `open_to` has the vnodes that are still open to each spec.
 
-    The scheduler picks its own group. So once one has been tried, `before_group` has the vnodes that will count.
+    If it `has_group`, those are all in one of the scheduler's groups.
     """
 
     open_to: Tuple[VnodeSet, ...]
     picks: Tuple[int, ...] = ()
     values: Tuple[Tuple[Same, str], ...] = ()
-    before_group: Tuple[VnodeSet, ...] = ()
+    has_group: bool = False
     layouts: Tuple[Layout, ...] = ()
 
     def narrowed(self, numbers: Sequence[int], vnodes: VnodeSet) -> "Partial":
@@ -69,12 +76,15 @@ class Search:
     ) -> None:
         """The filters of specs that are `bound` leave nothing to choose."""
         self._specs = specs
-        self._context = context
+        # Whether a filter wins over the queue's default for a resource shows only once all is chosen.
+        self._contested = contested(specs, context)
+        self._with_defaults = context
+        self._context = context = without_defaults(self._contested, context)
+        self._open_now = context.open_now
         self._cluster = context.cluster
         self._inventory = context.cluster.inventory
         self._budget = Budget(0)
         self._goal = EVER
-        self._fixed_picks: Tuple[int, ...] = ()
         self._spreaders: Dict[Tuple[int, VnodeSet], Spreader] = {}
         self._with_ranks = [number for number, spec in enumerate(specs) if spec.ranks]
         self._plain_needs = {
@@ -87,13 +97,15 @@ class Search:
         # Whether a layout may have been missed, so that finding nothing proves nothing.
         self.unsure = False
 
-    def run(self, budget: Budget, goal: Goal, picks: Tuple[int, ...] = ()) -> Optional[Partial]:
-        """`picks` fixes the alternatives. Raises `GaveUp`."""
+    def run(self, budget: Budget, goal: Goal) -> Optional[Partial]:
+        """The best binding. Raises `GaveUp`."""
+        return next(self.bindings(budget, goal, self.root), None)
+
+    def bindings(self, budget: Budget, goal: Goal, root: Partial) -> Iterator[Partial]:
         self._budget = budget
         self._goal = goal
-        self._fixed_picks = picks
         self._spreaders.clear()
-        stack: List[Iterator[Partial]] = [filter(self._passes, [self.root])]
+        stack: List[Iterator[Partial]] = [filter(self._passes, [root])]
         while stack:
             partial = next(stack[-1], None)
             if partial is None:
@@ -102,13 +114,13 @@ class Search:
             children = self._children(partial)
             if children is not None:
                 stack.append(children)
-            elif not (goal.at_once and self._are_others_first(partial)):
-                return partial
-        return None
+            elif not self._has_been_tried(partial) and self._fits_with_defaults(partial):
+                yield partial
 
     def fits(self, numbers: Sequence[int], vnodes: VnodeSet, at_once: bool, budget: Budget) -> bool:
         """Whether the job might fit if these specs kept to `vnodes`, with every other choice left open."""
         self._budget = budget
+        self._goal = EVER
         return self.shortage(self.root.narrowed(numbers, vnodes), at_once) is None
 
     def unlimit(self) -> None:
@@ -116,8 +128,12 @@ class Search:
         self._budget = Budget(_UNLIMITED)
         self._spreaders.clear()
 
-    def _are_others_first(self, partial: Partial) -> bool:
-        return self._context.load.pressure(self.demands(partial), self._inventory).crowded
+    def _has_been_tried(self, partial: Partial) -> bool:
+        tried = self._context.tried
+        return self._goal.at_once and bool(tried) and binding_key(self.planned_chunks(partial)) in tried
+
+    def _fits_with_defaults(self, partial: Partial) -> bool:
+        return not self._contested or self._shortage_of(self.needs(partial), self._goal.at_once) is None
 
     def _children(self, partial: Partial) -> Optional[Iterator[Partial]]:
         """None if nothing is left to choose."""
@@ -127,7 +143,7 @@ class Search:
         if len(partial.values) < len(sames):
             same, numbers = sames[len(partial.values)]
             return self._values(partial, same, numbers)
-        if self._goal.in_a_group and not partial.before_group:
+        if self._goal.in_a_group and not partial.has_group:
             return filter(self._passes, self._groups(partial))
         if len(partial.layouts) < len(self._with_ranks):
             return self._layouts(partial)
@@ -136,7 +152,7 @@ class Search:
     def _alternatives(self, partial: Partial) -> Iterator[Partial]:
         depth = len(partial.picks)
         choice = self._with_else[depth]
-        for pick in self._fixed_picks[depth : depth + 1] or range(len(choice.alternatives)):
+        for pick in self._goal.picks[depth : depth + 1] or range(len(choice.alternatives)):
             vnodes = self._inventory.mask(choice.alternatives[pick].condition)
             yield attr.evolve(partial.narrowed(choice.specs, vnodes), picks=(*partial.picks, pick))
 
@@ -182,7 +198,7 @@ class Search:
             if resource is None:
                 continue
             for _, vnodes in self._candidates(partial, everyone, Same(resource)):
-                yield attr.evolve(partial.narrowed(everyone, vnodes), before_group=partial.open_to)
+                yield attr.evolve(partial.narrowed(everyone, vnodes), has_group=True)
 
     def _layouts(self, partial: Partial) -> Iterator[Partial]:
         def child(layout: Layout) -> Partial:
@@ -194,11 +210,27 @@ class Search:
             self.unsure = True
         spreader = self.spreader(partial, self._with_ranks[len(partial.layouts)])
         found = spreader.layouts(
-            passes=lambda layout: self._passes(child(layout)),
+            passes=lambda layout: self._is_within_limits(child(layout)) and self._passes(child(layout)),
             possible=lambda layout: self.shortage(child(layout)) is None,
-            greedy=self._goal.at_once,
+            greedy=self._goal.at_once and not self._context.tried,
         )
         return map(child, found)
+
+    def _is_within_limits(self, partial: Partial) -> bool:
+        """A range takes no more than the limits let start. For its lower end the job has to wait like any other."""
+        ranks = self._specs[self._with_ranks[len(partial.layouts) - 1]].ranks
+        if ranks is None or total_ranks(partial.layouts[-1]) <= ranks.least:
+            return True
+        return exceeded(self._chunks(partial), self._context.queue, self._context.allowance) is None
+
+    def _chunks(self, partial: Partial) -> Iterator[Chunk]:
+        """A range that has no layout yet counts with its least."""
+        for number, spec in enumerate(self._specs):
+            layout = self._layout_of(partial, number)
+            if layout:
+                yield from (chunk for chunk, _ in self.spreader(partial, number).chunks(layout))
+            else:
+                yield spec.ranks.chunk(spec.chunk, 1, spec.ranks.least) if spec.ranks else spec.chunk
 
     def spreader(self, partial: Partial, number: int) -> Spreader:
         """For a spec with `ranks=`."""
@@ -227,20 +259,35 @@ class Search:
             needs.append(need.within(shape.vnodes) if shape else need)
         return needs
 
+    def needs(self, partial: Partial) -> List[Need]:
+        """Of a whole binding."""
+        needs = self._all_needs(partial)
+        if not self._contested:
+            return needs
+        exact = [need_of(planned, self._with_defaults) for planned in self.planned_chunks(partial)]
+        return [each.within(need.eligible) for each, need in zip(exact, needs)]
+
+    def _all_needs(self, partial: Partial) -> List[Need]:
+        return [need for number in range(len(self._specs)) for need in self._needs_of(partial, number)]
+
     def _fit(self, at_once: bool, budget: Budget) -> Fit:
-        return Fit(self._context.load.free if at_once else self._inventory, self._context.place, budget)
+        only_what_is_free = at_once and not self._goal.preempting
+        return Fit(self._context.load.free if only_what_is_free else self._inventory, self._context.place, budget)
 
     def _as_of(self, need: Need, at_once: bool) -> Need:
-        return need.within(self._context.open_now) if at_once else need
+        if not at_once:
+            return need
+        return need.within(self._context.preemptible if self._goal.preempting else self._open_now)
 
     def _passes(self, partial: Partial) -> bool:
         return self.shortage(partial, self._goal.at_once) is None
 
     def shortage(self, partial: Partial, at_once: bool = False) -> Optional[Shortage]:
         """A test that is too long to finish counts as passed: only a certain shortage rules a choice out."""
-        needs = []
-        for number in range(len(self._specs)):
-            needs += [self._as_of(need, at_once) for need in self._needs_of(partial, number)]
+        return self._shortage_of(self._all_needs(partial), at_once)
+
+    def _shortage_of(self, needs: List[Need], at_once: bool) -> Optional[Shortage]:
+        needs = [self._as_of(need, at_once) for need in needs]
         budget = Budget(STEP_BUDGET)
         try:
             shortage = self._fit(at_once, budget).shortage(needs)
@@ -249,27 +296,12 @@ class Search:
         self._budget.spend(STEP_BUDGET - budget.steps + _STEPS_PER_NEED * len(needs))
         return shortage
 
-    def demands(self, partial: Partial, numbers: Optional[Sequence[int]] = None) -> List[Demand]:
-        """Of these specs, or of all. A range of ranks that has no layout yet counts with its most."""
-        if numbers is None:
-            numbers = range(len(self._specs))
-        found = []
-        for number in dict.fromkeys(numbers):
-            ranks = self._specs[number].ranks
-            needs = self._needs_of(partial, number)
-            if ranks and self._layout_of(partial, number) is None:
-                found.append(Demand(needs[0].eligible, ranks.most * ranks.threads, starting=True))
-            else:
-                found += [demand_of(need, self._context.place, self._inventory) for need in needs]
-        return found
-
     def _rating(self, partial: Partial, numbers: Sequence[int]) -> Tuple[float, ...]:
-        """The shortest queue first, and then the plainest vnodes, so that rare ones stay free."""
-        demands = self.demands(partial, numbers)
-        self._budget.spend(_STEPS_PER_NEED * len(demands) + len(self._context.load.waiting[:_COMPARED]))
-        pressure = self._context.load.pressure(demands, self._inventory)
-        largest = max(demands, key=lambda demand: demand.cores)
-        return (pressure.crowded, pressure.backlog, *richness(self._inventory, largest.vnodes))
+        """The plainest vnodes first, so that rare ones stay free."""
+        needs = [need for number in dict.fromkeys(numbers) for need in self._needs_of(partial, number)]
+        self._budget.spend(_STEPS_PER_NEED * len(needs))
+        largest = max(needs, key=lambda need: need.count * dict(need.amounts).get(CORES, 0))
+        return richness(self._inventory, largest.eligible)
 
     def planned_chunks(self, partial: Partial) -> Tuple[PlannedChunk, ...]:
         planned = []

@@ -1,4 +1,4 @@
-"""Reading `place`."""
+"""Reading and writing `place`."""
 
 from typing import Tuple
 
@@ -36,3 +36,9 @@ def parse_place(text: str) -> Place:
         groups=tuple(value for key, _, value in pairs if key == "group"),
         unknown=tuple(word for word, (key, _, _) in zip(words, pairs) if key not in WORDS),
     )
+
+
+def with_group(text: str, group: str) -> str:
+    """In place of any group that it has."""
+    words = [word for word in text.split(":") if word and not parse_place(word).groups]
+    return ":".join([*words, f"group={group}"])

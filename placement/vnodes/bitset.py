@@ -44,6 +44,15 @@ def first_position(vnodes: VnodeSet) -> int:
     return (vnodes & -vnodes).bit_length() - 1
 
 
+def lowest(vnodes: VnodeSet, number: int) -> VnodeSet:
+    """The first so many of them, or all if there are no more."""
+    digits = bin(vnodes)[:1:-1]
+    pieces = digits.split("1", number)
+    if len(pieces) <= number:
+        return vnodes
+    return vnodes & first_vnodes(len(digits) - len(pieces[-1]))
+
+
 def union(sets: Iterable[VnodeSet]) -> VnodeSet:
     vnodes = NO_VNODES
     for each in sets:

@@ -10,11 +10,15 @@ from nodefilter.values import ResourceType
 
 @attr.frozen
 class Definition:
-    """`restricted` is PBS's flag r or i: users may not ask for the resource."""
+    """`restricted` is PBS's flag r or i: users may not ask for the resource.
+
+    We keep names in lower case. One that the site has defined otherwise has that `spelling`.
+    """
 
     type: ResourceType
     consumable: bool = False
     restricted: bool = False
+    spelling: str = ""
 
 
 BUILT_IN: Dict[str, Definition] = {

@@ -215,7 +215,9 @@ class Commands:
 
     def pbs_rstat(self, call: Call) -> str:
         call.options("f")
-        return listings.status("Resv ID: ", self._database.reservations.values(), time.localtime)
+        return listings.status(
+            "Resv ID: ", self._database.reservations.values(), time.gmtime if call.in_utc else time.localtime
+        )
 
     def pbs_rdel(self, call: Call) -> None:
         for name in call.arguments:

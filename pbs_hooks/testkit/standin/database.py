@@ -19,7 +19,7 @@ AVAILABLE = "resources_available."
 _BUILT_IN = {
     **dict.fromkeys(("mem", "vmem"), ("size", "hn")),
     **dict.fromkeys(("pmem", "pvmem", "file"), ("size", "")),
-    **dict.fromkeys(("walltime", "cput", "pcput"), ("time", "")),
+    **dict.fromkeys(("walltime", "min_walltime", "cput", "pcput"), ("time", "")),
     **dict.fromkeys(("arch", "host", "vnode"), ("string", "h")),
     **dict.fromkeys(("mpiprocs", "ompthreads"), ("long", "h")),
     **dict.fromkeys(("software", "site", "nodes"), ("string", "")),
@@ -29,7 +29,7 @@ _BUILT_IN = {
     "select": ("select", ""),
     "place": ("place", ""),
 }
-_NOT_MODELLED = "aoe eoe hbmem vntype accelerator naccelerators min_walltime max_walltime soft_walltime preempt_targets"
+_NOT_MODELLED = "aoe eoe hbmem vntype accelerator naccelerators max_walltime soft_walltime preempt_targets"
 
 
 class Refused(Exception):

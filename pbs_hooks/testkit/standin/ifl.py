@@ -47,6 +47,7 @@ class Ifl(types.ModuleType):
 
     SET = 0
     INCR = 2
+    EQ = 4
     GT = 7
     MGR_CMD_SET = 2
     MGR_OBJ_SCHED = 6
@@ -108,8 +109,11 @@ class Ifl(types.ModuleType):
         return self._status(self._jobs(extend), name, wanted)
 
     def pbs_selstat(self, _socket: int, test: Link, wanted: Optional[Link], extend: Optional[str]) -> Optional[Link]:
+        if (test.key, test.op, test.next, extend) == ("job_state", self.EQ, None, "T"):
+            jobs = {job.id: job.attributes for job in self._database.jobs.values() if job.state == test.value}
+            return self._status(jobs, "", wanted)
         if test.next or test.op != self.GT or not test.value or self._database.kind(test.resource or "") != "string":
-            raise NotModelled("pbs_selstat, other than with GT on one string resource")
+            raise NotModelled("pbs_selstat, other than for the subjobs in a state, or with GT on one string resource")
         jobs = {name: each for name, each in self._jobs(extend).items() if each.get(test.key, "") > test.value}
         return self._status(jobs, "", wanted)
 

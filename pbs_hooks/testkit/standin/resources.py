@@ -43,6 +43,8 @@ def accepted(database: Database, attributes: Mapping[str, str], trusted: Collect
     """The attributes as they are stored, after the hooks. Those that are `trusted` need no permission."""
     stored = dict(attributes)
     for name, text in section(attributes, RESOURCES).items():
+        if name == "min_walltime" and text:
+            raise NotModelled("a job that shrinks to fit")
         if not database.defined(name):
             raise Refused(f"Unknown resource {RESOURCES}{name}")
         if set(database.flags(name)) & set("ri") and RESOURCES + name not in trusted:

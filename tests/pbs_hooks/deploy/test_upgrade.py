@@ -77,6 +77,7 @@ def test_an_upgrade_loses_nothing(bare, cli, old_bundle):
     site.wait(timed, Execution_Time=time.ctime(later))
     assert {job: site.select(job) for job in tagged} == tagged
     assert site.admitted(running) == ["san1", "san2", "san3"]
+    site.until(lambda: sum("group=model" in site.resources(job)["place"] for job in held), 2)
     site.server.rlsjob([array, *held])
     assert [job for job, allowed in held.items() if not set(site.vnodes(job)) <= allowed] == []
     assert site.models(array.replace("[]", "[2]")) == site.models(site.qsub("-l node_filter=new")) == {"bro"}

@@ -114,10 +114,10 @@ def test_a_failure_of_our_code_is_logged_on_one_line(site):
 @pytest.mark.parametrize("group", ["a[/chunk=9/]", "a/else", "a%2fb"])
 def test_the_name_of_a_group_stays_text_in_the_stored_plan(site, group):
     job = site.qsub(f"-h -l 'select=2:node_filter=model==pbs.same.{group}'")
-    assert dict(StoredPlan.decode(site.resources(job)["nf_plan"]).same).keys() == {f"model.{group}"}
     site.period()
     site.server.rlsjob(job)
-    assert len(site.models(job)) == 1
+    (model,) = site.models(job)
+    assert StoredPlan.decode(site.resources(job)["nf_plan"]).same == ((f"model.{group}", model),)
     site.server.log_match("nodefilter failed", existence=False)
 
 

@@ -58,6 +58,10 @@ def test_each_rank_gets_its_threads_unless_the_user_has_set_them(site):
     assert output(site, "-l select=1:ncpus=16:mpiprocs=4", THREADS + " $NF_RANKFILE") == "16\n"
 
 
+def test_the_job_is_told_the_value_that_the_scheduler_has_chosen(site):
+    assert output(site, "-l select=3:ncpus=28:nfilter=model==pbs.same.a", "echo $NF_SAME_MODEL_A") == "bro\n"
+
+
 def test_the_job_is_told_its_values_and_its_ranks(site):
     select = "1:ncpus=28:mpiprocs=2:nfilter=model==pbs.same+ranks=3:nfilter=switch==pbs.same.a.and.bigmem"
     values, *ranks = output(

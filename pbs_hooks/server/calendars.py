@@ -1,0 +1,172 @@
+"""The calendar of running jobs and reservations, from what PBS says of them."""
+
+import collections
+import functools
+from typing import DefaultDict, Dict, Iterator, List, Mapping, Optional, Sequence, Tuple
+
+import attr
+
+from nodefilter.conditions import Resource
+from nodefilter.values import Number, read_size
+from placement.capacity.calendar import RESERVATION, Calendar, Hold
+from placement.capacity.cluster import Cluster
+from placement.capacity.limits import EVERYONE, Usage, usage_key
+from placement.capacity.load import CORES
+from placement.capacity.timeline import FOREVER, Amounts, Booking, timeline_of
+from placement.request.exec_vnode import parse_exec_vnode
+from placement.request.place import parse_place
+from placement.vnodes.bitset import VnodeSet, mask_of
+from placement.vnodes.inventory import Inventory
+
+from .pbsnodes import Nodes, section
+from .qmgr import Objects
+from .times import read_duration, read_time
+
+_OUT_OF_USE = {"down", "offline", "stale", "state-unknown", "unresolvable", "maintenance"}
+_EXCLUSIVE = {"job-exclusive", "resv-exclusive"}
+_MOST_RESERVATIONS = 48
+# The scheduler's defaults.
+_EXPRESS_PRIORITY = "150"
+_EXPRESS_QUEUE = "express_queue"
+
+
+@attr.frozen
+class Work:
+    """The server's `jobs`, running subjobs among them, at the time `now`. Unless it `is_all`, PBS may hide some."""
+
+    jobs: Objects = attr.Factory(dict)
+    reservations: Objects = attr.Factory(dict)
+    schedulers: Objects = attr.Factory(dict)
+    now: int = 0
+    is_all: bool = False
+
+    @property
+    def running(self) -> List[Dict[str, str]]:
+        return [job for job in self.jobs.values() if job.get("job_state") in ("R", "E") and job.get("exec_vnode")]
+
+
+def calendar_of(nodes: Nodes, inventory: Inventory, work: Work, cluster: Optional[Cluster] = None) -> Calendar:
+    """Without the waiting jobs. It takes the `cluster` to tell which jobs can be preempted."""
+    vnodes = _Vnodes(nodes, inventory)
+    express = _express_priority(work.schedulers) if cluster else None
+    reserved_queues = {each.get("queue") for each in work.reservations.values()}
+    preemptible: List[Booking] = []
+    others: List[Booking] = []
+    for job in work.running:
+        if job.get("queue") in reserved_queues:
+            continue
+        is_ordinary = cluster and express is not None and cluster.queue(job.get("queue", "")).priority < express
+        (preemptible if is_ordinary else others).append(vnodes.booking(job["exec_vnode"], _end_of(job, work.now)))
+    holds = []
+    for start, end, reservation in _confirmed(work.reservations):
+        if start <= work.now:
+            others.append(vnodes.booking(reservation["resv_nodes"], end))
+        else:
+            is_exclusive = parse_place(reservation.get("Resource_List.place", "")).is_exclusive
+            held = mostly_taken(reservation["resv_nodes"], is_exclusive, inventory)
+            holds.append(Hold(held, start, end, RESERVATION, firm=True))
+    # If we see every job, any other has ended since the vnodes were read.
+    unseen = vnodes.beyond([*preemptible, *others], work.now if work.is_all else None)
+    others += [unseen] if unseen.takes else []
+    kept = mask_of((position for booking in others for position, _ in booking.takes), inventory.size)
+    timeline = timeline_of(inventory, [*preemptible, *others], work.now)
+    return Calendar(timeline, vnodes.up, vnodes.up & ~kept, express, tuple(holds[:_MOST_RESERVATIONS]))
+
+
+def mostly_taken(exec_vnode: str, is_exclusive: bool, inventory: Inventory) -> VnodeSet:
+    """The vnodes of which it leaves less than half of the cores to others."""
+    cores: DefaultDict[int, Number] = collections.defaultdict(int)
+    for position, amounts in _takes(exec_vnode, inventory):
+        cores[position] += amounts.get(CORES.name, 0)
+    has = [value if isinstance(value, int) else 0 for value in inventory.values(CORES)]
+    return mask_of((each for each, taken in cores.items() if is_exclusive or 2 * taken > has[each]), inventory.size)
+
+
+def usage_of(work: Work, cluster: Cluster) -> Usage:
+    limited = {limit.resource for queue in cluster.queues.values() for limit in queue.limits}
+    usage: Dict[str, Dict[str, Number]] = {}
+    for job in work.running if limited else ():
+        user = job.get("euser") or job.get("Job_Owner", "").partition("@")[0]
+        resources = section(job, "Resource_List.")
+        keys = [usage_key(queue, whose) for queue in ("", job.get("queue", "")) for whose in (f"u:{user}", EVERYONE)]
+        for used in (usage.setdefault(key, {}) for key in keys):
+            for name in limited:
+                used[name] = used.get(name, 0) + (_amount(resources.get(name, "0")))
+    return usage
+
+
+def _express_priority(schedulers: Objects) -> Optional[int]:
+    default = schedulers.get("default", {})
+    if _EXPRESS_QUEUE not in default.get("preempt_prio", _EXPRESS_QUEUE):
+        return None
+    return int(default.get("preempt_queue_prio", _EXPRESS_PRIORITY))
+
+
+def _end_of(job: Mapping[str, str], now: int) -> int:
+    if job["job_state"] == "E":
+        return now
+    walltime = read_duration(job.get("Resource_List.walltime", ""))
+    return (read_time(job.get("stime")) or now) + (FOREVER if walltime is None else walltime)
+
+
+def _confirmed(reservations: Objects) -> List[Tuple[int, int, Dict[str, str]]]:
+    """With their start and end, the nearest first. Of a standing reservation PBS shows the next occurrence."""
+    found = []
+    for each in reservations.values():
+        start = read_time(each.get("reserve_start"))
+        end = read_time(each.get("reserve_end"))
+        if start and end and each.get("resv_nodes"):
+            found.append((start, end, each))
+    return sorted(found, key=lambda each: each[0])
+
+
+@functools.lru_cache(maxsize=1024)
+def _amount(text: str) -> Number:
+    return read_size(text) or 0
+
+
+def _takes(exec_vnode: str, inventory: Inventory) -> Iterator[Tuple[int, Amounts]]:
+    for chunk in parse_exec_vnode(exec_vnode):
+        for allotment in chunk:
+            position = inventory.position_of(allotment.vnode)
+            if position is not None:
+                yield position, {name: _amount(text) for name, text in allotment.resources.items()}
+
+
+class _Vnodes:
+    def __init__(self, nodes: Nodes, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self._attributes = [nodes[name] for name in inventory.table.names]
+        self._states = [set(each.get("state", "free").lower().split(",")) for each in self._attributes]
+        definitions = inventory.table.definitions
+        consumables = [name for name in inventory.table.columns if definitions[name].consumable]
+        self._has = {name: inventory.values(Resource(name, definitions[name].type)) for name in consumables}
+        up = (position for position, states in enumerate(self._states) if states.isdisjoint(_OUT_OF_USE))
+        self.up = mask_of(up, inventory.size)
+
+    def booking(self, exec_vnode: str, end: int) -> Booking:
+        takes = []
+        for position, amounts in _takes(exec_vnode, self._inventory):
+            is_shared = self._states[position].isdisjoint(_EXCLUSIVE)
+            takes.append((position, amounts if is_shared else self._all_of(position)))
+        return Booking(end, takes)
+
+    def beyond(self, bookings: Sequence[Booking], end: Optional[int]) -> Booking:
+        """What is assigned on the vnodes, and to none of the bookings."""
+        booked: DefaultDict[int, Number] = collections.defaultdict(int)
+        for booking in bookings:
+            for position, amounts in booking.takes:
+                booked[position] += amounts.get(CORES.name, 0)
+        takes: List[Tuple[int, Amounts]] = []
+        for position, attributes in enumerate(self._attributes):
+            cores = _amount(attributes.get("resources_assigned.ncpus", "0")) - booked.get(position, 0)
+            is_closed = self._states[position].isdisjoint({"free", *_OUT_OF_USE})
+            if is_closed and position not in booked:
+                takes.append((position, self._all_of(position)))
+            elif cores > 0:
+                takes.append((position, {CORES.name: cores}))
+        return Booking(end, takes)
+
+    def _all_of(self, position: int) -> Amounts:
+        has = {name: values[position] for name, values in self._has.items()}
+        return {name: amount for name, amount in has.items() if isinstance(amount, (int, float))}

@@ -1,0 +1,181 @@
+"""When the calendar has room for a job, and which hosts it would take.
+
+It counts whole hosts and fills them greedily. So it gives an estimate, and no job is ever refused for it.
+"""
+
+import math
+from typing import Dict, Iterator, List, Optional, Sequence, Tuple
+
+import attr
+
+from placement.request.place import FREE, Place
+from placement.vnodes.bitset import NO_VNODES, VnodeSet, count, lowest, union
+from placement.vnodes.inventory import ONE_PER_VNODE, Inventory
+
+from .calendar import Calendar, Hold, held
+from .fit import Budget, Fit, Levels, Need, least_of
+from .timeline import FOREVER
+
+_MOST_CHUNKS_ON_A_HOST = 256
+# Beyond so many different needs there is no telling.
+_MOST_NEEDS = 16
+# So many of the nearest times are tried, and as many again of the rest.
+_TRIED = 16
+_STEPS_PER_LEVEL = 4
+
+
+@attr.frozen
+class Run:
+    """Whose job is planned at the time `now`, and how long it would run. A reservation is `reserved_from` a time."""
+
+    user: str = ""
+    now: int = 0
+    walltime: int = FOREVER
+    reserved_from: Optional[int] = None
+
+
+@attr.frozen
+class _Taken:
+    """Chunks on the first `number` of the `hosts`. They use up as much as `used` whole ones."""
+
+    hosts: VnodeSet
+    number: int
+    used: float
+
+
+@attr.frozen
+class Outlook:
+    """For one job, of this `priority`. Its methods raise `GaveUp` when the `budget` runs out."""
+
+    inventory: Inventory
+    calendar: Calendar
+    place: Place
+    run: Run
+    priority: int
+    budget: Budget
+    _on_idle_hosts: Dict[Need, Levels] = attr.field(init=False, factory=dict)
+
+    def earliest(self, needs: Sequence[Need], before: Optional[int] = None) -> Optional[int]:
+        """For a job that cannot start now. None if no time `before` is known at which it could."""
+        needs = self._merged(needs)
+        holds = self.calendar.holds_against(self.priority)
+        times = self._times(holds, before)
+        if len(needs) > _MOST_NEEDS or not self.calendar.timeline.steps:
+            return None
+        later = times[self._first_without_holds(needs, times) :]
+        stride = max(1, math.ceil(len(later) / _TRIED) - 1)
+        for time in dict.fromkeys([*later[:_TRIED], *later[_TRIED::stride], *later[-1:]]):
+            if self._take(needs, time, held(holds, time, time + self.run.walltime)) is not None:
+                return time
+        return None
+
+    def open_before(self, before: Optional[int]) -> VnodeSet:
+        """The vnodes with any cores free, at the last time `before` at which that changes."""
+        holds = self.calendar.holds_against(self.priority)
+        timeline = self.calendar.timeline
+        times = self._times(holds, before)
+        if not times or not timeline.steps:
+            return NO_VNODES
+        time = times[-1]
+        hosts = timeline.idle_at(time)
+        if not self.place.is_exclusive:
+            hosts |= timeline.left(timeline.number_at(time), "ncpus").compare(">", 0)
+        return self.inventory.hosts.vnodes(hosts) & ~held(holds, time, time + self.run.walltime)
+
+    def hold(self, needs: Sequence[Need], start: int) -> Tuple[Hold, float]:
+        """For a job that starts then, and the fraction of a host that is owed afterwards."""
+        is_now = start <= self.run.now
+        end = start + self.run.walltime
+        holds = [each for each in self.calendar.holds_against(self.priority) if each.firm or not is_now]
+        needs = self._merged(needs)[:_MOST_NEEDS] if self.calendar.timeline.steps else []
+        hosts = NO_VNODES
+        owed = self.calendar.owed
+        for taken in self._take(needs, start, held(holds, start, end)) or ():
+            whole, owed = divmod(round(owed + taken.used, 9), 1)
+            hosts |= lowest(taken.hosts & ~hosts, int(whole))
+        return Hold(self.inventory.hosts.vnodes(hosts), start, end, self.priority, firm=is_now), owed
+
+    def _times(self, holds: Sequence[Hold], before: Optional[int]) -> List[int]:
+        """At which something comes free."""
+        soon = self.run.now + 1
+        times = {soon, *self.calendar.timeline.times, *(hold.end for hold in holds)}
+        return sorted(time for time in times if time >= soon and (before is None or time < before))
+
+    def _merged(self, needs: Sequence[Need]) -> List[Need]:
+        """Those with the fewest vnodes to choose from come first."""
+        counts: Dict[Need, int] = {}
+        for need in needs:
+            shape = Need(0, need.eligible & self.calendar.up, need.amounts)
+            counts[shape] = counts.get(shape, 0) + need.count
+        merged = [attr.evolve(shape, count=number) for shape, number in counts.items() if number]
+        return sorted(merged, key=lambda need: count(need.eligible)) if len(merged) > 1 else merged
+
+    def _first_without_holds(self, needs: Sequence[Need], times: Sequence[int]) -> int:
+        """The position of the first of the times at which running jobs leave room, which they do from then on."""
+        if not times or self._take(needs, times[-1], NO_VNODES) is None:
+            return len(times)
+        low = 0
+        high = len(times) - 1
+        while low < high:
+            middle = (low + high) // 2
+            if self._take(needs, times[middle], NO_VNODES) is None:
+                low = middle + 1
+            else:
+                high = middle
+        return low
+
+    def _take(self, needs: Sequence[Need], time: int, blocked: VnodeSet) -> Optional[List[_Taken]]:
+        """None if there is no room."""
+        hosts = ~self.inventory.hosts.of(blocked)
+        every: List[_Taken] = []
+        for need in needs:
+            taken = self._fill(need, [(times, these & hosts) for times, these in self._levels(need, time)])
+            if taken is None:
+                return None
+            every += taken
+            if need is not needs[-1]:
+                hosts &= ~union(lowest(each.hosts, self._closed_to_others(each)) for each in taken)
+        return every
+
+    def _closed_to_others(self, taken: _Taken) -> int:
+        return taken.number if self.place.arrangement == "scatter" else int(taken.used)
+
+    def _fill(self, need: Need, levels: Levels) -> Optional[List[_Taken]]:
+        rest = need.count
+        taken = []
+        for times, hosts in sorted(levels):
+            if not hosts or (self.place.arrangement == "pack" and times < min(need.count, _MOST_CHUNKS_ON_A_HOST)):
+                continue
+            self.budget.spend(_STEPS_PER_LEVEL)
+            each = 1 if self.place.arrangement == "scatter" else times
+            number = min(count(hosts), math.ceil(rest / each))
+            chunks = min(rest, number * each)
+            taken.append(_Taken(hosts, number, number if self.place.is_exclusive else chunks / times))
+            rest -= chunks
+            if not rest:
+                return taken
+        return None
+
+    def _levels(self, need: Need, time: int) -> Iterator[Tuple[int, VnodeSet]]:
+        """How many of its chunks each host holds at that time."""
+        timeline = self.calendar.timeline
+        number = timeline.number_at(time)
+        idle = timeline.steps[number].idle
+        whole = self._capacity(need)
+        self.budget.spend(_STEPS_PER_LEVEL + len(whole))
+        yield from ((times, hosts & idle) for times, hosts in whole)
+        if self.place.is_exclusive:
+            return
+        partly = [(times, hosts & ~idle) for times, hosts in whole]
+        for resource, amount in need.amounts:
+            if partly and resource.name != ONE_PER_VNODE:
+                left = list(timeline.left(number, resource.name).multiples(amount, _MOST_CHUNKS_ON_A_HOST))
+                self.budget.spend(len(left) * len(partly))
+                partly = least_of(partly, left)
+        yield from partly
+
+    def _capacity(self, need: Need) -> Levels:
+        if need not in self._on_idle_hosts:
+            placed = Fit(self.inventory, self.place).placed(attr.evolve(need, count=_MOST_CHUNKS_ON_A_HOST))
+            self._on_idle_hosts[need] = Fit(self.inventory, FREE, self.budget).capacity(placed)
+        return self._on_idle_hosts[need]
