@@ -3,6 +3,7 @@
 import argparse
 import collections
 import itertools
+import random
 import re
 import subprocess
 import time
@@ -18,6 +19,8 @@ QUEUED = 10_000
 CONFIG = {"environment": {"enabled": False}}
 ALL_BUT_ONE = "host!=san000001.and.mem.ge.1gb"
 FILTERED = "-l select=4:ncpus=16:node_filter=mem.ge.{n}mb.and.model.ne.san"
+PLAIN = "-l select=4:ncpus=16:model=bro"
+ON_QSUB = (SUBMIT_HOOK, CHECK_HOOK)
 # Runs a hook script inside a hook, and logs how long that took.
 STOPWATCH = """
 import pbs, time
@@ -54,29 +57,53 @@ def published(site, options):
     site.until(lambda: "nf_set" not in site.jobs(job)[job]["Resource_List.select"])
 
 
-def qsub(site):
+def _qsub_times(site, cases, turns):
     """The cases take turns, 40 jobs at a time."""
-    site.enable(*HOOKS)
     site.server.create_import_hook("empty", {"event": "queuejob"}, EMPTY_HOOK)
-    ours, plain = (SUBMIT_HOOK, CHECK_HOOK), "-l select=4:ncpus=16:model=bro"
-    cases = {
-        "empty hook": (["empty"], plain),
-        "plain job": (ours, plain),
-        "a filter seen before": (ours, FILTERED.format(n=40_000)),
-        "a new filter each time": (ours, FILTERED),
-    }
     samples = collections.defaultdict(list)
-    for turn in range(25):
+    for turn in range(turns):
         for name, (hooks, options) in cases.items():
             site.enable(*hooks)
-            lines = (
-                f"qsub -h {options.format(n=34_000 + 40 * turn + n)} -- /bin/true; echo $EPOCHREALTIME"
-                for n in range(41)
-            )
-            printed = site.shell(lines).split()
+            asked = (options.format(n=34_000 + 40 * turn + n, chunks=20 + n) for n in range(41))
+            printed = site.shell(f"qsub -h {each} -- /bin/true; echo $EPOCHREALTIME" for each in asked).split()
             moments = list(map(float, printed[1::2]))
             samples[name] += [(after - before) * 1000 for before, after in zip(moments, moments[1:])]
-    compared("qsub", samples, "empty hook")
+    return samples
+
+
+def qsub(site):
+    site.enable(*HOOKS)
+    cases = {
+        "empty hook": (["empty"], PLAIN),
+        "plain job": (ON_QSUB, PLAIN),
+        "a filter seen before": (ON_QSUB, FILTERED.format(n=40_000)),
+        "a new filter each time": (ON_QSUB, FILTERED),
+    }
+    compared("qsub", _qsub_times(site, cases, 25), "empty hook")
+
+
+def choices(site):
+    """5,000 jobs of two nodes run, with walltimes of 1 to 24 hours."""
+    site.enable()
+    generator = random.Random(1)
+    site.qmgr("set server scheduling = true")
+    for _ in range(SIZE // 2 // 250):
+        walltimes = (generator.randint(3600, 24 * 3600) for _ in range(250))
+        site.shell(f"qsub -l select=2:ncpus=16,place=scatter:excl,walltime={n} -- /bin/sleep 9999" for n in walltimes)
+    site.until(lambda: time.sleep(5) or not site.count("-s", "Q"), 3600)
+    site.qmgr("set server scheduling = false")
+    snapshot = site.server.home / "server_priv/nodefilter" / "snapshot.3"
+    before = snapshot.stat().st_mtime
+    site.enable(*HOOKS)
+    site.until(lambda: snapshot.stat().st_mtime > before)
+    chunks = "-l walltime=1:00:00,place=scatter -l select={chunks}:ncpus=16:"
+    cases = {
+        "empty hook": (["empty"], chunks + "model=bro"),
+        "model==pbs.same": (ON_QSUB, chunks + "node_filter=model==pbs.same"),
+        "with a free head chunk": (ON_QSUB, chunks + "node_filter=model==pbs.same+1:ncpus=16"),
+        "else": (ON_QSUB, chunks + 'node_filter=\\"model==has\\ else\\ model==bro\\"'),
+    }
+    compared(f"qsub with {site.count('-s', 'R'):,} jobs running", _qsub_times(site, cases, 8), "empty hook")
 
 
 def first_event(site):
@@ -203,7 +230,7 @@ def period(site):
     print(f"Whole periods with {site.count():,} queued jobs:", *(f"{each:.1f} s" for each in readings(site, "period")))
 
 
-PARTS = {part.__name__: part for part in (cycles, qsub, first_event, guard, memory, period)}
+PARTS = {part.__name__: part for part in (cycles, qsub, first_event, guard, memory, period, choices)}
 
 
 def main():
