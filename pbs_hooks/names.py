@@ -1,6 +1,7 @@
 """The names that we add to a PBS server."""
 
 from nodefilter.grammar import KEYWORDS
+from placement.marks.groups import GROUPS
 from placement.marks.pool import POOL
 from placement.request.select import FILTER_KEYS
 from placement.request.terms import READY_KEY, TAG_KEY
@@ -23,7 +24,7 @@ STATE_FOLDER = "server_priv/nodefilter"
 # Name: (type, flag). Flag m sends a resource to the MoMs. qsub turns the rest of a cut filter into a resource named
 # after its first word, and a hook can drop that only if such a resource exists. Hence the keywords.
 RESOURCES = {
-    TAG_KEY: ("string_array", "hr"),
+    **dict.fromkeys((TAG_KEY, *GROUPS), ("string_array", "hr")),
     **dict.fromkeys((READY_KEY, *POOL), ("boolean", "hr")),
     **dict.fromkeys((REQUEST_KEY, PLAN_KEY), ("string", "rm")),
     **dict.fromkeys((RESERVED_KEY, SITE_KEY, CAP_KEY), ("string", "r")),

@@ -16,7 +16,8 @@ from placement.explain.explanation import CannotRun, Explanation, explain
 from placement.marks.compiler import MatchedChunk, compile_chunk, match_chunk
 from placement.planner.chunks import ChunkSpec, check_cost, has_choices, read_specs, uses_layout
 from placement.planner.context import Context
-from placement.planner.plan import Plan, left_to_scheduler, plan_on_arrival
+from placement.planner.grouping import group_for, resource_for, unbound
+from placement.planner.plan import Plan, plan_on_arrival
 from placement.request.select import Chunk
 from placement.request.terms import Terms, is_term
 
@@ -106,9 +107,10 @@ def _plan(matched: MatchedJob, site: Site) -> PlannedJob:
     specs = matched.parsed.specs
     job = matched.parsed.job
     # PBS takes no place= from a job without a select.
-    grouped = left_to_scheduler(specs, job.request.filters, matched.context) if job.request.select else None
-    if grouped:
-        return PlannedJob(matched.parsed, grouped, has_choices=True)
+    wanted = group_for(specs, job.request.filters, matched.context) if job.request.select else None
+    group = resource_for(wanted, site.marking.derived)
+    if group:
+        return PlannedJob(matched.parsed, Plan(unbound(specs), group=group), has_choices=True)
     plan, context = plan_on_arrival(specs, job.request.filters, matched.context, job.holds_out)
     if plan.gave_up:
         raise Error(plan.never)

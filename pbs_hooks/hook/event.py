@@ -10,7 +10,7 @@ from nodefilter.errors import printable
 from pbs_hooks.job.job import Job
 from pbs_hooks.names import CHECK_HOOK, CHECK_KEY, RESOURCES
 from pbs_hooks.qsub.options import Submission, decode_arguments
-from placement.request.terms import TAG_KEY, is_term, terms_in
+from placement.request.terms import TAG_KEY, is_group, is_term, terms_in
 
 if TYPE_CHECKING:
     from pbs_hooks.guard import Start
@@ -19,7 +19,14 @@ if TYPE_CHECKING:
 _EVENTS = ("queuejob", "modifyjob", "resvsub", "modifyresv", "runjob", "periodic")
 _OF_RESERVATIONS = ("resvsub", "modifyresv")
 _STATES = {"QUEUED": "Q", "HELD": "H", "WAITING": "W", "BEGUN": "B"}
-_READ = ("select", "place", "nodes", "walltime", "min_walltime", *(name for name in RESOURCES if not is_term(name)))
+_READ = (
+    "select",
+    "place",
+    "nodes",
+    "walltime",
+    "min_walltime",
+    *(name for name in RESOURCES if not is_term(name) and not is_group(name)),
+)
 _CHECK = re.compile(rf"(?:^|,){CHECK_KEY}=([^,]*)", re.IGNORECASE)
 
 

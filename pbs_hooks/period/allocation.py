@@ -9,13 +9,16 @@ from nodefilter.errors import Error
 from pbs_hooks.config import Config
 from pbs_hooks.job.job import Job
 from pbs_hooks.state.folder import Claim
+from placement.capacity.derived import DerivedGroup, values_of
 from placement.marks.allocator import Allocator, OverLimit
 from placement.marks.compiler import MatchedChunk, match_chunk
+from placement.marks.groups import share_out, usable, written
 from placement.marks.marking import Marking
 from placement.marks.pool import Mark, Pool
 from placement.marks.tags import Tag, Tags
+from placement.request.place import parse_place
 from placement.request.select import Chunk
-from placement.request.terms import READY_KEY, Terms, is_mark, marks_in, tags_in
+from placement.request.terms import READY_KEY, Terms, is_group, is_mark, marks_in, tags_in
 from placement.vnodes.bitset import NO_VNODES, VnodeSet
 
 from .memory import Memory
@@ -28,12 +31,14 @@ class Needs:
     """Who needs marks and tags, and what stands in their way.
 
     A hook refuses our alterations of the jobs of `unalterable_users`. The `unwritable` vnodes take no writes.
+    With these derived `groups`, jobs that we have bound could be left to the scheduler.
     """
 
     reviews: Mapping[str, Review]
     claims: Sequence[Claim] = ()
     unalterable_users: AbstractSet[str] = frozenset()
     unwritable: VnodeSet = NO_VNODES
+    groups: Sequence[DerivedGroup] = ()
 
 
 @attr.frozen
@@ -71,11 +76,18 @@ def allocate(view: View, needs: Needs, memory: Memory, config: Config, now: int)
     pool.settle(now)
     tags.retire(now, config.retire_after)
 
-    marking = Marking(ready, pool.members, {**unknown_tags, **tags.members})
+    inventory = view.cluster.inventory
+    used_groups = {name for job in view.our_jobs for name in parse_place(job.resources.get("place", "")).groups}
+    derived = usable(share_out(list(filter(is_group, defined)), memory.derived, used_groups, needs.groups), inventory)
+    groups = {name: values_of(group, inventory) or {} for name, group in derived.items()}
+
+    marking = Marking(ready, pool.members, {**unknown_tags, **tags.members}, groups, derived)
     written_tags = {
         name: vnodes for name, vnodes in tags.members.items() if view.marking.tags.get(name, NO_VNODES) == vnodes
     }
-    offered = Marking(view.marking.ready & ready, pool.offered(), written_tags)
+    offered = Marking(
+        view.marking.ready & ready, pool.offered(), written_tags, derived=written(derived, view.marking, inventory)
+    )
     return Allocation(
         marking=marking,
         offered=offered,

@@ -17,6 +17,7 @@ from pbs_hooks.state.folder import State
 from pbs_hooks.state.snapshot import Snapshot
 from pbs_hooks.state.summary import SiteSummary
 from placement.capacity.load import Load
+from placement.marks.groups import written
 
 from .allocation import Allocation, Needs, allocate
 from .alterations import Alteration, Alterations, Events
@@ -107,10 +108,13 @@ class Period:
         jobs = view.our_jobs
         complete = self._reviews.update(jobs, view.cluster, _REVIEW_SECONDS)
         if whole or self._load is None:
-            self._load = self._replanner.replan(view, self._reviews, now)
+            derived = written(self._memory.derived, view.marking, view.cluster.inventory)
+            self._load = self._replanner.replan(view, self._reviews, derived, now)
         self._alterer.forget_failures(jobs)
         unwritable = self._marker.unwritable(view)
-        needs = Needs(self._reviews.current, self._state.claims(now), self._alterer.refused_users, unwritable)
+        claims = self._state.claims(now)
+        groups = list(self._replanner.wanted_groups)
+        needs = Needs(self._reviews.current, claims, self._alterer.refused_users, unwritable, groups)
         allocation = allocate(view, needs, self._memory, self._config, now)
 
         troubled = self._reviews.problems
@@ -144,7 +148,7 @@ class Period:
     def _apply(self, decision: Decision, view: View, whole: bool, refused: AbstractSet[str]) -> Optional[float]:
         allocation = decision.allocation
         self._state.save(Snapshot(view.cluster, allocation.offered, decision.load))
-        self._remember(Memory(allocation.marks, allocation.tags, decision.problems))
+        self._remember(Memory(allocation.marks, allocation.tags, decision.problems, dict(allocation.marking.derived)))
         if whole:
             self._update_server(view)
         # A job that excludes a new vnode must have its new terms before that vnode is ready. Otherwise the write goes

@@ -3,19 +3,21 @@
 import collections
 import contextlib
 import time
-from typing import DefaultDict, Dict, Iterator, Optional, Sequence, Set, Tuple
+from typing import DefaultDict, Dict, Iterator, Mapping, Optional, Sequence, Set, Tuple
 
 import attr
 
 from pbs_hooks.job.forecast import Forecast, in_scheduler_order
 from pbs_hooks.job.job import Job, JobChunks, hold_out_seconds
 from pbs_hooks.job.stored import Grouping
+from placement.capacity.derived import DerivedGroup
 from placement.capacity.load import Load
 from placement.explain.unplaced import why_unplaced
 from placement.planner.chunks import has_choices
 from placement.planner.context import Context
+from placement.planner.grouping import group_for, resource_for, unbound
 from placement.planner.moves import Waiting, could_improve, should_move
-from placement.planner.plan import Plan, assess, left_to_scheduler, plan
+from placement.planner.plan import Plan, assess, plan
 from placement.request.place import parse_place
 
 from .evidence import Evidence, has_no_room
@@ -63,14 +65,19 @@ class Replanner:
         self._period = period
         self._had_turn: Set[str] = set()
         self._evidence = Evidence(period)
+        self._derived: Mapping[str, DerivedGroup] = {}
+        # In the order of the jobs that want them.
+        self.wanted_groups: Dict[DerivedGroup, None] = {}
         self.advice: Dict[Tuple[str, str], str] = {}
 
-    def replan(self, view: View, reviews: Reviews, now: int) -> Load:
+    def replan(self, view: View, reviews: Reviews, derived: Mapping[str, DerivedGroup], now: int) -> Load:
         """Notes in `reviews` which jobs should move. Gives the load with the waiting jobs in its calendar."""
         choosing = {job.id: job for job in view.jobs if _can_choose(job, view, reviews)}
         planning = _Shares(list(choosing.values()))
         entering = _Shares([job for job in view.jobs if job.is_eligible])
         forecast = Forecast(view.cluster, view.load, now, self._period)
+        self._derived = derived
+        self.wanted_groups = {}
         self._evidence.keep_only(choosing)
         self._advise(view, reviews, now)
         for job in in_scheduler_order(view.jobs, view.cluster):
@@ -111,12 +118,30 @@ class Replanner:
         chunks = reviews.current[job.id].chunks
         try:
             context = forecast.context(job, chunks)
-            verdict = _grouped(job, chunks, context) or self._bound(job, chunks, context)
+            verdict = self._grouped(job, chunks, context) or self._bound(job, chunks, context)
             reviews.move(job, verdict.move)
         except Exception as error:
             reviews.fail(job, error)
             return None
         return verdict.outcome
+
+    def _grouped(self, job: Job, chunks: JobChunks, context: Context) -> Optional[_Verdict]:
+        """None if the scheduler cannot be left to choose, or if the guard has had to refuse the job."""
+        if not chunks.request.select or job.stored_request().refusals:
+            return None
+        specs = chunks.reopened(context.cluster)
+        wanted = group_for(specs, chunks.request.filters, context)
+        if isinstance(wanted, DerivedGroup):
+            self.wanted_groups[wanted] = None
+        group = resource_for(wanted, self._derived)
+        if group is None:
+            return None
+        present = chunks.stored_plan.grouping
+        if present and present.group == group and present.fits(context.queue):
+            # Unless another hook has taken it away, as it would do again.
+            return _Verdict() if group.lower() in parse_place(job.resources.get("place", "")).groups else None
+        grouping = Grouping.of(group, job.own_place(chunks, context.queue), context.queue)
+        return _Verdict(Move(unbound(specs), grouping, grouping.place_with_group))
 
     def _bound(self, job: Job, chunks: JobChunks, context: Context) -> _Verdict:
         stored = chunks.stored_plan
@@ -139,22 +164,6 @@ class Replanner:
             return _Verdict(outcome=None if tried else current)
         place = job.place_without_ours(chunks, context.queue) if stored.grouping else None
         return _Verdict(Move(best.planned_chunks, place=place), best)
-
-
-def _grouped(job: Job, chunks: JobChunks, context: Context) -> Optional[_Verdict]:
-    """None if the scheduler cannot be left to choose, or has chosen wrongly so that the guard had to refuse it."""
-    present = chunks.stored_plan.grouping
-    is_unchanged = present is not None and present.fits(context.queue)
-    if not chunks.request.select or job.stored_request().refusals:
-        return None
-    found = left_to_scheduler(chunks.reopened(context.cluster), chunks.request.filters, context)
-    if found is None or found.group is None:
-        return None
-    if present and is_unchanged and present.group == found.group:
-        # Unless another hook has taken it away, as it would do again.
-        return _Verdict() if found.group.lower() in parse_place(job.resources.get("place", "")).groups else None
-    grouping = Grouping.of(found.group, job.own_place(chunks, context.queue), context.queue)
-    return _Verdict(Move(found.planned_chunks, grouping, grouping.place_with_group))
 
 
 def _advice(chunks: JobChunks, context: Context) -> Optional[str]:

@@ -11,9 +11,9 @@ from nodefilter.errors import Error
 from pbs_hooks.server.ifl import Connection
 from pbs_hooks.server.pbsnodes import AVAILABLE
 from pbs_hooks.state import files
-from placement.marks.marking import Marking
+from placement.marks.marking import Marking, unlike
 from placement.request.terms import READY_KEY, TAG_KEY
-from placement.vnodes.bitset import NO_VNODES
+from placement.vnodes.bitset import NO_VNODES, VnodeSet
 from placement.vnodes.inventory import Inventory
 
 from .writer import ORDER, RECEIPT, Order
@@ -45,14 +45,22 @@ def order_for(actual: Marking, wanted: Marking, inventory: Inventory) -> Order:
         for name in inventory.named(has & ~wants):
             order.setdefault(name, {})[resource] = None
 
-    retagged = Marking(tags=actual.tags).differences(Marking(tags=wanted.tags))
-    tags: Dict[str, List[str]] = {name: [] for name in inventory.named(retagged)}
-    for tag, vnodes in sorted(wanted.tags.items()):
-        for name in inventory.named(vnodes & retagged):
-            tags[name].append(tag)
-    for name, own in tags.items():
-        order.setdefault(name, {})[TAG_KEY] = ",".join(own) or None
+    _add_array(order, TAG_KEY, actual.tags, wanted.tags, inventory)
+    for resource in sorted({*actual.groups, *wanted.groups}):
+        _add_array(order, resource, actual.groups.get(resource, {}), wanted.groups.get(resource, {}), inventory)
     return order
+
+
+def _add_array(
+    order: Order, resource: str, actual: Mapping[str, VnodeSet], wanted: Mapping[str, VnodeSet], inventory: Inventory
+) -> None:
+    changed = unlike(actual, wanted)
+    items: Dict[str, List[str]] = {name: [] for name in inventory.named(changed)}
+    for item, vnodes in sorted(wanted.items()):
+        for name in inventory.named(vnodes & changed):
+            items[name].append(item)
+    for name, own in items.items():
+        order.setdefault(name, {})[resource] = ",".join(own) or None
 
 
 class Writes:

@@ -6,7 +6,7 @@ import attr
 
 from nodefilter.values import ResourceType
 from placement.capacity.cluster import Cluster
-from placement.request.terms import is_term
+from placement.request.terms import is_group, is_term
 from placement.vnodes.definitions import Definition
 from placement.vnodes.inventory import Inventory
 from placement.vnodes.table import drop_bad_values, tabulate
@@ -29,7 +29,7 @@ class VnodeResources:
         hidden = _hidden(settings)
         values = {name: section(attributes, AVAILABLE) for name, attributes in nodes.items()}
         present = {key for own in values.values() for key in own}
-        left_out = hidden | set(filter(is_term, present))
+        left_out = hidden | set(filter(_is_ours, present))
         for own in values.values():
             for key in left_out.intersection(own):
                 del own[key]
@@ -37,7 +37,7 @@ class VnodeResources:
         for name, attributes in settings.resources.items():
             key = name.lower()
             is_on_vnodes = key in present or "h" in attributes.get("flag", "")
-            if is_on_vnodes and key not in hidden and not is_term(key):
+            if is_on_vnodes and key not in hidden and not _is_ours(key):
                 definitions[key] = _definition(name, attributes)
         return cls(values, definitions)
 
@@ -69,6 +69,10 @@ def cluster_of(
         booleans = {name for name, each in inventory.schema.types.items() if each is ResourceType.BOOLEAN}
         scheduled = booleans.union(_understood(scheduled, inventory))
     return Cluster(inventory, scheduled, queues_of(nodes, settings, inventory, reservations or {}), _hidden(settings))
+
+
+def _is_ours(name: str) -> bool:
+    return is_term(name) or is_group(name)
 
 
 def _understood(scheduled: AbstractSet[str], inventory: Inventory) -> Set[str]:

@@ -9,7 +9,7 @@ from nodefilter.errors import Error
 from placement.capacity.calendar import Calendar
 from placement.capacity.load import Load
 from placement.marks.marking import Marking
-from placement.request.terms import READY_KEY, TAG_KEY, is_mark
+from placement.request.terms import READY_KEY, TAG_KEY, is_group, is_mark
 from placement.vnodes.bitset import NO_VNODES, VnodeSet, mask_of
 from placement.vnodes.inventory import Inventory
 from placement.vnodes.table import Column
@@ -23,19 +23,28 @@ _OURS = AVAILABLE + "nf_"
 
 def marking_of(nodes: Nodes, inventory: Inventory) -> Marking:
     having: Dict[str, List[int]] = {}
-    tagged: Dict[str, List[int]] = {}
+    arrays: Dict[str, Column] = {}
     for position, vnode in enumerate(inventory.table.names):
         for key, text in nodes[vnode].items():
-            if text == "True" and key.startswith(_OURS):
+            if not key.startswith(_OURS):
+                continue
+            if text == "True":
                 having.setdefault(key[len(AVAILABLE) :], []).append(position)
-        tagged.setdefault(nodes[vnode].get(AVAILABLE + TAG_KEY, ""), []).append(position)
+            else:
+                arrays.setdefault(key[len(AVAILABLE) :], {}).setdefault(text, []).append(position)
     marks = {name: mask_of(positions, inventory.size) for name, positions in having.items() if is_mark(name)}
-    tags: Dict[str, VnodeSet] = {}
-    for text, positions in tagged.items():
+    tags = _by_item(arrays.get(TAG_KEY, {}), inventory)
+    groups = {name: _by_item(column, inventory) for name, column in arrays.items() if is_group(name)}
+    return Marking(mask_of(having.get(READY_KEY, ()), inventory.size), marks, tags, groups)
+
+
+def _by_item(column: Column, inventory: Inventory) -> Dict[str, VnodeSet]:
+    items: Dict[str, VnodeSet] = {}
+    for text, positions in column.items():
         vnodes = mask_of(positions, inventory.size)
-        for tag in list_items(text):
-            tags[tag] = tags.get(tag, NO_VNODES) | vnodes
-    return Marking(mask_of(having.get(READY_KEY, ()), inventory.size), marks, tags)
+        for item in list_items(text):
+            items[item] = items.get(item, NO_VNODES) | vnodes
+    return items
 
 
 def load_of(nodes: Nodes, inventory: Inventory, calendar: Optional[Calendar] = None) -> Load:

@@ -12,6 +12,7 @@ import attr
 from nodefilter.values import ResourceType
 from placement.capacity.calendar import Calendar, Hold
 from placement.capacity.cluster import Cluster
+from placement.capacity.derived import DerivedGroup
 from placement.capacity.limits import Usage
 from placement.capacity.load import Load
 from placement.capacity.queues import Queue, RunLimit
@@ -66,6 +67,14 @@ def read_holds(data: Any) -> Tuple[Hold, ...]:
     return tuple(Hold(VnodeSet(vnodes, 16), *rest) for vnodes, *rest in data)
 
 
+def derived_data(derived: Mapping[str, DerivedGroup]) -> Dict[str, Any]:
+    return {name: attr.astuple(group) for name, group in derived.items()}
+
+
+def read_derived(data: Any) -> Dict[str, DerivedGroup]:
+    return {name: DerivedGroup(tuple(same), tuple(topology)) for name, (same, topology) in data.items()}
+
+
 def _bitsets_data(bitsets: Mapping[str, VnodeSet]) -> Dict[str, str]:
     return {name: hex(vnodes) for name, vnodes in bitsets.items()}
 
@@ -75,12 +84,13 @@ def _read_bitsets(data: Any) -> Dict[str, VnodeSet]:
 
 
 def _marking_text(marking: Marking) -> str:
-    return dump([hex(marking.ready), _bitsets_data(marking.marks), _bitsets_data(marking.tags)])
+    sets = [hex(marking.ready), _bitsets_data(marking.marks), _bitsets_data(marking.tags)]
+    return dump([*sets, derived_data(marking.derived)])
 
 
 def _read_marking(text: str) -> Marking:
-    ready, marks, tags = json.loads(text)
-    return Marking(VnodeSet(ready, 16), _read_bitsets(marks), _read_bitsets(tags))
+    ready, marks, tags, derived = json.loads(text)
+    return Marking(VnodeSet(ready, 16), _read_bitsets(marks), _read_bitsets(tags), derived=read_derived(derived))
 
 
 @functools.lru_cache(maxsize=1)

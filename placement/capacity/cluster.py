@@ -110,6 +110,10 @@ class Cluster:
             (same, values[resource_name(same.resource)]) for same in sames if resource_name(same.resource) in values
         )
 
+    def spelling(self, name: str) -> str:
+        """The server takes a resource's name in any case. The scheduler then never starts the job."""
+        return self.inventory.table.definitions[name].spelling or name
+
     def forbids(self, name: str) -> bool:
         """Whether users may not put the resource in a select."""
         definition = self.inventory.table.definitions.get(name)

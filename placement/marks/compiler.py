@@ -50,7 +50,7 @@ def match_chunk(chunk: Chunk, chunk_filter: ChunkFilter, cluster: Cluster, add_p
     plain = cluster.plain_resources(without_terms(chunk), chunk_filter)
     says_all = plain.say_all and (add_plain or not plain.added)
     if add_plain:
-        chunk = chunk.with_values(plain.added)
+        chunk = chunk.with_values({cluster.spelling(name): text for name, text in plain.added.items()})
     matched = cluster.matched(chunk_filter)
     allowed = cluster.allowed_by(chunk)
     excluded = allowed & ~matched

@@ -4,6 +4,7 @@ from typing import Container, List, Mapping, Optional, Tuple
 
 import attr
 
+from placement.capacity.derived import DerivedGroup
 from placement.request.terms import Terms
 from placement.vnodes.bitset import EVERY_VNODE, NO_VNODES, VnodeSet, count, union
 
@@ -18,11 +19,16 @@ class Cover:
 
 @attr.frozen
 class Marking:
-    """A vnode is `ready` once it has been given its marks."""
+    """A vnode is `ready` once it has been given its marks.
+
+    `groups` has the vnodes of each value of each resource for derived groups, and `derived` what those stand for.
+    """
 
     ready: VnodeSet = NO_VNODES
     marks: Mapping[str, VnodeSet] = attr.Factory(dict)
     tags: Mapping[str, VnodeSet] = attr.Factory(dict)
+    groups: Mapping[str, Mapping[str, VnodeSet]] = attr.Factory(dict)
+    derived: Mapping[str, DerivedGroup] = attr.Factory(dict)
     _largest_first: List[str] = attr.field(init=False, eq=False, repr=False)
 
     @_largest_first.default
@@ -69,12 +75,18 @@ class Marking:
             self.ready,
             {name: vnodes for name, vnodes in self.marks.items() if name in marks},
             {name: vnodes for name, vnodes in self.tags.items() if name in tags},
+            self.groups,
         )
 
     def differences(self, other: "Marking") -> VnodeSet:
         """The vnodes on which the two disagree."""
         vnodes = self.ready ^ other.ready
-        for own, theirs in ((self.marks, other.marks), (self.tags, other.tags)):
-            for name in own.keys() | theirs.keys():
-                vnodes |= own.get(name, NO_VNODES) ^ theirs.get(name, NO_VNODES)
+        vnodes |= unlike(self.marks, other.marks) | unlike(self.tags, other.tags)
+        for name in self.groups.keys() | other.groups.keys():
+            vnodes |= unlike(self.groups.get(name, {}), other.groups.get(name, {}))
         return vnodes
+
+
+def unlike(first: Mapping[str, VnodeSet], second: Mapping[str, VnodeSet]) -> VnodeSet:
+    """The vnodes that are under a name in only one of the two."""
+    return union(first.get(name, NO_VNODES) ^ second.get(name, NO_VNODES) for name in first.keys() | second.keys())

@@ -2,12 +2,14 @@
 
 import contextlib
 import functools
-from typing import Dict, FrozenSet, Optional, Sequence, Set, Tuple
+from typing import Dict, FrozenSet, Mapping, Optional, Sequence, Set, Tuple, Union
 
 from nodefilter.conditions import Resource, Same
 from nodefilter.values import ResourceType
 from placement.capacity.cluster import Cluster
+from placement.capacity.derived import MOST_VALUES, DerivedGroup, values_of
 from placement.capacity.fit import Budget, GaveUp
+from placement.request.same import resource_name
 from placement.vnodes.inventory import Inventory
 
 from .chunks import ChunkSpec, PlannedChunk
@@ -15,13 +17,14 @@ from .context import Context
 from .defaults import contested
 from .search import EVER, Goal, Search
 
-# In each cycle the scheduler walks all vnodes once for each value, which plain jobs would notice.
-_MOST_VALUES = 512
 _BUDGET = 10_000
 
+# A resource of the site's, as the server spells it, or one that we derive.
+Group = Union[str, DerivedGroup]
 
-def group_for(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> Optional[str]:
-    """The resource to group the job by, as the server spells it, or None if we have to bind the job ourselves.
+
+def group_for(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> Optional[Group]:
+    """None if we have to bind the job ourselves.
 
     The scheduler lets a job that fits no group span several. So this is only for a job that is known to fit one.
     """
@@ -30,12 +33,19 @@ def group_for(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Cont
     if not same or not _is_place_known(context) or contested(specs, context):
         return None
     search = Search(specs, job_wide, context)
-    # A group= of ours takes the place of the owner's and of node_group_key, unless the job is too large for those.
-    if context.groups and _reaches(search, Goal(in_a_group=True)):
-        topology = [cluster.inventory.schema.find(name) for name in context.groups]
-        return _finest(same, topology[0], cluster) if len(topology) == 1 else None
-    group = _finest(same, None, cluster)
-    return group if group and _reaches(search, EVER) else None
+    # A group= of ours takes the place of the owner's and of node_group_key, so it keeps to those if the job fits one.
+    topology = tuple(context.groups) if context.groups and _reaches(search, Goal(in_a_group=True)) else ()
+    if not topology and not _reaches(search, EVER):
+        return None
+    derived = DerivedGroup(tuple(sorted(map(resource_name, same))), topology)
+    return _finest(derived, cluster) or (derived if values_of(derived, cluster.inventory) else None)
+
+
+def resource_for(group: Optional[Group], derived: Mapping[str, DerivedGroup]) -> Optional[str]:
+    """None for a derived group that is not on the vnodes."""
+    if isinstance(group, DerivedGroup):
+        return next((name for name, each in derived.items() if each == group), None)
+    return group
 
 
 def unbound(specs: Sequence[ChunkSpec]) -> Tuple[PlannedChunk, ...]:
@@ -66,13 +76,15 @@ def _reaches(search: Search, goal: Goal) -> bool:
     return False
 
 
-def _finest(same: FrozenSet[Resource], topology: Optional[Resource], cluster: Cluster) -> Optional[str]:
-    """One of these resources that settles all the others, as a switch does if it serves only one model."""
-    every = sorted({*same, *([topology] if topology else [])}, key=lambda resource: resource.name)
+def _finest(group: DerivedGroup, cluster: Cluster) -> Optional[str]:
+    """One of its resources that settles all the others, as a switch does if it serves only one model."""
+    if len(group.topology) > 1:
+        return None
+    every = list(filter(None, map(cluster.inventory.schema.find, sorted({*group.same, *group.topology}))))
     for resource in every:
         others = [other for other in every if other != resource]
         if _can_group_by(resource, cluster) and all(_settles(cluster.inventory, resource, each) for each in others):
-            return cluster.inventory.table.definitions[resource.name].spelling or resource.name
+            return cluster.spelling(resource.name)
     return None
 
 
@@ -81,7 +93,7 @@ def _can_group_by(resource: Resource, cluster: Cluster) -> bool:
     if resource.type not in (ResourceType.STRING, ResourceType.ARRAY) or resource.name in inventory.table.indirect:
         return False
     is_usable = cluster.reads_alike(resource) and not cluster.forbids(resource.name)
-    return is_usable and len(inventory.index(resource).buckets) <= _MOST_VALUES
+    return is_usable and len(inventory.index(resource).buckets) <= MOST_VALUES
 
 
 @functools.lru_cache(maxsize=8)

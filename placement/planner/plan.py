@@ -12,7 +12,7 @@ from placement.request.chunk_filter import NOWHERE, ChunkFilter
 from .chunks import ChunkSpec, PlannedChunk, has_choices, uses_else, uses_same
 from .context import Context
 from .defaults import contested, default_in_the_way, need_of, without_defaults
-from .grouping import group_for, unbound
+from .grouping import unbound
 from .never import Never, short_of_room, why_never
 from .ranks import keeps_ceiling
 from .search import EVER, Goal, Search
@@ -87,11 +87,6 @@ def _plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context,
         return _gave_up(specs, _NO_LAYOUT)
     never = why_never(search, specs, context)
     return Plan(_parked(specs, uses_same(specs, context.cluster)), never.reason, never.specs)
-
-
-def left_to_scheduler(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> Optional[Plan]:
-    group = group_for(specs, job_wide, context)
-    return Plan(unbound(specs), group=group) if group else None
 
 
 def plan_on_arrival(

@@ -11,10 +11,16 @@ from .select_text import keys_in, split_select
 TAG_KEY = "nf_set"
 READY_KEY = "nf_ready"
 _MARK = re.compile(r"nf_m[0-9]{2}")
+_GROUP = re.compile(r"nf_g[0-9]")
 
 
 def is_mark(name: str) -> bool:
     return bool(_MARK.fullmatch(name))
+
+
+def is_group(name: str) -> bool:
+    """Whether it is one of our resources for derived groups, which go in `place` and not in a chunk."""
+    return bool(_GROUP.fullmatch(name))
 
 
 def is_term(name: str) -> bool:

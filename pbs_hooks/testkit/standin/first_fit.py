@@ -54,9 +54,10 @@ class FirstFit:
         return self._value(text[1:], name) if text and text.startswith("@") else text
 
     def _by(self, name: str, vnodes: Sequence[str]) -> List[List[str]]:
-        groups: Dict[Optional[str], List[str]] = {}
+        groups: Dict[str, List[str]] = {}
         for vnode in vnodes:
-            groups.setdefault(self._value(vnode, name), []).append(vnode)
+            for item in (self._value(vnode, name) or "").split(","):
+                groups.setdefault(item, []).append(vnode)
         return [group for value, group in groups.items() if value]
 
     def _groups(self) -> Iterator[List[str]]:
@@ -64,7 +65,7 @@ class FirstFit:
         settings = {**server, **self._database.queues.get(self._record.attributes["queue"], {})}
         keys = settings.get("node_group_key", "") if server.get("node_group_enable") == "True" else ""
         for key in [word[6:] for word in self._place if word.startswith("group=")] or filter(None, keys.split(",")):
-            yield from self._by(key, self._vnodes)
+            yield from self._by(self._database.defined(key) or key, self._vnodes)
 
     def _on(self, vnodes: Sequence[str], others: Sequence[str]) -> Optional[str]:
         hosts = self._by("host", vnodes)

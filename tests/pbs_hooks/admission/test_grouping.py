@@ -88,11 +88,34 @@ def test_qalter_changes_the_rest_of_place_and_our_group_goes_with_the_filter(sit
     assert place(site, job) == "scatter"
 
 
-def test_the_owners_group_stays_if_the_job_fits_one(site):
+@pytest.mark.parametrize("owners", [True, False], ids=["the owner's", "node_group_key"])
+def test_a_derived_group_keeps_the_topology_that_the_job_would_have_had(site, owners):
     site.change("bro2", switch="sw3")
+    site.change("has2", switch="sw3")
+    if not owners:
+        site.qmgr("set server node_group_key = switch", "set server node_group_enable = true")
+    fillers = [site.fill(vnode) for vnode in ("has3", "bro3")]
     site.period()
-    job = site.qsub("-l select=2:ncpus=16:node_filter=model==pbs.same.and.ngpus==0 -l place=scatter:group=switch")
-    assert (place(site, job), sorted(site.vnodes(job))) == ("scatter:group=switch", ["bro2", "bro3"])
+    line = "-l select=2:ncpus=24:node_filter=model==pbs.same.and.ngpus==0 -l place=scatter" + ":group=switch" * owners
+    first = site.qsub(line)
+    site.wait(first, **{"Resource_List.place": "scatter:group=nf_g1"})
+    site.periodic(False)
+    second = site.qsub(line)
+    assert (place(site, second), site.job(first)["job_state"]) == ("scatter:group=nf_g1", "Q")
+    site.server.delete(fillers[1])
+    assert (sorted(site.vnodes(first)), told(site, first)) == (["bro2", "bro3"], {"model": "bro"})
+
+
+@pytest.mark.parametrize("same", ["ncpus==pbs.same", "mem==pbs.same.and.model==pbs.same"])
+def test_a_derived_group_serves_for_numbers_and_for_several_resources_and_follows_the_vnodes(site, same):
+    job = site.qsub(f"-h -l select=2:ncpus=16:node_filter={same}.and.switch!=sw1.and.ngpus==0 -l place=scatter")
+    site.wait(job, **{"Resource_List.place": "scatter:group=nf_g1"})
+    site.fill("san2", "has2")
+    site.change("bro2", model="has", ncpus=24, mem="512gb")
+    site.until(lambda: len({site.marks()[name]["resources_available.nf_g1"] for name in ("bro2", "has3")}), 1)
+    site.period()
+    site.server.rlsjob(job)
+    assert sorted(site.vnodes(job)) == ["bro2", "has3"]
 
 
 def test_a_switch_that_serves_one_model_stands_for_both(empty):

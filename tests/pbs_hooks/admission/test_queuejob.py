@@ -250,3 +250,11 @@ def test_version_1_of_the_stored_request_stays_readable():
     request = Request("2:node_filter=model in [a,b] and cheap+1", ("cpu=='x%'",), (("cheap", "ncpus<20"),))
     assert StoredRequest.decode(stored) == StoredRequest(request, 9, 7)
     assert StoredRequest(request, 9, 7).encode() == stored
+
+
+def test_a_plain_resource_is_written_as_the_server_spells_it(bare):
+    bare.qmgr("create resource FastDisk type=boolean,flag=h")
+    bare.change("has2", FastDisk=True)
+    site = bare.install()
+    jobs = [site.qsub(f"-l {start}node_filter=fastdisk") for start in ("select=1:", "")]
+    assert (site.select(jobs[0]), *map(site.vnodes, jobs)) == ("1:FastDisk=True", ["has2"], ["has2"])
