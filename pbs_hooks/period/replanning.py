@@ -10,7 +10,7 @@ import attr
 from pbs_hooks.job.forecast import Forecast, in_scheduler_order
 from pbs_hooks.job.job import Job, JobChunks, hold_out_seconds
 from pbs_hooks.job.stored import Grouping
-from placement.capacity.derived import DerivedGroup
+from placement.capacity.derived import DerivedGroup, values_of
 from placement.capacity.load import Load
 from placement.explain.unplaced import why_unplaced
 from placement.planner.chunks import has_choices
@@ -131,7 +131,7 @@ class Replanner:
             return None
         specs = chunks.reopened(context.cluster)
         wanted = group_for(specs, chunks.request.filters, context)
-        if isinstance(wanted, DerivedGroup):
+        if isinstance(wanted, DerivedGroup) and values_of(wanted, context.cluster.inventory):
             self.wanted_groups[wanted] = None
         group = resource_for(wanted, self._derived)
         if group is None:

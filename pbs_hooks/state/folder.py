@@ -25,6 +25,7 @@ from .snapshot import Snapshot, dump, holds_data, read_chunk_filter, read_holds
 _SNAPSHOT = "snapshot.3"
 _OF_EARLIER_RELEASES = ("snapshot", "altered", "demands")
 _HOLDS = "holds"
+_MOST_RECENT_HOLDS = 16
 _FAILURE = "failure"
 _CLAIM = "claim."
 _REFUSED = "refused."
@@ -107,21 +108,22 @@ class State:
     def with_recent_holds(self, load: Load) -> Load:
         """Of the jobs that were given a binding since the load was read, so that a burst of them spreads out."""
         holds, owed = self._recent_holds()
-        return load if owed is None else load.with_holds(holds, owed)
+        if owed is None:
+            return load
+        return attr.evolve(load, calendar=attr.evolve(load.calendar, holds=(*load.calendar.holds, *holds), owed=owed))
 
     def add_hold(self, hold: Hold, owed: float) -> None:
         holds, _ = self._recent_holds()
         # They only inform a choice, which is no reason to refuse a job.
         with contextlib.suppress(Error):
-            self._write(_HOLDS, dump([holds_data(fewer([*holds, hold])), owed]))
+            self._write(_HOLDS, dump([holds_data(fewer([*holds, hold], _MOST_RECENT_HOLDS)), owed]))
 
     def forget_holds(self) -> None:
         files.remove(self.folder / _HOLDS)
 
     def _recent_holds(self) -> Tuple[Sequence[Hold], Optional[float]]:
         try:
-            holds, owed = json.loads(self.read(_HOLDS))
-            return read_holds(holds), float(owed)
+            return _read_recent_holds(self.read(_HOLDS))
         except files.DAMAGE:
             return (), None
 
@@ -173,3 +175,9 @@ def _read_claim(path: Path) -> Optional[Claim]:
 @functools.lru_cache(maxsize=1)
 def _read_snapshot(path: Path, _identity: Optional[files.Identity]) -> Snapshot:
     return Snapshot.decode(path.read_text())
+
+
+@functools.lru_cache(maxsize=1)
+def _read_recent_holds(text: str) -> Tuple[Sequence[Hold], float]:
+    holds, owed = json.loads(text)
+    return read_holds(holds), float(owed)

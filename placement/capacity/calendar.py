@@ -56,10 +56,10 @@ def held(holds: Iterable[Hold], start: int, end: int) -> VnodeSet:
     return union(hold.vnodes for hold in holds if hold.start < end and start < hold.end)
 
 
-def fewer(holds: Iterable[Hold]) -> Tuple[Hold, ...]:
-    """Beyond a number, which bounds the cost of a choice, those of jobs that end closest together become one."""
+def fewer(holds: Iterable[Hold], most: int = _MOST_HOLDS) -> Tuple[Hold, ...]:
+    """Beyond the `most`, which bounds the cost of a choice, those of jobs that end closest together become one."""
     kept = sorted((hold for hold in holds if hold.vnodes), key=lambda hold: (hold.priority, hold.firm, hold.end))
-    while len(kept) > _MOST_HOLDS:
+    while len(kept) > most:
         gaps = [
             (second.end - first.end, position)
             for position, (first, second) in enumerate(zip(kept, kept[1:]))

@@ -11,10 +11,16 @@ from placement.request.same import candidates
 from placement.vnodes.bitset import VnodeSet
 from placement.vnodes.inventory import Inventory
 
+from .fit import Budget, GaveUp
+
 # In each cycle the scheduler walks all vnodes once for each value of a group, which plain jobs would notice.
 MOST_VALUES = 512
+_STEPS = 8 * MOST_VALUES
+_UNSET = ""
 
-_Sets = List[Tuple[Tuple[str, ...], VnodeSet]]
+# Resources and their values, in turn.
+_Key = Tuple[str, ...]
+_Sets = List[Tuple[_Key, VnodeSet]]
 
 
 @attr.frozen
@@ -28,38 +34,31 @@ class DerivedGroup:
 @functools.lru_cache(maxsize=8)
 def values_of(group: DerivedGroup, inventory: Inventory) -> Optional[Dict[str, VnodeSet]]:
     """Each with its vnodes. None if there are too many."""
-    sets: Optional[_Sets] = [((), inventory.all)]
-    for name in group.same:
-        sets = _limited(_divided(sets or [], name, inventory, keep_unset=False))
-    if sets and group.topology:
-        # As in PBS, the vnodes that lack a resource of the topology form a set too.
-        whole = sets
-        sets = _limited(each for name in group.topology for each in _divided(whole, name, inventory, keep_unset=True))
-    return {_value(key): vnodes for key, vnodes in sets} if sets else None
+    budget = Budget(_STEPS)
+    sets: _Sets = [((), inventory.all)]
+    try:
+        for name in group.same:
+            sets = [each for each in _divided(sets, name, inventory, budget) if each[0][-1] != _UNSET]
+        if group.topology:
+            # As in PBS, the vnodes that lack a resource of the topology form a set too.
+            sets = [each for name in group.topology for each in _divided(sets, name, inventory, budget)]
+    except GaveUp:
+        return None
+    return {_value(key): vnodes for key, vnodes in sets} if len(sets) <= MOST_VALUES else None
 
 
-def _limited(sets: Iterator[Tuple[Tuple[str, ...], VnodeSet]]) -> Optional[_Sets]:
-    kept = []
-    for each in sets:
-        kept.append(each)
-        if len(kept) > MOST_VALUES:
-            return None
-    return kept
-
-
-def _divided(
-    sets: _Sets, name: str, inventory: Inventory, keep_unset: bool
-) -> Iterator[Tuple[Tuple[str, ...], VnodeSet]]:
+def _divided(sets: _Sets, name: str, inventory: Inventory, budget: Budget) -> Iterator[Tuple[_Key, VnodeSet]]:
     resource = inventory.schema.find(name)
     for key, among in sets:
         unset = among
         for text, vnodes in candidates(inventory, resource, among) if resource else ():
+            budget.spend()
             unset &= ~vnodes
             if vnodes & among:
                 yield (*key, name, text), vnodes & among
-        if unset and keep_unset:
-            yield (*key, name), unset
+        if unset:
+            yield (*key, name, _UNSET), unset
 
 
-def _value(key: Tuple[str, ...]) -> str:
+def _value(key: _Key) -> str:
     return "g" + hashlib.sha256(json.dumps(key).encode()).hexdigest()[:9]

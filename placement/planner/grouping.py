@@ -7,7 +7,7 @@ from typing import Dict, FrozenSet, Mapping, Optional, Sequence, Set, Tuple, Uni
 from nodefilter.conditions import Resource, Same
 from nodefilter.values import ResourceType
 from placement.capacity.cluster import Cluster
-from placement.capacity.derived import MOST_VALUES, DerivedGroup, values_of
+from placement.capacity.derived import MOST_VALUES, DerivedGroup
 from placement.capacity.fit import Budget, GaveUp
 from placement.request.same import resource_name
 from placement.vnodes.inventory import Inventory
@@ -38,7 +38,7 @@ def group_for(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Cont
     if not topology and not _reaches(search, EVER):
         return None
     derived = DerivedGroup(tuple(sorted(map(resource_name, same))), topology)
-    return _finest(derived, cluster) or (derived if values_of(derived, cluster.inventory) else None)
+    return _finest(derived, cluster) or derived
 
 
 def resource_for(group: Optional[Group], derived: Mapping[str, DerivedGroup]) -> Optional[str]:

@@ -58,6 +58,7 @@ def test_after_a_qmove_the_job_has_the_default_place_of_its_new_queue(site, peri
     job = site.qsub("-q parked -l select=2:node_filter=model==pbs.same")
     site.periodic(period_is_on)
     site.server.movejob(job, "whole")
+    site.scheduling(True)  # qmove starts no cycle.
     assert (len(set(site.vnodes(job))), len(site.models(job))) == (2, 1)
     assert place(site, job).startswith("scatter:excl")
 
