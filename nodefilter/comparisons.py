@@ -7,15 +7,15 @@ from typing import List, Mapping, Optional, Tuple, Union, cast
 import attr
 
 from .arithmetic import Quantity, read_quantity, starts_as_number
-from .conditions import AnyOf, Condition, Equals, IsSet, Matches, Not, Ordered, Ratio, Resource, Subject
-from .errors import Error, FilterError, excerpt
+from .conditions import AnyOf, Condition, Equals, IsSet, Matches, Not, Ordered, Ratio, Resource, Rule, Subject
+from .errors import Error, FilterError, closest, excerpt
 from .patterns import read_pattern
 from .schema import Schema, resource_name
 from .syntax import MIRRORED, Comparison, Word
 from .values import DESCRIPTIONS, Number, ResourceType, Value, read_number
 
 _ANY = "pbs.any"
-_SAME = "pbs.same"
+_RULES = {rule.value: rule for rule in Rule}
 # PBS reads a bare number as bytes, but nobody who writes mem>=512 means that.
 _SMALLEST_BARE_SIZE = 2**20
 # The usual values, which need no arithmetic and cannot be of the wrong type.
@@ -25,10 +25,14 @@ _WHOLE = {
 }
 
 
-def same_group(word: Word) -> Optional[str]:
-    """The group if `word` is `pbs.same` ("") or `pbs.same.a` ("a"), else None."""
-    text = word.text.lower()
-    return text[len(_SAME) + 1 :] if text == _SAME or text.startswith(_SAME + ".") else None
+def is_any(word: Word) -> bool:
+    return word.text.lower() == _ANY
+
+
+def rule_of(word: Word) -> Optional[Rule]:
+    """Of a word such as `pbs.same` or `pbs.atmost.2`."""
+    pieces = word.text.lower().split(".", 2)
+    return _RULES.get(pieces[1]) if pieces[0] == "pbs" and len(pieces) > 1 else None
 
 
 @attr.frozen
@@ -56,7 +60,7 @@ class Typer:
 
     def _ordering(self, node: Comparison, subject: Union[Resource, Quantity]) -> Condition:
         word = node.choices[0]
-        if len(node.choices) > 1 or word.text.lower() == _ANY or same_group(word) is not None:
+        if len(node.choices) > 1 or is_any(word) or rule_of(word):
             raise FilterError(f"'{node.operator}' needs one plain value. Use == or != here.", node.choices[-1].span)
         if isinstance(subject, Quantity) or subject.type.numeric:
             measured, bound = self._numeric(node.subject, subject, word)
@@ -69,10 +73,12 @@ class Typer:
         return Ordered(subject, node.operator, subject.read(word.text))
 
     def _equality(self, name: Word, subject: Union[Resource, Quantity], word: Word) -> Condition:
-        if same_group(word) is not None:
-            problem = "pbs.same can only be ANDed at the top level, as in model==pbs.same and ncpus>=16."
+        rule = rule_of(word)
+        if rule and not self.is_a_value(subject, word):
+            example = "pbs.atmost.2" if rule is Rule.ATMOST else f"pbs.{rule.value}"
+            problem = f"pbs.{rule.value} can only be ANDed at the top level, as in model=={example} and ncpus>=16."
             raise FilterError(problem, word.span)
-        if word.text.lower() == _ANY:
+        if is_any(word):
             if isinstance(subject, Quantity):
                 raise FilterError("pbs.any needs a resource, not a ratio.", name.span)
             return IsSet(subject)
@@ -84,11 +90,18 @@ class Typer:
         except Error as error:
             raise FilterError(f"{error}.", word.span) from None
 
+    def is_a_value(self, subject: Union[Resource, Quantity], word: Word) -> bool:
+        """A value that a vnode has means itself, if it is spelt like any rule but `pbs.same`."""
+        if rule_of(word) is Rule.SAME or not isinstance(subject, Resource) or subject.type.numeric:
+            return False
+        return self.schema.exists(subject, word.text)
+
     def _textual(self, resource: Resource, text: str) -> Condition:
         if resource.type is ResourceType.BOOLEAN:
             return Equals(resource, (resource.read(text),))
         if text.lower().startswith("pbs.") and not self.schema.exists(resource, text):
-            raise Error(f"unknown word '{excerpt(text)}'. Write pbs.same or pbs.any")
+            meant = closest(text[len("pbs.") :], ("same", "highest", "lowest", "distinct", "atmost.2")) or "same"
+            raise Error(f"unknown word '{excerpt(text)}'. Write pbs.{meant} or pbs.any")
         text = text.lower() if resource.name == "host" else text
         ranges = resource.name in ("host", "vnode") and "[" in text and not self.schema.exists(resource, text)
         if ranges or "*" in text:

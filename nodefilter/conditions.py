@@ -3,6 +3,7 @@
 This is the definition of the language. `placement` gives the same answers from indexes.
 """
 
+import enum
 import math
 import operator
 from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple, Union
@@ -191,20 +192,47 @@ Leaf = Union[Equals, Ordered, Matches, IsSet]
 Condition = Union[Leaf, Not, All, AnyOf]
 
 
+class Rule(enum.Enum):
+    """What the chunks of a group must do with a resource's values. Each is spelt as after `pbs.`."""
+
+    SAME = "same"
+    HIGHEST = "highest"
+    LOWEST = "lowest"
+    ATMOST = "atmost"
+    DISTINCT = "distinct"
+
+
 @attr.frozen
 class Same:
-    """`resource==pbs.same`, or with a group `resource==pbs.same.group`."""
+    """`resource==pbs.same`, or with a group `resource==pbs.same.group`, and likewise for any other `rule`.
+
+    `most` is the number of `pbs.atmost`.
+    """
 
     resource: Resource
     group: str = ""
+    rule: Rule = Rule.SAME
+    most: int = 1
+
+    @property
+    def is_one_value(self) -> bool:
+        return self.rule not in (Rule.ATMOST, Rule.DISTINCT)
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.rule in (Rule.HIGHEST, Rule.LOWEST)
 
 
 @attr.frozen
 class Alternative:
-    """One part of a filter between its `else`s. Its condition asks that each of `same` is set."""
+    """One part of a filter between its `else`s. Its condition asks that each of `same` is set.
+
+    `unlike` has each `resource!=pbs.same.group`.
+    """
 
     condition: Condition
     same: Tuple[Same, ...] = ()
+    unlike: Tuple[Same, ...] = ()
 
 
 def leaves(condition: Condition) -> Iterator[Leaf]:

@@ -4,7 +4,7 @@ KEYWORDS = ("and", "or", "not", "in", "else")
 
 # What may not be part of a word. A quote is \x22 or \x27, since lark reads escapes of its own.
 _BREAK = r"\s=!<>(){}\[\],|&\x22\x27"
-_DOTTED = r"\.(?:eq|ne|lt|le|gt|ge|and|or|not)\."
+_DOTTED = r"\.(?:eq|ne|lt|le|gt|ge|and|or|not|else)\."
 _LETTER = rf"(?!{_DOTTED})[^{_BREAK}]"
 _ENDS = rf"(?!{_LETTER})"
 
@@ -16,7 +16,7 @@ OPERATOR = r"[=!<>]=|[=<>]|\.(?:eq|ne|lt|le|gt|ge)\."
 
 # Most comparisons are like `mem>=64gb`. As one token they mean the same, and lark reads them much faster.
 _NAME = rf"(?!(?:{'|'.join(KEYWORDS)})\b)[a-z_]\w*"
-_SIMPLE = rf"{_NAME}(?:{OPERATOR}){WORD}(?=\s*(?:$|[)}}])|\s+(?:and|or|else)\s|\.(?:and|or)\.)"
+_SIMPLE = rf"{_NAME}(?:{OPERATOR}){WORD}(?=\s*(?:$|[)}}])|\s+(?:and|or|else)\s|\.(?:and|or|else)\.)"
 
 GRAMMAR = rf"""
 ?start: either (_ELSE either)*
@@ -36,7 +36,7 @@ items: "[" _listed "]" | "(" _listed ")" | "{{" _listed "}}"
 _listed: operand ("," operand)*
 operand: (WORD | QUOTED)+
 
-_ELSE.2: /else{_ENDS}/i
+_ELSE.2: /else{_ENDS}|\.else\./i
 _OR.2: /or{_ENDS}|\.or\./i
 _AND.2: /and{_ENDS}|\.and\./i
 _NOT.2: /not{_ENDS}|\.?not\.|!(?!=)/i

@@ -1,9 +1,9 @@
 """Syntax tree to typed conditions. An unknown name or a wrong type is an error here, never "no match"."""
 
-from typing import Dict, Iterator, Mapping, Optional, Tuple
+from typing import Dict, Iterator, List, Mapping, Optional, Tuple
 
-from .comparisons import Typer, same_group
-from .conditions import All, Alternative, AnyOf, Condition, Equals, IsSet, Not, Resource, Same
+from .comparisons import Typer, is_any, rule_of
+from .conditions import All, Alternative, AnyOf, Condition, Equals, IsSet, Not, Resource, Rule, Same
 from .errors import FilterError, excerpt
 from .parser import parse
 from .schema import Schema
@@ -16,6 +16,12 @@ _EXAMPLES = {
     ResourceType.SIZE: ">=1gb",
     ResourceType.STRING: "==VALUE",
     ResourceType.ARRAY: "==VALUE",
+}
+_MOST_DIGITS = 3
+# The first have no order. Of the others a vnode can count as having several values.
+_UNSUITED = {
+    **dict.fromkeys((Rule.HIGHEST, Rule.LOWEST), (ResourceType.BOOLEAN, ResourceType.ARRAY)),
+    **dict.fromkeys((Rule.ATMOST, Rule.DISTINCT), (ResourceType.SIZE, ResourceType.ARRAY)),
 }
 
 
@@ -56,23 +62,41 @@ class _Resolver:
             yield node
 
     def _alternative(self, node: Node) -> Alternative:
-        typed = [(part, self._same(part)) for part in self._conjuncts(node)]
-        conditions = tuple(IsSet(same.resource) if same else self._condition(part) for part, same in typed)
-        return Alternative(
-            conditions[0] if len(conditions) == 1 else All(conditions),
-            tuple(dict.fromkeys(same for _, same in typed if same)),
-        )
+        conditions: List[Condition] = []
+        named: Dict[str, Dict[Same, None]] = {"==": {}, "!=": {}}
+        for part in self._conjuncts(node):
+            same = self._same(part) if isinstance(part, Comparison) else None
+            if same is None or not isinstance(part, Comparison):
+                conditions.append(self._condition(part))
+                continue
+            named[part.operator][same] = None
+            if part.operator == "==":
+                conditions.append(IsSet(same.resource))
+        condition = conditions[0] if len(conditions) == 1 else All(tuple(conditions))
+        return Alternative(condition, tuple(named["=="]), tuple(named["!="]))
 
-    def _same(self, node: Node) -> Optional[Same]:
-        if not isinstance(node, Comparison) or node.operator != "==" or len(node.choices) > 1:
-            return None
-        group = same_group(node.choices[0])
-        if group is None:
+    def _same(self, node: Comparison) -> Optional[Same]:
+        word = node.choices[0]
+        rule = rule_of(word)
+        if rule is None or node.operator not in ("==", "!=") or len(node.choices) > 1:
             return None
         subject = self._typer.subject(node.subject)
+        if self._typer.is_a_value(subject, word):
+            return None
         if not isinstance(subject, Resource):
-            raise FilterError("pbs.same needs a resource, not a ratio.", node.subject.span)
-        return Same(subject, group)
+            raise FilterError(f"pbs.{rule.value} needs a resource, not a ratio.", node.subject.span)
+        if node.operator == "!=" and rule is not Rule.SAME:
+            raise FilterError(f"pbs.{rule.value} takes ==. Only pbs.same also takes !=.", word.span)
+        if subject.type in _UNSUITED.get(rule, ()):
+            problem = f"'{subject.name}' is {DESCRIPTIONS[subject.type]}, which pbs.{rule.value} does not take."
+            raise FilterError(problem, node.subject.span)
+        group = word.text.lower()[len(f"pbs.{rule.value}.") :]
+        if rule is not Rule.ATMOST:
+            return Same(subject, group, rule)
+        most, _, group = group.partition(".")
+        if not most.isdigit() or len(most) > _MOST_DIGITS or not int(most):
+            raise FilterError("pbs.atmost needs a number from 1 to 999, as in pbs.atmost.2.", word.span)
+        return Same(subject, group, rule, int(most))
 
     def _condition(self, node: Node) -> Condition:
         if isinstance(node, Comparison):
@@ -97,6 +121,8 @@ class _Resolver:
         return self._resolved_aliases[name]
 
     def _boolean(self, word: Word) -> Condition:
+        if is_any(word):
+            return All(())
         subject = self._typer.subject(word)
         if isinstance(subject, Resource):
             resource_type = subject.type

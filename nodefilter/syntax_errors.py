@@ -78,7 +78,7 @@ def _advice(found: str, before: str) -> str:
         return "Close the bracket, as in host==n[001-004]."
     if found == "|":
         return "It only separates values, as in model==bro|has. Join conditions with 'or'."
-    if found.lower() == "else" and _unclosed(before):
+    if found.lower().strip(".") == "else" and _unclosed(before):
         return "It cannot be inside brackets: it separates whole alternatives."
     if after_operator:
         return "A value belongs here" + ("; put it in quotes if this is one." if found.lower() in KEYWORDS else ".")

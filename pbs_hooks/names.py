@@ -3,7 +3,7 @@
 from nodefilter.grammar import KEYWORDS
 from placement.marks.groups import GROUPS
 from placement.marks.pool import POOL
-from placement.request.select import FILTER_KEYS
+from placement.request.select import FILTER_KEYS, LATER_SELECTS, LATER_WALLTIMES
 from placement.request.terms import READY_KEY, TAG_KEY
 
 REQUEST_KEY = "nf_request"
@@ -12,6 +12,7 @@ RESERVED_KEY = "nf_reserved"
 SITE_KEY = "nf_site"
 CAP_KEY = "nf_cap"
 WAIT_KEY = "node_filter_wait"
+ALTERNATIVE_KEYS = (*LATER_SELECTS, *LATER_WALLTIMES)
 # This one is never defined. So even with our hooks off, PBS refuses a dry run and does not queue it.
 CHECK_KEY = "node_filter_check"
 # With this value the dry run shows the site's hooks every term that a select can get. It is for `doctor`.
@@ -28,7 +29,7 @@ RESOURCES = {
     **dict.fromkeys((READY_KEY, *POOL), ("boolean", "hr")),
     **dict.fromkeys((REQUEST_KEY, PLAN_KEY), ("string", "rm")),
     **dict.fromkeys((RESERVED_KEY, SITE_KEY, CAP_KEY), ("string", "r")),
-    **dict.fromkeys((*FILTER_KEYS, WAIT_KEY, *KEYWORDS), ("string", "")),
+    **dict.fromkeys((*FILTER_KEYS, WAIT_KEY, *ALTERNATIVE_KEYS, *KEYWORDS), ("string", "")),
 }
 
 PERIODIC_HOOK = "nodefilter_periodic"

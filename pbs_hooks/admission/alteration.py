@@ -5,20 +5,21 @@ from typing import Dict, Iterator, Optional, Sequence, Tuple
 import attr
 
 from nodefilter.errors import Error
+from pbs_hooks.job.alternatives import with_walltime_kept
 from pbs_hooks.job.job import Job, JobChunks, hold_out_seconds
 from pbs_hooks.job.stored import StoredPlan
-from pbs_hooks.names import PLAN_KEY, REQUEST_KEY, WAIT_KEY
+from pbs_hooks.names import ALTERNATIVE_KEYS, PLAN_KEY, REQUEST_KEY, WAIT_KEY
 from pbs_hooks.qsub.old_style import chunk_resources
 from pbs_hooks.qsub.options import Submission
 from pbs_hooks.qsub.quoting import Recovered, recover
 from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
 from placement.planner.chunks import layout_keys, unplanned, uses_layout
-from placement.request.select import FILTER_KEYS, Chunk, Field, format_select, parse_select
+from placement.request.select import FILTER_KEYS, Chunk, Field, format_select, has_filter, parse_select
 from placement.request.select_text import keys_in
 from placement.request.terms import is_term
 
-from .reading import Changes, JobRequest, read_request, refuse_ours
+from .reading import Changes, JobRequest, read_request, refuse_ours, restored_selects
 
 # qalter refuses an empty value inside a select, so this stands for "no filter".
 NO_FILTER = "pbs.any"
@@ -43,27 +44,59 @@ def read_alteration(altered: Submission, job: Job, site: Site) -> Optional[JobRe
     has_ranks = "ranks" in keys_in(job.stored_request().request.select or "")
     is_grouped = StoredPlan.is_grouped(job.resources.get(PLAN_KEY))
     needs_layout = "place" in given.resources and (has_ranks or is_grouped)
-    if not given.filters and given.resources.keys().isdisjoint(["select", "nodes"]) and not needs_layout:
+    if (
+        not given.filters
+        and given.resources.keys().isdisjoint(["select", "nodes", *ALTERNATIVE_KEYS])
+        and not needs_layout
+    ):
         return None
     _check_alterable(job, given, site.cluster)
 
     new_select = given.resources.get("select")
-    chunks = _edited(parse_select(new_select), job, site) if new_select else _restated(job, site)
-    select = format_select(chunks)
+    alternatives = _alternatives_as_given(job, site)
+    if alternatives:
+        select = _first_alternative(new_select, alternatives["select"])
+    else:
+        select = format_select(_edited(parse_select(new_select), job, site) if new_select else _restated(job, site))
     filters = given.filters or job.stored_request().request.filters
     filters = tuple(text for text in filters if not _removes(text))
     kept = {name: job.resources[name] for name in _KEPT if name in job.resources}
     kept["place"] = _own_place(job, site)
-    restated = Recovered({**kept, **given.resources, "select": select}, filters, ())
+    restated = Recovered({**kept, **alternatives, **given.resources, "select": select}, filters, ())
 
     changes = _outdated(job)
     changes["select"] = select
+    changes.update(restored_selects(altered, given))
+    if alternatives:
+        changes["walltime"] = given.resources.get("walltime") or alternatives["walltime"]
     if is_grouped and "place" not in given.resources:
         changes["place"] = kept["place"] or site.cluster.queue(job.queue).default_place
     if given.filters:
         changes.update(dict.fromkeys(FILTER_KEYS))
         changes[FILTER_KEYS[0]] = filters[-1] if filters else None
     return read_request(restated, job.queue, site.cluster, _aliases(job, given, site)).after(changes).by(job.owner)
+
+
+def _alternatives_as_given(job: Job, site: Site) -> Dict[str, str]:
+    """As resources, which are empty for what was not given. A job without `select2` has none."""
+    if not job.stored_request().request.alternatives:
+        return {}
+    chunks = job.chunks(site.cluster, site.config.aliases)
+    request = with_walltime_kept(chunks.request, chunks.stored_plan.alternative or 0, job.resources)
+    resources = {}
+    for suffix, each in zip(("", "2", "3", "4"), request.alternatives):
+        resources.update({f"select{suffix}": each.select, f"walltime{suffix}": each.walltime or ""})
+    return resources
+
+
+def _first_alternative(new_select: Optional[str], first: str) -> str:
+    """The select that qstat shows may be of any alternative, so a new one cannot be an edit that keeps the filters."""
+    if new_select and has_filter(first) and not has_filter(new_select):
+        raise Error(
+            "this select takes the place of the job's first alternative, which has a filter. "
+            f"Give its node_filter again, or node_filter={NO_FILTER} for none."
+        )
+    return new_select or first
 
 
 def _own_place(job: Job, site: Site) -> str:
@@ -157,7 +190,7 @@ def _with_old_filters(chunks: Sequence[Chunk], old: JobChunks, cluster: Cluster)
         )
     for number, chunk in enumerate(chunks):
         planned = old.planned_chunks[number if pairs_up else 0]
-        spec = attr.evolve(old.specs[planned.source], ranks=None)
+        spec = attr.evolve(old.specs[planned.source], ranks=None, whole_node=False)
         ours = set(planned.chunk.fields) - set(unplanned(planned, spec, cluster).fields)
         fields = tuple(field for field in chunk.fields if field not in ours)
         filters = _fields_named(written[min(planned.source, len(written) - 1)], FILTER_KEYS)

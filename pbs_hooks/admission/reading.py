@@ -17,9 +17,11 @@ from placement.capacity.outlook import Run
 from placement.capacity.queues import Queue
 from placement.planner.chunks import layout_keys
 from placement.request.request import Request
-from placement.request.select import FILTER_KEYS, Chunk
+from placement.request.select import FILTER_KEYS, LATER_SELECTS, Chunk
 from placement.request.select_text import keys_in
 from placement.request.terms import is_term
+
+from .alternatives import read_alternatives
 
 # Resources of a job to set, or with None to unset.
 Changes = Dict[str, Union[str, int, None]]
@@ -67,7 +69,14 @@ def read_submission(submission: Submission, site: Site) -> JobRequest:
     job = read_request(recovered, submission.queue, site.cluster, site.config.aliases)
     # The job shows the whole filter, and not what qsub left of it.
     restored: Changes = {key: recovered.filters[-1] for key in FILTER_KEYS if key in submission.resources}
+    restored.update(restored_selects(submission, recovered))
     return job.after(restored).by(submission.user)
+
+
+def restored_selects(submission: Submission, recovered: Recovered) -> Changes:
+    """Each later select that qsub has cut."""
+    typed = recovered.resources
+    return {key: typed[key] for key in LATER_SELECTS if key in typed and typed[key] != submission.resources[key]}
 
 
 def read_request(recovered: Recovered, queue_name: str, cluster: Cluster, aliases: Mapping[str, str]) -> JobRequest:
@@ -75,7 +84,8 @@ def read_request(recovered: Recovered, queue_name: str, cluster: Cluster, aliase
     converted = _as_select(recovered.resources, queue, cluster)
     _refuse_unsetting(converted, cluster)
     resources = {**recovered.resources, **converted}
-    request = Request(resources.get("select"), recovered.filters).using(aliases)
+    alternatives = read_alternatives({name: text for name, text in resources.items() if text})
+    request = Request(resources.get("select"), recovered.filters, alternatives=alternatives).using(aliases)
     chunks = request.chunks() if request.select else (single_chunk(recovered.resources, cluster.inventory),)
     return JobRequest(
         request,

@@ -11,7 +11,7 @@ import attr
 from nodefilter.errors import Error
 from pbs_hooks.job.job import Job, JobChunks
 from pbs_hooks.job.stored import StoredRequest
-from pbs_hooks.names import PLAN_KEY, REQUEST_KEY, RESERVED_KEY, WAIT_KEY
+from pbs_hooks.names import ALTERNATIVE_KEYS, PLAN_KEY, REQUEST_KEY, RESERVED_KEY, WAIT_KEY
 from pbs_hooks.qsub.old_style import chunk_resources, single_chunk
 from pbs_hooks.qsub.options import Submission
 from pbs_hooks.qsub.quoting import recover
@@ -23,12 +23,14 @@ from placement.request.terms import TAG_KEY, is_term
 from .reading import Changes, JobRequest, read_request, refuse_ours
 from .steps import Admission, admit, admit_as_bound
 
+_OF_THE_JOB_ALONE = (REQUEST_KEY, PLAN_KEY, WAIT_KEY, *ALTERNATIVE_KEYS)
+
 
 def admit_reservation(submission: Submission, converted: Optional[Job], site: Site, now: int) -> Admission:
     """For `-W qmove=`, pbs_rsub has copied each resource of the `converted` job that it was not given itself."""
     if converted is None or not converted.is_ours:
         return admit(_read(submission, site), site, now)
-    copied = [key for key in submission.resources if key in (REQUEST_KEY, PLAN_KEY, WAIT_KEY) or is_term(key)]
+    copied = [key for key in submission.resources if key in _OF_THE_JOB_ALONE or is_term(key)]
     if submission.resources.get("select") != converted.resources["select"]:
         own = {key: text for key, text in submission.resources.items() if key not in copied}
         return admit(_read(attr.evolve(submission, resources=own), site).after(dict.fromkeys(copied)), site, now)
@@ -39,13 +41,17 @@ def admit_reservation(submission: Submission, converted: Optional[Job], site: Si
 
 def _read_converted(chunks: JobChunks, site: Site) -> JobRequest:
     select = chunks.request.select or format_select(spec.chunk for spec in chunks.specs)
-    request = attr.evolve(chunks.request, select=select)
+    request = attr.evolve(chunks.request, select=select, alternatives=())
     return JobRequest(request, request.chunks(), site.cluster.any_queue, place="", holds_out=False, changes={})
 
 
 def _read(submission: Submission, site: Site) -> JobRequest:
     inventory = site.cluster.inventory
     refuse_ours(submission.resources)
+    if any(map(submission.resources.get, ALTERNATIVE_KEYS)):
+        raise Error(
+            "a reservation takes no select2=, as it cannot be changed. Try each alternative with a pbs_rsub of its own."
+        )
     recovered = recover(submission, site.cluster)
     changes: Changes = {key: None for key in FILTER_KEYS if key in submission.resources}
     if recovered.resources.keys().isdisjoint(["select", "nodes"]):

@@ -56,6 +56,6 @@ def _spellings(present: Chunk, chunks: JobChunks) -> Iterator[_Gist]:
     for planned in chunks.planned_chunks:
         # Another hook may have added to the chunk.
         is_its_source = _gist(planned.chunk) <= _gist(present) and Terms.of(planned.chunk) == Terms.of(present)
-        if written and is_its_source and not chunks.specs[planned.source].ranks:
+        if written and is_its_source and not chunks.specs[planned.source].has_layout:
             yield _gist(written[planned.source])
             yield _gist(written[planned.source].without(*FILTER_KEYS))

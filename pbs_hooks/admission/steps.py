@@ -8,6 +8,7 @@ from typing import Optional, Tuple
 import attr
 
 from nodefilter.errors import Error
+from pbs_hooks.job.alternatives import Options, best_of
 from pbs_hooks.job.job import JobChunks
 from pbs_hooks.job.stored import Grouping, StoredPlan, StoredRequest
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY
@@ -18,9 +19,11 @@ from placement.planner.chunks import ChunkSpec, check_cost, has_choices, read_sp
 from placement.planner.context import Context
 from placement.planner.grouping import group_for, resource_for, unbound
 from placement.planner.plan import Plan, plan_on_arrival
-from placement.request.select import Chunk
+from placement.planner.rules import check_rules
+from placement.request.select import LATER_SELECTS, MAX_LENGTH, Chunk, format_select
 from placement.request.terms import Terms, is_term
 
+from .alternatives import check_as_a_select
 from .reading import Changes, JobRequest
 from .writing import select_changes
 
@@ -64,6 +67,8 @@ class Admission:
 
 def admit(job: JobRequest, site: Site, now: int) -> Admission:
     """Raises `Error` with the reason to refuse the job."""
+    if job.request.alternatives:
+        return _write(_compile(_plan_alternatives(job, site, now), site), site, now)
     parsed = _parse(job, site)
     if not _is_ours(job, site):
         return Admission(job.changes)
@@ -83,7 +88,7 @@ def admit_as_bound(job: JobRequest, chunks: JobChunks, site: Site, now: int) -> 
 
 
 def _is_ours(job: JobRequest, site: Site) -> bool:
-    if job.request.filters:
+    if job.request.filters or job.request.alternatives:
         return True
     return any(chunk.filters or uses_layout(chunk, site.cluster) for chunk in job.chunks)
 
@@ -92,6 +97,7 @@ def _parse(job: JobRequest, site: Site) -> ParsedJob:
     """Each filter is parsed and typed, and the layout keys are worked out."""
     oversubscription = site.config.layout.oversubscription if _is_ours(job, site) else None
     specs = read_specs(job.chunks, job.request.chunk_filters(), site.cluster, job.queue, oversubscription)
+    check_rules(specs, site.cluster)
     return ParsedJob(job, specs)
 
 
@@ -107,7 +113,8 @@ def _plan(matched: MatchedJob, site: Site) -> PlannedJob:
     specs = matched.parsed.specs
     job = matched.parsed.job
     # PBS takes no place= from a job without a select.
-    wanted = group_for(specs, job.request.filters, matched.context) if job.request.select else None
+    may_group = job.request.select and not job.request.alternatives
+    wanted = group_for(specs, job.request.filters, matched.context) if may_group else None
     group = resource_for(wanted, site.marking.derived)
     if group:
         return PlannedJob(matched.parsed, Plan(unbound(specs), group=group), has_choices=True)
@@ -117,6 +124,35 @@ def _plan(matched: MatchedJob, site: Site) -> PlannedJob:
     if plan.never and site.config.no_match == "reject":
         raise CannotRun(Explanation(plan.never, explain(specs, job.request.filters, context, plan.short)))
     return PlannedJob(matched.parsed, plan, has_choices(specs, site.cluster), context)
+
+
+def _plan_alternatives(job: JobRequest, site: Site, now: int) -> PlannedJob:
+    """Each goes through the steps up to here. Those that could never run are passed over, as with `else`."""
+    matched = [_match_alternative(job, number, site, now) for number in range(len(job.request.alternatives))]
+    # The queue that it is routed to may take only some of them. So it sets out with the first that can run.
+    hold_out = job.holds_out or bool(job.queue.routes)
+    present = {number: each.parsed.specs for number, each in enumerate(matched)}
+    options = list(Options(job.request, matched[0].context, hold_out, present))
+    for key, option in zip(("select", *LATER_SELECTS), options):
+        if option.fault and not option.plan.never:
+            raise Error(f"{key}: PBS would refuse the job for the queue {job.queue.name}: {option.fault}.")
+    best = best_of(options, hold_out)
+    if best is None:
+        return attr.evolve(_plan(matched[0], site), has_choices=True)
+    parsed = matched[best.plan.alternative].parsed
+    if best.walltime:
+        parsed = attr.evolve(parsed, job=attr.evolve(parsed.job, changes={**job.changes, "walltime": best.walltime}))
+    return PlannedJob(parsed, best.plan, has_choices=True, context=best.context)
+
+
+def _match_alternative(job: JobRequest, number: int, site: Site, now: int) -> MatchedJob:
+    try:
+        request = job.request.switched_to(number)
+        parsed = _parse(attr.evolve(job, request=request, chunks=request.chunks()), site)
+        check_as_a_select(parsed.specs, site.cluster)
+        return _match(parsed, site, now)
+    except Error as error:
+        raise Error(f"{LATER_SELECTS[number - 1]}: {error}" if number else str(error)) from None
 
 
 def _compile(planned: PlannedJob, site: Site) -> CompiledJob:
@@ -135,6 +171,8 @@ def _compile(planned: PlannedJob, site: Site) -> CompiledJob:
             unmarked[tag] = matched
     _check_sets(len(unmarked), site)
     chunks = tuple(compiled[each.chunk, each.filter] for each in planned.plan.planned_chunks)
+    if len(format_select(chunks)) > MAX_LENGTH:
+        raise Error(f"the select would grow beyond {MAX_LENGTH:,} characters. Use fewer chunks or simpler filters.")
     return CompiledJob(planned, chunks, tuple(unmarked.values()))
 
 
@@ -155,7 +193,9 @@ def _write(compiled: CompiledJob, site: Site, now: int) -> Admission:
     changes = {**job.changes, **rewritten}
     if planned.has_choices:
         grouping = Grouping(planned.plan.group) if planned.plan.group else None
-        changes[PLAN_KEY] = StoredPlan.of(planned.plan.planned_chunks, site.cluster, now, grouping).encode()
+        stored = StoredPlan.of(planned.plan.planned_chunks, site.cluster, now, grouping)
+        alternative = planned.plan.alternative if job.request.alternatives else None
+        changes[PLAN_KEY] = attr.evolve(stored, alternative=alternative).encode()
     laid_out = planned.parsed.specs[0].chunk
     added = [key for key in rewritten if key != "select" and not is_term(key) and laid_out.get(key) is None]
     changes[REQUEST_KEY] = StoredRequest(job.request, added=tuple(added)).encode()

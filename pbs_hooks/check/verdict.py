@@ -1,17 +1,18 @@
 """Judging a job as it leaves the hooks. The server's dry run, `check` and `why` all come here."""
 
-from typing import List, Mapping, Optional, Sequence, Tuple
+from typing import Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
 from nodefilter.errors import Error
-from pbs_hooks.job.job import Job, hold_out_seconds
+from pbs_hooks.job.alternatives import Option, Options, with_walltime_kept
+from pbs_hooks.job.job import Job, JobChunks, hold_out_seconds
 from pbs_hooks.qsub.options import Submission
 from pbs_hooks.state.site import Site
 from placement.capacity.fit import Fit, GaveUp
 from placement.explain.explanation import CannotRun, Explanation, explain
-from placement.explain.start import Expected, expected_at, expected_start, no_telling, wait_until
-from placement.explain.tables import PLAIN, Section, Style
+from placement.explain.start import Expected, expected_at, expected_start, no_telling, roughly, wait_until
+from placement.explain.tables import PLAIN, Cell, Row, Section, Style
 from placement.marks.compiler import compile_chunk, match_chunk
 from placement.planner.chunks import PlannedChunk, check_cost, same_values
 from placement.planner.context import Context
@@ -19,7 +20,7 @@ from placement.planner.defaults import need_of
 from placement.planner.moves import Waiting, should_move
 from placement.planner.plan import Plan, assess, plan
 from placement.request.place import FREE
-from placement.request.select import Chunk, format_select
+from placement.request.select import LATER_SELECTS, Chunk, format_select
 
 from .routing import enqueued
 
@@ -86,7 +87,7 @@ def judge_queued(job: Job, site: Site, now: int) -> Verdict:
     grouping = chunks.stored_plan.grouping
     current = None if grouping else assess(chunks.planned_chunks, specs, context)
     best = plan(specs, chunks.request.filters, context, hold_out_seconds(job.resources) > 0)
-    sections = explain(specs, chunks.request.filters, context, best.short)
+    sections = (*_alternatives(job, chunks, context), *explain(specs, chunks.request.filters, context, best.short))
 
     if best.never and (current is None or not best.gave_up):
         if best.gave_up or site.config.no_match == "reject" or not job.is_ours:
@@ -96,7 +97,7 @@ def judge_queued(job: Job, site: Site, now: int) -> Verdict:
         return Verdict(True, Explanation(summary, sections), never=True, chunks=placed)
 
     select = chunks.select
-    waiting = Waiting(specs, current, eligible=True, since=0, settling=0)
+    waiting = Waiting(specs, current, eligible=True, since=0, settling=0, cluster=cluster)
     if current is None or (chunks.stored_plan.chosen and should_move(waiting, best, now)):
         # The scheduler will choose so, or the next period will move the job.
         current = best if chunks.stored_plan.chosen else Plan(chunks.planned_chunks)
@@ -120,6 +121,27 @@ def judge_queued(job: Job, site: Site, now: int) -> Verdict:
         same=same,
         start=expected.start,
     )
+
+
+def _alternatives(job: Job, chunks: JobChunks, context: Context) -> Iterator[Section]:
+    """The rest of the answer is about the one that the job has."""
+    if not chunks.request.alternatives:
+        return
+    number = chunks.stored_plan.alternative or 0
+    request = with_walltime_kept(chunks.request, number, job.resources)
+    rows: List[Row] = []
+    for key, option in zip(("select", *LATER_SELECTS), Options(request, context, hold_out=False)):
+        rows.append([key, _fate(option), "chosen" if option.plan.alternative == number else ""])
+    yield Section("whole alternatives", (rows,))
+
+
+def _fate(option: Option) -> Cell:
+    if not option.can_run:
+        return Cell(option.plan.never or f"beyond the queue's limits: {option.fault}", "bad")
+    if option.plan.startable:
+        return Cell("fits now", "good")
+    wait = wait_until(option.plan.start, option.context.run.now)
+    return Cell("fits, but is busy" if wait is None else f"fits in about {roughly(wait)}", "busy")
 
 
 def _expected(job: Job, found: Plan, context: Context) -> Expected:

@@ -138,7 +138,7 @@ def _blind_spots(settings: ServerSettings, knows_scheduler: bool) -> Tuple[str, 
     installed = SiteSummary.shown_in(settings) is not None
     spots = [
         "the site's other hooks (qsub -l node_filter_check=ever runs them)",
-        "access lists, and most limits on users, groups and projects",
+        "access lists, and limits on users, groups and projects",
     ]
     if not settings.queues:
         spots.append("queues and defaults (give --resources)")

@@ -8,7 +8,7 @@ from typing import Dict, Iterator, List, Optional
 
 from nodefilter import Error
 from pbs_hooks.job.job import Job
-from pbs_hooks.names import CAP_KEY, HOOKS, MOM_HOOKS, RESOURCES, SITE_KEY, STATE_FOLDER, SUBMIT_HOOK
+from pbs_hooks.names import ALTERNATIVE_KEYS, CAP_KEY, HOOKS, MOM_HOOKS, RESOURCES, SITE_KEY, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.period.lock import await_period
 from pbs_hooks.period.user_cap import restoring
 from pbs_hooks.server.commands import Commands
@@ -40,7 +40,7 @@ def uninstall_steps(commands: Commands) -> Iterator[Step]:
     hooks = list_hooks(commands)
     resources = list_resources(commands)
     # Without the hook PBS itself refuses a filter in a select, but would take a job-wide one and ignore it.
-    for name in FILTER_KEYS:
+    for name in (*FILTER_KEYS, *ALTERNATIVE_KEYS):
         if name in resources:
             yield qmgr_step(commands, _read_only_command(name))
     if SUBMIT_HOOK in hooks:

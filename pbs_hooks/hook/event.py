@@ -191,6 +191,8 @@ class Event:
             return self._pbs.select(value)
         if name == "place":
             return self._pbs.place(value)
+        if name == "walltime":
+            return self._pbs.duration(value)
         if name != TAG_KEY and is_term(name):
             return value == "True"
         return value

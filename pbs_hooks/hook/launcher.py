@@ -21,8 +21,9 @@ SELECT_KEYS = (*FILTER_KEYS, "nf_set", "nf_ready")
 MARK_PREFIX = "nf_m"
 CHECK_HOOK = "nodefilter_check"
 WRITER_HOOKS = ("nodefilter_writer1", "nodefilter_writer2")
-LAYOUT_KEYS = ("mem_per_rank", "mem_per_core", "gigs_per_core", "ranks", "ranks_per_node")
-OUR_RESOURCES = (*FILTER_KEYS, "nf_request", "nf_plan", "and", "or", "not", "in", "else")
+LAYOUT_KEYS = ("mem_per_rank", "mem_per_core", "gigs_per_core", "ranks", "ranks_per_node", "whole_node")
+ALTERNATIVE_KEYS = ("select2", "select3", "select4", "walltime2", "walltime3", "walltime4")
+OUR_RESOURCES = (*FILTER_KEYS, *ALTERNATIVE_KEYS, "nf_request", "nf_plan", "and", "or", "not", "in", "else")
 STATE_FOLDER = "server_priv/nodefilter"
 # PBS cuts a message at about 3,170 characters.
 LONGEST_MESSAGE = 3000

@@ -39,7 +39,13 @@ def outcome(job: Job, chunks: Optional[JobChunks], context: Context) -> Optional
     if chunks.stored_plan.grouping:
         found = plan(chunks.reopened(context.cluster), chunks.request.filters, context)
         return None if found.never else found
-    return assess(chunks.planned_chunks, chunks.specs, context)
+    return as_it_stands(chunks, context)
+
+
+def as_it_stands(chunks: JobChunks, context: Context) -> Optional[Plan]:
+    """For a job that we have bound. None if it cannot run so."""
+    found = assess(chunks.planned_chunks, chunks.specs, context)
+    return attr.evolve(found, alternative=chunks.stored_plan.alternative or 0) if found else None
 
 
 class Forecast:

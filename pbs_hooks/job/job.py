@@ -48,9 +48,15 @@ class JobChunks:
         if self.reshaped:
             return tuple(ChunkSpec(without_terms(planned.chunk), planned.filter) for planned in self.planned_chunks)
         first = {planned.source: planned for planned in reversed(self.planned_chunks)}
+        counts = dict.fromkeys(first, 0)
+        for planned in self.planned_chunks:
+            counts[planned.source] += planned.chunk.count
         specs = []
         for number, spec in enumerate(self.specs):
-            specs.append(attr.evolve(spec, chunk=unplanned(first[number], spec, cluster)))
+            chunk = unplanned(first[number], spec, cluster)
+            if not spec.ranks and chunk.count != counts[number]:
+                chunk = attr.evolve(chunk, written_count=str(counts[number]))
+            specs.append(attr.evolve(spec, chunk=chunk))
         return tuple(specs)
 
 
@@ -171,7 +177,7 @@ class Job:
         choices = plan.chosen or tuple(map(ChunkChoice, range(len(specs))))
         filters = [attr.evolve(specs[each.source].filter, picks=each.picks, bound=each.bound) for each in choices]
         reshaped = len(choices) != len(select)
-        if reshaped and (len(set(filters)) > 1 or any(spec.ranks for spec in specs)):
+        if reshaped and (len(set(filters)) > 1 or any(spec.has_layout for spec in specs)):
             raise Error(
                 f"the filters were written for {len(choices)} chunk specifications, and the select now has "
                 f"{len(select)}. Submit the job again."

@@ -5,6 +5,7 @@ reaches an accounting record or the way that PBS splits a resource list.
 """
 
 import contextlib
+import itertools
 from typing import Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
 from urllib.parse import quote, unquote
 
@@ -16,7 +17,7 @@ from placement.capacity.queues import Queue
 from placement.planner.chunks import PlannedChunk, same_values
 from placement.request.chunk_filter import Pairs
 from placement.request.place import with_group
-from placement.request.request import Request
+from placement.request.request import Request, WholeAlternative
 
 VERSION = "1"
 _ALIAS = "alias."
@@ -45,6 +46,17 @@ def _number(text: Optional[str]) -> Optional[int]:
     return None if text is None else int(text)
 
 
+def _alternative_pairs(request: Request) -> Iterator[Tuple[str, object]]:
+    for number, each in enumerate(request.alternatives, 1):
+        yield f"select{number}", each.select
+        yield f"walltime{number}", each.walltime
+
+
+def _read_alternatives(fields: Mapping[str, str]) -> Tuple[WholeAlternative, ...]:
+    numbers = itertools.takewhile(lambda number: f"select{number}" in fields, itertools.count(1))
+    return tuple(WholeAlternative(fields[f"select{number}"], fields.get(f"walltime{number}")) for number in numbers)
+
+
 @attr.frozen
 class StoredRequest:
     """`nf_request`. `wait` is the Execution_Time that we set, and `start` the owner's own.
@@ -67,6 +79,7 @@ class StoredRequest:
             ("select", self.request.select),
             *(("filter", text) for text in self.request.filters),
             *((_ALIAS + name, text) for name, text in self.request.aliases),
+            *_alternative_pairs(self.request),
             ("wait", self.wait),
             ("start", self.start),
             *(("added", name) for name in self.added),
@@ -84,6 +97,7 @@ class StoredRequest:
                 fields.get("select"),
                 tuple(value for key, value in pairs if key == "filter"),
                 tuple((key[len(_ALIAS) :], value) for key, value in pairs if key.startswith(_ALIAS)),
+                _read_alternatives(fields),
             )
             added = tuple(value for key, value in pairs if key == "added")
             return cls(
@@ -145,6 +159,7 @@ class StoredPlan:
 
     It was made at the time `since`, in place of a state of the job with the digest `was`. `same` has the value
     of each `pbs.same` for the execution hosts, which cannot work it out. With a `grouping` the guard adds those.
+    For a job with `select2`, the `alternative` that it has counts from 0.
     """
 
     chosen: Tuple[ChunkChoice, ...] = ()
@@ -152,6 +167,7 @@ class StoredPlan:
     was: Optional[str] = None
     same: Pairs = ()
     grouping: Optional[Grouping] = None
+    alternative: Optional[int] = None
 
     @classmethod
     def of(
@@ -162,8 +178,12 @@ class StoredPlan:
         )
         return cls(chosen, since, same=tuple(same_values(planned_chunks, cluster).items()), grouping=grouping)
 
+    def has_choices_of(self, other: "StoredPlan") -> bool:
+        return (self.chosen, self.grouping, self.alternative) == (other.chosen, other.grouping, other.alternative)
+
     def encode(self) -> str:
         pairs: List[Tuple[str, object]] = [("since", self.since), ("was", self.was)]
+        pairs.append(("alternative", None if self.alternative is None else self.alternative + 1))
         pairs += self.grouping.pairs() if self.grouping else []
         pairs += [(_SAME + name, text) for name, text in self.same]
         for each in self.chosen:
@@ -201,6 +221,6 @@ class StoredPlan:
                     chosen[-1] = attr.evolve(chosen[-1], bound=(*chosen[-1].bound, (key[len(_BOUND) :], value)))
             same = tuple((key[len(_SAME) :], value) for key, value in pairs if key.startswith(_SAME))
             fields = dict(pairs)
-            return cls(
-                tuple(chosen), int(fields.get("since", 0)), fields.get("was"), same, Grouping.from_fields(fields)
-            )
+            alternative = int(fields["alternative"]) - 1 if "alternative" in fields else None
+            since = int(fields.get("since", 0))
+            return cls(tuple(chosen), since, fields.get("was"), same, Grouping.from_fields(fields), alternative)

@@ -25,8 +25,8 @@ def thread_counts(
 
 
 def same_values(plan: str) -> "Dict[str, str]":
-    """From nf_plan: `same.switch.a=sw1` gives NF_SAME_SWITCH_A."""
-    pairs = (pair.partition("=") for pair in plan.split("/") if pair.startswith("same."))
+    """From nf_plan: `same.switch.a=sw1` gives NF_SAME_SWITCH_A, and `alternative=2` NF_ALTERNATIVE."""
+    pairs = (pair.partition("=") for pair in plan.split("/") if pair.startswith(("same.", "alternative=")))
     return {_variable(_unquoted(key)): _unquoted(text) for key, _, text in pairs}
 
 

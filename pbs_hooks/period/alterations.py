@@ -92,9 +92,14 @@ class Alterations:
         present = review.chunks.stored_plan
         moved = review.moved
         plan = StoredPlan.of(moved.planned_chunks, self.view.cluster, self.now, moved.grouping) if moved else present
-        if chunks == review.chunks.select and (plan.chosen, plan.grouping) == (present.chosen, present.grouping):
+        option = moved.option if moved else None
+        plan = attr.evolve(plan, alternative=option.plan.alternative if option else present.alternative)
+        if chunks == review.chunks.select and plan.has_choices_of(present):
             return {}
         resources = job.with_select(chunks)
+        if option:
+            resources[REQUEST_KEY] = attr.evolve(job.stored_request(), request=option.request).encode()
+            resources["walltime"] = option.walltime or ""
         if moved and moved.place:
             resources["place"] = moved.place
         resources[PLAN_KEY] = attr.evolve(plan, was=job.digest).encode()

@@ -70,7 +70,7 @@ class Reader:
         reserved_queues = {name: queues.pop(name) for name in names if name in queues}
         settings = ServerSettings(read_resourcedef(self._home), queues, server)
         live = self._live(self._connection.vnodes(), settings, reservations, last)
-        jobs = self._connection.jobs() if server.get("total_jobs") != "0" else {}
+        jobs = self._connection.jobs() if _has_jobs(server) else {}
         listed = [*_reserved(reservations), *_relevant(jobs)]
         uses = list(_uses(jobs))
         has_begun_arrays = any(attributes.get("job_state") == "B" for attributes in jobs.values())
@@ -119,6 +119,12 @@ class Reader:
         else:
             cluster.remember_matches()
         return Live(cluster, nodes, settings, scheduled, problems)
+
+
+def _has_jobs(server: Mapping[str, str]) -> bool:
+    """`total_jobs` counts the history too, and `state_count` does not."""
+    counts = re.findall("[0-9]+", server.get("state_count", server.get("total_jobs", "1")))
+    return any(count != "0" for count in counts)
 
 
 def _reserved(reservations: Objects) -> List[Job]:

@@ -7,7 +7,8 @@ from typing import DefaultDict, Dict, Iterator, Mapping, Optional, Sequence, Set
 
 import attr
 
-from pbs_hooks.job.forecast import Forecast, in_scheduler_order
+from pbs_hooks.job.alternatives import Options, best_of, with_walltime_kept
+from pbs_hooks.job.forecast import Forecast, as_it_stands, in_scheduler_order
 from pbs_hooks.job.job import Job, JobChunks, hold_out_seconds
 from pbs_hooks.job.stored import Grouping
 from placement.capacity.derived import DerivedGroup, values_of
@@ -17,7 +18,7 @@ from placement.planner.chunks import has_choices
 from placement.planner.context import Context
 from placement.planner.grouping import group_for, resource_for, unbound
 from placement.planner.moves import Waiting, could_improve, should_move
-from placement.planner.plan import Plan, assess, plan
+from placement.planner.plan import Plan, plan
 from placement.request.place import parse_place
 
 from .evidence import Evidence, has_no_room
@@ -127,7 +128,7 @@ class Replanner:
 
     def _grouped(self, job: Job, chunks: JobChunks, context: Context) -> Optional[_Verdict]:
         """None if the scheduler cannot be left to choose, or if the guard has had to refuse the job."""
-        if not chunks.request.select or job.stored_request().refusals:
+        if not chunks.request.select or chunks.request.alternatives or job.stored_request().refusals:
             return None
         specs = chunks.reopened(context.cluster)
         wanted = group_for(specs, chunks.request.filters, context)
@@ -147,23 +148,33 @@ class Replanner:
         stored = chunks.stored_plan
         now = context.run.now
         is_bound = stored.chosen and not stored.grouping
-        current = assess(chunks.planned_chunks, chunks.specs, context) if is_bound else None
+        current = as_it_stands(chunks, context) if is_bound else None
         tried = self._evidence.weigh(job, current, now)
         if current and self._evidence.has_failed(job, current):
             current = attr.evolve(current, startable=False, preempts=False, start=now)
-        waiting = Waiting(chunks.specs, current, job.is_eligible, stored.since, _SETTLING_PERIODS * self._period)
+        waiting = Waiting(
+            chunks.specs, current, job.is_eligible, stored.since, _SETTLING_PERIODS * self._period, context.cluster
+        )
         if not could_improve(waiting):
             return _Verdict(outcome=current)
         waited = now - job.eligible_since if job.eligible_since else 0
         hold_out = waited < hold_out_seconds(job.resources)
         specs = chunks.reopened(context.cluster)
-        best = plan(specs, chunks.request.filters, attr.evolve(context, tried=tried), hold_out)
+        option = None
+        if chunks.request.alternatives:
+            request = with_walltime_kept(chunks.request, stored.alternative or 0, job.resources)
+            option = best_of(Options(request, context, hold_out, {stored.alternative or 0: specs}, tried), hold_out)
+            if option is None:
+                return _Verdict(outcome=current)
+            best = option.plan
+        else:
+            best = plan(specs, chunks.request.filters, attr.evolve(context, tried={key for _, key in tried}), hold_out)
         # If it fits no group, the scheduler would offer it several. With these chunks it offers nothing.
         must_leave_group = stored.grouping is not None
         if not must_leave_group and not should_move(waiting, best, now):
             return _Verdict(outcome=None if tried else current)
         place = job.place_without_ours(chunks, context.queue) if stored.grouping else None
-        return _Verdict(Move(best.planned_chunks, place=place), best)
+        return _Verdict(Move(best.planned_chunks, place=place, option=option), best)
 
 
 def _advice(chunks: JobChunks, context: Context) -> Optional[str]:
@@ -177,4 +188,4 @@ def _can_choose(job: Job, view: View, reviews: Reviews) -> bool:
     review = reviews.current.get(job.id)
     if review is None or not job.alterable or review.chunks.reshaped:
         return False
-    return has_choices(review.chunks.specs, view.cluster)
+    return bool(review.chunks.request.alternatives) or has_choices(review.chunks.specs, view.cluster)

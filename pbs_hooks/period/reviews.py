@@ -6,6 +6,7 @@ from typing import Dict, Mapping, Optional, Sequence, Tuple
 import attr
 
 from nodefilter.errors import Error, printable
+from pbs_hooks.job.alternatives import Option
 from pbs_hooks.job.job import Job, JobChunks
 from pbs_hooks.job.stored import Grouping
 from placement.capacity.cluster import Cluster
@@ -17,11 +18,12 @@ from .fairness import in_turns
 
 @attr.frozen
 class Move:
-    """To other chunks, and maybe to another `place`, with or without a `grouping`."""
+    """To other chunks, and maybe to another `place`, with or without a `grouping`, or to another whole `option`."""
 
     planned_chunks: Tuple[PlannedChunk, ...]
     grouping: Optional[Grouping] = None
     place: Optional[str] = None
+    option: Optional[Option] = None
 
 
 @attr.frozen
@@ -42,7 +44,8 @@ class Review:
         if self.moved is None:
             return self.chunks
         plan = attr.evolve(self.chunks.stored_plan, since=now, grouping=self.moved.grouping)
-        return attr.evolve(self.chunks, planned_chunks=self.moved.planned_chunks, stored_plan=plan)
+        specs = tuple(self.moved.option.specs) if self.moved.option else self.chunks.specs
+        return attr.evolve(self.chunks, specs=specs, planned_chunks=self.moved.planned_chunks, stored_plan=plan)
 
     def moving_to(self, moved: Optional[Move], cluster: Cluster) -> "Review":
         add_plain = bool(self.chunks.request.select)

@@ -11,7 +11,15 @@ from nodefilter.errors import excerpt
 from nodefilter.grammar import KEYWORDS
 from nodefilter.values import ResourceType
 from placement.capacity.cluster import Cluster
-from placement.request.select import FILTER_KEYS, Field, format_select, has_filter, parse_select, unquoted
+from placement.request.select import (
+    FILTER_KEYS,
+    LATER_SELECTS,
+    Field,
+    format_select,
+    has_filter,
+    parse_select,
+    unquoted,
+)
 from placement.vnodes.definitions import Definition
 
 from .options import Piece, Submission, read_options, split_resources, stripped_quote
@@ -21,6 +29,7 @@ _MAX_ARGUMENTS = 2_000
 _MAX_CHARACTERS = 80_000
 _RESOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _UNFINISHED = re.compile(r"(?:^|[^A-Za-z0-9_])not$", re.IGNORECASE)
+_SELECTS = ("select", *LATER_SELECTS)
 _CUT = "qsub cut the filter at a space or a comma"
 _HOW = "Put the filter in double quotes and the whole value in single quotes, in a #PBS line too:"
 
@@ -50,7 +59,7 @@ class _Typed:
     @property
     def whole_value(self) -> str:
         """Quotes inside a filter stay, since they keep a value together. Any others go, as qsub would have it."""
-        if self.name != "select":
+        if self.name not in _SELECTS:
             return unquoted(self.text)
         if self.text[0] in "\"'" and not self.strays:
             return self.kept
@@ -66,7 +75,7 @@ def _stripped(field: Field, quote: str) -> Field:
 
 
 def _filtered(name: str, value: str) -> bool:
-    return name in FILTER_KEYS or (name == "select" and has_filter(value))
+    return name in FILTER_KEYS or (name in _SELECTS and has_filter(value))
 
 
 def recover(submission: Submission, cluster: Cluster) -> Recovered:
@@ -84,8 +93,8 @@ def recover(submission: Submission, cluster: Cluster) -> Recovered:
         raise _cut_error(cut[0].name, cut[0].whole_value)
     resources = {name: value for name, value in seen.items() if name not in dropped}
     _refuse_strays(resources, submission.unknown, unexplained, definitions)
-    if "select" in explained:
-        resources["select"] = _permitted(last["select"], cluster)
+    for name in explained.intersection(_SELECTS):
+        resources[name] = _permitted(last[name], cluster)
     filters = [each.whole_value for each in typed if each.name in explained and each.name in FILTER_KEYS]
     filters += [unquoted(value) for name, value in unexplained.items() if name in FILTER_KEYS]
     others = {name: value for name, value in resources.items() if name not in FILTER_KEYS}
@@ -141,7 +150,7 @@ def _refuse_strays(
     keywords = [name for name in KEYWORDS if name in resources]
     valueless = any(value[:1] in ("", "=") for name, value in resources.items() if name in definitions)
     if unexplained and (keywords or unknown or valueless or any(map(_UNFINISHED.search, unexplained.values()))):
-        name, value = min(unexplained.items(), key=lambda item: item[0] != "select")
+        name, value = min(unexplained.items(), key=lambda item: item[0] not in _SELECTS)
         doubt = f", or '{excerpt(unknown.partition('=')[0])}' is a misspelt resource" if unknown else ""
         raise Error(f"{_CUT}{doubt}. {_HOW}\n    {_quoted(name, value, ' ...')}")
     if keywords or (unknown and any(map(_filtered, resources, resources.values()))):
@@ -172,7 +181,7 @@ def protected_options(text: str) -> Iterator[str]:
 
 def _filters_in(name: str, whole_value: str) -> List[str]:
     return (
-        [text for chunk in parse_select(whole_value) for text in chunk.filters] if name == "select" else [whole_value]
+        [text for chunk in parse_select(whole_value) for text in chunk.filters] if name in _SELECTS else [whole_value]
     )
 
 
@@ -187,7 +196,7 @@ def _cut_error(name: str, whole_value: str) -> Error:
 
 def _quoted(name: str, value: str, more: str = "") -> str:
     """The option, written so that it survives the shell or a #PBS line, and then qsub."""
-    if name != "select":
+    if name not in _SELECTS:
         return _option(f"{name}={_protected(value + more)}")
     chunks = parse_select(value)
     # There is none if what looks like a filter is inside another resource's quotes.
@@ -201,7 +210,7 @@ def _quoted(name: str, value: str, more: str = "") -> str:
         return Field(f"{field.key}={_protected(text + more if field is filters[-1] else text)}")
 
     protected = (attr.evolve(chunk, fields=tuple(map(protect, chunk.fields))) for chunk in chunks)
-    return _option(f"select={format_select(protected)}")
+    return _option(f"{name}={format_select(protected)}")
 
 
 def _protected(text: str) -> str:

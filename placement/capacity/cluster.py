@@ -12,7 +12,7 @@ from nodefilter import conditions as c
 from nodefilter.memo import Memo
 from nodefilter.resolver import resolve
 from nodefilter.values import Number, ResourceType, Value, read_number
-from placement.request.chunk_filter import ChunkFilter, Pairs
+from placement.request.chunk_filter import ONE_OF, ChunkFilter, Pairs
 from placement.request.same import resource_name
 from placement.request.select import Chunk
 from placement.vnodes.bitset import VnodeSet
@@ -104,11 +104,14 @@ class Cluster:
 
     def bound_values(self, chunk_filter: ChunkFilter) -> Iterator[Tuple[c.Same, str]]:
         """Those of them that are bound, each with its value."""
-        sames = self.sames(chunk_filter)
-        values = dict(chunk_filter.bound)
-        return (
-            (same, values[resource_name(same.resource)]) for same in sames if resource_name(same.resource) in values
-        )
+        for same in self.sames(chunk_filter):
+            key = (ONE_OF if same.rule is c.Rule.ATMOST else "") + resource_name(same.resource)
+            texts = [text for name, text in chunk_filter.bound if name == key]
+            yield from ((same, text) for text in (texts if same.rule is c.Rule.ATMOST else texts[-1:]))
+
+    def is_plain_value(self, resource: c.Resource, text: str) -> bool:
+        """Whether `resource=text` in a chunk says just that."""
+        return self._plain_pair(c.Equals(resource, (resource.read(text),))) is not None
 
     def spelling(self, name: str) -> str:
         """The server takes a resource's name in any case. The scheduler then never starts the job."""

@@ -69,14 +69,13 @@ class Outlook:
                 return time
         return None
 
-    def open_before(self, before: Optional[int]) -> VnodeSet:
-        """The vnodes with any cores free, at the last time `before` at which that changes."""
+    def times_before(self, before: Optional[int]) -> List[int]:
+        return self._times(self.calendar.holds_against(self.priority), before) if self.calendar.timeline.steps else []
+
+    def open_at(self, time: int) -> VnodeSet:
+        """The vnodes that have any cores free for the job from then on."""
         holds = self.calendar.holds_against(self.priority)
         timeline = self.calendar.timeline
-        times = self._times(holds, before)
-        if not times or not timeline.steps:
-            return NO_VNODES
-        time = times[-1]
         hosts = timeline.idle_at(time)
         if not self.place.is_exclusive:
             hosts |= timeline.left(timeline.number_at(time), "ncpus").compare(">", 0)

@@ -19,7 +19,7 @@ from placement.planner.defaults import contested, without_defaults
 from placement.planner.plan import CALENDAR_BUDGET
 from placement.planner.search import EVER, Partial, Search
 from placement.planner.soonest import soonest
-from placement.request.same import candidates, label, shown_value
+from placement.request.same import candidates, label, preferred_first, shown_value
 from placement.vnodes.bitset import VnodeSet, union
 
 from .start import roughly, wait_until
@@ -55,7 +55,7 @@ class ChoiceTables:
             if len(choice.alternatives) > 1:
                 with_else.append(choice)
                 continue
-            for same in choice.alternatives[0].same:
+            for same in (each for each in choice.alternatives[0].same if each.is_one_value):
                 named.setdefault(same, []).extend(choice.specs)
         for same, numbers in named.items():
             yield self._values(same, sorted(set(numbers)))
@@ -75,14 +75,17 @@ class ChoiceTables:
 
     def _values(self, same: Same, numbers: List[int]) -> Section:
         among = union(self._supply(number).eligible for number in numbers[:_MOST_SPECS])
-        every = candidates(self.context.cluster.inventory, same.resource, among)
+        inventory = self.context.cluster.inventory
+        every = (
+            preferred_first(inventory, same, among) if same.is_ordered else candidates(inventory, same.resource, among)
+        )
         usable = ((text, vnodes) for text, vnodes in every if vnodes & among)
         fates = {text: self._fate(numbers, vnodes) for text, vnodes in itertools.islice(usable, _MOST_TRIED)}
-        best_first = sorted(fates, key=lambda text: fates[text].rank)
+        best_first = list(fates) if same.is_ordered else sorted(fates, key=lambda text: fates[text].rank)
         rows: List[Row] = [[excerpt(shown_value(same, text)), fates[text].cell] for text in best_first[:_MOST_ROWS]]
         if len(fates) > _MOST_ROWS:
             rows.append(["..."])
-        return Section(f"pbs.same {excerpt(label(same))}", (rows,))
+        return Section(f"pbs.{same.rule.value} {excerpt(label(same))}", (rows,))
 
     def _supply(self, number: int) -> Supply:
         context = without_defaults(contested(self.specs, self.context), self.context)

@@ -83,6 +83,8 @@ def _chunk(position: int, supply: Supply, context: Context) -> Section:
     chunk = supply.spec.chunk
     if supply.spec.ranks:
         chunk = attr.evolve(chunk, written_count="").with_values({"ranks": str(supply.spec.ranks)})
+    if supply.spec.whole_node:
+        chunk = chunk.with_values({"whole_node": "true"})
     tables = [funnel]
     if left:
         tables.append(list(_amounts(supply, left, context)))

@@ -14,11 +14,12 @@ from placement.capacity.fit import Budget, Fit, Levels, Need, room_in
 from placement.capacity.queues import Queue
 from placement.planner.chunks import ChunkSpec
 from placement.planner.context import Context
-from placement.request.place import FREE
+from placement.request.place import FREE, Place
 from placement.vnodes.bitset import NO_VNODES, VnodeSet, count, intersection, positions_of, union
 from placement.vnodes.inventory import Inventory
 
 _MOST_CLAUSES = 8
+_WHOLE_HOSTS = Place("scatter", is_exclusive=True)
 # Room is counted up to this many on a host, which bounds the levels that it takes.
 _MOST_ON_A_HOST = 512
 
@@ -55,6 +56,8 @@ class Supply:
 
     def __init__(self, spec: ChunkSpec, context: Context, budget: Budget) -> None:
         self.spec = spec
+        if spec.whole_node:
+            context = attr.evolve(context, place=_WHOLE_HOSTS)
         self._context = context
         self._budget = budget
         self._cluster = context.cluster

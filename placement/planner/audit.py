@@ -9,9 +9,11 @@ import attr
 
 from nodefilter.conditions import Alternative, Condition, Resource, Same
 from nodefilter.errors import excerpt
-from nodefilter.values import ResourceType, Value
+from nodefilter.values import ResourceType, Value, read_size
 from placement.capacity.cluster import Cluster
-from placement.request.same import agree, label, shown_value
+from placement.request.chunk_filter import SAME_SIZE
+from placement.request.layout import WHOLE_NODE_TAKES
+from placement.request.same import agree, breach, label, shown_value
 
 from .choices import Choice, choices
 from .chunks import ChunkSpec
@@ -20,8 +22,8 @@ from .placed import HOST, Placed, ValueOn
 _AMOUNTS = (Resource("ncpus", ResourceType.LONG), Resource("mem", ResourceType.SIZE))
 _MOST_COMBINATIONS = 256
 
-# An alternative, and the vnodes of the chunks that it applies to.
-_Held = Tuple[Alternative, List[str]]
+# An alternative, and the vnodes of each chunk that it applies to, by the chunk's position.
+_Held = Tuple[Alternative, Dict[int, Tuple[str, ...]]]
 
 
 @attr.frozen
@@ -40,9 +42,11 @@ class Audit:
     ) -> Iterator[str]:
         """Any alternative and any one value will do, not only those of the binding: an operator may choose by qrun."""
         vnodes: List[Dict[str, None]] = [{} for _ in specs]
+        chunks: List[Dict[int, Tuple[str, ...]]] = [{} for _ in specs]
         picks = {}
-        for each in placed:
+        for position, each in enumerate(placed):
             vnodes[each.planned.source].update(dict.fromkeys(each.vnodes))
+            chunks[each.planned.source][position] = each.vnodes
             for text, pick in zip(each.planned.filter.filters, each.planned.filter.picks):
                 picks[text, each.planned.source] = max(0, pick)
         options: List[List[_Held]] = []
@@ -54,8 +58,10 @@ class Audit:
             if not holding:
                 yield self._mismatch(choice, vnodes)
                 return
-            if all(each.same for each in holding):
-                options.append([(each, scope) for each in holding])
+            # An alternative that asks nothing of other chunks is the best that the filter could have taken.
+            if all(each.same or each.unlike for each in holding):
+                own = {position: chunk for number in choice.specs for position, chunk in chunks[number].items()}
+                options.append([(each, own) for each in holding])
         disagreements = map(self._disagreement, itertools.product(*options))
         first = next(disagreements)
         if first and all(itertools.islice(disagreements, _MOST_COMBINATIONS)):
@@ -73,24 +79,33 @@ class Audit:
         return f"the vnodes are not all of one alternative ({text})."
 
     def _disagreement(self, combination: Sequence[_Held]) -> Optional[str]:
-        named: Dict[Same, List[str]] = {}
-        for alternative, scope in combination:
+        # By their positions, as a chunk may name a group in several filters.
+        named: Dict[Same, Dict[int, Tuple[str, ...]]] = {}
+        unlike: Dict[Same, List[str]] = {}
+        for alternative, chunks in combination:
             for same in alternative.same:
-                named.setdefault(same, []).extend(scope)
-        for same, scope in named.items():
-            if not agree(same.resource, [self.value(vnode, same.resource) for vnode in scope]):
-                return f"the vnodes differ in {excerpt(label(same))}, which the job asks to be the same."
+                named.setdefault(same, {}).update(chunks)
+            for same in alternative.unlike:
+                unlike.setdefault(same, []).extend(vnode for chunk in chunks.values() for vnode in chunk)
+        for same, own in named.items():
+            values = [[self.value(vnode, same.resource) for vnode in chunk] for chunk in own.values()]
+            others = [self.value(vnode, same.resource) for vnode in unlike.get(Same(same.resource, same.group), ())]
+            fault = breach(same, values, others)
+            if fault:
+                return fault
         return None
 
     def same_in_fact(self, placed: Sequence[Placed]) -> Dict[str, str]:
-        """For each `pbs.same` of the binding on which the vnodes agree, the value that they have."""
+        """For each `pbs.same` of the binding on which the vnodes agree, the value that they have, or else several."""
         values: Dict[Same, List[Any]] = {}
         for each in placed:
             for same in self.cluster.sames(each.planned.filter):
                 values.setdefault(same, []).extend(self.value(vnode, same.resource) for vnode in each.vnodes)
         shown = {}
         for same, own in values.items():
-            if agree(same.resource, own):
+            if not same.is_one_value:
+                shown[label(same)] = ",".join(dict.fromkeys(map(str, own)))
+            elif agree(same.resource, own):
                 shared = set(own[0]).intersection(*own) if isinstance(own[0], tuple) else own
                 shown[label(same)] = shown_value(same, str(min(shared)))
         return shown
@@ -101,9 +116,11 @@ class Audit:
         for each in placed:
             ranks[self.value(each.vnodes[0], HOST)] += int(each.planned.chunk.get("mpiprocs") or 1)
             yield from self._shortfalls(each)
+            if spec.whole_node:
+                yield from self._leftovers(each)
         if spec.ranks is None:
             return
-        if not spec.ranks.least <= sum(ranks.values()) <= spec.ranks.most:
+        if not spec.ranks.allows(sum(ranks.values())):
             yield f"the select has {sum(ranks.values())} ranks, which is not what ranks= asks for."
         for host, number in ranks.items():
             if number > spec.ranks.ceiling:
@@ -117,3 +134,14 @@ class Audit:
             amount = resource.read(asked)
             if isinstance(amount, (int, float)) and placed.given.get(resource.name, 0) < amount:
                 yield f"{excerpt(placed.vnodes[0])} would give less than the layout's {resource.name}={excerpt(asked)}."
+
+    def _leftovers(self, placed: Placed) -> Iterator[str]:
+        """For `whole_node`."""
+        for name in WHOLE_NODE_TAKES:
+            definition = self.cluster.inventory.table.definitions.get(name)
+            if definition is None or not definition.consumable:
+                continue
+            has = self.value(placed.vnodes[0], Resource(name, definition.type, whole_host=True))
+            asked = read_size(placed.planned.chunk.get(name) or "0") or 0
+            if isinstance(has, (int, float)) and has > asked * (SAME_SIZE if name == "mem" else 1):
+                yield f"the host of {excerpt(placed.vnodes[0])} has more {name} than the job would get of it."

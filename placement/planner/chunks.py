@@ -10,7 +10,7 @@ from nodefilter.errors import Error, excerpt
 from placement.capacity.cluster import Cluster
 from placement.capacity.queues import Queue
 from placement.request.chunk_filter import ChunkFilter
-from placement.request.layout import DERIVED, LAYOUT_KEYS, Ranks, lay_out
+from placement.request.layout import DERIVED, LAYOUT_KEYS, WHOLE_NODE_TAKES, Ranks, lay_out, wants_whole_node
 from placement.request.request import in_chunk
 from placement.request.same import label, shown_value
 from placement.request.select import FILTER_KEYS, Chunk, has_open_quote
@@ -28,6 +28,12 @@ class ChunkSpec:
     chunk: Chunk
     filter: ChunkFilter
     ranks: Optional[Ranks] = None
+    whole_node: bool = False
+
+    @property
+    def has_layout(self) -> bool:
+        """Whether the planner works out its chunks."""
+        return self.whole_node or self.ranks is not None
 
 
 @attr.frozen
@@ -72,19 +78,24 @@ def read_specs(
             chunk = written.without(*FILTER_KEYS)
             _check_fields(chunk)
             ranks = None
-            if oversubscription:
+            whole_node = bool(oversubscription) and wants_whole_node(chunk, keys)
+            if whole_node:
+                chunk = chunk.without(*keys)
+            elif oversubscription:
                 chunk, ranks = lay_out(chunk, keys, queue.default_chunk, oversubscription)
             cluster.condition(each)
             cluster.need(chunk, queue)
         except Error as error:
             raise in_chunk(error, number, len(chunks)) from None
-        specs[written, each] = ChunkSpec(chunk, each, ranks)
+        specs[written, each] = ChunkSpec(chunk, each, ranks, whole_node and chunk.count > 0)
     return tuple(specs[pair] for pair in zip(chunks, filters))
 
 
 def unplanned(planned: PlannedChunk, spec: ChunkSpec, cluster: Cluster) -> Chunk:
     """The chunk without what planning and compiling put there. What others have changed in it stays."""
     added = list(DERIVED) if spec.ranks else []
+    if spec.whole_node:
+        added += [name for name in (*WHOLE_NODE_TAKES, "mpiprocs", "ompthreads") if spec.chunk.get(name) is None]
     for condition in c.conjuncts(cluster.condition(planned.filter)):
         test = condition.operand if isinstance(condition, c.Not) else condition
         if not isinstance(test, c.Equals) or not isinstance(test.subject, c.Resource):
@@ -129,6 +140,15 @@ def same_labels(specs: Sequence[ChunkSpec], cluster: Cluster) -> Set[str]:
     return labels
 
 
+def rules_used(specs: Sequence[ChunkSpec], cluster: Cluster) -> Set[c.Rule]:
+    every = itertools.chain.from_iterable(_alternatives(specs, cluster))
+    return {same.rule for alternative in every for same in alternative.same}
+
+
+def has_preferences(specs: Sequence[ChunkSpec], cluster: Cluster) -> bool:
+    return uses_else(specs, cluster) or not rules_used(specs, cluster).isdisjoint((c.Rule.HIGHEST, c.Rule.LOWEST))
+
+
 def uses_same(specs: Sequence[ChunkSpec], cluster: Cluster) -> bool:
     return bool(same_labels(specs, cluster))
 
@@ -138,12 +158,15 @@ def uses_else(specs: Sequence[ChunkSpec], cluster: Cluster) -> bool:
 
 
 def has_choices(specs: Sequence[ChunkSpec], cluster: Cluster) -> bool:
-    return any(spec.ranks for spec in specs) or uses_same(specs, cluster) or uses_else(specs, cluster)
+    return any(spec.has_layout for spec in specs) or uses_same(specs, cluster) or uses_else(specs, cluster)
 
 
 def same_values(planned_chunks: Sequence[PlannedChunk], cluster: Cluster) -> Dict[str, str]:
-    values = {}
+    """Several values are joined by commas."""
+    values: Dict[str, Dict[str, None]] = {}
     for chunk_filter in dict.fromkeys(planned.filter for planned in planned_chunks):
         for same, text in cluster.bound_values(chunk_filter):
-            values[label(same)] = shown_value(same, text)
-    return values
+            earlier = {} if same.is_one_value else values.get(label(same), {})
+            values[label(same)] = earlier
+            earlier[shown_value(same, text)] = None
+    return {name: ",".join(texts) for name, texts in values.items()}

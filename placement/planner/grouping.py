@@ -4,7 +4,7 @@ import contextlib
 import functools
 from typing import Dict, FrozenSet, Mapping, Optional, Sequence, Set, Tuple, Union
 
-from nodefilter.conditions import Resource, Same
+from nodefilter.conditions import Resource, Rule, Same
 from nodefilter.values import ResourceType
 from placement.capacity.cluster import Cluster
 from placement.capacity.derived import MOST_VALUES, DerivedGroup
@@ -64,10 +64,13 @@ def _same_throughout(specs: Sequence[ChunkSpec], cluster: Cluster) -> FrozenSet[
     named: Set[FrozenSet[Same]] = set()
     for spec in set(specs):
         resolved = cluster.resolved(spec.filter)
-        if spec.ranks or any(len(alternatives) > 1 for alternatives in resolved):
+        if spec.has_layout or any(len(each) > 1 or each[0].unlike for each in resolved):
             return frozenset()
         named.add(frozenset(same for (only,) in resolved for same in only.same))
-    return frozenset(same.resource for same in named.pop()) if len(named) == 1 else frozenset()
+    sames = named.pop()
+    if named or any(same.rule is not Rule.SAME for same in sames):
+        return frozenset()
+    return frozenset(same.resource for same in sames)
 
 
 def _reaches(search: Search, goal: Goal) -> bool:

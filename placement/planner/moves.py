@@ -4,7 +4,12 @@ from typing import Optional, Sequence, Tuple
 
 import attr
 
-from .chunks import ChunkSpec, PlannedChunk
+from placement.capacity.cluster import Cluster
+from placement.capacity.timeline import HORIZON
+from placement.request.same import better_than
+from placement.vnodes.bitset import count
+
+from .chunks import ChunkSpec
 from .plan import Plan
 
 # A binding that cannot start either must save this share of the wait.
@@ -25,25 +30,33 @@ class Waiting:
     eligible: bool
     since: int
     settling: int
+    cluster: Cluster
 
 
 @attr.frozen
 class _Choices:
-    """The alternatives that a binding has taken, where lower is preferred, and the ranks that it has."""
+    """The ranks of a binding, and its `alternatives`, where lower is preferred.
+
+    Those are the whole alternative, each spec's for `else`, and for each `pbs.highest` how many vnodes are better.
+    """
 
     alternatives: Tuple[Tuple[int, ...], ...]
     ranks: int
 
     @classmethod
-    def of(cls, planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec]) -> "_Choices":
-        alternatives = {}
+    def of(cls, found: Plan, specs: Sequence[ChunkSpec], cluster: Cluster) -> "_Choices":
+        picks = {}
+        better = {}
         ranks = 0
-        for planned in planned_chunks:
+        for planned in found.planned_chunks:
             # A job-wide filter comes last among a chunk's, and outranks the others.
-            alternatives[planned.source] = tuple(max(0, pick) for pick in reversed(planned.filter.picks))
-            if specs[planned.source].ranks:
+            picks[planned.source] = tuple(max(0, pick) for pick in reversed(planned.filter.picks))
+            for same, text in cluster.bound_values(planned.filter):
+                if same.is_ordered:
+                    better[same] = count(better_than(text, same, cluster.inventory))
+            if planned.source < len(specs) and specs[planned.source].ranks:
                 ranks += planned.chunk.count * int(planned.chunk.get("mpiprocs") or 0)
-        return cls(tuple(alternatives.values()), ranks)
+        return cls(((found.alternative,), *picks.values(), tuple(better.values())), ranks)
 
     def is_preferred_to(self, other: "_Choices") -> bool:
         if self.alternatives != other.alternatives:
@@ -57,7 +70,7 @@ def could_improve(job: Waiting) -> bool:
         return True
     if job.eligible and (job.current.preempts or not job.current.startable):
         return True
-    choices = _Choices.of(job.current.planned_chunks, job.specs)
+    choices = _Choices.of(job.current, job.specs, job.cluster)
     has_later_alternative = any(any(picks) for picks in choices.alternatives)
     most_ranks = sum(spec.ranks.most for spec in job.specs if spec.ranks)
     return has_later_alternative or choices.ranks < most_ranks
@@ -68,8 +81,8 @@ def should_move(job: Waiting, best: Plan, now: int) -> bool:
         return False
     if job.current is None:
         return True
-    present = _Choices.of(job.current.planned_chunks, job.specs)
-    offered = _Choices.of(best.planned_chunks, job.specs)
+    present = _Choices.of(job.current, job.specs, job.cluster)
+    offered = _Choices.of(best, job.specs, job.cluster)
     is_stuck = job.eligible and not job.current.startable
     if best.startable:
         if best.preempts != job.current.preempts and job.current.startable:
@@ -77,16 +90,16 @@ def should_move(job: Waiting, best: Plan, now: int) -> bool:
         return is_stuck or offered.is_preferred_to(present)
     if not is_stuck:
         return False
-    if offered.ranks < present.ranks:
-        return True
     if best.start is None:
-        return False
+        return offered.alternatives == present.alternatives and offered.ranks < present.ranks
     wait = best.start - now
     if now - job.since < min(job.settling, _STANDS_FOR * wait):
         return False
     if job.current.start is None:
         return True
     present_wait = job.current.start - now
+    if wait > HORIZON and offered.alternatives == present.alternatives and offered.ranks < present.ranks:
+        return True
     if offered.is_preferred_to(present):
         return wait <= present_wait
     return wait < (1 - _CLEARLY_SOONER) * present_wait

@@ -1,21 +1,32 @@
 """In one sentence, why a job can never run."""
 
-from typing import Sequence, Tuple
+import contextlib
+from typing import Dict, Optional, Sequence, Tuple
 
 import attr
 
+from nodefilter.conditions import Rule, Same
 from nodefilter.errors import plural
-from placement.capacity.fit import Shortage
+from placement.capacity.fit import Fit, GaveUp, Need, Shortage
+from placement.request.same import resource_name
 
-from .chunks import ChunkSpec, uses_else, uses_same
+from .chunks import ChunkSpec, rules_used, uses_else
 from .context import Context
 from .search import Search
+from .spreads import Distinct, alike_merged, roomiest_first
 
 _ARRANGED = {
     "free": "",
     "scatter": ", one to a host (place=scatter)",
     "vscatter": ", one to a vnode (place=vscatter)",
     "pack": " on one host (place=pack)",
+}
+_LIMITS = {
+    Rule.SAME: "one value of pbs.same",
+    Rule.HIGHEST: "one value of pbs.highest",
+    Rule.LOWEST: "one value of pbs.lowest",
+    Rule.ATMOST: "choice of values for pbs.atmost",
+    Rule.DISTINCT: "choice of values for pbs.distinct",
 }
 
 
@@ -36,23 +47,55 @@ def why_never(search: Search, specs: Sequence[ChunkSpec], context: Context) -> N
     search.unlimit()
     arranged = _ARRANGED[context.place.arrangement]
     for number, spec in enumerate(specs):
-        if spec.ranks is None:
+        if not spec.has_layout:
             continue
         room = search.spreader(search.root, number).room()
-        if room < spec.ranks.least:
+        least, unit = (spec.ranks.least, "rank") if spec.ranks else (spec.chunk.count, "whole node")
+        if room < least:
             packed = arranged if context.place.arrangement == "pack" else ""
-            cause = f"it asks for {plural(spec.ranks.least, 'rank')}, and there is room for {room:,}{packed}"
+            cause = f"it asks for {plural(least, unit)}, and there is room for {room:,}{packed}"
             return Never(cause, (number,))
     shortage = search.shortage(search.root)
     if shortage:
         return short_of_room(specs, shortage, context)
-    limits = []
-    if uses_same(specs, context.cluster):
-        limits.append("one value of pbs.same")
+    for same, numbers in search.sames(search.root).items():
+        needs = search.needs_by_spec(search.root, numbers)
+        too_few = None if same.is_one_value else _short_of_values(same, needs, context)
+        if too_few:
+            return Never(too_few + arranged, tuple(numbers))
+    rules = rules_used(specs, context.cluster)
+    limits = [limit for rule, limit in _LIMITS.items() if rule in rules]
     if uses_else(specs, context.cluster):
         limits.append("one alternative")
     limited = f" on any {' and '.join(limits)}" if limits else ""
     return Never(f"the chunks do not all fit{limited}{arranged}")
+
+
+def _short_of_values(same: Same, needs: Dict[int, Need], context: Context) -> Optional[str]:
+    inventory = context.cluster.inventory
+    fit = Fit(inventory, context.place)
+    name = resource_name(same.resource)
+    with contextlib.suppress(GaveUp):
+        if same.rule is Rule.DISTINCT:
+            distinct = Distinct(same.resource, needs, inventory, fit)
+            values = distinct.value_count()
+            there_are = f"there {'is' if values == 1 else 'are'} {_counted(values, name)} with room for one"
+            return (
+                f"{distinct.chunks:,} chunks each need their own {name}, and {there_are}"
+                if values < distinct.chunks
+                else None
+            )
+        for need in alike_merged(list(needs.values())):
+            roomiest = roomiest_first(same.resource, [need], inventory, fit)[: same.most]
+            room = sum(value.rooms[0] for value in roomiest)
+            if room < need.count:
+                hold = "holds" if same.most == 1 else "hold"
+                return f"{_counted(same.most, name)} {hold} {room:,} of these chunks, and it asks for {need.count:,}"
+    return None
+
+
+def _counted(number: int, name: str) -> str:
+    return f"{number:,} {name}es" if number != 1 and name.endswith(("ch", "sh", "x")) else plural(number, name)
 
 
 def short_of_room(specs: Sequence[ChunkSpec], shortage: Shortage, context: Context) -> Never:
@@ -63,7 +106,7 @@ def short_of_room(specs: Sequence[ChunkSpec], shortage: Shortage, context: Conte
         cause = "no vnode matches"
     elif not matched & context.queue.vnodes:
         cause = f"no vnode of the queue {context.queue.name} matches"
-    elif shortage.room is None or any(spec.ranks for spec in short):
+    elif shortage.room is None or any(spec.has_layout for spec in short):
         cause = f"these chunks need the same vnodes, and do not fit together{arranged}"
     elif shortage.room == 0:
         cause = "no host has what one chunk asks for"

@@ -1,15 +1,17 @@
 """Planning a job: the best binding of its choices, or why there is none."""
 
 import contextlib
-from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
+from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Set, Tuple
 
 import attr
 
+from nodefilter.conditions import Rule
 from placement.capacity.calendar import Hold
 from placement.capacity.fit import Budget, Fit, GaveUp, Need
+from placement.capacity.timeline import HORIZON
 from placement.request.chunk_filter import NOWHERE, ChunkFilter
 
-from .chunks import ChunkSpec, PlannedChunk, has_choices, uses_else, uses_same
+from .chunks import ChunkSpec, PlannedChunk, has_choices, has_preferences, rules_used, uses_same
 from .context import Context
 from .defaults import contested, default_in_the_way, need_of, without_defaults
 from .grouping import unbound
@@ -28,7 +30,9 @@ _OUT_OF_STEPS = (
     f"the search for vnodes gave up at its limit of {SEARCH_BUDGET:,} steps. "
     "The job may be possible. Use fewer pbs.same, else or ranks."
 )
-_NO_LAYOUT = "gave up on laying out the ranks beside the other chunks. Try place=scatter, or mpiprocs=."
+_NO_LAYOUT = (
+    "gave up on laying out its chunks beside each other. The job may be possible. Try place=scatter, or mpiprocs=."
+)
 
 
 @attr.frozen
@@ -37,7 +41,8 @@ class Plan:
 
     If it `gave_up`, `never` says that instead, and proves nothing. With a `group` the scheduler chooses, and the chunks
     are not bound. Otherwise the job has these `needs` from the time `start`, which is None if there is no telling.
-    If it is `startable` that is now, though it may be only because it `preempts`.
+    If it is `startable` that is now, though it may be only because it `preempts`. For a job with `select2`,
+    `alternative` counts from 0.
     """
 
     planned_chunks: Tuple[PlannedChunk, ...]
@@ -49,6 +54,7 @@ class Plan:
     preempts: bool = False
     start: Optional[int] = None
     needs: Tuple[Need, ...] = ()
+    alternative: int = 0
 
 
 def plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context, hold_out: bool = False) -> Plan:
@@ -80,13 +86,37 @@ def _plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context,
     except GaveUp:
         return _gave_up(specs, _OUT_OF_STEPS)
     if found:
-        picks = found.picks if hold_out else ()
-        best = _first_reached(search, (attr.evolve(goal, picks=picks) for goal in goals), context)
-        return best or _plan_of(search, Timed(found, None), EVER)
+        if hold_out:
+            goals = (attr.evolve(goal, picks=found.picks, values=found.values) for goal in goals)
+        best = _first_reached(search, goals, context)
+        return _grown(best, specs, job_wide, context) if best else _plan_of(search, Timed(found, None), EVER)
     if search.unsure:
         return _gave_up(specs, _NO_LAYOUT)
     never = why_never(search, specs, context)
     return Plan(_parked(specs, uses_same(specs, context.cluster)), never.reason, never.specs)
+
+
+def _grown(found: Plan, specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> Plan:
+    """A range that has to wait was planned with its least. More may come free at the same time."""
+    start = found.start
+    if found.startable or start is None or start > context.run.now + HORIZON or context.tried or not _has_range(specs):
+        return found
+    then = attr.evolve(
+        context, load=context.load.at(start, context.cluster.inventory), run=attr.evolve(context.run, now=start)
+    )
+    grown = _first_reached(Search(specs, job_wide, then), [Goal(at_once=True)], then)
+    # Another alternative may have room by then too, which the job might be holding out against.
+    if grown is None or _picks(grown) != _picks(found) or rules_used(specs, context.cluster) - {Rule.SAME}:
+        return found
+    return attr.evolve(grown, startable=False)
+
+
+def _picks(found: Plan) -> Set[Tuple[int, Tuple[int, ...]]]:
+    return {(planned.source, planned.filter.picks) for planned in found.planned_chunks}
+
+
+def _has_range(specs: Sequence[ChunkSpec]) -> bool:
+    return any(spec.ranks and spec.ranks.least < spec.ranks.most for spec in specs)
 
 
 def plan_on_arrival(
@@ -142,7 +172,7 @@ def _goals(specs: Sequence[ChunkSpec], context: Context) -> Iterator[Goal]:
         for goal in at_once:
             yield attr.evolve(goal, in_a_group=True)
             # An alternative that can start outranks a later one that would fit in a group some day.
-            if uses_else(specs, context.cluster):
+            if has_preferences(specs, context.cluster):
                 yield goal
         yield Goal(in_a_group=True)
     yield from at_once
@@ -150,8 +180,7 @@ def _goals(specs: Sequence[ChunkSpec], context: Context) -> Iterator[Goal]:
 
 
 def _could_suit_a_group(specs: Sequence[ChunkSpec], context: Context) -> bool:
-    has_range = any(spec.ranks and spec.ranks.least < spec.ranks.most for spec in specs)
-    if has_range or not context.groups:
+    if _has_range(specs) or not context.groups or Rule.DISTINCT in rules_used(specs, context.cluster):
         return False
     return uses_same(specs, context.cluster) or not has_choices(specs, context.cluster)
 
@@ -206,7 +235,7 @@ def _gave_up(specs: Sequence[ChunkSpec], reason: str) -> Plan:
 
 def _parked(specs: Sequence[ChunkSpec], lacks_values: bool) -> Tuple[PlannedChunk, ...]:
     """Chunks for a job with no binding. If starting on them could break the request, they match no vnode."""
-    must_not_start = lacks_values or any(spec.ranks for spec in specs)
+    must_not_start = lacks_values or any(spec.has_layout for spec in specs)
     bound = (NOWHERE,) if must_not_start else ()
     parked = []
     for number, spec in enumerate(specs):

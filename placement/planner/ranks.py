@@ -10,8 +10,9 @@ from nodefilter.conditions import Resource
 from nodefilter.values import ResourceType
 from placement.capacity.fit import Fit, Need, room_in
 from placement.capacity.load import CORES
+from placement.request.chunk_filter import Pairs
 from placement.request.layout import Ranks
-from placement.request.same import candidates
+from placement.request.same import candidates, resource_name
 from placement.request.select import Chunk
 from placement.vnodes.bitset import NO_VNODES, VnodeSet, count
 
@@ -24,7 +25,8 @@ SHAPE = Resource("ncpus", ResourceType.LONG, whole_host=True)
 class Shape:
     """Hosts of one number of `cores`, of which `hosts` hold `holds` ranks or more. `vnodes` are those of all of them.
 
-    `usable` is the most cores that one of them has on vnodes that the chunk may use.
+    `usable` is the most cores that one of them has on vnodes that the chunk may use. A chunk is `bound` to
+    these values to get it.
     """
 
     cores: str
@@ -32,6 +34,7 @@ class Shape:
     holds: int
     hosts: int
     usable: int
+    bound: Pairs
 
 
 @attr.frozen
@@ -86,7 +89,7 @@ class Spreader:
     def chunks(self, layout: Layout) -> Iterator[Tuple[Chunk, Optional[Shape]]]:
         """Under a ceiling, chunks ask for so many cores that no two of them fit on one host.
 
-        Only place=scatter says that directly, and `place` is not ours to change.
+        Only place=scatter says that directly, and that is not ours to add.
         """
         ranks = self._ranks
         limited = ranks.ceiling < total_ranks(layout) and self._place.arrangement != "scatter"
@@ -111,7 +114,7 @@ class Spreader:
             for times, these in self._levels:
                 if these & vnodes:
                     hosts += count(these & vnodes)
-                    shapes.append(Shape(text, vnodes, times, hosts, usable))
+                    shapes.append(Shape(text, vnodes, times, hosts, usable, ((resource_name(SHAPE), text),)))
         return sorted(shapes, key=lambda shape: (-shape.holds, int(shape.cores)))
 
     def layouts(self, passes: Test, possible: Test, greedy: bool) -> Iterator[Layout]:
@@ -128,7 +131,10 @@ class Spreader:
         if any(self._uniform_up_to(shape, least, possible) for shape in shapes):
             return
         mixed = self._mixed(shapes, most, passes)
-        if total_ranks(mixed) >= least:
+        fewer = next((each for each in self._ranks.counts if each <= total_ranks(mixed)), None)
+        if fewer and fewer < total_ranks(mixed):
+            mixed = self._mixed(shapes, fewer, passes)
+        if self._ranks.allows(total_ranks(mixed)):
             yield mixed
         # As a last resort, single ranks fit into whatever the job's other chunks leave over.
         loose = self._divisible and self._ranks.ceiling >= least and self._place.arrangement in ("free", "pack")
@@ -142,7 +148,11 @@ class Spreader:
                 return (Share(1, ranks),)
             return (Share(full, shape.holds, shape), *([Share(1, rest, shape)] if rest else []))
 
-        ranks = _largest(self._ranks.least, min(most, shape.holds * shape.hosts), lambda n: passes(layout(n)))
+        most = min(most, shape.holds * shape.hosts)
+        if self._ranks.counts:
+            ranks = next((each for each in self._ranks.counts if each <= most and passes(layout(each))), 0)
+        else:
+            ranks = largest(self._ranks.least, most, lambda each: passes(layout(each)))
         return layout(ranks) if ranks else ()
 
     def _mixed(self, shapes: Sequence[Shape], wanted: int, passes: Test) -> Layout:
@@ -155,7 +165,7 @@ class Spreader:
 
     @staticmethod
     def _topped_up(layout: Layout, shape: Shape, hosts: int, left: int, passes: Test) -> Layout:
-        full = _largest(1, min(hosts, left // shape.holds), lambda n: passes((*layout, Share(n, shape.holds, shape))))
+        full = largest(1, min(hosts, left // shape.holds), lambda n: passes((*layout, Share(n, shape.holds, shape))))
         if full:
             layout += (Share(full, shape.holds, shape),)
         rest = left - full * shape.holds
@@ -186,7 +196,7 @@ def _preference(layout: Layout) -> Tuple[int, ...]:
     return -total_ranks(layout), sum(share.count for share in layout), int(shape.cores) if shape else 0
 
 
-def _largest(low: int, high: int, passes: Callable[[int], bool]) -> int:
+def largest(low: int, high: int, passes: Callable[[int], bool]) -> int:
     """The largest number from `low` to `high` that passes, or 0. All below it are taken to pass too."""
     if low > high:
         return 0

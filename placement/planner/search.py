@@ -3,26 +3,29 @@
 It goes depth first, best child first, and leaves a branch as soon as the chunks no longer fit together.
 """
 
+import functools
 import itertools
-from typing import Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Dict, Iterator, List, Optional, Sequence, Tuple, Union
 
 import attr
 
-from nodefilter.conditions import Same
+from nodefilter.conditions import Alternative, Rule, Same
 from placement.capacity.fit import STEP_BUDGET, Budget, Fit, GaveUp, Need, Shortage
 from placement.capacity.limits import exceeded
 from placement.capacity.load import CORES, richness
-from placement.request.chunk_filter import OPEN, ChunkFilter, Pairs
+from placement.request.chunk_filter import ONE_OF, OPEN, UNLIKE, ChunkFilter, Pairs
 from placement.request.place import FREE
-from placement.request.same import candidates, resource_name
+from placement.request.same import candidates, preferred_first, resource_name
 from placement.request.select import Chunk
-from placement.vnodes.bitset import VnodeSet
+from placement.vnodes.bitset import VnodeSet, count, union
 
-from .choices import Choice, choices
+from .choices import choices
 from .chunks import ChunkSpec, PlannedChunk, binding_key
 from .context import Context
 from .defaults import contested, need_of, without_defaults
-from .ranks import SHAPE, Layout, Spreader, total_ranks
+from .ranks import Layout, Spreader, total_ranks
+from .spreads import FEW_CHUNKS, Distinct, Slots, alike_merged, roomiest_first, subsets
+from .whole import WholeNodes
 
 # Values are compared this many at a time, so a resource with thousands of them is not walked to its end.
 _COMPARED = 32
@@ -30,18 +33,24 @@ _COMPARED = 32
 _STEPS_PER_NEED = 12
 _STEPS_PER_VALUE = 4
 _UNLIMITED = 2**62
+# Beyond so many, the chunks of a pbs.distinct are tested as one need.
+_MOST_SLOTS_APART = 16
+
+# For each group, its one value, or the several of a pbs.atmost.
+Values = Tuple[Tuple[Same, Tuple[str, ...]], ...]
 
 
 @attr.frozen
 class Goal:
     """What a binding must allow: to start `at_once`, if need be by `preempting`, and to stay within one of the
-    scheduler's groups. `picks` fixes its alternatives.
+    scheduler's groups. `picks` fixes its alternatives, and `values` those of `pbs.highest` and `pbs.lowest`.
     """
 
     at_once: bool = False
     in_a_group: bool = False
     preempting: bool = False
     picks: Tuple[int, ...] = ()
+    values: Values = ()
 
 
 # That the job can run at all.
@@ -52,12 +61,13 @@ EVER = Goal()
 class Partial:
     """Choices made so far. `open_to` has the vnodes that are still open to each spec.
 
-    If it `has_group`, those are all in one of the scheduler's groups.
+    If it `has_group`, those are all in one of the scheduler's groups. A spec with `pbs.distinct` has `slots`.
     """
 
     open_to: Tuple[VnodeSet, ...]
     picks: Tuple[int, ...] = ()
-    values: Tuple[Tuple[Same, str], ...] = ()
+    values: Values = ()
+    slots: Slots = attr.Factory(dict)
     has_group: bool = False
     layouts: Tuple[Layout, ...] = ()
 
@@ -85,10 +95,12 @@ class Search:
         self._inventory = context.cluster.inventory
         self._budget = Budget(0)
         self._goal = EVER
-        self._spreaders: Dict[Tuple[int, VnodeSet], Spreader] = {}
-        self._with_ranks = [number for number, spec in enumerate(specs) if spec.ranks]
+        self._spreaders: Dict[Tuple[int, VnodeSet], Union[Spreader, WholeNodes]] = {}
+        self._with_layouts = [number for number, spec in enumerate(specs) if spec.has_layout]
         self._plain_needs = {
-            number: self._cluster.need(spec.chunk, context.queue) for number, spec in enumerate(specs) if not spec.ranks
+            number: self._cluster.need(spec.chunk, context.queue)
+            for number, spec in enumerate(specs)
+            if not spec.has_layout
         }
         every = [] if bound else list(choices(specs, job_wide, self._cluster))
         self._without_else = [choice for choice in every if len(choice.alternatives) == 1]
@@ -139,13 +151,17 @@ class Search:
         """None if nothing is left to choose."""
         if len(partial.picks) < len(self._with_else):
             return filter(self._passes, self._alternatives(partial))
-        sames = list(self._sames(partial).items())
+        sames = list(self.sames(partial).items())
         if len(partial.values) < len(sames):
             same, numbers = sames[len(partial.values)]
+            if same.rule is Rule.ATMOST:
+                return filter(self._passes, self._few_values(partial, same, numbers))
+            if same.rule is Rule.DISTINCT:
+                return filter(self._passes, self._distinct_values(partial, same, numbers))
             return self._values(partial, same, numbers)
         if self._goal.in_a_group and not partial.has_group:
             return filter(self._passes, self._groups(partial))
-        if len(partial.layouts) < len(self._with_ranks):
+        if len(partial.layouts) < len(self._with_layouts):
             return self._layouts(partial)
         return None
 
@@ -156,27 +172,76 @@ class Search:
             vnodes = self._inventory.mask(choice.alternatives[pick].condition)
             yield attr.evolve(partial.narrowed(choice.specs, vnodes), picks=(*partial.picks, pick))
 
-    def _sames(self, partial: Partial) -> Dict[Same, List[int]]:
-        """Each `pbs.same` of the chosen alternatives, with the specs that name it."""
-        chosen: List[Tuple[Choice, int]] = [(choice, 0) for choice in self._without_else]
-        chosen += zip(self._with_else, partial.picks)
+    def _chosen(self, partial: Partial) -> Iterator[Tuple[Alternative, Tuple[int, ...]]]:
+        """The alternatives so far, each with the specs that it applies to."""
+        for choice in self._without_else:
+            yield choice.alternatives[0], choice.specs
+        for choice, pick in zip(self._with_else, partial.picks):
+            yield choice.alternatives[pick], choice.specs
+
+    def sames(self, partial: Partial) -> Dict[Same, List[int]]:
+        """Each `pbs.same` of the chosen alternatives, with the specs that name it. A preference is settled first."""
         named: Dict[Same, List[int]] = {}
-        for choice, pick in chosen:
-            for same in choice.alternatives[pick].same:
-                named.setdefault(same, []).extend(choice.specs)
-        return named
+        for alternative, numbers in self._chosen(partial):
+            for same in alternative.same:
+                named.setdefault(same, []).extend(numbers)
+        in_turn = sorted(
+            named, key=lambda same: (not same.is_ordered, not same.is_one_value, same.rule is Rule.DISTINCT)
+        )
+        return {same: list(dict.fromkeys(named[same])) for same in in_turn}
+
+    def _unlike(self, partial: Partial, same: Same) -> List[int]:
+        """The specs that must keep off the value of a group."""
+        other = Same(same.resource, same.group)
+        return [number for each, numbers in self._chosen(partial) if other in each.unlike for number in numbers]
 
     def _values(self, partial: Partial, same: Same, numbers: List[int]) -> Iterator[Partial]:
         found = self._candidates(partial, numbers, same)
+        others = self._unlike(partial, same)
+        fixed = dict(self._goal.values).get(same) if same.is_ordered else None
+        if fixed:
+            found = ((text, vnodes) for text, vnodes in found if text in fixed)
         while True:
             batch = []
             for text, vnodes in itertools.islice(found, _COMPARED):
-                batch.append(attr.evolve(partial.narrowed(numbers, vnodes), values=(*partial.values, (same, text))))
+                child = partial.narrowed(numbers, vnodes).narrowed(others, ~vnodes)
+                batch.append(attr.evolve(child, values=(*partial.values, (same, (text,)))))
             if not batch:
                 return
-            # Rating costs far less than the test, which the best one usually passes.
-            batch.sort(key=lambda child: self._rating(child, numbers))
+            if not same.is_ordered:
+                # Rating costs far less than the test, which the best one usually passes.
+                batch.sort(key=lambda child: self._rating(child, numbers))
             yield from filter(self._passes, batch)
+
+    def needs_by_spec(self, partial: Partial, numbers: Sequence[int]) -> Dict[int, Need]:
+        """Of specs that have neither a layout nor slots yet."""
+        return {number: self._as_of(self._needs_of(partial, number)[0], self._goal.at_once) for number in numbers}
+
+    def _few_values(self, partial: Partial, same: Same, numbers: List[int]) -> Iterator[Partial]:
+        fit = self._fit(self._goal.at_once, self._budget)
+        needs = alike_merged(list(self.needs_by_spec(partial, numbers).values()))
+        values = roomiest_first(same.resource, needs, self._inventory, fit)
+        for chosen in subsets(values, same.most, needs, fit):
+            child = partial.narrowed(numbers, union(value.vnodes for value in chosen))
+            yield attr.evolve(child, values=(*partial.values, (same, tuple(sorted(value.text for value in chosen)))))
+
+    def _distinct_values(self, partial: Partial, same: Same, numbers: List[int]) -> Iterator[Partial]:
+        def child(slots: Slots) -> Partial:
+            return attr.evolve(partial, values=(*partial.values, (same, ())), slots={**partial.slots, **slots})
+
+        fit = self._fit(self._goal.at_once, self._budget)
+        distinct = Distinct(same.resource, self.needs_by_spec(partial, numbers), self._inventory, fit)
+        is_plain = functools.partial(self._cluster.is_plain_value, same.resource)
+        own = count(partial.open_to[numbers[0]])
+        others = {vnodes for number, vnodes in enumerate(partial.open_to) if number not in numbers}
+        first = distinct.first(is_plain, precious=union(vnodes for vnodes in others if count(vnodes) < own))
+        if first is None:
+            return
+        yield child(first)
+        if distinct.chunks <= FEW_CHUNKS:
+            yield from map(child, distinct.every(is_plain))
+        elif self._goal == EVER:
+            self.unsure = True
 
     def _candidates(self, partial: Partial, numbers: Sequence[int], same: Same) -> Iterator[Tuple[str, VnodeSet]]:
         """The values that the first of these specs with any chunks could use."""
@@ -186,7 +251,8 @@ class Search:
             at_once = self._goal.at_once
             need = self._as_of(self._needs_of(partial, first)[0], at_once)
             among = self._fit(at_once, self._budget).usable(need)
-        for text, vnodes in candidates(self._inventory, same.resource, among):
+        found = candidates(self._inventory, same.resource, among)
+        for text, vnodes in preferred_first(self._inventory, same, among) if same.is_ordered else found:
             self._budget.spend(_STEPS_PER_VALUE)
             if vnodes & among:
                 yield text, vnodes
@@ -205,10 +271,10 @@ class Search:
             return attr.evolve(partial, layouts=(*partial.layouts, layout))
 
         # Filling the roomiest hosts first is the best there is for a lone chunk, or for one to a host.
-        has_hosts_to_itself = len(self._with_ranks) == 1 and self._context.place.arrangement == "scatter"
+        has_hosts_to_itself = len(self._with_layouts) == 1 and self._context.place.arrangement == "scatter"
         if self._goal == EVER and len(self._specs) > 1 and not has_hosts_to_itself:
             self.unsure = True
-        spreader = self.spreader(partial, self._with_ranks[len(partial.layouts)])
+        spreader = self.spreader(partial, self._with_layouts[len(partial.layouts)])
         found = spreader.layouts(
             passes=lambda layout: self._is_within_limits(child(layout)) and self._passes(child(layout)),
             possible=lambda layout: self.shortage(child(layout)) is None,
@@ -218,7 +284,7 @@ class Search:
 
     def _is_within_limits(self, partial: Partial) -> bool:
         """A range takes no more than the limits let start. For its lower end the job has to wait like any other."""
-        ranks = self._specs[self._with_ranks[len(partial.layouts) - 1]].ranks
+        ranks = self._specs[self._with_layouts[len(partial.layouts) - 1]].ranks
         if ranks is None or total_ranks(partial.layouts[-1]) <= ranks.least:
             return True
         return exceeded(self._chunks(partial), self._context.queue, self._context.allowance) is None
@@ -232,23 +298,30 @@ class Search:
             else:
                 yield spec.ranks.chunk(spec.chunk, 1, spec.ranks.least) if spec.ranks else spec.chunk
 
-    def spreader(self, partial: Partial, number: int) -> Spreader:
-        """For a spec with `ranks=`."""
+    def spreader(self, partial: Partial, number: int) -> Union[Spreader, WholeNodes]:
+        """For a spec that has a layout."""
         spec = self._specs[number]
-        vnodes = partial.open_to[number]
-        if (number, vnodes) not in self._spreaders and spec.ranks:
+        key = (number, partial.open_to[number])
+        if key not in self._spreaders:
             self._budget.spend(_STEPS_PER_NEED)
             fit = Fit(self._inventory, FREE, self._budget)
-            self._spreaders[number, vnodes] = Spreader(spec.chunk, spec.ranks, vnodes, self._context, fit)
-        return self._spreaders[number, vnodes]
+            if spec.ranks:
+                self._spreaders[key] = Spreader(spec.chunk, spec.ranks, key[1], self._context, fit)
+            else:
+                self._spreaders[key] = WholeNodes(spec.chunk, key[1], self._context, fit)
+        return self._spreaders[key]
 
     def _layout_of(self, partial: Partial, number: int) -> Optional[Layout]:
-        return dict(zip(self._with_ranks, partial.layouts)).get(number)
+        return dict(zip(self._with_layouts, partial.layouts)).get(number)
 
     def _needs_of(self, partial: Partial, number: int) -> List[Need]:
         vnodes = partial.open_to[number]
         if number in self._plain_needs:
-            return [self._plain_needs[number].within(vnodes)]
+            need = self._plain_needs[number].within(vnodes)
+            slots = partial.slots.get(number)
+            if slots and len(slots) <= _MOST_SLOTS_APART:
+                return [attr.evolve(need.within(slot.vnodes), count=1) for slot in slots]
+            return [need.within(union(slot.vnodes for slot in slots)) if slots else need]
         spreader = self.spreader(partial, number)
         layout = self._layout_of(partial, number)
         if layout is None:
@@ -261,11 +334,10 @@ class Search:
 
     def needs(self, partial: Partial) -> List[Need]:
         """Of a whole binding."""
-        needs = self._all_needs(partial)
         if not self._contested:
-            return needs
-        exact = [need_of(planned, self._with_defaults) for planned in self.planned_chunks(partial)]
-        return [each.within(need.eligible) for each, need in zip(exact, needs)]
+            return self._all_needs(partial)
+        planned_chunks = self.planned_chunks(partial)
+        return [need_of(each, self._with_defaults).within(partial.open_to[each.source]) for each in planned_chunks]
 
     def _all_needs(self, partial: Partial) -> List[Need]:
         return [need for number in range(len(self._specs)) for need in self._needs_of(partial, number)]
@@ -307,13 +379,20 @@ class Search:
         planned = []
         for number, chunk_filter in enumerate(self._bound_filters(partial)):
             layout = self._layout_of(partial, number)
+            if number in partial.slots:
+                one = attr.evolve(self._specs[number].chunk, written_count="1")
+                for slot in partial.slots[number]:
+                    planned.append(
+                        PlannedChunk(number, one, attr.evolve(chunk_filter, bound=chunk_filter.bound + slot.bound))
+                    )
+                continue
             if not layout:
                 planned.append(PlannedChunk(number, self._specs[number].chunk, chunk_filter))
                 continue
             for chunk, shape in self.spreader(partial, number).chunks(layout):
                 bound = chunk_filter.bound
                 if shape and self._cluster.matched(chunk_filter) & ~shape.vnodes:
-                    bound += ((resource_name(SHAPE), shape.cores),)
+                    bound += shape.bound
                 planned.append(PlannedChunk(number, chunk, attr.evolve(chunk_filter, bound=bound)))
         return tuple(planned)
 
@@ -323,9 +402,12 @@ class Search:
         for choice, pick in zip(self._with_else, partial.picks):
             picks.update({(choice.text, number): pick for number in choice.specs})
         bound: List[Pairs] = [spec.filter.bound for spec in self._specs]
-        for (same, text), numbers in zip(partial.values, self._sames(partial).values()):
-            for number in set(numbers):
-                bound[number] += ((resource_name(same.resource), text),)
+        for (same, texts), numbers in zip(partial.values, self.sames(partial).values()):
+            name = resource_name(same.resource)
+            for number in numbers:
+                bound[number] += tuple((name if same.is_one_value else ONE_OF + name, text) for text in texts)
+            for number in set(self._unlike(partial, same)):
+                bound[number] += tuple((UNLIKE + name, text) for text in texts)
         for number, spec in enumerate(self._specs):
             own = tuple(picks.get((text, number), OPEN) for text in spec.filter.filters)
             has_else = any(pick != OPEN for pick in own)

@@ -2,13 +2,12 @@
 
 import contextlib
 import itertools
-from typing import Iterator, Optional
+from typing import Iterator, Optional, Tuple
 
 import attr
 
 from placement.capacity.fit import Budget, GaveUp
 from placement.capacity.outlook import Outlook
-from placement.vnodes.bitset import EVERY_VNODE
 
 from .search import Goal, Partial, Search
 
@@ -28,25 +27,41 @@ class Timed:
 def soonest(search: Search, goal: Goal, root: Partial, outlook: Outlook) -> Optional[Timed]:
     """Of those that start together, the one that the search prefers.
 
-    There may be hundreds. So each round compares a few, and the next keeps to vnodes that come free before the best.
+    There may be hundreds, so only a few are compared. It then bisects the time before the best of them, each round
+    among the vnodes that are free by then.
     """
-    best: Optional[Timed] = None
-    earlier = EVERY_VNODE
+    best, compared = _improved(None, search, goal, root, outlook)
+    if best is None:
+        return None
+    is_spread = not all(same.is_one_value for same, _ in best.found.values)
+    # A layout would be made to suit the fewer vnodes, and might then mix shapes.
+    times = outlook.times_before(best.start) if (is_spread or compared == _COMPARED) and not best.found.layouts else []
     for _ in range(_MOST_ROUNDS):
-        before = best
-        compared = 0
-        with contextlib.suppress(GaveUp):
-            for found in _few(search, goal, root.narrowed(range(len(root.open_to)), earlier)):
-                compared += 1
-                best = best or Timed(found, None)
-                start = outlook.earliest(search.needs(found), before=best.start)
-                if start is not None:
-                    best = Timed(found, start)
-        # A layout would be made to suit the fewer vnodes, and might then mix shapes.
-        if best is None or best is before or compared < _COMPARED or best.found.layouts:
+        if not times:
             break
-        earlier = outlook.open_before(best.start)
+        middle = times[len(times) // 2]
+        earlier = root.narrowed(range(len(root.open_to)), outlook.open_at(middle))
+        best = _improved(best, search, goal, earlier, outlook)[0] or best
+        if best.start is not None and best.start <= middle:
+            times = [time for time in times if time < best.start]
+        else:
+            times = [time for time in times if time > middle and (best.start is None or time < best.start)]
     return best
+
+
+def _improved(
+    best: Optional[Timed], search: Search, goal: Goal, root: Partial, outlook: Outlook
+) -> Tuple[Optional[Timed], int]:
+    """And how many were compared."""
+    compared = 0
+    with contextlib.suppress(GaveUp):
+        for found in _few(search, goal, root):
+            compared += 1
+            best = best or Timed(found, None)
+            start = outlook.earliest(search.needs(found), before=best.start)
+            if start is not None:
+                best = Timed(found, start)
+    return best, compared
 
 
 def _few(search: Search, goal: Goal, root: Partial) -> Iterator[Partial]:

@@ -1,7 +1,7 @@
 """What one chunk asks of a vnode, in a form that can be stored and judged again later."""
 
 import itertools
-from typing import Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
+from typing import Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
@@ -12,6 +12,8 @@ from nodefilter.schema import Schema
 from nodefilter.values import ResourceType
 
 OPEN = -1
+UNLIKE = "!"
+ONE_OF = "|"
 # Equal nodes report unequal sizes, so those within this factor count as the same.
 SAME_SIZE = 1.01
 
@@ -23,7 +25,7 @@ class ChunkFilter:
     """Filters that must all hold. They keep the aliases they use, so a later config cannot change their meaning.
 
     The planner narrows them: `picks` has the alternative chosen for each filter, and `bound` the values chosen for
-    resources.
+    resources. A name there may start with `UNLIKE` for a value to keep off, or with `ONE_OF` for each of several.
     """
 
     filters: Tuple[str, ...]
@@ -38,13 +40,24 @@ class ChunkFilter:
 
     def condition(self, resolved: Sequence[Sequence[c.Alternative]], schema: Schema) -> c.Condition:
         """`resolved` has the alternatives of each filter."""
-        values = [bound_to(name, text, schema) for name, text in self.bound]
+        values = list(self._values(schema))
         # Having a certain value implies having one. Without the repetition, plain resources can often say it all.
         implied = {c.IsSet(resource) for resource in filter(None, map(_surely_set, values))}
         tests: List[c.Condition] = []
         for condition in self._picked(resolved):
             tests += [test for test in c.conjuncts(condition) if test not in implied]
         return c.All((*tests, *values))
+
+    def _values(self, schema: Schema) -> Iterator[c.Condition]:
+        several: Dict[str, List[c.Condition]] = {}
+        for name, text in self.bound:
+            condition = bound_to(name.lstrip(UNLIKE + ONE_OF), text, schema)
+            if name.startswith(ONE_OF):
+                several.setdefault(name, []).append(condition)
+            else:
+                yield c.Not(condition) if name.startswith(UNLIKE) else condition
+        for conditions in several.values():
+            yield conditions[0] if len(conditions) == 1 else c.AnyOf(tuple(conditions))
 
     def _picked(self, resolved: Sequence[Sequence[c.Alternative]]) -> Iterator[c.Condition]:
         picks = itertools.chain(self.picks, itertools.repeat(OPEN))

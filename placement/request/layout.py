@@ -11,27 +11,40 @@ from nodefilter.values import read_size
 
 from .select import Chunk
 
-LAYOUT_KEYS = ("mem_per_rank", "mem_per_core", "gigs_per_core", "ranks", "ranks_per_node")
+LAYOUT_KEYS = ("mem_per_rank", "mem_per_core", "gigs_per_core", "ranks", "ranks_per_node", "whole_node")
 OVERSUBSCRIPTION = ("allow", "reject", "correct")
 # The resources that `ranks` works out for each node.
 DERIVED = ("ncpus", "mpiprocs", "mem")
+# Those of which `whole_node` takes all.
+WHOLE_NODE_TAKES = ("ncpus", "ngpus", "mem")
 
 _WHOLE = re.compile(r"[0-9]{1,9}")
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
+_COUNTS = re.compile(r"[0-9]{1,9}(?:\|[0-9]{1,9})+")
+_MOST_COUNTS = 32
 _LARGEST_SIZE = 2**62
 
 
 @attr.frozen
 class Ranks:
-    """`ranks=least-most`. Each rank takes `threads` cores and `mem` bytes, and a node at most `ceiling` ranks."""
+    """`ranks=least-most`. Each rank takes `threads` cores and `mem` bytes, and a node at most `ceiling` ranks.
+
+    If it has `counts`, as for `ranks=256|512`, only those will do. They are in descending order.
+    """
 
     least: int
     most: int
     ceiling: int
     threads: int
     mem: float
+    counts: Tuple[int, ...] = ()
+
+    def allows(self, ranks: int) -> bool:
+        return ranks in self.counts if self.counts else self.least <= ranks <= self.most
 
     def __str__(self) -> str:
+        if self.counts:
+            return "|".join(map(str, reversed(self.counts)))
         return str(self.least) if self.least == self.most else f"{self.least}-{self.most}"
 
     def chunk(self, template: Chunk, count: int, ranks: int, cores: int = 0) -> Chunk:
@@ -66,6 +79,7 @@ def lay_out(
     if len(layout) < len(given):
         raise Error("a layout key is given twice. Keep one.")
     chunk = chunk.without(*keys)
+    layout.pop("whole_node", None)
     if "ranks" in layout:
         return chunk, _ranks(chunk, layout, defaults)
     if "ranks_per_node" in layout:
@@ -133,7 +147,8 @@ def _ranks(chunk: Chunk, layout: Mapping[str, str], defaults: Mapping[str, str])
     for key, instead in zip(DERIVED, ("ompthreads", "ranks_per_node", "mem_per_rank")):
         if chunk.get(key) is not None:
             raise Error(f"ranks= works out {key} for each node. Remove {key}, or use {instead}=.")
-    found = _RANGE.fullmatch(layout["ranks"])
+    counts = _counts(layout["ranks"])
+    found = _RANGE.fullmatch(f"{counts[-1]}-{counts[0]}" if counts else layout["ranks"])
     least, most = (int(found.group(1)), int(found.group(2) or found.group(1))) if found else (0, 0)
     if not 0 < least <= most:
         raise Error(
@@ -143,4 +158,44 @@ def _ranks(chunk: Chunk, layout: Mapping[str, str], defaults: Mapping[str, str])
     if not _WHOLE.fullmatch(ceiling) or not int(ceiling):
         raise Error(f"ranks_per_node={excerpt(ceiling)} is not a number from 1 up.")
     threads = _whole(chunk, "ompthreads", defaults) or 1
-    return Ranks(least, most, min(most, int(ceiling)), threads, _memory(layout, 1, threads))
+    return Ranks(least, most, min(most, int(ceiling)), threads, _memory(layout, 1, threads), counts)
+
+
+def _counts(text: str) -> Tuple[int, ...]:
+    if text.count("|") >= _MOST_COUNTS:
+        raise Error(f"ranks= takes at most {_MOST_COUNTS} counts. Give fewer, or a range such as ranks=4-12.")
+    if "|" in text and not _COUNTS.fullmatch(text):
+        raise Error(f"ranks={excerpt(text)} is not a list of numbers. Write it like ranks=256|512|1024.")
+    return tuple(sorted(set(map(int, text.split("|"))), reverse=True)) if "|" in text else ()
+
+
+def wants_whole_node(chunk: Chunk, keys: Tuple[str, ...]) -> bool:
+    """Raises `Error` if the chunk has anything that contradicts it."""
+    text = chunk.get("whole_node") if "whole_node" in keys else None
+    if text is None or text.lower() == "false":
+        return False
+    if text.lower() != "true":
+        raise Error(f"whole_node={excerpt(text)} is neither true nor false.")
+    others = [field.key for field in chunk.fields if field.key in (*WHOLE_NODE_TAKES, *keys)]
+    others.remove("whole_node")
+    if others:
+        raise Error(
+            f"whole_node=true takes all that a node has, so it does not go with {others[0]}=. "
+            "Remove that. To ask for large nodes, use a filter such as ncpus>=24."
+        )
+    for key in ("mpiprocs", "ompthreads"):
+        if _whole(chunk, key, {}) == 0:
+            raise Error(f"with whole_node=true, {key} must be a number from 1 up.")
+    return True
+
+
+def whole_chunk(template: Chunk, amounts: Mapping[str, float]) -> Chunk:
+    """For a node that has these `amounts`."""
+    cores = int(amounts.get("ncpus", 0))
+    values = {name: whole_size(each) if name == "mem" else str(int(each)) for name, each in amounts.items() if each}
+    ranks = template.get("mpiprocs")
+    if ranks is None:
+        values["mpiprocs"] = str(cores // int(template.get("ompthreads") or 1))
+    if template.get("ompthreads") is None:
+        values["ompthreads"] = str(max(1, cores // int(ranks))) if ranks else "1"
+    return template.with_values(values)

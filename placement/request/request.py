@@ -11,12 +11,28 @@ from .select import MAX_LENGTH, Chunk, parse_select
 
 
 @attr.frozen
+class WholeAlternative:
+    select: str
+    walltime: Optional[str] = None
+
+
+@attr.frozen
 class Request:
-    """`filters` are the job-wide ones. A job that PBS will give a select of its own has none here."""
+    """`filters` are the job-wide ones. A job that PBS will give a select of its own has none here.
+
+    A job with `select2` has all its `alternatives` here, and `select` is that of the one that it has at present.
+    """
 
     select: Optional[str]
     filters: Tuple[str, ...] = ()
     aliases: Tuple[Tuple[str, str], ...] = ()
+    alternatives: Tuple[WholeAlternative, ...] = ()
+
+    def switched_to(self, number: int) -> "Request":
+        return attr.evolve(self, select=self.alternatives[number].select)
+
+    def walltime_for(self, number: int) -> Optional[str]:
+        return self.alternatives[number].walltime or self.alternatives[0].walltime
 
     def chunks(self) -> Tuple[Chunk, ...]:
         return parse_select(self.select or "1")
@@ -40,8 +56,12 @@ class Request:
 
     def using(self, aliases: Mapping[str, str]) -> "Request":
         """With those of the site's aliases that it names."""
-        chunk_filter = attr.evolve(self, aliases=tuple(aliases.items())).chunk_filters() if aliases else ()
-        return attr.evolve(self, aliases=tuple(sorted({alias for each in chunk_filter for alias in each.aliases})))
+        if not aliases:
+            return attr.evolve(self, aliases=())
+        with_all = attr.evolve(self, aliases=tuple(aliases.items()))
+        every = [with_all.switched_to(number) for number in range(len(self.alternatives))] or [with_all]
+        used = {alias for request in every for each in request.chunk_filters() for alias in each.aliases}
+        return attr.evolve(self, aliases=tuple(sorted(used)))
 
 
 def in_chunk(error: Error, number: int, total: int) -> Error:

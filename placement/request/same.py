@@ -2,9 +2,10 @@
 
 import bisect
 import functools
-from typing import Any, Iterator, List, Sequence, Tuple
+from typing import Any, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 from nodefilter import conditions as c
+from nodefilter.errors import excerpt
 from nodefilter.values import ResourceType, format_size, read_size
 from placement.vnodes.bitset import VnodeSet, first_position
 from placement.vnodes.inventory import Inventory
@@ -18,6 +19,12 @@ def resource_name(resource: c.Resource) -> str:
 
 def label(same: c.Same) -> str:
     return resource_name(same.resource) + (f".{same.group}" if same.group else "")
+
+
+def spelt(same: c.Same) -> str:
+    """As in a filter."""
+    most = [str(same.most)] if same.rule is c.Rule.ATMOST else []
+    return f"{resource_name(same.resource)}==" + ".".join(filter(None, ["pbs", same.rule.value, *most, same.group]))
 
 
 def shown_value(same: c.Same, text: str) -> str:
@@ -44,6 +51,33 @@ def candidates(inventory: Inventory, resource: c.Resource, among: VnodeSet) -> I
         yield str(value), vnodes
 
 
+def preferred_first(inventory: Inventory, same: c.Same, among: VnodeSet) -> Iterator[Tuple[str, VnodeSet]]:
+    """As `candidates`, in the order that `pbs.highest` or `pbs.lowest` asks for."""
+    resource = same.resource
+    is_descending = same.rule is c.Rule.HIGHEST
+    if resource.type is ResourceType.SIZE:
+        texts: Iterable[str] = sorted(
+            _band_starts(inventory, resource), key=lambda text: int(text[:-1]), reverse=is_descending
+        )
+    else:
+        texts = map(str, inventory.index(resource).in_order(is_descending))
+    is_set = inventory.mask(c.IsSet(resource))
+    for text in texts:
+        vnodes = inventory.mask(bound_to(resource_name(resource), text, inventory.schema)) & is_set
+        yield text, vnodes
+        among &= ~vnodes
+        if not among:
+            return
+
+
+def better_than(text: str, same: c.Same, inventory: Inventory) -> VnodeSet:
+    """The vnodes with a value that `pbs.highest` or `pbs.lowest` prefers to this one."""
+    operator = ">" if same.rule is c.Rule.HIGHEST else "<"
+    beyond = inventory.mask(c.Ordered(same.resource, operator, same.resource.read(text)))
+    alike = inventory.mask(bound_to(resource_name(same.resource), text, inventory.schema))
+    return beyond & ~alike & inventory.mask(c.IsSet(same.resource))
+
+
 @functools.lru_cache(maxsize=8)
 def _band_starts(inventory: Inventory, resource: c.Resource) -> List[str]:
     """The lowest size of each band that no other band contains."""
@@ -60,3 +94,29 @@ def agree(resource: c.Resource, values: Sequence[Any]) -> bool:
     if resource.type is ResourceType.ARRAY:
         return bool(set(values[0]).intersection(*values))
     return len(set(values)) == 1
+
+
+def breach(same: c.Same, chunks: Sequence[Sequence[Any]], others: Sequence[Any]) -> Optional[str]:
+    """`chunks` has the values on the vnodes of each chunk of a group. The `others` must differ from its one value."""
+    values = [value for chunk in chunks for value in chunk]
+    name = excerpt(label(same))
+    if same.rule is c.Rule.DISTINCT:
+        is_distinct = all(len(set(chunk)) == 1 for chunk in chunks) and len(set(values)) == len(chunks)
+        return None if is_distinct else f"the chunks do not each have a {name} of their own."
+    if same.rule is c.Rule.ATMOST:
+        used = len(set(values))
+        return None if used <= same.most else f"the vnodes have {used} values of {name}, and may have {same.most}."
+    if not agree(same.resource, values):
+        return f"the vnodes differ in {name}, which the job asks to be the same."
+    if values and not _differ(same.resource, values, [other for other in others if other is not None]):
+        return f"a chunk would share the {name} that it asks to keep off."
+    return None
+
+
+def _differ(resource: c.Resource, values: Sequence[Any], others: Sequence[Any]) -> bool:
+    """A size stands for a band, which may start below the lowest of the `values`. So only what lies between counts."""
+    if resource.type is ResourceType.ARRAY:
+        return bool(set(values[0]).intersection(*values).difference(*others))
+    if resource.type is ResourceType.SIZE:
+        return not any(min(values) <= other <= max(values) for other in others)
+    return values[0] not in others

@@ -11,6 +11,9 @@ from nodefilter.errors import Error, excerpt
 MAX_LENGTH = 65_536
 MAX_CHUNKS = 1_000
 FILTER_KEYS = ("node_filter", "nfilter")
+# The job-wide resources for whole alternatives.
+LATER_SELECTS = ("select2", "select3", "select4")
+LATER_WALLTIMES = ("walltime2", "walltime3", "walltime4")
 
 _QUOTED = r""""[^"]*"|'[^']*'"""
 _CHUNK = re.compile(rf"(?:{_QUOTED}|[^+])*")

@@ -54,6 +54,10 @@ class Index:
             yield times, self._prefix(following) ^ self._prefix(rank)
             rank = following
 
+    def in_order(self, descending: bool) -> Iterator[Any]:
+        """The values."""
+        return self._sorted().islice(reverse=descending)
+
     def _sorted(self) -> "SortedDict[Any, List[int]]":
         if self._order is None:
             order = SortedDict(self._key, self.buckets) if self._key else SortedDict(self.buckets)

@@ -1,0 +1,41 @@
+"""Reading `select2`, `walltime2` and the others, and choosing the alternative that a job begins with."""
+
+from typing import Mapping, Tuple
+
+from nodefilter.errors import Error, excerpt
+from pbs_hooks.job.acceptance import check_chunks
+from pbs_hooks.server.times import read_duration
+from placement.capacity.cluster import Cluster
+from placement.planner.chunks import ChunkSpec
+from placement.request.request import WholeAlternative
+from placement.request.select import LATER_SELECTS, LATER_WALLTIMES
+
+
+def read_alternatives(resources: Mapping[str, str]) -> Tuple[WholeAlternative, ...]:
+    """With the job's own select as the first. Empty if there are no others."""
+    if not any(map(resources.get, (*LATER_SELECTS, *LATER_WALLTIMES))):
+        return ()
+    if resources.get("min_walltime"):
+        raise Error("select2= does not go with min_walltime=. Give each alternative a walltime.")
+    alternatives = []
+    missing = ""
+    for select, walltime in zip(("select", *LATER_SELECTS), ("walltime", *LATER_WALLTIMES)):
+        given = [key for key in (select, walltime) if resources.get(key)]
+        if not resources.get(select):
+            missing = missing or select
+        if missing and given and given != ["walltime"]:
+            raise Error(f"{given[0]}= is given without {missing}=. Each alternative needs its chunks, in turn.")
+        if walltime in given and read_duration(resources[walltime]) is None:
+            raise Error(f"{walltime}={excerpt(resources[walltime])} is not a time. Write it like {walltime}=01:30:00.")
+        if not missing:
+            alternatives.append(WholeAlternative(resources[select], resources.get(walltime) or None))
+    return tuple(alternatives)
+
+
+def check_as_a_select(specs: Tuple[ChunkSpec, ...], cluster: Cluster) -> None:
+    """To PBS `select2` is only a string, and the period that puts it in place is root. So we check it for PBS."""
+    chunks = [spec.chunk for spec in specs]
+    for field in (field for chunk in chunks for field in chunk.fields):
+        if cluster.forbids(field.key):
+            raise Error(f"users may not ask for '{field.key}' in a select. Remove it.")
+    check_chunks(chunks, cluster)
