@@ -12,10 +12,17 @@ from pbs_hooks.admission.reading import read_submission
 from pbs_hooks.admission.steps import admit
 from pbs_hooks.config import Config
 from pbs_hooks.qsub.options import Submission
+from pbs_hooks.server.clusters import cluster_of
+from pbs_hooks.server.qmgr import ServerSettings
 from pbs_hooks.server.vnode_state import load_of
 from pbs_hooks.state.site import Site
 from pbs_hooks.state.snapshot import Snapshot
+from placement.capacity.load import Load
 from placement.marks.marking import Marking
+from placement.planner.chunks import read_specs
+from placement.planner.context import Context
+from placement.planner.plan import plan
+from placement.request.request import Request
 
 from .clusters import cluster, nodes
 
@@ -41,6 +48,9 @@ WORST = {
     "65,536 characters of filters": repeated(
         "1:nfilter=" + repeated("mem>{n}gb", " or ", 4000) + " or ncpus>{n}", "+", 65536
     ),
+    "1,000 distinct hosts": "1000:node_filter=host==pbs.distinct",
+    "2 groups of pbs.atmost": "150:ncpus=16:nfilter=switch==pbs.atmost.3+150:ncpus=20:nfilter=switch==pbs.atmost.3",
+    "9,000 whole nodes": "9000:whole_node=true",
     "ranks=100000": "ranks=100000:mem_per_rank=2gb",
 }
 PAST = {
@@ -81,6 +91,31 @@ def planning(worlds):
     print(f"Planning: {small:.1f} ms at 1,000 vnodes, {large:.1f} ms at 10,000: {large / small:.2f} times")
 
 
+def spreads():
+    """On 10,000 vnodes with 625 racks and 300 switches."""
+    listed = nodes(10_000)
+    for number, attributes in enumerate(listed.values()):
+        attributes["resources_available.rack"] = f"r{number // 16}"
+        attributes["resources_available.switch"] = f"sw{number * 300 // 10_000}"
+    for checked in ({"ncpus", "host", "rack", "switch"}, {"ncpus", "host"}):
+        world = cluster_of(listed, ServerSettings(), checked)
+        context = Context.of(world, world.any_queue, "", Load.empty(world.inventory))
+        for select in ("500:ncpus=16:nfilter=rack==pbs.distinct", "120:ncpus=16:nfilter=switch==pbs.atmost.4"):
+            request = Request(select)
+            specs = read_specs(request.chunks(), request.chunk_filters(), world, world.any_queue)
+            planned = []
+            for _ in range(9):
+                began = time.perf_counter()
+                if plan(specs, (), context).never:
+                    raise SystemExit(f"{select} was refused")
+                planned.append((time.perf_counter() - began) * 1000)
+            whole = statistics.median(timed(select, world)[0] for _ in range(5))
+            where = "on" if "rack" in checked else "off"
+            print(
+                f"{select}, {where} the resources: line: {statistics.median(planned):.0f} ms to plan, {whole:.0f} in all"
+            )
+
+
 def memory(size):
     world = cluster(size)
     text = Snapshot(world, Marking(), load_of(nodes(size), world.inventory)).encode()
@@ -100,6 +135,7 @@ def main():
     resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
     worlds = {size: cluster(size) for size in (1_000, 10_000)}
     planning(worlds)
+    spreads()
     timed("1:nfilter=host==x* or mem_per_core>1gb", worlds[10_000])
     for title, cases in (("Below the limits", WORST), ("Past a limit", PAST)):
         print(f"{title}, at 10,000 vnodes and within 1 GiB:")

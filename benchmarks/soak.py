@@ -1,6 +1,6 @@
 """A trace of mixed jobs runs to its end on a site that is being disturbed. Each start is checked by code of its own.
 
-The trace then runs again without nodefilter and without its filters, for the wait of its plain jobs.
+The trace then runs twice more without its filters, with nodefilter and without, for the wait of its plain jobs.
 """
 
 import collections
@@ -62,11 +62,11 @@ def _drain(site):
         site.until(lambda: not site.count("-T", "-s", "RE"))
 
 
-def replay(entries, seconds, with_filters):
+def replay(entries, seconds, installed, with_filters):
     with bench() as site, ThreadPoolExecutor() as pool:
         site.declare(_VNODES)
         site.qmgr("set server job_history_enable = true")
-        install = functools.partial(site.install, period=2) if with_filters else None
+        install = functools.partial(site.install, period=2) if installed else None
         if install:
             install()
         since = site.log_size()
@@ -120,7 +120,7 @@ def _compare(title, numbers, waits, baseline):
 def main():
     seconds = int(sys.argv[1]) if sys.argv[1:] else 480
     entries = dict(enumerate(trace(seconds)))
-    run = replay(entries, seconds, with_filters=True)
+    run = replay(entries, seconds, installed=True, with_filters=True)
     fates = collections.Counter(_fate(entries[number], job, run) for number, job in run.jobs.items())
     strays = sum(_is_misplaced(*each, run) for each in run.disturbances.reserved)
     away = len(entries) - len(run.jobs) - len(run.refused)
@@ -129,12 +129,14 @@ def main():
     print(f"{len(run.disturbances.reserved)} reservations were confirmed, {strays} of them misplaced", flush=True)
 
     possible = {number: entry for number, entry in entries.items() if number not in run.refused}
-    waits = _waits(entries, run)
-    baseline = _waits(entries, replay(possible, seconds, with_filters=False))
-    both = waits.keys() & baseline.keys()
-    _compare("waited", both, waits, baseline)
-    earlier = [number for number in both if run.queued[run.jobs[number]] < run.disturbances.uninstalled_at - 30]
-    _compare("before the uninstall waited", earlier, waits, baseline)
+    baseline = _waits(entries, replay(possible, seconds, installed=False, with_filters=False))
+    unfiltered = replay(possible, seconds, installed=True, with_filters=False)
+    for title, each in (("among filtered jobs", run), ("with nodefilter installed and unused", unfiltered)):
+        waits = _waits(entries, each)
+        both = waits.keys() & baseline.keys()
+        _compare(title, both, waits, baseline)
+        earlier = [number for number in both if each.queued[each.jobs[number]] < each.disturbances.uninstalled_at - 30]
+        _compare("of those, before the uninstall", earlier, waits, baseline)
     raise SystemExit(bool(fates["lost"] or fates["misplaced"] or strays))
 
 

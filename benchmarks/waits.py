@@ -66,7 +66,8 @@ def options_of(entry, way):
         model=entry.models[0],
         preferences=" else ".join(f"model=={model}" for model in entry.models),
     )
-    return f"{asked} -l walltime={entry.seconds if way == EXACT else entry.walltime}"
+    # The scheduler takes a job that is past its walltime to need five more minutes, which would undo the compression.
+    return f"{asked} -l walltime={entry.seconds + 1 if way == EXACT else entry.walltime}"
 
 
 def expected_start(options):
