@@ -111,9 +111,8 @@ def spreads():
                 planned.append((time.perf_counter() - began) * 1000)
             whole = statistics.median(timed(select, world)[0] for _ in range(5))
             where = "on" if "rack" in checked else "off"
-            print(
-                f"{select}, {where} the resources: line: {statistics.median(planned):.0f} ms to plan, {whole:.0f} in all"
-            )
+            print(f"{select}, {where} the resources: line:", end=" ")
+            print(f"{statistics.median(planned):.0f} ms to plan, {whole:.0f} in all")
 
 
 def memory(size):

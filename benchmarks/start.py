@@ -159,6 +159,32 @@ def array(site):
         site.clear()
 
 
+def busy(site):
+    """All has nodes are busy for 10 hours, and all bro nodes for 40 seconds. Later jobs ask for bro."""
+    folder = site.server.home / "sched_priv"
+    with (folder / "sched_config").open("a") as config:
+        config.write("strict_ordering: True ALL\n")
+    site.shell([f"kill -HUP $(cat {folder}/sched.lock)"], "root")
+    ways = [
+        "-l select=100:ncpus=24 -l place=scatter:group=model",
+        "-l select=100:ncpus=24:node_filter=model==pbs.same -l place=scatter",
+        "-l select=100:ncpus=24:node_filter=model==pbs.same+1:ncpus=1 -l place=scatter",
+        "-l select=100:ncpus=24:node_filter=model==has.else.model==bro -l place=scatter",
+    ]
+    site.shell(["qsub -l select=210:ncpus=24:model=has,walltime=10:00:00 -- /bin/sleep 9999"])
+    for options in ways:
+        since = site.log_size()
+        short = site.shell(["qsub -k oe -R oe -l select=120:ncpus=28:model=bro,walltime=45 -- /bin/sleep 40"]).strip()
+        time.sleep(20)
+        job = site.shell([f"qsub {options} -l walltime=1:00:00 -- /bin/sleep 999"]).strip()
+        later = site.shell(["qsub -l select=30:ncpus=28:model=bro,walltime=1:00:00 -- /bin/sleep 999"] * 3).split()
+        site.until(lambda job=job, since=since: f";{job};Job Run" in site.log(since=since), 120)
+        log = site.log(since=since)
+        seconds = logged_at(log, f";{job};Job Run") - logged_at(log, f";{short};Exit_status")
+        print(f"qsub {options}\n  started {seconds:.2f} s after bro came free", flush=True)
+        site.commands.run("qdel", "-Wforce", *later, job)
+
+
 def readme(site):
     """The README's examples."""
     with open("README.md") as page:
@@ -173,7 +199,7 @@ def readme(site):
 
 PARTS = {part.__name__: part for part in (new_filters, burst, flood)}
 # These take the cluster of --example, and a run of their own.
-ON_THE_EXAMPLE = {part.__name__: part for part in (readme, array)}
+ON_THE_EXAMPLE = {part.__name__: part for part in (readme, busy, array)}
 
 
 def main():
