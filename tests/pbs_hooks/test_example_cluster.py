@@ -106,20 +106,29 @@ def test_one_special_node_last(big):
 
 
 RECIPES = {
-    '--constraint="bro|has"': lambda vnodes, _: models(vnodes) == {"bro", "has"},
-    '--constraint="[bro|has]"': lambda vnodes, _: models(vnodes) == {"has"},
-    '--constraint="avx2&bigmem"': lambda vnodes, _: [has(vnode, "bigmem") for vnode in vnodes] == ["True"] * 8,
-    "--exclude=san[001-100]": lambda vnodes, _: not any("san001" <= vnode <= "san100" for vnode in vnodes),
-    "--prefer=bro": lambda vnodes, _: models(vnodes) == {"bro"},
-    "--ntasks=100 --mem-per-cpu=4G": lambda _, ranks: (
-        sum(ranks.values()) == 100 and all(ranks[name] * 4 * 2**20 <= int(has(name, "mem")[:-2]) for name in ranks)
+    '--constraint="bro|has"': ("300:ncpus=24:", lambda vnodes, _: models(vnodes) == {"bro", "has"}),
+    '--constraint="[bro|has]"': ("150:ncpus=24:", lambda vnodes, _: models(vnodes) == {"has"}),
+    '--constraint="avx2&bigmem"': (
+        "8:ncpus=24:",
+        lambda vnodes, _: [has(vnode, "bigmem") for vnode in vnodes] == ["True"] * 8,
+    ),
+    "--exclude=san[001-100]": (
+        "10:ncpus=16:",
+        lambda vnodes, _: not any("san001" <= vnode <= "san100" for vnode in vnodes),
+    ),
+    "--prefer=bro": ("10:ncpus=16:", lambda vnodes, _: models(vnodes) == {"bro"}),
+    "--ntasks=100 --mem-per-cpu=4G": (
+        "",
+        lambda _, ranks: (
+            sum(ranks.values()) == 100 and all(ranks[name] * 4 * 2**20 <= int(has(name, "mem")[:-2]) for name in ranks)
+        ),
     ),
 }
 
 
 def test_the_cookbook_does_what_slurms_options_do(big):
-    lines = (ROOT / "docs" / "cookbook.md").read_text().splitlines()
-    for option, holds in RECIPES.items():
-        recipe = lines[lines.index(f"# {option}") + 1]
-        assert holds(*started(big, recipe[len("qsub ") : -len(" job.sh")])), option
+    rows = (ROOT / "docs" / "cookbook.md").read_text().replace("\\|", "|").splitlines()
+    recipes = dict(row.split("`")[1:4:2] for row in rows if row.startswith("| `--"))
+    for option, (chunks, holds) in RECIPES.items():
+        assert holds(*started(big, f"-l 'select={chunks}{recipes[option]}'")), option
         big.server.sleep(3)  # Until a period has seen the vnodes come free.
