@@ -118,7 +118,7 @@ RECIPES = {
     ),
     "--prefer=bro": ("10:ncpus=16:", lambda vnodes, _: models(vnodes) == {"bro"}),
     "--ntasks=100 --mem-per-cpu=4G": (
-        "",
+        "node_filter=ngpus==0:",
         lambda _, ranks: (
             sum(ranks.values()) == 100 and all(ranks[name] * 4 * 2**20 <= int(has(name, "mem")[:-2]) for name in ranks)
         ),
