@@ -251,3 +251,14 @@ def conjuncts(condition: Condition) -> Iterator[Condition]:
             yield from conjuncts(operand)
     else:
         yield condition
+
+
+def resource_names(condition: Condition) -> Iterator[str]:
+    """Of all that it compares, in ratios too."""
+    for leaf in leaves(condition):
+        subject = leaf.subject
+        if isinstance(subject, Resource):
+            yield subject.name
+            continue
+        for product in (subject.left, subject.right):
+            yield from (each.name for each in product.times + product.over if isinstance(each, Resource))

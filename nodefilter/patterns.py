@@ -5,7 +5,7 @@ They are matched by hand because a user's text must never become a regular expre
 
 import itertools
 import re
-from typing import Iterable, Iterator, List, Set, Tuple, Union
+from typing import Callable, Iterable, Iterator, List, Set, Tuple, Union
 
 import attr
 
@@ -35,15 +35,22 @@ class Numbers:
         number = int(digits)
         return any(low <= number <= high and str(number).zfill(width) == digits for low, high, width in self.intervals)
 
+    def unpadded(self) -> "Numbers":
+        return Numbers(tuple((low, high, 1) for low, high, _ in self.intervals))
 
-PlannedChunk = Union[str, Numbers]
+    def __str__(self) -> str:
+        ends = (dict.fromkeys([f"{low:0{width}}", f"{high:0{width}}"]) for low, high, width in self.intervals)
+        return f"[{','.join(map('-'.join, ends))}]"
+
+
+Part = Union[str, Numbers]
 
 
 @attr.frozen
 class Pattern:
     """Literal text, `*` and ranges, in order."""
 
-    parts: Tuple[PlannedChunk, ...]
+    parts: Tuple[Part, ...]
 
     @property
     def finite(self) -> bool:
@@ -55,6 +62,13 @@ class Pattern:
         if all(isinstance(part, str) for part in self.parts):
             return 1
         return sum(1 if isinstance(part, str) else 1 + len(part.intervals) for part in self.parts)
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.parts))
+
+    def loosened(self, loosen: Callable[[str], str]) -> "Pattern":
+        """With its text changed by `loosen`, and its ranges without leading zeros."""
+        return Pattern(tuple(loosen(part) if isinstance(part, str) else part.unpadded() for part in self.parts))
 
     def count(self) -> int:
         """How many names the ranges spell."""
@@ -102,7 +116,7 @@ def _in_order(name: str, first: str, middle: List[str], last: str) -> bool:
     return True
 
 
-def _advance(part: PlannedChunk, name: str, starts: Set[int]) -> Set[int]:
+def _advance(part: Part, name: str, starts: Set[int]) -> Set[int]:
     if isinstance(part, Numbers):
         return {end for start in starts for end in _digit_ends(name, start) if part.holds(name[start:end])}
     if part == "*":
@@ -124,7 +138,7 @@ def read_pattern(text: str, ranges: bool) -> Pattern:
     return pattern
 
 
-def _read_part(piece: str) -> PlannedChunk:
+def _read_part(piece: str) -> Part:
     if piece.startswith("[") and piece.endswith("]"):
         return Numbers(tuple(_read_interval(item) for item in piece[1:-1].split(",")))
     if "[" in piece or "]" in piece:

@@ -10,8 +10,10 @@ from nodefilter import Error, parse
 from nodefilter.aliases import aliases_used
 from nodefilter.errors import did_you_mean, excerpt
 from nodefilter.grammar import KEYWORDS
+from nodefilter.syntax import alternatives
 from placement.capacity.user_cap import CapRules
 from placement.marks.tags import Limits
+from placement.request.chunk_filter import ChunkFilter, keeping_off
 from placement.request.layout import OVERSUBSCRIPTION
 
 VERSION = 1
@@ -19,6 +21,8 @@ _MOST_DIGITS = 20
 _ALIAS_NAME = re.compile(r"[a-z][a-z0-9_-]*")
 _NO_MATCH = ("reject", "queue")
 _POLICIES = ("environment", "confinement", "report", "user_cap")
+_FEATURES = ("same", "else", "ranks")
+_MOST_SPARE_FILTERS = 8
 
 
 @attr.frozen
@@ -39,6 +43,19 @@ class Confinement:
 
 
 @attr.frozen
+class SpareRules:
+    filters: Tuple[str, ...] = ()
+    plain_jobs: bool = False
+
+
+@attr.frozen
+class Access:
+    users: Tuple[str, ...] = ()
+    groups: Tuple[str, ...] = ()
+    queues: Tuple[str, ...] = ()
+
+
+@attr.frozen
 class Config:
     aliases: Dict[str, str] = attr.Factory(dict)
     no_match: str = "reject"
@@ -50,6 +67,15 @@ class Config:
     confinement: Confinement = Confinement()
     report: Switch = Switch()
     user_cap: CapRules = CapRules()
+    spare: SpareRules = SpareRules()
+    access: Access = Access()
+    features: Dict[str, bool] = attr.Factory(lambda: dict.fromkeys(_FEATURES, True))
+
+    def keeping_off_spare(self, is_plain_job: bool) -> Tuple[ChunkFilter, ...]:
+        """For each of `spare.filters` that applies, the filter of the other vnodes."""
+        if is_plain_job and not self.spare.plain_jobs:
+            return ()
+        return tuple(keeping_off(text, self.aliases) for text in self.spare.filters)
 
     def to_json(self) -> str:
         return json.dumps({"version": VERSION, **attr.asdict(self)}, indent=2) + "\n"
@@ -64,7 +90,7 @@ def read_config(text: str) -> Config:
         # Once PBS has restarted Python 3.6, json raises the class of the earlier interpreter, and without a position.
         raise Error("not valid JSON.") from None
     except RecursionError:
-        raise Error("brackets or braces are nested too deep. No key takes a list.") from None
+        raise Error("brackets or braces are nested too deep.") from None
     _check_object("the config", data, ["version", *attr.fields_dict(Config)])
     if _whole("version", data.get("version", VERSION), 1000) != VERSION:
         raise Error(f"this release reads version {VERSION} of the config. Upgrade nodefilter, or correct 'version'.")
@@ -72,14 +98,18 @@ def read_config(text: str) -> Config:
     no_match = data.get("no_match", default.no_match)
     if no_match not in _NO_MATCH:
         raise Error('no_match must be "reject" or "queue".')
+    aliases = _aliases(data.get("aliases", {}))
     config = Config(
-        _aliases(data.get("aliases", {})),
+        aliases,
         no_match,
         # PBS prints a hook's freq into a buffer of four digits.
         _whole("period", data.get("period", default.period), 9999),
         _whole("retire_after", data.get("retire_after", default.retire_after), 10**8),
         _limits(data.get("limits", {})),
         _layout(data.get("layout", {})),
+        spare=_spare(data.get("spare", {}), aliases),
+        access=_access(data.get("access", {})),
+        features=_features(data.get("features", {})),
         **{name: _policy(name, data.get(name, {}), getattr(default, name)) for name in _POLICIES},
     )
     if config.user_cap.floor_percent > config.user_cap.ceiling_percent:
@@ -116,6 +146,18 @@ def _whole(name: str, value: Any, most: int) -> int:
     return value
 
 
+def _truth(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise Error(f"{name} must be true or false, without quotes.")
+    return value
+
+
+def _texts(name: str, value: Any, example: str) -> Tuple[str, ...]:
+    if not isinstance(value, list) or not all(isinstance(each, str) and each.strip() for each in value):
+        raise Error(f'{name} must be a list in brackets, with each item in quotes, such as ["{example}"].')
+    return tuple(dict.fromkeys(map(str.strip, value)))
+
+
 def _limits(data: Any) -> Limits:
     _check_object("limits", data, attr.fields_dict(Limits))
     return Limits(**{key: _whole(f"limits.{key}", value, 1000) for key, value in data.items()})
@@ -124,8 +166,7 @@ def _limits(data: Any) -> Limits:
 def _layout(data: Any) -> LayoutRules:
     _check_object("layout", data, attr.fields_dict(LayoutRules))
     rules = LayoutRules(**data)
-    if not isinstance(rules.plain_jobs, bool):
-        raise Error("layout.plain_jobs must be true or false, without quotes.")
+    _truth("layout.plain_jobs", rules.plain_jobs)
     if rules.oversubscription not in OVERSUBSCRIPTION:
         raise Error('layout.oversubscription must be "allow", "reject" or "correct".')
     return rules
@@ -134,9 +175,9 @@ def _layout(data: Any) -> LayoutRules:
 def _policy(name: str, data: Any, default: Any) -> Any:
     _check_object(name, data, attr.fields_dict(type(default)))
     for key, value in data.items():
-        if key == "enabled" and not isinstance(value, bool):
-            raise Error(f"{name}.enabled must be true or false, without quotes.")
-        if key != "enabled" and (value is not None or getattr(default, key) is not None):
+        if key == "enabled":
+            _truth(f"{name}.enabled", value)
+        elif value is not None or getattr(default, key) is not None:
             _whole(f"{name}.{key}", value, 100 if key.endswith("percent") else 10**8)
     return attr.evolve(default, **data)
 
@@ -154,3 +195,33 @@ def _aliases(data: Any) -> Dict[str, str]:
             raise Error(f"the alias '{name}': {error}") from None
     aliases_used(map(parse, data), data)
     return dict(data)
+
+
+def _spare(data: Any, aliases: Dict[str, str]) -> SpareRules:
+    _check_object("spare", data, attr.fields_dict(SpareRules))
+    filters = _texts("spare.filters", data.get("filters", []), "ngpus>0")
+    if len(filters) > _MOST_SPARE_FILTERS:
+        raise Error(f"spare.filters may have at most {_MOST_SPARE_FILTERS} filters. Join some with 'or'.")
+    for text in filters:
+        try:
+            if len(alternatives(parse(text))) > 1:
+                raise Error("'else' makes no sense here. Use 'or'.")
+            keeping_off(text, aliases)
+        except Error as error:
+            raise Error(f"spare.filters: {error}") from None
+    return SpareRules(filters, _truth("spare.plain_jobs", data.get("plain_jobs", False)))
+
+
+def _access(data: Any) -> Access:
+    _check_object("access", data, attr.fields_dict(Access))
+    access = {key: _texts(f"access.{key}", names, "name") for key, names in data.items()}
+    for key, names in access.items():
+        for name in names:
+            if not set(name).isdisjoint(",*"):
+                raise Error(f"access.{key}: '{excerpt(name)}' is not one name. List each in quotes of its own.")
+    return Access(**access)
+
+
+def _features(data: Any) -> Dict[str, bool]:
+    _check_object("features", data, _FEATURES)
+    return {name: _truth(f"features.{name}", data.get(name, True)) for name in _FEATURES}

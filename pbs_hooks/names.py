@@ -47,7 +47,7 @@ HOOKS = {
     "nodefilter_runjob": {"event": "runjob", "alarm": "30"},
     **dict.fromkeys((*WRITER_HOOKS, PERIODIC_HOOK), {"event": "periodic", "alarm": "2700", "freq": "1"}),
     CHECK_HOOK: {"event": "queuejob", "alarm": "30", "order": "1000"},
-    SUBMIT_HOOK: {"event": "queuejob,modifyjob,resvsub,modifyresv", "alarm": "30"},
+    SUBMIT_HOOK: {"event": "queuejob,modifyjob,movejob,resvsub,modifyresv", "alarm": "30"},
 }
 # On the execution hosts, if the config asks for them. PBS's cgroups hook has order 100, and must come first.
 MOM_HOOKS = {

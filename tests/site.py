@@ -179,6 +179,11 @@ class Site:
         nodes = self.server.status(NODE)
         return {each["id"]: {key: text for key, text in each.items() if key.startswith(ours)} for each in nodes}
 
+    def trail(self, job):
+        """Our lines about the job in the server's log."""
+        start = f";{job};nodefilter: "
+        return [line.partition(start)[2] for line in self.server._backend.log() if start in line]
+
     def until(self, found, wanted):
         for _ in range(240):
             if found() == wanted:

@@ -15,7 +15,7 @@ from pbs_hooks.qsub.quoting import Recovered, recover
 from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
 from placement.planner.chunks import layout_keys, unplanned, uses_layout
-from placement.request.select import FILTER_KEYS, Chunk, Field, format_select, has_filter, parse_select
+from placement.request.select import FILTER_KEYS, Chunk, Field, format_select, has_filter, parse_select, unquoted
 from placement.request.select_text import keys_in
 from placement.request.terms import is_term
 
@@ -74,7 +74,10 @@ def read_alteration(altered: Submission, job: Job, site: Site) -> Optional[JobRe
     if given.filters:
         changes.update(dict.fromkeys(FILTER_KEYS))
         changes[FILTER_KEYS[0]] = filters[-1] if filters else None
-    return read_request(restated, job.queue, site.cluster, _aliases(job, given, site)).after(changes).by(job.owner)
+    request = read_request(restated, job.queue, site.cluster, _aliases(job, given, site)).after(changes).by(job.owner)
+    after = {key: changes.get(key, job.resources.get(key)) for key in FILTER_KEYS}
+    own = {key: str(text) for key, text in after.items() if text and unquoted(str(text)) in filters}
+    return attr.evolve(request, job_wide=own, before=job.stored_request().request)
 
 
 def _alternatives_as_given(job: Job, site: Site) -> Dict[str, str]:

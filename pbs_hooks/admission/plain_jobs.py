@@ -1,19 +1,37 @@
-"""The defaults for `ncpus` and `ompthreads`, for a site that wants them on plain jobs too."""
+"""What a site can ask for plain jobs: its queue's filter, keeping off spare vnodes, and the layout defaults."""
+
+import contextlib
+
+import attr
 
 from nodefilter.errors import Error
 from pbs_hooks.config import Config
+from pbs_hooks.names import PLAN_KEY
 from pbs_hooks.qsub.old_style import single_chunk
 from pbs_hooks.qsub.options import Submission
+from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
 from placement.request.layout import lay_out
 from placement.request.request import in_chunk
 from placement.request.select import parse_select
 
-from .reading import Changes
+from .reading import Changes, read_submission
+from .steps import Admission, admit
 from .writing import select_changes
 
 
-def lay_out_plain(submission: Submission, cluster: Cluster, config: Config) -> Changes:
+def admit_plain(submission: Submission, site: Site, now: int) -> Admission:
+    """It raises `Error` only for `layout.oversubscription`."""
+    laid_out = _lay_out(submission, site.cluster, site.config) if site.config.layout.plain_jobs else {}
+    resources = {**submission.resources, **{name: str(value) for name, value in laid_out.items()}}
+    with contextlib.suppress(Error):
+        admission = admit(read_submission(attr.evolve(submission, resources=resources), site), site, now)
+        if admission.compiled and (admission.compiled.has_terms or PLAN_KEY in admission.changes):
+            return attr.evolve(admission, changes={**laid_out, **admission.changes})
+    return Admission(laid_out)
+
+
+def _lay_out(submission: Submission, cluster: Cluster, config: Config) -> Changes:
     if "nodes" in submission.resources:
         return {}
     select = submission.resources.get("select")

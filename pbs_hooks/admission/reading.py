@@ -32,6 +32,7 @@ class JobRequest:
     """What a job asks for. `chunks` are those of its select, or the one that PBS would make for a job without.
 
     `changes` are due whatever is planned, such as dropping what qsub made of a filter that it cut.
+    `job_wide` has the resources that the job has of its own. For a qalter, `before` is the request that it had.
     """
 
     request: Request
@@ -41,6 +42,12 @@ class JobRequest:
     holds_out: bool
     changes: Changes
     run: Run = attr.Factory(Run)
+    job_wide: Mapping[str, str] = attr.Factory(dict)
+    before: Optional[Request] = None
+
+    @property
+    def is_reservation(self) -> bool:
+        return self.run.reserved_from is not None
 
     def by(self, user: str) -> "JobRequest":
         return attr.evolve(self, run=attr.evolve(self.run, user=user))
@@ -54,7 +61,7 @@ def is_for_us(submission: Submission, cluster: Cluster) -> bool:
     if submission.resources.keys() & (RESOURCES.keys() - {WAIT_KEY}):
         return True
     keys = keys_in(submission.resources.get("select", ""))
-    return not keys.isdisjoint([*FILTER_KEYS, *layout_keys(cluster)])
+    return not keys.isdisjoint([*FILTER_KEYS, *layout_keys(cluster)]) or any(map(is_term, keys))
 
 
 def refuse_ours(resources: Mapping[str, str]) -> None:
@@ -70,7 +77,7 @@ def read_submission(submission: Submission, site: Site) -> JobRequest:
     # The job shows the whole filter, and not what qsub left of it.
     restored: Changes = {key: recovered.filters[-1] for key in FILTER_KEYS if key in submission.resources}
     restored.update(restored_selects(submission, recovered))
-    return job.after(restored).by(submission.user)
+    return attr.evolve(job.after(restored).by(submission.user), job_wide=submission.resources)
 
 
 def restored_selects(submission: Submission, recovered: Recovered) -> Changes:

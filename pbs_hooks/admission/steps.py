@@ -3,10 +3,12 @@
 qsub, qalter, pbs_rsub and the dry run differ only in how they read it, and in what they do with the `Admission`.
 """
 
-from typing import Optional, Tuple
+import contextlib
+from typing import List, Optional, Tuple
 
 import attr
 
+from nodefilter.conditions import Leaf
 from nodefilter.errors import Error
 from pbs_hooks.job.alternatives import Options, best_of
 from pbs_hooks.job.job import JobChunks
@@ -14,17 +16,22 @@ from pbs_hooks.job.stored import Grouping, StoredPlan, StoredRequest
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY
 from pbs_hooks.state.site import Site
 from placement.explain.explanation import CannotRun, Explanation, explain
+from placement.explain.tables import Section
+from placement.explain.typos import own_leaves, refuse_typos
 from placement.marks.compiler import MatchedChunk, compile_chunk, match_chunk
-from placement.planner.chunks import ChunkSpec, check_cost, has_choices, read_specs, uses_layout
+from placement.planner.chunks import ChunkSpec, check_cost, has_choices, is_plain, read_specs
 from placement.planner.context import Context
 from placement.planner.grouping import group_for, resource_for, unbound
 from placement.planner.plan import Plan, plan_on_arrival
 from placement.planner.rules import check_rules
+from placement.planner.spare import sparing
 from placement.request.select import LATER_SELECTS, MAX_LENGTH, Chunk, format_select
-from placement.request.terms import Terms, is_term
+from placement.request.terms import NO_TERMS, Terms, is_term
 
 from .alternatives import check_as_a_select
+from .queue_filter import destination_of, imposed_note, with_queue_filter
 from .reading import Changes, JobRequest
+from .rollout import check_rollout
 from .writing import select_changes
 
 
@@ -56,6 +63,10 @@ class CompiledJob:
     chunks: Tuple[Chunk, ...]
     unmarked: Tuple[MatchedChunk, ...]
 
+    @property
+    def has_terms(self) -> bool:
+        return any(Terms.of(chunk) != NO_TERMS for chunk in self.chunks)
+
 
 @attr.frozen
 class Admission:
@@ -67,15 +78,62 @@ class Admission:
 
 def admit(job: JobRequest, site: Site, now: int) -> Admission:
     """Raises `Error` with the reason to refuse the job."""
-    if job.request.alternatives:
-        return _write(_compile(_plan_alternatives(job, site, now), site), site, now)
-    parsed = _parse(job, site)
-    if not _is_ours(job, site):
-        return Admission(job.changes)
-    matched = _match(parsed, site, now)
-    planned = _plan(matched, site)
+    if is_plain(job.request, site.cluster):
+        return _admit_plain(job, site, now)
+    check_rollout(job, site)
+    planned = _planned_for_its_queue(job, site, now)
+    refuse_typos(job.request, site.cluster, _accepted_before(job, site))
     compiled = _compile(planned, site)
     return _write(compiled, site, now)
+
+
+def _admit_plain(job: JobRequest, site: Site, now: int) -> Admission:
+    """Only its queue's filter and spare vnodes can concern it, and it is not refused for either."""
+    _parse(job, site)
+    untouched = Admission(job.changes)
+    try:
+        job = with_queue_filter(job, site)
+        if not job.request.imposed and not site.config.keeping_off_spare(is_plain_job=True):
+            return untouched
+        compiled = _compile(_planned(job, site, now), site)
+    except Error:
+        return untouched
+    if compiled.unmarked and not job.request.imposed:
+        return untouched
+    if compiled.planned.has_choices:
+        return _write(compiled, site, now)
+    # With no stored request, the guard does not see it unless its queue has a filter.
+    return Admission(
+        {**job.changes, **select_changes(job.request.select, job.chunks, compiled.chunks, site.cluster)}, compiled
+    )
+
+
+def _planned_for_its_queue(job: JobRequest, site: Site, now: int) -> PlannedJob:
+    filtered = with_queue_filter(job, site)
+    try:
+        return _planned(filtered, site, now)
+    except CannotRun as refusal:
+        if not filtered.request.imposed:
+            raise
+        # Its route is only a guess, so that is no ground for a refusal.
+        if job.queue.routes:
+            return _planned(job, site, now)
+        sections = (Section(imposed_note(filtered)), *refusal.explanation.sections)
+        raise CannotRun(attr.evolve(refusal.explanation, sections=sections)) from None
+
+
+def _planned(job: JobRequest, site: Site, now: int) -> PlannedJob:
+    if job.request.alternatives:
+        return _plan_alternatives(job, site, now)
+    parsed = _parse(job, site)
+    matched = _match(parsed, site, now)
+    return _plan(matched, site)
+
+
+def _accepted_before(job: JobRequest, site: Site) -> List[Leaf]:
+    with contextlib.suppress(Error):
+        return own_leaves(job.before, site.cluster) if job.before else []
+    return []
 
 
 def admit_as_bound(job: JobRequest, chunks: JobChunks, site: Site, now: int) -> Admission:
@@ -87,15 +145,9 @@ def admit_as_bound(job: JobRequest, chunks: JobChunks, site: Site, now: int) -> 
     return _write(_compile(planned, site), site, now)
 
 
-def _is_ours(job: JobRequest, site: Site) -> bool:
-    if job.request.filters or job.request.alternatives:
-        return True
-    return any(chunk.filters or uses_layout(chunk, site.cluster) for chunk in job.chunks)
-
-
 def _parse(job: JobRequest, site: Site) -> ParsedJob:
     """Each filter is parsed and typed, and the layout keys are worked out."""
-    oversubscription = site.config.layout.oversubscription if _is_ours(job, site) else None
+    oversubscription = None if is_plain(job.request, site.cluster) else site.config.layout.oversubscription
     specs = read_specs(job.chunks, job.request.chunk_filters(), site.cluster, job.queue, oversubscription)
     check_rules(specs, site.cluster)
     return ParsedJob(job, specs)
@@ -105,7 +157,12 @@ def _match(parsed: ParsedJob, site: Site, now: int) -> MatchedJob:
     """The cluster matches a filter when it is first asked, and remembers. This sees that the server can afford it."""
     check_cost(parsed.specs, site.cluster)
     job = parsed.job
-    return MatchedJob(parsed, Context.of(site.cluster, job.queue, job.place, site.load, attr.evolve(job.run, now=now)))
+    context = Context.of(site.cluster, job.queue, job.place, site.load, attr.evolve(job.run, now=now))
+    spare = site.config.keeping_off_spare(is_plain(job.request, site.cluster)) if site.config.spare.filters else ()
+    if spare:
+        there = Context.of(site.cluster, destination_of(job, site), job.place, site.load, context.run)
+        parsed = attr.evolve(parsed, specs=sparing(parsed.specs, job.request.filters, spare, there))
+    return MatchedJob(parsed, context)
 
 
 def _plan(matched: MatchedJob, site: Site) -> PlannedJob:

@@ -1,40 +1,51 @@
 """From qsub's arguments to the verdict, without a server: what qsub, the queuejob hook and PBS would each do."""
 
+import os
 import re
 import time
-from typing import Sequence
+from typing import Optional, Sequence
 
 import attr
 
 from nodefilter.errors import Error, did_you_mean, excerpt
-from pbs_hooks.admission.plain_jobs import lay_out_plain
+from pbs_hooks.admission.plain_jobs import admit_plain
 from pbs_hooks.admission.reading import Changes, is_for_us, read_submission
 from pbs_hooks.admission.steps import admit
-from pbs_hooks.names import CHECK_KEY, RESOURCES
-from pbs_hooks.qsub.options import Illegal, QsubRequest, Submission, read_request
+from pbs_hooks.names import CHECK_KEY
+from pbs_hooks.qsub.options import Illegal, QsubRequest, Submission, read_options, read_request
 from pbs_hooks.qsub.respelling import check_spelling, respelt
+from pbs_hooks.qsub.values import attributes_in, check_options
+from pbs_hooks.server.qmgr import ServerSettings
 from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
 from placement.request.place import WORDS, parse_place
 from placement.request.select import FILTER_KEYS, has_filter
+from placement.vnodes.definitions import BUILT_IN
 
+from .resources import Definitions
+from .submitter import Submitter
 from .verdict import Verdict, judge_submitted
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 
 
-def dry_run(arguments: Sequence[str], script: str, site: Site, server_defaults: str = "", user: str = "") -> Verdict:
-    """`server_defaults` is the server's default_qsub_arguments."""
+def dry_run(arguments: Sequence[str], script: str, site: Site, submitter: Optional[Submitter] = None) -> Verdict:
+    submitter = submitter or Submitter()
     now = int(time.time())
     try:
-        request = read_request(arguments, script, server_defaults)
-        submission = attr.evolve(_submission(request, arguments, site.cluster), user=user)
-        _check_as_qsub(submission)
+        request = read_request(arguments, script, submitter.settings.server.get("default_qsub_arguments", ""))
+        check_options(request.checked, _script_name(arguments))
+        definitions = definitions_of(submitter.settings, site.cluster)
+        submission = attr.evolve(_submission(request, arguments, definitions), user=submitter.user)
+        _check_as_qsub(submission, definitions)
         if "-J" in request.options and "min_walltime" in submission.resources:
             raise Error("PBS would refuse min_walltime= for an array.")
         changes = _hook_changes(submission, site, now)
+        definitions.check_job_wide(pair for pair in request.checked_resources if pair[0] not in changes)
+        submitter.check(request.options, attributes_in(request.checked))
         resources = {name: "" if value is None else str(value) for name, value in changes.items()}
-        return judge_submitted(attr.evolve(submission, resources={**submission.resources, **resources}), site, now)
+        after_hooks = attr.evolve(submission, resources={**submission.resources, **resources})
+        return judge_submitted(after_hooks, site, definitions, now)
     except Illegal as error:
         spelling = respelt(error.text)
         return Verdict.refusal(Error(f"{error}\nThis works:\n    {spelling}" if spelling else str(error)))
@@ -45,26 +56,39 @@ def dry_run(arguments: Sequence[str], script: str, site: Site, server_defaults: 
 def _hook_changes(submission: Submission, site: Site, now: int) -> Changes:
     if is_for_us(submission, site.cluster):
         return admit(read_submission(submission, site), site, now).changes
-    if site.config.layout.plain_jobs:
-        return lay_out_plain(submission, site.cluster, site.config)
-    return {}
+    return admit_plain(submission, site, now).changes
 
 
-def _submission(request: QsubRequest, arguments: Sequence[str], cluster: Cluster) -> Submission:
-    """What the hook would see. A well-formed name with a value is taken to be one of the site's resources."""
+def definitions_of(settings: ServerSettings, cluster: Cluster) -> Definitions:
+    """Without saved settings, all that is known is what the vnodes have."""
+    on_vnodes = {name: {"type": each.value, "flag": "h"} for name, each in cluster.inventory.schema.types.items()}
+    inferred = {name: each for name, each in on_vnodes.items() if name not in BUILT_IN}
+    return Definitions.of({**inferred, **settings.resources}, is_complete=settings != ServerSettings())
+
+
+def _script_name(arguments: Sequence[str]) -> str:
+    _, rest = read_options(arguments)
+    return os.path.basename(rest[0]) if rest and "--" not in arguments else ""
+
+
+def _submission(request: QsubRequest, arguments: Sequence[str], definitions: Definitions) -> Submission:
+    """What the hook would see."""
     for text in request.lists:
         check_spelling(text)
     found = {name: value for name, value in request.resources.items() if name != CHECK_KEY}
-    defined = {*RESOURCES, *cluster.inventory.schema.types}
-    known = {name: value for name, value in found.items() if name in defined or (value and _NAME.fullmatch(name))}
+    known = {name: value for name, value in found.items() if _is_defined(name, value, definitions)}
     unknown = ",".join(f"{name}={found[name]}" for name in found if name not in known)
-    return Submission(known, unknown, tuple(arguments), queue=request.options.get("-q", ""))
+    return Submission(known, unknown, tuple(arguments), queue=request.options.get("-q", "").strip())
 
 
-def _check_as_qsub(submission: Submission) -> None:
+def _is_defined(name: str, value: str, definitions: Definitions) -> bool:
+    return name in definitions.known or bool(value and _NAME.fullmatch(name) and definitions.has(name))
+
+
+def _check_as_qsub(submission: Submission, definitions: Definitions) -> None:
     select = submission.resources.get("select", "")
     if submission.unknown and not any(key in submission.resources for key in FILTER_KEYS) and not has_filter(select):
-        raise Error(f"PBS would refuse '{excerpt(submission.unknown.partition('=')[0])}', which is no resource.")
+        raise definitions.unknown(submission.unknown.partition("=")[0])
     unknown = parse_place(submission.resources.get("place", "")).unknown
     if unknown:
         raise Error(f"qsub would refuse place={excerpt(unknown[0])}. {did_you_mean(unknown[0], WORDS)}")

@@ -50,5 +50,5 @@ def _work(commands: Commands, live: Live) -> Work:
 
 def _chunks(job: Job, cluster: Cluster, config: Config) -> Optional[JobChunks]:
     with contextlib.suppress(Error):
-        return job.chunks(cluster, config.aliases) if job.is_ours else None
+        return job.chunks_to_place(cluster, config) if job.is_ours else None
     return None

@@ -3,7 +3,7 @@
 from typing import Dict, Mapping, Tuple
 
 from nodefilter.errors import Error, did_you_mean, excerpt
-from pbs_hooks.job.acceptance import check_chunks, over_limits
+from pbs_hooks.job.acceptance import MOST_HOPS, check_chunks, over_limits, turned_away
 from pbs_hooks.qsub.old_style import chunk_resources, convert_nodes, single_chunk
 from pbs_hooks.server.times import read_duration
 from placement.capacity.cluster import Cluster
@@ -11,24 +11,27 @@ from placement.capacity.queues import Queue
 from placement.request.select import format_select, parse_select
 from placement.request.terms import is_term
 
-_MOST_HOPS = 10
 
-
-def enqueued(resources: Mapping[str, str], name: str, cluster: Cluster) -> Tuple[Queue, Dict[str, str]]:
+def enqueued(resources: Mapping[str, str], name: str, user: str, cluster: Cluster) -> Tuple[Queue, Dict[str, str]]:
     """The queue that the job ends up in, and its resources there. Raises `Error` if PBS would refuse it."""
     _check_job_wide(resources, cluster)
     known = [each for each, queue in cluster.queues.items() if each == queue.name and not queue.reserved]
     if known and name.partition("@")[0] not in cluster.queues:
         missing = f"the unknown queue '{excerpt(name)}'" if name else "a job without -q, as there is no default queue"
         raise Error(f"PBS would refuse {missing}. {did_you_mean(name, known)}")
-    return _through(resources, cluster.queue(name), cluster, _MOST_HOPS)
+    queue = cluster.queue(name)
+    if queue.from_route_only:
+        raise Error(f"PBS would refuse the job for the queue {queue.name}: it takes jobs only from a routing queue.")
+    return _through(resources, user, queue, cluster, MOST_HOPS)
 
 
-def _through(resources: Mapping[str, str], queue: Queue, cluster: Cluster, hops: int) -> Tuple[Queue, Dict[str, str]]:
+def _through(
+    resources: Mapping[str, str], user: str, queue: Queue, cluster: Cluster, hops: int
+) -> Tuple[Queue, Dict[str, str]]:
     filled = _with_defaults(resources, queue, cluster)
     chunks = parse_select(filled["select"])
     check_chunks(chunks, cluster)
-    fault = next(over_limits(filled, chunks, queue, cluster), None) if queue.enabled else "it is not enabled"
+    fault = turned_away(user, queue) or next(over_limits(filled, chunks, queue, cluster), None)
     if fault:
         raise Error(f"PBS would refuse the job for the queue {queue.name}: {fault}.")
     if not queue.routes or not hops:
@@ -38,7 +41,7 @@ def _through(resources: Mapping[str, str], queue: Queue, cluster: Cluster, hops:
         try:
             if name not in cluster.queues:
                 raise Error(f"{excerpt(name)} is on another server, which cannot be judged from here.")
-            return _through(resources, cluster.queues[name], cluster, hops - 1)
+            return _through(resources, user, cluster.queues[name], cluster, hops - 1)
         except Error as error:
             refusals.append(str(error))
     raise Error("\n  ".join([f"no destination of the queue {queue.name} would take the job.", *refusals]))

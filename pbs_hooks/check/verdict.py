@@ -4,7 +4,7 @@ from typing import Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
-from nodefilter.errors import Error
+from nodefilter.errors import Error, excerpt
 from pbs_hooks.job.alternatives import Option, Options, with_walltime_kept
 from pbs_hooks.job.job import Job, JobChunks, hold_out_seconds
 from pbs_hooks.qsub.options import Submission
@@ -20,9 +20,12 @@ from placement.planner.defaults import need_of
 from placement.planner.moves import Waiting, should_move
 from placement.planner.plan import Plan, assess, plan
 from placement.request.place import FREE
-from placement.request.select import LATER_SELECTS, Chunk, format_select
+from placement.request.select import LATER_SELECTS, Chunk, format_select, parse_select
+from placement.request.terms import without_terms
 
+from .resources import Definitions
 from .routing import enqueued
+from .warnings import about_first_fit, refuse_unmet_values, unknown_in
 
 _COLOURS = {"Yes": "good", "No": "bad"}
 
@@ -70,17 +73,20 @@ class Verdict:
         return "Yes" if self.is_yes(must_start_now) else "Not now"
 
 
-def judge_submitted(submission: Submission, site: Site, now: int) -> Verdict:
+def judge_submitted(submission: Submission, site: Site, definitions: Definitions, now: int) -> Verdict:
     """For a job as it is after the hooks. Raises `Error` if PBS would refuse it."""
     given = {name: text for name, text in submission.resources.items() if text}
-    destination, filled = enqueued(given, submission.queue, site.cluster)
+    chunks = [without_terms(chunk) for chunk in parse_select(given["select"])] if "select" in given else []
+    definitions.check_chunks(chunks)
+    destination, filled = enqueued(given, submission.queue, submission.user, site.cluster)
+    refuse_unmet_values(chunks, site.cluster)
     job = Job(id="", owner=submission.user, state="Q", queue=destination.name, resources=filled, schedselect="")
     return judge_queued(job, site, now)
 
 
 def judge_queued(job: Job, site: Site, now: int) -> Verdict:
     cluster = site.cluster
-    chunks = job.chunks(cluster, site.config.aliases)
+    chunks = job.chunks_to_place(cluster, site.config)
     context = job.context(chunks, cluster, site.load, now)
     specs = chunks.reopened(cluster)
     check_cost(specs, cluster)
@@ -113,6 +119,11 @@ def judge_queued(job: Job, site: Site, now: int) -> Verdict:
         heading += [Section(f"The scheduler chooses, by place=group={grouping.group}.")]
     heading += [Section(f"{name} will {'likely ' if grouping else ''}be {value}") for name, value in same.items()]
     heading += map(Section, expected.text.splitlines())
+    heading += map(Section, _from_the_site(chunks))
+    heading += map(Section, unknown_in(chunks.request, cluster))
+    if not chunks.reshaped:
+        as_written = attr.evolve(chunks.request, select=job.request_to_store().request.select)
+        heading += map(Section, about_first_fit(as_written, current.planned_chunks, context))
     return Verdict(
         accepted=True,
         explanation=Explanation(summary, (*heading, *sections)),
@@ -123,6 +134,15 @@ def judge_queued(job: Job, site: Site, now: int) -> Verdict:
     )
 
 
+def _from_the_site(chunks: JobChunks) -> Iterator[str]:
+    for text in chunks.request.imposed:
+        yield f"Its queue adds the filter {excerpt(text, 200)}"
+    imposed = dict.fromkeys(text for spec in chunks.specs for text in spec.filter.imposed)
+    spare = [text for text in imposed if text not in chunks.request.imposed]
+    if spare:
+        yield f"The site keeps it off spare vnodes: {excerpt(' and '.join(spare), 400)}"
+
+
 def _alternatives(job: Job, chunks: JobChunks, context: Context) -> Iterator[Section]:
     """The rest of the answer is about the one that the job has."""
     if not chunks.request.alternatives:
@@ -130,7 +150,7 @@ def _alternatives(job: Job, chunks: JobChunks, context: Context) -> Iterator[Sec
     number = chunks.stored_plan.alternative or 0
     request = with_walltime_kept(chunks.request, number, job.resources)
     rows: List[Row] = []
-    for key, option in zip(("select", *LATER_SELECTS), Options(request, context, hold_out=False)):
+    for key, option in zip(("select", *LATER_SELECTS), Options(request, context, hold_out=False, spare=chunks.spare)):
         rows.append([key, _fate(option), "chosen" if option.plan.alternative == number else ""])
     yield Section("whole alternatives", (rows,))
 

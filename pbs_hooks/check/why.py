@@ -1,5 +1,6 @@
 """Why a queued job waits, apart from its vnodes."""
 
+import re
 import time
 from typing import Iterator, Mapping
 
@@ -9,7 +10,7 @@ from pbs_hooks.names import ARRAY_HOLD
 from pbs_hooks.server.vnode_state import marking_of
 from pbs_hooks.state.live import Live
 from placement.request.select import parse_select
-from placement.request.terms import TAG_KEY, tags_in
+from placement.request.terms import TAG_KEY, is_group, is_term, tags_in
 
 _HOLDS = {"u": "its owner", "o": "an operator", "s": "the system", "p": "a bad password"}
 
@@ -46,3 +47,22 @@ def obstacles(job: Job, attributes: Mapping[str, str], live: Live) -> Iterator[s
         yield "No vnode has its tag. If any match, nodefilter marks them within seconds, whatever PBS says below."
     if attributes.get("comment") and job.state != "W":
         yield f"PBS says: {printable(attributes['comment'])}"
+        yield from _translations(attributes["comment"])
+
+
+def _translations(comment: str) -> Iterator[str]:
+    for name in dict.fromkeys(re.findall(r"nf_\w+", comment)):
+        if is_term(name):
+            yield f"{name} is how nodefilter says which vnodes the job may use. So too few of those are free."
+        elif is_group(name):
+            yield f"{name} is how nodefilter says pbs.same. So no group of vnodes with one value has room."
+
+
+def despite_never(comment: str) -> Iterator[str]:
+    """For a job that we think can run."""
+    if comment.startswith("Can Never Run"):
+        yield (
+            'PBS\'s "Can Never Run" is from its last cycle, and nodefilter may have marked vnodes or altered the job '
+            "since. If it stays, the scheduler misses the fit below, or applies a rule that we do not see, such as a "
+            "limit or a licence. Show the admin both."
+        )

@@ -8,7 +8,7 @@ from typing import List, Optional
 
 from nodefilter import Error, __version__
 
-from . import admin, jobs, queries
+from . import admin, jobs, queries, site_status
 from .sources import add_source_options
 
 
@@ -35,7 +35,9 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("arguments", metavar="QSUB_ARGUMENTS", nargs="*", help="what you would give to qsub")
     check.add_argument("--now", action="store_true", help="say no unless the job could start at once")
     why = command(jobs.why, "say why a queued job waits")
-    why.add_argument("job", metavar="JOBID")
+    show = command(jobs.show, "print a job's request as its owner wrote it, as options for qsub")
+    for about_a_job in (why, show):
+        about_a_job.add_argument("job", metavar="JOBID")
     for query in (nodes, classes, check):
         add_source_options(query)
         query.add_argument("--json", action="store_true", help="print JSON")
@@ -48,6 +50,10 @@ def _parser() -> argparse.ArgumentParser:
     doctor = command(admin.doctor, "check the installation on this PBS server", usage)
     doctor.add_argument("--probe", metavar="USER", help="also start a plain and a filtered job as this user")
     doctor.add_argument("arguments", metavar="QSUB_OPTIONS", nargs="*", help="what the site asks of every job")
+    status = command(site_status.status, "show the marks, sets, waiting jobs and the last period")
+    formats = status.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print JSON")
+    formats.add_argument("--prometheus", action="store_true", help="print Prometheus's text format")
     bundle = command(admin.bundle, "write the hook scripts and a qmgr script, to review and apply by hand")
     bundle.add_argument("--output", metavar="DIR", default="nodefilter-bundle", help="default: %(default)s")
     for configured in (nodes, classes, check, install, bundle):

@@ -1,18 +1,24 @@
-"""The commands that ask about a job: `check` and `why`."""
+"""The commands that ask about a job: `check`, `why` and `show`."""
 
 import argparse
+import contextlib
 import getpass
 import json
 import os
+import sys
 import time
-from typing import Any, Dict, List, Sequence
+from typing import Any, Dict, List, Sequence, Tuple
 
-from nodefilter.errors import Error, excerpt
+from nodefilter.errors import Error, excerpt, printable
+from pbs_hooks.check.as_written import options_of
 from pbs_hooks.check.dry_run import dry_run
 from pbs_hooks.check.live_load import read_load
+from pbs_hooks.check.submitter import Submitter
 from pbs_hooks.check.verdict import Verdict, judge_queued
-from pbs_hooks.check.why import obstacles
+from pbs_hooks.check.warnings import unknown_in
+from pbs_hooks.check.why import despite_never, obstacles
 from pbs_hooks.job.job import Job
+from pbs_hooks.job.trail import chosen
 from pbs_hooks.qsub.options import read_options, unread_directives
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.qstat import read_status
@@ -23,18 +29,26 @@ from placement.capacity.cluster import Cluster
 from .sources import Source, load_config, load_source, read_file
 from .terminal import style, warn
 
-_STATES = {"R": "running", "E": "ending", "S": "suspended", "U": "suspended", "X": "finished", "T": "in transit"}
+_STATES = {
+    "R": "running",
+    "E": "ending",
+    "S": "suspended",
+    "U": "suspended",
+    "X": "finished",
+    "F": "finished",
+    "T": "in transit",
+}
 
 
 def check(options: argparse.Namespace) -> int:
     source = load_source(options)
     script = _script(options.arguments)
     config = load_config(options.config, source.summary)
-    defaults = source.settings.server.get("default_qsub_arguments", "")
+    submitter = Submitter(getpass.getuser(), source.settings, _has_job if source.live else None)
     load = read_load(Commands.of_this_host(), source.live, config) if source.live else None
 
     def judged(cluster: Cluster) -> Verdict:
-        return dry_run(options.arguments, script, source.site(cluster, config, load), defaults, getpass.getuser())
+        return dry_run(options.arguments, script, source.site(cluster, config, load), submitter)
 
     verdict = judged(source.cluster)
     for doubt in source.doubts(" ".join([*options.arguments, script]), lambda each: _vnodes(judged(each))):
@@ -46,6 +60,29 @@ def check(options: argparse.Namespace) -> int:
         if source.blind_spots:
             print("\n  ".join(["Not considered:", *source.blind_spots]))
     return 0 if verdict.is_yes(options.now) else 1
+
+
+def _has_job(name: str) -> bool:
+    try:
+        _status(Commands.of_this_host(), name)
+    except Error as error:
+        return "Unknown Job Id" not in str(error)
+    return True
+
+
+def _status(commands: Commands, name: str) -> Tuple[str, Dict[str, str]]:
+    """Of a job that may have finished."""
+    if not name[:1].isdigit():
+        raise Error(f"'{excerpt(name)}' is not a job's id. Write it as qstat shows it.")
+    try:
+        listed = read_status(commands.run("qstat", "-f", name))
+    except Error as error:
+        if "has finished" not in str(error):
+            raise
+        listed = read_status(commands.run("qstat", "-fx", name))
+    if not listed:
+        raise Error(f"the server does not show you {excerpt(name)}. Only its owner and admins may ask about it.")
+    return next(iter(listed.items()))
 
 
 def _vnodes(verdict: Verdict) -> List[List[str]]:
@@ -69,7 +106,7 @@ def _as_its_author_sees_it(text: str, name: str) -> str:
     if text.startswith("\ufeff"):
         warn(f"{name} starts with a byte order mark, so qsub would skip its #PBS lines. Save it without one.")
     if "\r" in text:
-        warn(f"{name} has Windows line ends, so qsub would refuse it. Run: dos2unix {name}")
+        warn(f"{name} has Windows line ends, which the job's shell would trip over. Run: dos2unix {name}")
     script = "".join(line + "\n" for line in text.lstrip("\ufeff").splitlines())
     for number in unread_directives(script)[:1]:
         warn(f"qsub skips the #PBS line {number} of {name}, since it reads only up to the first command.")
@@ -91,12 +128,7 @@ def _as_data(verdict: Verdict, blind_spots: Sequence[str]) -> Dict[str, Any]:
 
 def why(options: argparse.Namespace) -> int:
     commands = Commands.of_this_host()
-    if not options.job[:1].isdigit():
-        raise Error(f"'{excerpt(options.job)}' is not a job's id. Write it as qstat shows it.")
-    listed = read_status(commands.run("qstat", "-f", options.job))
-    if not listed:
-        raise Error(f"the server does not show you {excerpt(options.job)}. Only its owner and admins may ask about it.")
-    name, attributes = next(iter(listed.items()))
+    name, attributes = _status(commands, options.job)
     job = Job.from_status(name, attributes)
     if job.state in _STATES:
         print(f"{job.id} does not wait: it is {_STATES[job.state]}.")
@@ -110,6 +142,26 @@ def why(options: argparse.Namespace) -> int:
         verdict = judge_queued(job, site, int(time.time()))
     except Error as error:
         verdict = Verdict.refusal(error)
+    for line in () if verdict.never else despite_never(job.comment):
+        print(line)
     text = verdict.explanation.text(style())
     print(text[0].upper() + text[1:])
     return int(verdict.never)
+
+
+def show(options: argparse.Namespace) -> int:
+    """Only the options go to the standard output, so that a script can use them."""
+    commands = Commands.of_this_host()
+    job = Job.from_status(*_status(commands, options.job))
+    cluster = read_live(commands).cluster
+    print(" ".join(options_of(job, cluster)), flush=True)
+    request = job.stored_request().request
+    notes = [f"The alias {name} stood for: {printable(text)}" for name, text in request.aliases]
+    choices = ", ".join(chosen(job.resources))
+    notes += [f"Chosen: {choices}"] if choices else []
+    # A resource that the filter names may have been deleted since.
+    with contextlib.suppress(Error):
+        notes += unknown_in(request, cluster)
+    for note in notes:
+        print(note, file=sys.stderr)
+    return 0

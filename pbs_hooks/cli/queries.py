@@ -6,13 +6,14 @@ import sys
 from typing import Iterator, List, Optional
 
 from nodefilter import Error, parse
-from nodefilter.conditions import Resource
+from nodefilter.conditions import Resource, leaves
 from nodefilter.errors import did_you_mean, excerpt, plural, printable
 from nodefilter.resolver import resolve
 from nodefilter.values import version_key
 from pbs_hooks.server.vnode_state import load_of
 from placement.capacity.cluster import Cluster
 from placement.explain.tables import Bar, Cell, Row, Section, aligned, number
+from placement.explain.typos import unknown_values
 from placement.vnodes.bitset import count, mask_of
 from placement.vnodes.classes import classes as classes_of
 from placement.vnodes.classes import telling, texts
@@ -41,6 +42,11 @@ def nodes(options: argparse.Namespace) -> int:
     names = matching(source.cluster)
     for doubt in source.doubts(options.expression, or_none):
         warn(doubt)
+    inventory = source.cluster.inventory
+    conditions = [each.condition for each in resolve(parsed, inventory.schema, aliases)]
+    for unknown in unknown_values((leaf for each in conditions for leaf in leaves(each)), inventory):
+        if unknown.meant:
+            warn(str(unknown))
     if options.json:
         print(json.dumps(names))
     else:

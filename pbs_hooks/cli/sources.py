@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import re
 import sys
 from pathlib import Path
 from typing import Callable, Iterator, Optional, Tuple, TypeVar
@@ -28,6 +29,10 @@ from placement.vnodes.definitions import BUILT_IN
 from .example import example_nodes, example_settings
 
 T = TypeVar("T")
+
+_SAVE_TEXT = "Save the output of: pbsnodes -av"
+# A value with a leading zero, and not a time such as 01:00:00.
+_PADDED = re.compile(r"(?<![\w:])0[0-9]+(?![0-9]|:[0-9])")
 
 
 def add_source_options(parser: argparse.ArgumentParser) -> None:
@@ -85,21 +90,31 @@ class Source:
         declared = {*BUILT_IN, *map(str.lower, self.settings.resources)}
         table = self.cluster.inventory.table
         for name, column in sorted(table.columns.items()):
-            if name not in asked.lower() or not any(map(_is_decimal, column)):
+            if name not in asked.lower():
+                continue
+            if self.is_json and self._may_have_lost_zeros(name, asked, is_declared=name in declared):
+                yield f"JSON may print a string such as 005 as the number 5, so {name} may be misread. {_SAVE_TEXT}"
+                continue
+            if not any(map(_is_decimal, column)):
                 continue
             taken = table.definitions[name].type
             other = ResourceType.FLOAT if taken is ResourceType.STRING else ResourceType.STRING
             is_guessed = name not in declared and None not in map(read_number, column)
             if self.is_json and not (name in declared and taken is ResourceType.FLOAT):
-                yield (
-                    f"JSON prints a string such as 8.10 as the number 8.1, so {name} may be misread. "
-                    "Save the output of: pbsnodes -av"
-                )
+                yield f"JSON prints a string such as 8.10 as the number 8.1, so {name} may be misread. {_SAVE_TEXT}"
             elif is_guessed and answer(self._cluster_with(name, other)) != answer(self.cluster):
                 yield (
                     f"{name} is taken to be a {taken.value}, and as a {other.value} the answer would differ: "
                     "8.10 is above 8.6 only as a string. Give --resources, saved from: qmgr -c 'print server'"
                 )
+
+    def _may_have_lost_zeros(self, name: str, asked: str, is_declared: bool) -> bool:
+        table = self.cluster.inventory.table
+        if not any(text.isdigit() and not text.startswith("0") for text in table.columns[name]):
+            return False
+        if is_declared:
+            return not table.definitions[name].type.numeric
+        return name != "ngpus" and _PADDED.search(asked) is not None
 
     def _cluster_with(self, name: str, resource_type: ResourceType) -> Cluster:
         resources = {**self.settings.resources, name: {"type": resource_type.value, "flag": "h"}}
@@ -138,10 +153,10 @@ def _blind_spots(settings: ServerSettings, knows_scheduler: bool) -> Tuple[str, 
     installed = SiteSummary.shown_in(settings) is not None
     spots = [
         "the site's other hooks (qsub -l node_filter_check=ever runs them)",
-        "access lists, and limits on users, groups and projects",
+        "access lists of hosts, and limits on queued jobs",
     ]
     if not settings.queues:
-        spots.append("queues and defaults (give --resources)")
+        spots.append("queues, defaults and job-wide resources (give --resources)")
     if not installed:
         spots.append("the site's config (the server shows none)")
     if not installed and not knows_scheduler:

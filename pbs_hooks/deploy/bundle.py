@@ -133,9 +133,10 @@ def hook_commands(name: str, config: Config, existing: Dict[str, Dict[str, str]]
     lines = []
     if name not in existing:
         lines.append(f"create hook {name} enabled=false")
+    # The script goes first, as an earlier release would refuse a key that it does not know.
+    lines.append(f"import hook {name} application/x-python default {folder / (name + '.py')}")
     if name not in MOM_HOOKS:
         lines.append(f"import hook {name} application/x-config default {folder / CONFIG_FILE}")
-    lines.append(f"import hook {name} application/x-python default {folder / (name + '.py')}")
     for key, value in wanted.items():
         is_the_admins = key == "order" and name in existing
         if existing.get(name, {}).get(key) != value and not is_the_admins:

@@ -9,7 +9,7 @@ from nodefilter.errors import Error, excerpt, plural, printable
 from pbs_hooks.config import Config, read_config
 from pbs_hooks.job.job import Job
 from pbs_hooks.names import ARRAY_HOLD, CHECK_HOOK, HOOKS, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
-from pbs_hooks.period.allocation import Needs, allocate
+from pbs_hooks.period.allocation import Needs, allocate, site_claims
 from pbs_hooks.period.altering import CANNOT_ALTER
 from pbs_hooks.period.lifetime import HOOKS_FOLDER
 from pbs_hooks.period.lock import is_child_running
@@ -33,6 +33,7 @@ from placement.vnodes.folding import abridged
 from . import steps
 from .bundle import hook_attributes, script_of, wanted_hooks
 from .findings import INSTALL, Finding, or_well
+from .site_filters import config_faults, queue_faults
 from .trials import Trials
 
 # For PBS to start the next child of a periodic hook.
@@ -83,6 +84,7 @@ class Doctor:
             *or_well("resources", self._resources(), f"all {len(RESOURCES)} are defined"),
             *or_well("schedulers", self._schedulers(), f"each checks {TAG_KEY}"),
             *or_well("config", self._configs(), "valid, and the same in every hook"),
+            *self._site_filters(),
             *or_well("hooks", self._hook_states(), "present and enabled"),
             *or_well("order", order_faults(self._hooks), "ours come first and last"),
             *or_well("versions", self._versions(), f"the hooks are those of this command, {__version__}"),
@@ -132,6 +134,12 @@ class Doctor:
             if config != self._config and SUBMIT_HOOK in configs:
                 problem = f"that of {name} differs from that of {SUBMIT_HOOK}."
                 yield Finding("config", problem, f"{INSTALL} --config FILE")
+
+    def _site_filters(self) -> Iterator[Finding]:
+        for fault in config_faults(self._config, self._live.cluster):
+            yield Finding("config", fault.partition("\n")[0], f"{INSTALL} --config FILE")
+        for fault in queue_faults(self._config, self._live.cluster):
+            yield Finding("queues", fault.partition("\n")[0], "Correct or unset it with qmgr.")
 
     def _present(self, names: Iterable[str]) -> List[str]:
         return [name for name in names if name in self._hooks]
@@ -207,10 +215,11 @@ class Doctor:
     def _marks(self, offered: Marking, wait: str) -> List[Finding]:
         """Decides as a period would, and compares that with the vnodes."""
         view = self._view()
-        reviews = Reviews(self._config.aliases)
+        reviews = Reviews(self._config)
         reviews.update(view.our_jobs, view.cluster, math.inf)
         memory = Memory.read(self._state)
-        wanted = allocate(view, Needs(reviews.current), memory, self._config, int(time.time())).marking
+        needs = Needs(reviews.current, list(site_claims(view.cluster, self._config)))
+        wanted = allocate(view, needs, memory, self._config, int(time.time())).marking
         # Those that are not offered to jobs yet, or any more, may be on their way.
         marks = offered.marks.keys() & wanted.marks.keys()
         tags = offered.tags.keys() & wanted.tags.keys()

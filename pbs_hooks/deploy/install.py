@@ -6,8 +6,7 @@ import time
 from pathlib import Path
 from typing import Iterator, Optional
 
-from nodefilter import Error, parse
-from nodefilter.resolver import resolve
+from nodefilter import Error
 from pbs_hooks.config import Config, read_config
 from pbs_hooks.names import MOM_HOOKS, PERIODIC_HOOK, RESOURCES, SITE_KEY, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.period.lifetime import HOOKS_FOLDER
@@ -20,13 +19,15 @@ from pbs_hooks.state.folder import State
 from pbs_hooks.state.live import read_live
 from pbs_hooks.state.snapshot import Snapshot
 from pbs_hooks.state.summary import SiteSummary
-from placement.capacity.cluster import Cluster
+from placement.marks.compiler import compile_chunk, match_chunk
 from placement.marks.marking import Marking
-from placement.request.terms import TAG_KEY
+from placement.request.select import Chunk
+from placement.request.terms import TAG_KEY, Terms
 
 from . import steps
 from .bundle import create_resource, hook_commands, wanted_hooks, write_bundle
 from .doctor import order_faults
+from .site_filters import config_faults
 from .steps import Step, list_hooks, list_resources, qmgr_step, read_only_flags, require_recent_pbs, scheduler_steps
 
 _MARKING_SECONDS = 30
@@ -45,7 +46,9 @@ def installed_config(commands: Commands) -> Config:
 def install_steps(commands: Commands, config: Config, scratch: Path) -> Iterator[Step]:
     """Make a list of them before taking any. `scratch` is an empty folder for the files that qmgr imports."""
     require_recent_pbs(commands)
-    _check_aliases(config, read_live(commands).cluster)
+    cluster = read_live(commands).cluster
+    for fault in config_faults(config, cluster):
+        raise Error(fault)
     write_bundle(scratch, config)
     hooks = list_hooks(commands)
     wanted = wanted_hooks(config)
@@ -62,18 +65,8 @@ def install_steps(commands: Commands, config: Config, scratch: Path) -> Iterator
         if name in hooks and name not in wanted:
             yield qmgr_step(commands, f"delete hook {name}")
     yield Step(f"show the config to users in the server's {SITE_KEY}", functools.partial(_show_site, commands, config))
-    yield Step("wait until the vnodes have their marks", functools.partial(_await_marks, state))
+    yield Step("wait until the vnodes have their marks", functools.partial(_await_marks, state, config))
     yield Step("start a scheduling cycle, unless scheduling is off", functools.partial(start_cycle, commands))
-
-
-def _check_aliases(config: Config, cluster: Cluster) -> None:
-    for name in config.aliases:
-        try:
-            if cluster.inventory.schema.knows(name):
-                raise Error("a resource has that name. Rename the alias.")
-            resolve(parse(name), cluster.inventory.schema, config.aliases)
-        except Error as error:
-            raise Error(f"the alias '{name}': {error}") from None
 
 
 def _resource_commands(existing: Objects) -> Iterator[str]:
@@ -103,13 +96,22 @@ def _show_site(commands: Commands, config: Config) -> str:
     return "\n".join(f"  Warning: {fault.text} {fault.cure}" for fault in order_faults(list_hooks(commands)))
 
 
-def _await_marks(state: State) -> Optional[str]:
-    """From then on a filter on hardware waits for nothing."""
+def _await_marks(state: State, config: Config) -> Optional[str]:
+    """From then on a filter on hardware waits for nothing, and plain jobs keep off spare vnodes."""
     state.remove_earlier_formats()
     deadline = time.time() + _MARKING_SECONDS + state.snapshot().cluster.inventory.size / _VNODES_PER_SECOND
     while time.time() < deadline:
         snapshot = state.snapshot()
-        if snapshot.marking.ready == snapshot.cluster.inventory.all:
+        if snapshot.marking.ready == snapshot.cluster.inventory.all and _has_spare_marked(snapshot, config):
+            state.list_plain_queues(snapshot.cluster, config)
             return None
         steps.pause()
     return "  Warning: some have none yet. Run: nodefilter doctor"
+
+
+def _has_spare_marked(snapshot: Snapshot, config: Config) -> bool:
+    for each in config.keeping_off_spare(is_plain_job=False):
+        matched = match_chunk(Chunk("", ()), each, snapshot.cluster, add_plain=False)
+        if not matched.is_exact(Terms.of(compile_chunk(matched, snapshot.marking)), snapshot.marking):
+            return False
+    return True

@@ -15,8 +15,8 @@ from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.qmgr import read_server
 from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.sched_config import without_resource
-from placement.request.select import FILTER_KEYS
-from placement.request.terms import TAG_KEY, is_mark
+from placement.request.select import FILTER_KEYS, parse_select
+from placement.request.terms import TAG_KEY, is_mark, without_terms
 
 from . import steps
 from .steps import Step, list_hooks, list_resources, qmgr_step, read_only_flags, scheduler_steps
@@ -25,10 +25,13 @@ from .steps import Step, list_hooks, list_resources, qmgr_step, read_only_flags,
 _PAUSES_FOR_QSUB = 5
 
 
-def _our_jobs(commands: Commands) -> List[Job]:
+def _jobs(commands: Commands) -> List[Job]:
     listed = read_status(commands.run("qstat", "-f"))
-    jobs = [Job.from_status(name, attributes) for name, attributes in listed.items()]
-    return [job for job in jobs if job.is_ours]
+    return [Job.from_status(name, attributes) for name, attributes in listed.items()]
+
+
+def _our_jobs(commands: Commands) -> List[Job]:
+    return [job for job in _jobs(commands) if job.is_guarded]
 
 
 def dependent_jobs(commands: Commands) -> Dict[str, str]:
@@ -51,6 +54,7 @@ def uninstall_steps(commands: Commands) -> Iterator[Step]:
             yield qmgr_step(commands, f"delete hook {name}")
     yield Step("wait for any period that is under way", functools.partial(await_period, commands.home, steps.pause))
     yield Step("end our waits", functools.partial(_end_waits, commands))
+    yield Step("give plain jobs their own select back", functools.partial(_remove_terms, commands))
     if CAP_KEY in resources:
         yield Step("give the user cap back", functools.partial(_restore_cap, commands))
     yield from scheduler_steps(commands, f"take {TAG_KEY} off", without_resource)
@@ -91,6 +95,15 @@ def _end_waits(commands: Commands) -> None:
             if job.is_in_our_wait:
                 start = job.stored_request().start or time.time() - 60
                 commands.run("qalter", "-a", time.strftime("%Y%m%d%H%M.%S", time.gmtime(start)), job.id)
+
+
+def _remove_terms(commands: Commands) -> None:
+    """Those that keep them off spare vnodes."""
+    for job in _jobs(commands):
+        if job.is_ours and not job.is_guarded and job.alterable:
+            with contextlib.suppress(Error):  # It may have started.
+                changes = job.with_select([without_terms(chunk) for chunk in parse_select(job.resources["select"])])
+                commands.run("qalter", *(f"-l{name}={text}" for name, text in changes.items()), job.id)
 
 
 def _restore_cap(commands: Commands) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Dict, Iterable, Mapping, Optional, Tuple,
 
 import attr
 
-from nodefilter.errors import printable
+from nodefilter.errors import excerpt, printable
 from pbs_hooks.job.job import Job
 from pbs_hooks.names import CHECK_HOOK, CHECK_KEY, RESOURCES
 from pbs_hooks.qsub.options import Submission, decode_arguments
@@ -27,6 +27,7 @@ _READ = (
     "min_walltime",
     *(name for name in RESOURCES if not is_term(name) and not is_group(name)),
 )
+_LONGEST_LINE = 3000
 _CHECK = re.compile(rf"(?:^|,){CHECK_KEY}=([^,]*)", re.IGNORECASE)
 
 
@@ -78,6 +79,10 @@ class Event:
 
     def log(self, message: str) -> None:
         self._pbs.logmsg(self._pbs.LOG_WARNING, f"nodefilter: {printable(message)}")
+
+    def log_job(self, job_id: str, message: str) -> None:
+        """Under the job's id, where tracejob finds it."""
+        self._pbs.logjobmsg(job_id, f"nodefilter: {excerpt(message, _LONGEST_LINE)}")
 
     def submission(self) -> Submission:
         """The job or reservation that is submitted, or what a qalter sets."""

@@ -3,10 +3,11 @@
 What only a rarer event needs is imported there, since the server waits while it loads.
 """
 
+import contextlib
 import functools
 import time
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, Mapping, Optional, Set
 
 from nodefilter import parser
 from nodefilter.errors import Error, excerpt
@@ -14,26 +15,32 @@ from pbs_hooks.admission.placing import place_changes
 from pbs_hooks.admission.reading import read_submission
 from pbs_hooks.admission.steps import Admission, admit
 from pbs_hooks.config import Config, read_config
-from pbs_hooks.names import CHECK_EVERY_TERM, CHECK_KEY, PLAN_KEY, SELECT_WITH_EVERY_TERM, STATE_FOLDER
+from pbs_hooks.job import trail
+from pbs_hooks.job.job import Job
+from pbs_hooks.names import CHECK_EVERY_TERM, CHECK_KEY, PLAN_KEY, REQUEST_KEY, SELECT_WITH_EVERY_TERM, STATE_FOLDER
 from pbs_hooks.state.files import Identity, identity
 from pbs_hooks.state.folder import Claim, State
+from pbs_hooks.state.records import Records, Refusal
 from pbs_hooks.state.site import Site
 from placement.planner.plan import hold_for
+from placement.request.select import format_select
 
 from .event import Event
 
 # For this long the vnodes stay marked for a reservation that is to be tried again.
 _CLAIM_SECONDS = 120
+# PBS restarts Python too often for this to grow.
+_logged_arrays: Set[str] = set()
 
 
 def handle(pbs: Any, plain: bool) -> Optional[str]:
-    """The reason to reject the event, or None to accept it. A `plain` job is here only for the layout defaults."""
+    """The reason to reject the event, or None to accept it. A `plain` job is here only because the site asks."""
     _adopt_tables()
     event = Event(pbs)
     handlers = {
         "queuejob": _plain_job if plain else _queuejob,
         "check": _check,
-        "modifyjob": _modifyjob,
+        "modifyjob": _plain_alteration if plain else _modifyjob,
         "resvsub": _resvsub,
         "modifyresv": _modifyresv,
         "runjob": _runjob,
@@ -66,14 +73,22 @@ def _queuejob(event: Event, state: State) -> None:
 
 
 def _plain_job(event: Event, state: State) -> None:
-    from pbs_hooks.admission.plain_jobs import lay_out_plain
+    from pbs_hooks.admission.plain_jobs import admit_plain
 
     try:
-        config = _config(event)
-        cluster = state.snapshot().cluster
+        site = _site(event, state)
     except Error:
         return  # A plain job goes through whatever is wrong with us.
-    event.change_job(lay_out_plain(event.submission(), cluster, config))
+    submission = event.submission()
+    admission = admit_plain(submission, site, int(time.time()))
+    if submission.check is None:
+        _tell_period(admission, state)
+    event.change_job(admission.changes)
+
+
+def _plain_alteration(event: Event, state: State) -> None:
+    with contextlib.suppress(Error):
+        _modifyjob(event, state)
 
 
 def _check(event: Event, state: State) -> None:
@@ -83,7 +98,9 @@ def _check(event: Event, state: State) -> None:
         event.change_job(place_changes(event.resource(PLAN_KEY), event.resource("place") or "", queue))
         return
 
+    from pbs_hooks.check.resources import Definitions
     from pbs_hooks.check.verdict import Verdict, judge_submitted
+    from pbs_hooks.server.resourcedef import read_resourcedef
 
     submission = event.submission()
     if submission.check is None:
@@ -93,10 +110,13 @@ def _check(event: Event, state: State) -> None:
     if submission.check not in ("", "ever", "now"):
         raise Error(f"{CHECK_KEY} takes ever or now, not '{excerpt(submission.check)}'.")
     site = _site(event, state)
+    definitions = Definitions.of(read_resourcedef(event.home), is_complete=True)
     try:
         if submission.unknown:
-            raise Error(f"PBS would refuse '{excerpt(submission.unknown.partition('=')[0])}', which is no resource.")
-        verdict = judge_submitted(submission, site, int(time.time()))
+            raise definitions.unknown(submission.unknown.partition("=")[0])
+        # What is read-only may have been set by a hook.
+        definitions.check_job_wide((name, text) for name, text in submission.resources.items() if name == "place")
+        verdict = judge_submitted(submission, site, definitions, int(time.time()))
     except Error as error:
         verdict = Verdict.refusal(error)
     raise Error(verdict.text(must_start_now=submission.check == "now"))
@@ -123,6 +143,8 @@ def _modifyjob(event: Event, state: State) -> None:
     event.change_job({**admission.changes, **place_changes(stored_plan, request.place, request.queue)}, start)
     if start:
         event.set_comment("")
+    if admission.compiled:
+        event.log_job(job.id, trail.altered(request.request, format_select(admission.compiled.chunks)))
 
 
 def _resvsub(event: Event, state: State) -> None:
@@ -161,7 +183,10 @@ def _runjob(event: Event, state: State) -> None:
         ruling = Ruling(str(error))
     event.change_job(ruling.changes)
     if ruling.refusal is None:
+        _log_start(start.job, ruling.changes, event, state)
         return
+    event.log_job(start.job.id, trail.refused(ruling.refusal))
+    Records(state).count_refusal(Refusal(int(time.time()), start.job.id, ruling.refusal))
     if start.by_scheduler and start.job.is_subjob:
         state.note_refusal(start.job.array_id)
     elif start.by_scheduler:
@@ -172,6 +197,18 @@ def _runjob(event: Event, state: State) -> None:
             event.end_cycle()
             state.note_refusal(start.job.id)
     raise Error(ruling.refusal)
+
+
+def _log_start(job: Job, changes: Mapping[str, str], event: Event, state: State) -> None:
+    """A job has no id yet when it is compiled. If it starts before a period has seen it, that is logged here."""
+    name = job.array_id if job.is_subjob else job.id
+    if job.number not in Records(state).logged() and name not in _logged_arrays:
+        event.log_job(name, trail.compiled(job))
+    if job.is_subjob:
+        _logged_arrays.add(name)
+    choice = trail.started({**job.resources, **changes})
+    if choice:
+        event.log_job(job.id, choice)
 
 
 def _periodic(event: Event, state: State) -> None:
@@ -185,7 +222,9 @@ def _periodic(event: Event, state: State) -> None:
     lifetime = Lifetime(event.home, event.hook)
     with turn(event.home, lifetime) as may_run:
         if may_run:
-            surroundings = Surroundings(event.commands(), state, _config_if_valid(event), event.log, lifetime.pause)
+            surroundings = Surroundings(
+                event.commands(), state, _config_if_valid(event), event.log, event.log_job, lifetime.pause
+            )
             Schedule(surroundings, pbs_ifl).keep()
 
 
@@ -203,8 +242,10 @@ def _tell_period(admission: Admission, state: State) -> None:
     held = hold_for(planned.plan, planned.context) if planned.context else None
     if held:
         state.add_hold(*held)
-    if compiled.unmarked:
+    if compiled.unmarked and admission.changes.get(REQUEST_KEY):
         state.wake_period()
+    elif compiled.unmarked:
+        state.wake_whole_period()
 
 
 def _config(event: Event) -> Config:

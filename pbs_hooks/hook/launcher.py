@@ -11,7 +11,7 @@ from .loader import load
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Dict, Set, Tuple
+    from typing import Any, Callable, Dict, List, Set, Tuple
 
     Sources = Callable[[], Dict[str, str]]
 
@@ -24,7 +24,11 @@ WRITER_HOOKS = ("nodefilter_writer1", "nodefilter_writer2")
 LAYOUT_KEYS = ("mem_per_rank", "mem_per_core", "gigs_per_core", "ranks", "ranks_per_node", "whole_node")
 ALTERNATIVE_KEYS = ("select2", "select3", "select4", "walltime2", "walltime3", "walltime4")
 OUR_RESOURCES = (*FILTER_KEYS, *ALTERNATIVE_KEYS, "nf_request", "nf_plan", "and", "or", "not", "in", "else")
+# A plain job gets an nf_plan if the period has to mend the terms that keep it off spare vnodes.
+GUARDED_RESOURCES = tuple(name for name in OUR_RESOURCES if name != "nf_plan")
 STATE_FOLDER = "server_priv/nodefilter"
+PLAIN_QUEUES = "plain_queues"
+WAKE_WHOLE = "wake_whole"
 # PBS cuts a message at about 3,170 characters.
 LONGEST_MESSAGE = 3000
 INTERNAL_ERROR = "an internal error keeps filters from working. Ask the admin to look in the server's log."
@@ -74,11 +78,41 @@ def concerns_us(pbs: "Any", event: "Any") -> bool:
         listed = str(job.Resource_List).lower()
         return "node_filter_check=" in listed or ("nf_plan=" in listed and "/group=" in str(resource(job, "nf_plan")))
     if event.type == pbs.RUNJOB:
-        return has_any(job, OUR_RESOURCES)
+        return has_any(job, GUARDED_RESOURCES)
     if event.type == pbs.MODIFYJOB and event.job_o is None:
         return False  # There is no such job, or no longer. PBS says so itself, and without saving every vnode.
     reshapes = event.type == pbs.MODIFYJOB and has_any(job, ("select", "place", "nodes", "node_filter_wait"))
-    return has_any(job, OUR_RESOURCES) or select_is_ours(job) or (reshapes and has_any(event.job_o, OUR_RESOURCES))
+    return has_any(job, OUR_RESOURCES) or select_is_ours(job) or (reshapes and has_any(event.job_o, GUARDED_RESOURCES))
+
+
+def plain_queues(pbs: "Any") -> "List[str]":
+    """Those for whose plain jobs the site has a filter or spare vnodes. "" is the default queue, and "*" is any."""
+    try:
+        with open(f"{pbs.pbs_conf['PBS_HOME']}/{STATE_FOLDER}/{PLAIN_QUEUES}", "rb") as file:
+            return os.fsdecode(file.read()).splitlines()
+    except OSError:
+        return []
+
+
+def wants_site_filters(pbs: "Any", event: "Any") -> bool:
+    """For a plain job."""
+    if event.type == pbs.QUEUEJOB and event.hook_name != CHECK_HOOK:
+        job = event.job
+    elif event.type == pbs.MODIFYJOB and event.job_o is not None and has_any(event.job, ("select",)):
+        job = event.job_o
+    else:
+        return False
+    queues = plain_queues(pbs)
+    return bool(queues) and ("*" in queues or str(job.queue or "").partition("@")[0] in queues)
+
+
+def follow_move(pbs: "Any", job: "Any") -> None:
+    """This hook can change nothing but the queue. So the period gives the job the terms for its new one, at once."""
+    try:
+        if plain_queues(pbs) or has_any(job, OUR_RESOURCES):
+            open(os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER, WAKE_WHOLE), "w").close()
+    except OSError:
+        return  # The period still comes at its usual time.
 
 
 def wants_layout_defaults(pbs: "Any", event: "Any") -> bool:
@@ -181,8 +215,11 @@ def launch(pbs: "Any", package: str, sources: "Sources") -> None:
     event = pbs.event()
     if event.type == pbs.PERIODIC:
         run_periodic(pbs, package, sources)
+    if event.type == pbs.MOVEJOB:
+        follow_move(pbs, event.job)
+        event.accept()
     plain = not concerns_us(pbs, event)
-    if plain and not wants_layout_defaults(pbs, event):
+    if plain and not wants_site_filters(pbs, event) and not wants_layout_defaults(pbs, event):
         event.accept()
     is_scheduled = event.type == pbs.RUNJOB and event.requestor == "Scheduler"
     is_subjob = is_scheduled and "[" in event.job.id

@@ -13,6 +13,9 @@ from placement.request.layout import LAYOUT_KEYS
 from placement.request.select import FILTER_KEYS, Chunk
 from placement.request.terms import without_terms
 
+from .owners import groups_of, is_on_list
+
+MOST_HOPS = 10
 _PBS_SIZE = re.compile(r"[0-9]+[kmgtp]?[bw]?", re.IGNORECASE)
 _TIMES = ("walltime", "cput", "pcput", "soft_walltime", "min_walltime", "max_walltime")
 
@@ -31,8 +34,32 @@ def check_chunks(chunks: Sequence[Chunk], cluster: Cluster) -> None:
                 raise Error(f"PBS would refuse '{field.key}' twice in one chunk.")
             if types[field.key] is ResourceType.SIZE and not _PBS_SIZE.fullmatch(field.value):
                 raise Error(f"PBS would refuse {excerpt(field.text)}. Write a whole number, such as 1536mb.")
-            if types[field.key] is ResourceType.LONG and not field.value.isdigit():
+            if types[field.key] is ResourceType.LONG and not field.value.lstrip("+-").isdigit():
                 raise Error(f"PBS would refuse {excerpt(field.text)}. Write a whole number.")
+
+
+def turned_away(user: str, queue: Queue) -> Optional[str]:
+    """Why the queue takes no job of this user's at all. A user without a name is taken to be on every list."""
+    if not queue.enabled:
+        return "it is not enabled"
+    if user and queue.users is not None and not is_on_list(user, queue.users):
+        return f"{excerpt(user)} is not in its acl_users"
+    if user and queue.user_groups is not None and set(queue.user_groups).isdisjoint(groups_of(user)):
+        return f"no group of {excerpt(user)} is in its acl_groups"
+    return None
+
+
+def likely_destination(
+    resources: Mapping[str, str], chunks: Sequence[Chunk], user: str, queue: Queue, cluster: Cluster
+) -> Queue:
+    """Where PBS will route a job. If no destination seems to take it, that is the routing queue itself."""
+
+    def takes(each: Queue) -> bool:
+        return not turned_away(user, each) and not any(over_limits(resources, chunks, each, cluster))
+
+    for _ in range(MOST_HOPS if queue.routes else 0):
+        queue = next(filter(takes, (cluster.queues[name] for name in queue.routes if name in cluster.queues)), queue)
+    return queue
 
 
 def _amount(name: str, text: str) -> Optional[Number]:

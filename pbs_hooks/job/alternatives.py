@@ -8,6 +8,7 @@ from pbs_hooks.server.times import read_duration
 from placement.planner.chunks import ChunkSpec, binding_key, has_choices, read_specs
 from placement.planner.context import Context
 from placement.planner.plan import Plan, assess, plan
+from placement.planner.spare import Spare, sparing
 from placement.request.request import Request
 
 from .acceptance import over_limits
@@ -42,6 +43,7 @@ class Options:
     hold_out: bool
     present: Mapping[int, Sequence[ChunkSpec]] = attr.Factory(dict)
     tried: Tried = frozenset()
+    spare: Spare = ()
 
     def __iter__(self) -> Iterator[Option]:
         return map(self._option, range(len(self.request.alternatives)))
@@ -56,15 +58,17 @@ class Options:
             run=attr.evolve(self.context.run, walltime=walltime_of(resources, queue)),
             tried={key for each, key in self.tried if each == number},
         )
-        specs = self.present.get(number) or read_specs(
-            request.chunks(), request.chunk_filters(), context.cluster, queue
-        )
+        specs = self.present.get(number) or self._specs(request)
         found = attr.evolve(self._plan(specs, context), alternative=number)
         # PBS checks no limit when root alters a job.
         chunks = [planned.chunk for planned in found.planned_chunks]
         return Option(
             request, specs, walltime, context, found, next(over_limits(resources, chunks, queue, context.cluster), None)
         )
+
+    def _specs(self, request: Request) -> Sequence[ChunkSpec]:
+        specs = read_specs(request.chunks(), request.chunk_filters(), self.context.cluster, self.context.queue)
+        return sparing(specs, request.filters, self.spare, self.context)
 
     def _plan(self, specs: Sequence[ChunkSpec], context: Context) -> Plan:
         found = plan(specs, self.request.filters, context, self.hold_out)

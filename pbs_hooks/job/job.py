@@ -8,6 +8,7 @@ import attr
 
 from nodefilter.errors import Error, excerpt
 from nodefilter.grammar import KEYWORDS
+from pbs_hooks.config import Config
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY, RESERVED_KEY, WAIT_KEY
 from pbs_hooks.server.pbsnodes import section
 from pbs_hooks.server.times import read_duration, read_time
@@ -16,11 +17,13 @@ from placement.capacity.load import Load
 from placement.capacity.outlook import Run
 from placement.capacity.queues import Queue
 from placement.capacity.timeline import FOREVER
-from placement.planner.chunks import ChunkSpec, PlannedChunk, read_specs, same_labels, unplanned
+from placement.planner.chunks import ChunkSpec, PlannedChunk, is_plain, read_specs, same_labels, unplanned
 from placement.planner.context import Context
+from placement.planner.spare import Spare, spare_for, with_spare
+from placement.request.chunk_filter import ChunkFilter
 from placement.request.request import Request
 from placement.request.select import FILTER_KEYS, Chunk, format_select, parse_select, unquoted
-from placement.request.terms import Terms, without_terms
+from placement.request.terms import Terms, terms_in, without_terms
 
 from .stored import ChunkChoice, StoredPlan, StoredRequest
 
@@ -31,13 +34,17 @@ _QUEUED_SUBJOBS = re.compile(r"Queued:([0-9]+)")
 
 @attr.frozen
 class JobChunks:
-    """A job's request as `specs`, and its select as it is now. If `reshaped`, another hook has split or merged that."""
+    """A job's request as `specs`, and its select as it is now. If `reshaped`, another hook has split or merged that.
+
+    `spare` is what the site has for a job like this one. Each spec may have got some of it.
+    """
 
     request: Request
     specs: Tuple[ChunkSpec, ...]
     planned_chunks: Tuple[PlannedChunk, ...]
     stored_plan: StoredPlan
     reshaped: bool
+    spare: Spare = ()
 
     @property
     def select(self) -> List[Chunk]:
@@ -58,6 +65,16 @@ class JobChunks:
                 chunk = attr.evolve(chunk, written_count=str(counts[number]))
             specs.append(attr.evolve(spec, chunk=chunk))
         return tuple(specs)
+
+    def sparing(self, spare: Spare, context: Context) -> "JobChunks":
+        as_they_stand = self.specs if self.reshaped else self.reopened(context.cluster)
+        chosen = spare_for(as_they_stand, self.request.filters, spare, context)
+        specs = tuple(map(with_spare, self.specs, chosen))
+        planned_chunks = []
+        for planned in self.planned_chunks:
+            narrowed = attr.evolve(specs[planned.source].filter, picks=planned.filter.picks, bound=planned.filter.bound)
+            planned_chunks.append(attr.evolve(planned, filter=narrowed))
+        return attr.evolve(self, specs=specs, planned_chunks=tuple(planned_chunks), spare=spare)
 
 
 @attr.frozen
@@ -118,7 +135,19 @@ class Job:
 
     @property
     def is_ours(self) -> bool:
+        """A plain job is, if we keep it off spare vnodes. Then all that it has of ours are its terms."""
+        select = self.resources.get("select", "")
+        return self.is_guarded or (not self.is_reservation and "nf_" in select and bool(terms_in(select)))
+
+    @property
+    def is_guarded(self) -> bool:
         return any(self.resources.get(key) for key in (REQUEST_KEY, *FILTER_KEYS))
+
+    @property
+    def number(self) -> int:
+        """With which its id begins."""
+        found = re.match("[0-9]+", self.id)
+        return int(found.group()) if found else 0
 
     @property
     def is_reservation(self) -> bool:
@@ -175,7 +204,7 @@ class Job:
         specs = self._specs(request, select, cluster)
         plan = self._stored_plan(specs, cluster)
         choices = plan.chosen or tuple(map(ChunkChoice, range(len(specs))))
-        filters = [attr.evolve(specs[each.source].filter, picks=each.picks, bound=each.bound) for each in choices]
+        filters = [_as_chosen(specs[each.source].filter, each, cluster) for each in choices]
         reshaped = len(choices) != len(select)
         if reshaped and (len(set(filters)) > 1 or any(spec.has_layout for spec in specs)):
             raise Error(
@@ -188,16 +217,20 @@ class Job:
             planned_chunks.append(PlannedChunk(choices[position].source, chunk, filters[position]))
         return JobChunks(request, specs, tuple(planned_chunks), plan, reshaped)
 
+    def chunks_to_place(self, cluster: Cluster, config: Config) -> JobChunks:
+        """They keep off spare vnodes too, which is no business of the guard's."""
+        chunks = self.chunks(cluster, config.aliases)
+        spare = config.keeping_off_spare(is_plain(chunks.request, cluster)) if config.spare.filters else ()
+        if not spare or not self.is_ours or self.is_reservation:
+            return chunks
+        return chunks.sparing(spare, self.context(chunks, cluster, Load.empty(cluster.inventory), 0))
+
     def _request(self, aliases: Mapping[str, str]) -> Request:
         if any(self.resources.get(word) for word in KEYWORDS):
             raise Error("qsub cut this job's filter while nodefilter was off. Submit the job again.")
-        request = self.stored_request().request
-        # A job-wide filter can also come from a queue's defaults, which PBS applies after queuejob.
-        late = tuple(unquoted(self.resources[key]) for key in FILTER_KEYS if self.resources.get(key))
-        if set(late) <= set(request.filters):
-            return request
-        request = attr.evolve(request, filters=request.filters + late)
-        return request.using({**aliases, **dict(request.aliases)})
+        # PBS gives the job its queue's default after the hooks, and another after a qmove.
+        in_effect = (unquoted(self.resources[key]) for key in FILTER_KEYS if self.resources.get(key))
+        return self.stored_request().request.imposing(in_effect, aliases)
 
     def _specs(self, request: Request, select: Sequence[Chunk], cluster: Cluster) -> Tuple[ChunkSpec, ...]:
         queue = cluster.queue(self.queue)
@@ -239,12 +272,21 @@ class Job:
         """
         present = parse_select(self.resources["select"])
         old_terms = Terms.of(present[0]).resources()
-        is_made_by_pbs = self.request_to_store().request.select is None and old_terms.keys() <= self.resources.keys()
+        had_no_select = self.stored_request().request.select is None and (old_terms or REQUEST_KEY in self.resources)
+        is_made_by_pbs = had_no_select and old_terms.keys() <= self.resources.keys()
         only_terms_differ = list(map(without_terms, chunks)) == [without_terms(present[0])]
         if is_made_by_pbs and only_terms_differ:
             return {**dict.fromkeys(old_terms, ""), **Terms.of(chunks[0]).resources()}
         job_wide = [name for name in old_terms if name in self.resources]
         return {**dict.fromkeys(job_wide, ""), "select": format_select(chunks)}
+
+
+def _as_chosen(chunk_filter: ChunkFilter, choice: ChunkChoice, cluster: Cluster) -> ChunkFilter:
+    """A pick may be for the filter of the job's former queue, which had more alternatives."""
+    picks = choice.picks
+    if any(pick >= len(alternatives) for pick, alternatives in zip(picks, cluster.resolved(chunk_filter))):
+        picks = picks[: len(chunk_filter.own)]
+    return attr.evolve(chunk_filter, picks=picks, bound=choice.bound)
 
 
 def _before_shrinking(select: str, stored: str) -> str:

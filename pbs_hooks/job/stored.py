@@ -77,7 +77,7 @@ class StoredRequest:
     def encode(self) -> str:
         pairs = [
             ("select", self.request.select),
-            *(("filter", text) for text in self.request.filters),
+            *(("filter", text) for text in self.request.own_filters),
             *((_ALIAS + name, text) for name, text in self.request.aliases),
             *_alternative_pairs(self.request),
             ("wait", self.wait),

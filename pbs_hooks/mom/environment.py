@@ -27,11 +27,16 @@ def thread_counts(
 def same_values(plan: str) -> "Dict[str, str]":
     """From nf_plan: `same.switch.a=sw1` gives NF_SAME_SWITCH_A, and `alternative=2` NF_ALTERNATIVE."""
     pairs = (pair.partition("=") for pair in plan.split("/") if pair.startswith(("same.", "alternative=")))
-    return {_variable(_unquoted(key)): _unquoted(text) for key, _, text in pairs}
+    return {_variable(_unquoted(key)): _escaped(_unquoted(text)) for key, _, text in pairs}
 
 
 def _variable(key: str) -> str:
     return "NF_" + "".join(char if char.isalnum() else "_" for char in key.upper())
+
+
+def _escaped(text: str) -> str:
+    """The MoM gets a hook's variables back as one list, and would end a value at its first comma."""
+    return text.replace("\\", "\\\\").replace(",", "\\,")
 
 
 def _unquoted(text: str) -> str:

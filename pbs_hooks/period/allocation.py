@@ -1,7 +1,8 @@
 """Sharing out marks and tags: which terms each job is to have, and what the vnodes must have for that. No I/O."""
 
 import contextlib
-from typing import AbstractSet, Dict, List, Mapping, Sequence, Set
+import functools
+from typing import AbstractSet, Dict, Iterator, List, Mapping, Sequence, Set
 
 import attr
 
@@ -9,6 +10,7 @@ from nodefilter.errors import Error
 from pbs_hooks.config import Config
 from pbs_hooks.job.job import Job
 from pbs_hooks.state.folder import Claim
+from placement.capacity.cluster import Cluster
 from placement.capacity.derived import DerivedGroup, values_of
 from placement.marks.allocator import Allocator, OverLimit
 from placement.marks.compiler import MatchedChunk, match_chunk
@@ -16,6 +18,7 @@ from placement.marks.groups import share_out, usable, written
 from placement.marks.marking import Marking
 from placement.marks.pool import Mark, Pool
 from placement.marks.tags import Tag, Tags
+from placement.request.chunk_filter import ChunkFilter
 from placement.request.place import parse_place
 from placement.request.select import Chunk
 from placement.request.terms import READY_KEY, Terms, is_group, is_mark, marks_in, tags_in
@@ -100,6 +103,19 @@ def allocate(view: View, needs: Needs, memory: Memory, config: Config, now: int)
     )
 
 
+def site_claims(cluster: Cluster, config: Config) -> Iterator[Claim]:
+    """The vnodes of the site's own filters are marked ahead, so that no plain job waits for that."""
+    spare = config.keeping_off_spare(is_plain_job=False)
+    of_queues = []
+    for texts in dict.fromkeys(queue.default_filters() for queue in cluster.queues.values()):
+        with contextlib.suppress(Error):
+            of_queues.append(ChunkFilter.of(texts, config.aliases, imposed=texts))
+    with_all_spare = [functools.reduce(ChunkFilter.imposing, spare, each) for each in of_queues]
+    for each in dict.fromkeys([*spare, *of_queues, *with_all_spare]):
+        if each.filters:
+            yield Claim(each, user="", until=0)
+
+
 def _adopt_tags(view: View, needs: Needs, tags: Tags) -> Dict[str, VnodeSet]:
     """A tag that is on vnodes, and that we have forgotten, follows the filter of the first job that asks for it.
 
@@ -142,7 +158,7 @@ class _Sharing:
             self._serve_reservation(reservation)
         self._serve_jobs([job for job in waiting if _could_start(job)], known_tags, keep_all=True)
         for claim in self._needs.claims:
-            with contextlib.suppress(Error):  # The reservation is told so when it is tried again.
+            with contextlib.suppress(Error):  # A reservation is told so when it is tried again.
                 self._serve_claim(claim)
         self._serve_jobs([job for job in waiting if not _could_start(job)], known_tags, keep_all=False)
         for job in running:

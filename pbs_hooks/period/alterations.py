@@ -4,11 +4,14 @@ from typing import AbstractSet, Dict, Mapping, Optional, Sequence, Tuple
 
 import attr
 
+from pbs_hooks.job import trail
 from pbs_hooks.job.job import Job
 from pbs_hooks.job.stored import StoredPlan
 from pbs_hooks.job.waits import Wait, refused_at, wait_after_refusal, wait_for_a_set
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY
-from placement.request.terms import Terms
+from pbs_hooks.server.pbsnodes import section
+from placement.request.select import format_select, parse_select
+from placement.request.terms import Terms, is_term, without_terms
 from placement.vnodes.bitset import VnodeSet
 
 from .allocation import Allocation
@@ -23,11 +26,12 @@ _MAKING_WAY = "the guard has refused a subjob, so the array makes way for other 
 
 @attr.frozen
 class Alteration:
-    """`attributes` are named as in `qstat -f`, and "" unsets one."""
+    """`attributes` are named as in `qstat -f`, and "" unsets one. The `story` is for the log."""
 
     job: Job
     attributes: Dict[str, str]
     is_urgent: bool = False
+    story: str = ""
 
     @property
     def is_only_a_comment(self) -> bool:
@@ -71,12 +75,13 @@ class Alterations:
         else:
             attributes = self._of_select(job, review) if review else {}
             attributes.update(self._of_wait(job, review))
+        story = _story(job, attributes, review)
         if attributes:
             # Our modifyjob hook refuses it if the job no longer has this digest.
             attributes.setdefault(_key(PLAN_KEY), StoredPlan.restamped(job.resources.get(PLAN_KEY), job.digest))
         if "comment" not in attributes:
             attributes.update(self._of_comment(job, review))
-        return Alteration(job, attributes, is_urgent=must_make_way) if attributes else None
+        return Alteration(job, attributes, must_make_way, story) if attributes else None
 
     def _of_select(self, job: Job, review: Review) -> Dict[str, str]:
         terms = self.allocation.terms.get(job.id)
@@ -103,7 +108,7 @@ class Alterations:
         if moved and moved.place:
             resources["place"] = moved.place
         resources[PLAN_KEY] = attr.evolve(plan, was=job.digest).encode()
-        if REQUEST_KEY not in job.resources:
+        if job.is_guarded and REQUEST_KEY not in job.resources:
             resources[REQUEST_KEY] = job.request_to_store().encode()
         return {_key(name): text for name, text in resources.items()}
 
@@ -118,7 +123,7 @@ class Alterations:
         return not any(matched.lost(own, self.view.marking) & counted for own, matched in zip(terms, review.wanted))
 
     def _of_wait(self, job: Job, review: Optional[Review]) -> Dict[str, str]:
-        if job.id in self.allocation.over_limit and job.is_eligible:
+        if job.id in self.allocation.over_limit and job.is_eligible and job.is_guarded:
             reason = f"the job waits until earlier ones have started, as {self.allocation.over_limit[job.id]}."
             return _waiting(wait_for_a_set(job, self.now), reason)
         if review and job.is_in_our_wait and self._may_go_on(job, review):
@@ -148,6 +153,22 @@ class Alterations:
 
 def _key(resource: str) -> str:
     return f"Resource_List.{resource}"
+
+
+def _story(job: Job, attributes: Mapping[str, str], review: Optional[Review]) -> str:
+    if attributes.get("comment"):
+        return attributes["comment"][len(OUR_COMMENT) :]
+    changed = section(attributes, _key(""))
+    if not changed:
+        return "its wait is over" if attributes else ""
+    after = {**job.resources, **changed}
+    if "select" not in changed:
+        # PBS makes the select again from the job-wide terms.
+        terms = {name: text for name, text in after.items() if text and is_term(name)}
+        after["select"] = format_select(
+            without_terms(each).with_values(terms) for each in parse_select(after["select"])
+        )
+    return trail.moved(after, review.moved.reason) if review and review.moved else trail.recompiled(after)
 
 
 def _waiting(wait: Wait, reason: str) -> Dict[str, str]:

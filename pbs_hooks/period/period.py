@@ -8,18 +8,20 @@ import attr
 
 from nodefilter.errors import Error
 from pbs_hooks.config import Config
+from pbs_hooks.job import trail
 from pbs_hooks.job.job import Job
 from pbs_hooks.names import RESOURCES
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.ifl import Connection
 from pbs_hooks.server.qmgr import Objects
 from pbs_hooks.state.folder import State
+from pbs_hooks.state.records import Logged, Records
 from pbs_hooks.state.snapshot import Snapshot
 from pbs_hooks.state.summary import SiteSummary
 from placement.capacity.load import Load
 from placement.marks.groups import written
 
-from .allocation import Allocation, Needs, allocate
+from .allocation import Allocation, Needs, allocate, site_claims
 from .alterations import Alteration, Alterations, Events
 from .altering import Altered, Alterer
 from .marker import Marker
@@ -42,6 +44,7 @@ class Surroundings:
     state: State
     config: Optional[Config]
     log: Callable[[str], None]
+    log_job: Callable[[str, str], None]
     pause: Callable[[], bool]
 
 
@@ -65,7 +68,7 @@ class Period:
         self._config = surroundings.config or Config()
         self._connection = connection
         self._reader = Reader(connection, surroundings.commands.home)
-        self._reviews = Reviews(self._config.aliases)
+        self._reviews = Reviews(self._config)
         self._replanner = Replanner(self._config.period)
         self._memory = Memory.read(self._state)
         pace = Pace()
@@ -112,7 +115,7 @@ class Period:
             self._load = self._replanner.replan(view, self._reviews, derived, now)
         self._alterer.forget_failures(jobs)
         unwritable = self._marker.unwritable(view)
-        claims = self._state.claims(now)
+        claims = [*self._state.claims(now), *site_claims(view.cluster, self._config)]
         groups = list(self._replanner.wanted_groups)
         needs = Needs(self._reviews.current, claims, self._alterer.refused_users, unwritable, groups)
         allocation = allocate(view, needs, self._memory, self._config, now)
@@ -149,6 +152,7 @@ class Period:
         allocation = decision.allocation
         self._state.save(Snapshot(view.cluster, allocation.offered, decision.load))
         self._remember(Memory(allocation.marks, allocation.tags, decision.problems, dict(allocation.marking.derived)))
+        self._log_new_jobs([job for job in view.our_jobs if not job.is_reservation], whole)
         if whole:
             self._update_server(view)
         # A job that excludes a new vnode must have its new terms before that vnode is ready. Otherwise the write goes
@@ -161,6 +165,9 @@ class Period:
             write_at = self._marker.order(view, allocation, urgent=False)
             altered = self._alter_unless_saving(decision.alterations)
 
+        for each in altered.made:
+            if each.story:
+                self._surroundings.log_job(each.job.id, each.story)
         back_at = self._follow_arrays(view, altered.made)
         self._is_cycle_due |= any(not each.is_only_a_comment for each in altered.made)
         self._start_cycle_if_due(whole, refused)
@@ -192,12 +199,26 @@ class Period:
         self._memory = memory
         memory.save(self._state)
 
+    def _log_new_jobs(self, jobs: List[Job], whole: bool) -> None:
+        """The guard has done so for those that it has let start. Only a `whole` period sees all."""
+        records = Records(self._state)
+        logged = records.logged()
+        new = [job for job in jobs if job.number not in logged]
+        for job in new:
+            if not job.is_guarded or (job.alterable and job.state != "B"):
+                self._surroundings.log_job(job.id, trail.compiled(job))
+        if whole and jobs:
+            records.note_logged(Logged(max(job.number for job in jobs)))
+        elif new:
+            records.note_logged(Logged(logged.up_to, [*logged.later, *(job.number for job in new)]))
+
     def _update_server(self, view: View) -> None:
         with contextlib.suppress(Error):  # The reservation may have ended.
             self._surroundings.commands.qmgr(list(_unset_copied_limits(view.reserved_queues)))
         config = self._surroundings.config
         if config is None:
             return
+        self._state.list_plain_queues(view.cluster, config)
         commands = self._surroundings.commands
         summary = SiteSummary(config, view.live.scheduled or frozenset())
         if summary != SiteSummary.shown_in(view.live.settings):

@@ -142,7 +142,7 @@ class Replanner:
             # Unless another hook has taken it away, as it would do again.
             return _Verdict() if group.lower() in parse_place(job.resources.get("place", "")).groups else None
         grouping = Grouping.of(group, job.own_place(chunks, context.queue), context.queue)
-        return _Verdict(Move(unbound(specs), grouping, grouping.place_with_group))
+        return _Verdict(Move(unbound(specs), "the scheduler can choose for it", grouping, grouping.place_with_group))
 
     def _bound(self, job: Job, chunks: JobChunks, context: Context) -> _Verdict:
         stored = chunks.stored_plan
@@ -163,7 +163,8 @@ class Replanner:
         option = None
         if chunks.request.alternatives:
             request = with_walltime_kept(chunks.request, stored.alternative or 0, job.resources)
-            option = best_of(Options(request, context, hold_out, {stored.alternative or 0: specs}, tried), hold_out)
+            present = {stored.alternative or 0: specs}
+            option = best_of(Options(request, context, hold_out, present, tried, chunks.spare), hold_out)
             if option is None:
                 return _Verdict(outcome=current)
             best = option.plan
@@ -174,7 +175,20 @@ class Replanner:
         if not must_leave_group and not should_move(waiting, best, now):
             return _Verdict(outcome=None if tried else current)
         place = job.place_without_ours(chunks, context.queue) if stored.grouping else None
-        return _Verdict(Move(best.planned_chunks, place=place, option=option), best)
+        reason = _why_moved(stored.grouping is not None, current, best, bool(tried))
+        return _Verdict(Move(best.planned_chunks, reason, place=place, option=option), best)
+
+
+def _why_moved(was_grouped: bool, current: Optional[Plan], best: Plan, has_been_tried: bool) -> str:
+    if was_grouped:
+        return "the scheduler can no longer choose for it"
+    if current is None:
+        return "it could not run as it was bound"
+    if has_been_tried:
+        return "the scheduler did not start it where there seemed to be room"
+    if best.startable:
+        return "a choice that it prefers can start now" if current.startable else "another choice can start now"
+    return "another choice is expected to start sooner"
 
 
 def _advice(chunks: JobChunks, context: Context) -> Optional[str]:

@@ -1,11 +1,12 @@
 """What each job asks of vnodes. It is worked out once for each state of the job and of the cluster."""
 
 import traceback
-from typing import Dict, Mapping, Optional, Sequence, Tuple
+from typing import Dict, Optional, Sequence, Tuple
 
 import attr
 
 from nodefilter.errors import Error, printable
+from pbs_hooks.config import Config
 from pbs_hooks.job.alternatives import Option
 from pbs_hooks.job.job import Job, JobChunks
 from pbs_hooks.job.stored import Grouping
@@ -21,6 +22,7 @@ class Move:
     """To other chunks, and maybe to another `place`, with or without a `grouping`, or to another whole `option`."""
 
     planned_chunks: Tuple[PlannedChunk, ...]
+    reason: str
     grouping: Optional[Grouping] = None
     place: Optional[str] = None
     option: Optional[Option] = None
@@ -65,8 +67,8 @@ class _Known:
 class Reviews:
     """`current` has the jobs that are reviewed as they are now, `problems` those that could not be, and why."""
 
-    def __init__(self, aliases: Mapping[str, str]) -> None:
-        self._aliases = aliases
+    def __init__(self, config: Config) -> None:
+        self._config = config
         # In the order in which they were made.
         self._known: Dict[str, _Known] = {}
         self.current: Dict[str, Review] = {}
@@ -107,7 +109,7 @@ class Reviews:
 
     def _review(self, job: Job, cluster: Cluster) -> _Known:
         try:
-            chunks = job.chunks(cluster, self._aliases)
+            chunks = job.chunks_to_place(cluster, self._config)
             present = _matched(chunks.planned_chunks, cluster, add_plain=False)
         except Exception as error:
             return _Known(job.digest, cluster, problem=describe(error))

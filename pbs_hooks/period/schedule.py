@@ -7,6 +7,7 @@ from typing import Any, Optional, Set
 from pbs_hooks.config import Config
 from pbs_hooks.server.ifl import Connection
 from pbs_hooks.state import files
+from pbs_hooks.state.records import LastPeriod, Records
 
 from .period import Period, Surroundings
 from .reviews import describe
@@ -53,6 +54,7 @@ class Schedule:
         refused = self._state.take_refusals() if is_woken else set()
         is_snapshot_lost = files.identity(self._state.snapshot_file) != self._snapshot
         whole = began >= self._whole_at or is_snapshot_lost or bool(refused)
+        whole |= self._state.take_wake_whole()
         if not (whole or is_woken or is_written or began >= self._short_at):
             return
 
@@ -70,6 +72,7 @@ class Schedule:
         if whole:
             self._whole_at = ended + self._interval
             self._state.note_failure("")
+            Records(self._state).note_period(LastPeriod(ended, ended - began))
         if not is_written:
             self._rest_until = ended + min(ended - began, _LONGEST_REST_SECONDS)
 

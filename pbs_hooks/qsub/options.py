@@ -35,11 +35,16 @@ class Illegal(Error):
 
 @attr.frozen
 class QsubRequest:
-    """What qsub sends. `lists` has each value of -l, and `options` the value of each other option."""
+    """What qsub sends. `lists` has each value of -l, and `options` the value of each other option.
+
+    PBS also checks a value that a later one replaces. `checked` and `checked_resources` have all that it does.
+    """
 
     resources: Dict[str, str]
     options: Dict[str, str]
     lists: List[str]
+    checked: List[Tuple[str, str]] = attr.Factory(list)
+    checked_resources: List[Tuple[str, str]] = attr.Factory(list)
 
 
 @attr.frozen
@@ -104,17 +109,39 @@ def read_request(arguments: Sequence[str], script: str, server_defaults: str = "
     prefix = dict(typed).get("-C", os.environ.get("PBS_DPREFIX", "#PBS"))
     scripted = []
     for text in _directives(script, prefix):
-        scripted += read_options(_words(text))[0]
+        scripted += _read_directive(text, prefix)
     defaults, _ = read_options(_words(server_defaults))
     typed_lists = [value for option, value in typed if option == "-l"]
     other_lists = [value for option, value in scripted + defaults if option == "-l"]
-    resources = {}
-    for piece in itertools.chain.from_iterable(map(split_resources, typed_lists)):
-        resources[piece.name.lower()] = piece.value or ""
-    for piece in itertools.chain.from_iterable(map(split_resources, other_lists)):
-        resources.setdefault(piece.name.lower(), piece.value or "")
+    checked_resources = list(_resources_in(typed_lists))
+    resources = dict(checked_resources)
+    for name, value in _resources_in(other_lists):
+        if name not in resources:
+            resources[name] = value
+            checked_resources.append((name, value))
     options = {option: value for option, value in defaults + scripted + typed if option != "-l"}
-    return QsubRequest(resources, options, typed_lists + other_lists)
+    checked: List[Tuple[str, str]] = []
+    for source in (typed, scripted, defaults):
+        replaced = {option for option, _ in checked} - {"-W"}
+        checked += [(option, value) for option, value in source if option not in replaced and option != "-l"]
+    return QsubRequest(resources, options, typed_lists + other_lists, checked, checked_resources)
+
+
+def _resources_in(lists: Sequence[str]) -> Iterator[Tuple[str, str]]:
+    for piece in itertools.chain.from_iterable(map(split_resources, lists)):
+        yield piece.name.lower(), piece.value or ""
+
+
+def _read_directive(text: str, prefix: str) -> List[Tuple[str, str]]:
+    options, rest = read_options(_words(text))
+    if rest:
+        is_comment = rest[0].startswith("#")
+        advice = "Put the comment on a line of its own." if is_comment else "Put a value with spaces in quotes."
+        line = excerpt(prefix + text, 200)
+        raise Error(
+            f"qsub would refuse '{line}' with a directive error, as '{excerpt(rest[0])}' is no option. {advice}"
+        )
+    return options
 
 
 def unread_directives(script: str) -> List[int]:
@@ -145,7 +172,7 @@ def _words(directive: str) -> List[str]:
     lexer.commenters = ""
     lexer.escapedquotes = ""
     try:
-        return list(itertools.takewhile(lambda word: not word.startswith("#"), lexer))
+        return list(lexer)
     except ValueError:
         raise Error(f"qsub would refuse a directive, as a quote is not closed: {excerpt(directive, 200)}") from None
 

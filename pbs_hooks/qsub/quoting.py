@@ -7,7 +7,7 @@ from typing import Dict, Iterator, List, Mapping, Set, Tuple
 import attr
 
 from nodefilter import Error, parse
-from nodefilter.errors import excerpt
+from nodefilter.errors import excerpt, printable
 from nodefilter.grammar import KEYWORDS
 from nodefilter.values import ResourceType
 from placement.capacity.cluster import Cluster
@@ -29,6 +29,7 @@ _MAX_ARGUMENTS = 2_000
 _MAX_CHARACTERS = 80_000
 _RESOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _UNFINISHED = re.compile(r"(?:^|[^A-Za-z0-9_])not$", re.IGNORECASE)
+_SAFE = re.compile(r"""[^\s,"'()]*""")
 _SELECTS = ("select", *LATER_SELECTS)
 _CUT = "qsub cut the filter at a space or a comma"
 _HOW = "Put the filter in double quotes and the whole value in single quotes, in a #PBS line too:"
@@ -194,10 +195,20 @@ def _cut_error(name: str, whole_value: str) -> Error:
     return Error(f"{_CUT}. {_HOW}\n    {_quoted(name, whole_value)}")
 
 
+def as_option(name: str, value: str) -> str:
+    """Written so that it survives the shell or a #PBS line, and then qsub."""
+    is_safe = _SAFE.fullmatch(value) is not None
+    return "-l " + printable(shlex.quote(f"{name}={value}" if is_safe else _for_qsub(name, value, "")))
+
+
 def _quoted(name: str, value: str, more: str = "") -> str:
-    """The option, written so that it survives the shell or a #PBS line, and then qsub."""
+    """For a message, so it is cut if it is very long."""
+    return _option(_for_qsub(name, value, more))
+
+
+def _for_qsub(name: str, value: str, more: str) -> str:
     if name not in _SELECTS:
-        return _option(f"{name}={_protected(value + more)}")
+        return f"{name}={_protected(value + more)}"
     chunks = parse_select(value)
     # There is none if what looks like a filter is inside another resource's quotes.
     filters = [field for chunk in chunks for field in chunk.fields if field.key in FILTER_KEYS]
@@ -210,7 +221,7 @@ def _quoted(name: str, value: str, more: str = "") -> str:
         return Field(f"{field.key}={_protected(text + more if field is filters[-1] else text)}")
 
     protected = (attr.evolve(chunk, fields=tuple(map(protect, chunk.fields))) for chunk in chunks)
-    return _option(f"{name}={format_select(protected)}")
+    return f"{name}={format_select(protected)}"
 
 
 def _protected(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from typing import Dict, Iterator, List, Mapping
+from typing import Dict, Iterator, List, Mapping, Optional, Sequence
 
 import attr
 
@@ -101,7 +101,15 @@ def _queue(name: str, vnodes: VnodeSet, server: Mapping[str, str], own: Mapping[
         enabled=not name or own.get("enabled", "").lower() == "true",
         priority=int(read_number(own.get("Priority", "0")) or 0),
         limits=[*_limits("", server), *_limits(name, own)],
+        users=_access_list(own, "acl_user"),
+        user_groups=_access_list(own, "acl_group"),
+        from_route_only=own.get("from_route_only", "").lower() == "true",
     )
+
+
+def _access_list(attributes: Mapping[str, str], name: str) -> Optional[Sequence[str]]:
+    is_in_force = attributes.get(f"{name}_enable", "").lower() == "true"
+    return list_items(attributes.get(f"{name}s", "")) if is_in_force else None
 
 
 def _limits(queue: str, attributes: Mapping[str, str]) -> Iterator[RunLimit]:

@@ -13,7 +13,9 @@ from typing import List, Optional, Sequence, Set, Tuple
 import attr
 
 from nodefilter.errors import Error
+from pbs_hooks.config import Config
 from placement.capacity.calendar import Hold, fewer
+from placement.capacity.cluster import UNROUTED, Cluster
 from placement.capacity.load import Load
 from placement.marks.compiler import own_tag
 from placement.request.chunk_filter import ChunkFilter
@@ -27,6 +29,9 @@ _OF_EARLIER_RELEASES = ("snapshot", "altered", "demands")
 _HOLDS = "holds"
 _MOST_RECENT_HOLDS = 16
 _FAILURE = "failure"
+# The launcher has these two names as well.
+PLAIN_QUEUES = "plain_queues"
+WAKE_WHOLE = "wake_whole"
 _CLAIM = "claim."
 _REFUSED = "refused."
 _OLD_PREFIXES = ("claim-", "refused-", "aside-")
@@ -69,6 +74,26 @@ class State:
         """If this fails, the period still comes at its usual time."""
         with contextlib.suppress(OSError):
             self.wake_file.touch()
+
+    def wake_whole_period(self) -> None:
+        """For a job without a stored request, which a short period does not find."""
+        with contextlib.suppress(OSError):
+            (self.folder / WAKE_WHOLE).touch()
+
+    def take_wake_whole(self) -> bool:
+        return files.remove(self.folder / WAKE_WHOLE)
+
+    def list_plain_queues(self, cluster: Cluster, config: Config) -> None:
+        """Those whose plain jobs concern us, a line each, so that the launcher can let all others through at once."""
+        has_filter = {name for name, queue in cluster.queues.items() if queue.default_filters()}
+        is_for_all = config.keeping_off_spare(is_plain_job=True) or UNROUTED in has_filter
+        if is_for_all:
+            self.update(PLAIN_QUEUES, "*\n")
+        elif has_filter:
+            names = {*has_filter, *(name for name, queue in cluster.queues.items() if queue.routes)}
+            self.update(PLAIN_QUEUES, "".join(f"{name}\n" for name in sorted(names)))
+        else:
+            files.remove(self.folder / PLAIN_QUEUES)
 
     def note_failure(self, problem: str) -> None:
         """Of the last period, for `doctor`. Give "" if it has gone well."""

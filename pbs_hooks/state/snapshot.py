@@ -55,8 +55,10 @@ def dump(data: Any) -> str:
 
 def read_chunk_filter(data: Any) -> ChunkFilter:
     """From `attr.astuple`, through JSON."""
-    filters, aliases, picks, bound = data
-    return ChunkFilter(tuple(filters), tuple(map(tuple, aliases)), tuple(picks), tuple(map(tuple, bound)))
+    filters, aliases, picks, bound, imposed = data
+    return ChunkFilter(
+        tuple(filters), tuple(map(tuple, aliases)), tuple(picks), tuple(map(tuple, bound)), tuple(imposed)
+    )
 
 
 def holds_data(holds: Iterable[Hold]) -> List[Any]:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from typing import AbstractSet, Dict, Iterator, List, Mapping, Optional, Tuple
+from typing import AbstractSet, Dict, Iterator, List, Mapping, Optional, Set, Tuple
 
 import attr
 
@@ -97,6 +97,18 @@ class Cluster:
     def _matched(self, chunk_filter: ChunkFilter) -> VnodeSet:
         return self.inventory.mask(self.condition(chunk_filter))
 
+    def own_tests(self, chunk_filter: ChunkFilter) -> List[c.Condition]:
+        """What is ANDed in the filter, without what only the site has imposed."""
+        if chunk_filter.imposed:
+            picks = zip(chunk_filter.filters, chunk_filter.picks)
+            own_picks = tuple(pick for text, pick in picks if text not in chunk_filter.imposed)
+            chunk_filter = attr.evolve(chunk_filter, filters=chunk_filter.own, picks=own_picks, imposed=())
+        return list(c.conjuncts(self.condition(chunk_filter)))
+
+    def own_resources(self, chunk_filter: ChunkFilter) -> Set[str]:
+        """The names of those that the owner's filters, or a binding, compare."""
+        return {name for test in self.own_tests(chunk_filter) for name in c.resource_names(test)}
+
     def sames(self, chunk_filter: ChunkFilter) -> List[c.Same]:
         """Each `pbs.same` of the chosen alternatives."""
         picks = itertools.chain(chunk_filter.picks, itertools.repeat(0))
@@ -153,9 +165,9 @@ class Cluster:
                 value = resource.read(text)
             except Error as error:
                 raise Error(f"{name}: {error}.") from None
-            if self.checks(name) and (
-                resource_type not in (ResourceType.STRING, ResourceType.ARRAY) or self._is_plain(resource, text)
-            ):
+            is_text = resource_type in (ResourceType.STRING, ResourceType.ARRAY)
+            is_compared_whole = not is_text or (set(text).isdisjoint("\"', ") and self.reads_alike(resource))
+            if self.checks(name) and text and is_compared_whole:
                 yield resource, text if resource_type is ResourceType.ARRAY else value
 
     def allowed_by(self, chunk: Chunk) -> VnodeSet:
@@ -167,10 +179,12 @@ class Cluster:
         return vnodes
 
     def plain_resources(self, chunk: Chunk, chunk_filter: ChunkFilter) -> PlainResources:
+        """What the site imposes is never said in plain resources, as nobody could tell later that they are ours."""
         added: Dict[str, str] = {}
         say_all = True
+        own = self.own_tests(chunk_filter)
         for condition in c.conjuncts(self.condition(chunk_filter)):
-            pair = self._plain_pair(condition)
+            pair = self._plain_pair(condition) if not chunk_filter.imposed or condition in own else None
             if pair is None:
                 say_all = False
                 continue

@@ -1,10 +1,10 @@
 """What a queue means for placing its jobs."""
 
-from typing import Dict, NamedTuple, Sequence
+from typing import Container, Dict, NamedTuple, Optional, Sequence, Tuple
 
 import attr
 
-from placement.request.select import Chunk
+from placement.request.select import FILTER_KEYS, Chunk, unquoted
 from placement.vnodes.bitset import VnodeSet
 from placement.vnodes.table import Column
 
@@ -24,7 +24,7 @@ class Queue:
 
     `defaults`, `most` and `least` are job-wide resources. They and `default_chunk` include the server's. `groups` has
     the resources of `node_group_key`. A `reserved` queue's vnodes look busy from outside, and `shares` has what it
-    holds of each.
+    holds of each. `users` and `user_groups` are its access lists, or None where it has none in force.
     """
 
     vnodes: VnodeSet
@@ -40,6 +40,13 @@ class Queue:
     shares: Dict[str, Column] = attr.Factory(dict)
     priority: int = 0
     limits: Sequence[RunLimit] = ()
+    users: Optional[Sequence[str]] = None
+    user_groups: Optional[Sequence[str]] = None
+    from_route_only: bool = False
+
+    def default_filters(self, given: Container[str] = ()) -> Tuple[str, ...]:
+        """What PBS adds to a job that has `given` these job-wide resources itself."""
+        return tuple(unquoted(self.defaults[key]) for key in FILTER_KEYS if self.defaults.get(key) and key not in given)
 
     @property
     def default_place(self) -> str:

@@ -30,7 +30,18 @@ def misspelt(clause: Clause, inventory: Inventory) -> Iterator[str]:
         known = inventory.index(leaf.subject).buckets
         for value in leaf.choices:
             if isinstance(value, str) and value not in known:
-                yield f"No vnode has {leaf.subject.name} '{excerpt(value)}'.{_advice(value, sorted(known))}"
+                ours = as_a_filter(leaf.subject.name, value) if clause.in_chunk else None
+                advice = f" {ours}" if ours else _advice(value, sorted(known))
+                yield f"No vnode has {leaf.subject.name} '{excerpt(value)}'.{advice}"
+
+
+def as_a_filter(name: str, value: str) -> Optional[str]:
+    """For a chunk's value that is written as other sites say "not", "or" and "any"."""
+    if value.startswith(("^", "!", "~")):
+        return f"To keep off it, write node_filter={name}!={excerpt(value[1:])}"
+    if value.startswith("=") or "|" in value or "*" in value:
+        return f"Write node_filter={name}=={excerpt(value.lstrip('='))}"
+    return None
 
 
 def _advice(value: str, known: List[str]) -> str:

@@ -11,7 +11,7 @@ from placement.capacity.cluster import Cluster
 from placement.capacity.queues import Queue
 from placement.request.chunk_filter import ChunkFilter
 from placement.request.layout import DERIVED, LAYOUT_KEYS, WHOLE_NODE_TAKES, Ranks, lay_out, wants_whole_node
-from placement.request.request import in_chunk
+from placement.request.request import Request, in_chunk
 from placement.request.same import label, shown_value
 from placement.request.select import FILTER_KEYS, Chunk, has_open_quote
 from placement.request.terms import is_term, without_terms
@@ -61,6 +61,13 @@ def uses_layout(chunk: Chunk, cluster: Cluster) -> bool:
     return any(chunk.get(key) is not None for key in layout_keys(cluster))
 
 
+def is_plain(request: Request, cluster: Cluster) -> bool:
+    """Whether its owner has asked for nothing of ours."""
+    if request.own_filters or request.alternatives:
+        return False
+    return not any(chunk.filters or uses_layout(chunk, cluster) for chunk in request.chunks())
+
+
 def read_specs(
     chunks: Sequence[Chunk],
     filters: Sequence[ChunkFilter],
@@ -96,7 +103,7 @@ def unplanned(planned: PlannedChunk, spec: ChunkSpec, cluster: Cluster) -> Chunk
     added = list(DERIVED) if spec.ranks else []
     if spec.whole_node:
         added += [name for name in (*WHOLE_NODE_TAKES, "mpiprocs", "ompthreads") if spec.chunk.get(name) is None]
-    for condition in c.conjuncts(cluster.condition(planned.filter)):
+    for condition in cluster.own_tests(planned.filter):
         test = condition.operand if isinstance(condition, c.Not) else condition
         if not isinstance(test, c.Equals) or not isinstance(test.subject, c.Resource):
             continue

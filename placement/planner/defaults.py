@@ -7,7 +7,6 @@ from typing import AbstractSet, Sequence, Set
 
 import attr
 
-from nodefilter import conditions as c
 from nodefilter.errors import excerpt
 from placement.capacity.fit import Need
 
@@ -21,8 +20,7 @@ def contested(specs: Sequence[ChunkSpec], context: Context) -> Set[str]:
     defaults = {name for name in context.queue.default_chunk if name in types and not types[name].numeric}
     names: Set[str] = set()
     for spec in set(specs) if defaults else ():
-        subjects = (leaf.subject for leaf in c.leaves(context.cluster.condition(spec.filter)))
-        named = {subject.name for subject in subjects if isinstance(subject, c.Resource)}
+        named = context.cluster.own_resources(spec.filter)
         names.update(name for name in named & defaults if spec.chunk.get(name) is None)
     return names
 

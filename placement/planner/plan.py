@@ -65,6 +65,15 @@ def plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context, 
     return found
 
 
+def could_ever_run(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> bool:
+    """A quick test, which says no if it is in doubt."""
+    if not has_choices(specs, context.cluster):
+        return not _without_choices(specs, context).never
+    with contextlib.suppress(GaveUp):
+        return Search(specs, job_wide, context).run(Budget(IMPROVEMENT_BUDGET), EVER) is not None
+    return False
+
+
 def _is_kept_off_by_a_default(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> bool:
     """For a job that can never run in its queue."""
     names = contested(specs, context)

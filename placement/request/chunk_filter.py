@@ -26,17 +26,30 @@ class ChunkFilter:
 
     The planner narrows them: `picks` has the alternative chosen for each filter, and `bound` the values chosen for
     resources. A name there may start with `UNLIKE` for a value to keep off, or with `ONE_OF` for each of several.
+
+    Those of the filters that are `imposed` come from the site, and may be taken away again.
     """
 
     filters: Tuple[str, ...]
     aliases: Pairs = ()
     picks: Tuple[int, ...] = ()
     bound: Pairs = ()
+    imposed: Tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, filters: Iterable[str], aliases: Mapping[str, str]) -> "ChunkFilter":
+    def of(cls, filters: Iterable[str], aliases: Mapping[str, str], imposed: Tuple[str, ...] = ()) -> "ChunkFilter":
         texts = tuple(dict.fromkeys(filters))
-        return cls(texts, tuple(sorted(aliases_used(map(parse, texts), aliases).items())))
+        return cls(texts, tuple(sorted(aliases_used(map(parse, texts), aliases).items())), imposed=imposed)
+
+    @property
+    def own(self) -> Tuple[str, ...]:
+        """The filters that the job's owner has given."""
+        return tuple(text for text in self.filters if text not in self.imposed)
+
+    def imposing(self, other: "ChunkFilter") -> "ChunkFilter":
+        added = tuple(text for text in other.filters if text not in self.filters)
+        aliases = tuple(sorted({**dict(other.aliases), **dict(self.aliases)}.items()))
+        return attr.evolve(self, filters=self.filters + added, aliases=aliases, imposed=self.imposed + added)
 
     def condition(self, resolved: Sequence[Sequence[c.Alternative]], schema: Schema) -> c.Condition:
         """`resolved` has the alternatives of each filter."""
@@ -75,6 +88,12 @@ class ChunkFilter:
 
 # For a job that has no binding yet. No vnode has an empty name.
 NOWHERE = ("vnode", "")
+
+
+def keeping_off(text: str, aliases: Mapping[str, str]) -> ChunkFilter:
+    """For a filter of the site's that is known to parse."""
+    opposite = f"not {{{text}}}"
+    return ChunkFilter.of([opposite], aliases, imposed=(opposite,))
 
 
 def bound_to(name: str, text: str, schema: Schema) -> c.Condition:

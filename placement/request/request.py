@@ -1,6 +1,6 @@
 """A job's request as its owner wrote it."""
 
-from typing import Dict, Mapping, Optional, Tuple
+from typing import Dict, Iterable, List, Mapping, Optional, Tuple
 
 import attr
 
@@ -21,12 +21,30 @@ class Request:
     """`filters` are the job-wide ones. A job that PBS will give a select of its own has none here.
 
     A job with `select2` has all its `alternatives` here, and `select` is that of the one that it has at present.
+    Those of the filters that are `imposed` are its queue's, and are never stored.
     """
 
     select: Optional[str]
     filters: Tuple[str, ...] = ()
     aliases: Tuple[Tuple[str, str], ...] = ()
     alternatives: Tuple[WholeAlternative, ...] = ()
+    imposed: Tuple[str, ...] = ()
+
+    @property
+    def own_filters(self) -> Tuple[str, ...]:
+        """The job-wide ones that its owner has given."""
+        return tuple(text for text in self.filters if text not in self.imposed)
+
+    def imposing(self, filters: Iterable[str], aliases: Mapping[str, str]) -> "Request":
+        added = tuple(text for text in dict.fromkeys(filters) if text not in self.filters)
+        if not added:
+            return self
+        request = attr.evolve(self, filters=self.filters + added, imposed=self.imposed + added)
+        return request.using({**aliases, **dict(self.aliases)})
+
+    def each_alternative(self) -> List["Request"]:
+        """Itself, if it has no `select2`."""
+        return [self.switched_to(number) for number in range(len(self.alternatives))] or [self]
 
     def switched_to(self, number: int) -> "Request":
         return attr.evolve(self, select=self.alternatives[number].select)
@@ -41,7 +59,7 @@ class Request:
         """For each chunk specification."""
         chunks = self.chunks()
         aliases = dict(self.aliases)
-        known: Dict[Tuple[str, ...], ChunkFilter] = {(): ChunkFilter.of(self.filters, aliases)}
+        known: Dict[Tuple[str, ...], ChunkFilter] = {(): ChunkFilter.of(self.filters, aliases, self.imposed)}
         if len({chunk.filters for chunk in chunks}) * known[()].length() > MAX_LENGTH:
             raise Error(
                 f"the job-wide filter, counted once for each different filter of a chunk, may have at most "
@@ -49,7 +67,8 @@ class Request:
             )
         for number, chunk in enumerate(chunks, 1):
             try:
-                known[chunk.filters] = known.get(chunk.filters) or ChunkFilter.of(chunk.filters + self.filters, aliases)
+                if chunk.filters not in known:
+                    known[chunk.filters] = ChunkFilter.of(chunk.filters + self.filters, aliases, self.imposed)
             except Error as error:
                 raise in_chunk(error, number, len(chunks)) from None
         return tuple(known[chunk.filters] for chunk in chunks)
@@ -59,7 +78,7 @@ class Request:
         if not aliases:
             return attr.evolve(self, aliases=())
         with_all = attr.evolve(self, aliases=tuple(aliases.items()))
-        every = [with_all.switched_to(number) for number in range(len(self.alternatives))] or [with_all]
+        every = with_all.each_alternative()
         used = {alias for request in every for each in request.chunk_filters() for alias in each.aliases}
         return attr.evolve(self, aliases=tuple(sorted(used)))
 

@@ -23,6 +23,7 @@ _FILTER_KEY = re.compile(rf"(?:^|[:+(])\s*(?:{'|'.join(FILTER_KEYS)})\s*=", re.I
 _ONE_QUOTED = re.compile(_QUOTED)
 _COUNT = re.compile(r"\s*[0-9]+\s*")
 _KEY = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
+_COMPARISON = re.compile(r"\s*[A-Za-z][A-Za-z0-9_-]*\s*(?:!=|==|[<>])")
 _MAX_COUNT_DIGITS = 9
 
 
@@ -125,6 +126,9 @@ def _parse_chunk(number: int, text: str) -> Chunk:
     # PBS lets a chunk end in a colon.
     fields = tuple(map(Field, pieces[:-1] if pieces and not pieces[-1].strip() else pieces))
     for field in fields:
+        if _COMPARISON.match(field.text):
+            text = excerpt(field.text.strip())
+            raise Error(f"chunk {number}: '{text}' is not resource=value. To compare, write node_filter={text}")
         if "=" not in field.text or not _KEY.fullmatch(field.key):
             raise Error(f"chunk {number}: '{excerpt(field.text)}' is not resource=value. Write it like 2:ncpus=4.")
     return Chunk(count, fields, bracketed)

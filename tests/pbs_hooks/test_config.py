@@ -17,8 +17,25 @@ def test_version_1_stays_readable():
     "text, message",
     [
         ("", "line 1, column 1: not valid JSON (Expecting value)."),
-        pytest.param("[" * 100_000, "brackets or braces are nested too deep. No key takes a list.", id="deep"),
+        pytest.param("[" * 100_000, "brackets or braces are nested too deep.", id="deep"),
         pytest.param('{"period": ' + "9" * 5000 + "}", f"the number {'9' * 20}... is too long for any key.", id="long"),
+        ('{"spare": {"filter": []}}', "unknown key 'filter' in spare. Did you mean 'filters'?"),
+        (
+            '{"spare": {"filters": "bigmem"}}',
+            'spare.filters must be a list in brackets, with each item in quotes, such as ["ngpus>0"].',
+        ),
+        ('{"spare": {"filters": ["a else b"]}}', "spare.filters: 'else' makes no sense here. Use 'or'."),
+        ('{"spare": {"plain_jobs": 1}}', "spare.plain_jobs must be true or false, without quotes."),
+        (
+            '{"access": {"users": ["ann,bob"]}}',
+            "access.users: 'ann,bob' is not one name. List each in quotes of its own.",
+        ),
+        (
+            '{"access": {"groups": [7]}}',
+            'access.groups must be a list in brackets, with each item in quotes, such as ["name"].',
+        ),
+        ('{"features": {"rank": false}}', "unknown key 'rank' in features. Did you mean 'ranks'?"),
+        ('{"features": {"else": "off"}}', "features.else must be true or false, without quotes."),
         ("[]", "the config must be a JSON object, in braces."),
         ('{"alias": {}}', "unknown key 'alias' in the config. Did you mean 'aliases'?"),
         ('{"limits": {"set": 1}}', "unknown key 'set' in limits. Did you mean 'sets'?"),

@@ -64,7 +64,7 @@ def test_check_gives_what_the_hook_gives_with_the_installed_config_and_the_queue
     assert status == 1 and "Chunks 1 and 2 compete for 1 vnode: has3" in out
     assert out.endswith(
         "Not considered:\n  the site's other hooks (qsub -l node_filter_check=ever runs them)\n"
-        "  access lists, and limits on users, groups and projects\n"
+        "  access lists of hosts, and limits on queued jobs\n"
     )
 
 

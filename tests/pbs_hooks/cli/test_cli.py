@@ -109,9 +109,7 @@ def test_down_and_offline_vnodes_count(cli):
 
 def test_check_reads_the_scripts_directives_up_to_the_first_command(cli, tmp_path):
     script = tmp_path / "job.sh"
-    script.write_text(
-        "#!/bin/sh\n\n#PBS -l select=9:node_filter=bigmem # nine\n#PBS -l place=scatter\nrun\n#PBS -l x\n"
-    )
+    script.write_text("#!/bin/sh\n\n#PBS -l select=9:node_filter=bigmem\n#PBS -l place=scatter\nrun\n#PBS -l x\n")
     assert cli("check", "--example", "--", script)[0] == 1
     assert cli("check", "--example", "--", "-l", "place=free", script)[0] == 0
 

@@ -16,6 +16,7 @@ from pbs_hooks.config import Config
 from pbs_hooks.deploy.bundle import hook_script, write_bundle
 from pbs_hooks.hook import launcher
 from pbs_hooks.job.waits import SECONDS_AFTER_REFUSAL
+from pbs_hooks.state import folder
 from placement.marks.groups import GROUPS
 from placement.request.layout import LAYOUT_KEYS
 from placement.request.terms import is_term
@@ -63,6 +64,7 @@ def test_the_script_carries_the_source_unchanged():
 def test_the_launcher_knows_our_names():
     not_on_jobs = {"nf_cap", "nf_site", "nf_reserved", "node_filter_wait", *GROUPS, *filter(is_term, names.RESOURCES)}
     assert set(launcher.OUR_RESOURCES) == set(names.RESOURCES) - not_on_jobs
+    assert (launcher.PLAIN_QUEUES, launcher.WAKE_WHOLE) == (folder.PLAIN_QUEUES, folder.WAKE_WHOLE)
     assert launcher.LAYOUT_KEYS == LAYOUT_KEYS
     assert launcher.STATE_FOLDER == names.STATE_FOLDER
     assert (launcher.CHECK_HOOK, launcher.WRITER_HOOKS) == (names.CHECK_HOOK, names.WRITER_HOOKS)

@@ -190,6 +190,7 @@ def test_what_a_launch_needs_imports_nothing_slow(tmp_path):
     assert subprocess.check_output([sys.executable, "-I", "-S", str(tmp_path / "hook.py")]) == b"set()\n"
 
 
+@pytest.mark.pbs_live
 def test_the_job_is_told_its_alternative_and_its_several_values(site):
     options = "-l select=99:ncpus=28 -l select2=2:ncpus=28:nfilter=switch==pbs.distinct"
     assert output(site, options, "echo $NF_ALTERNATIVE $NF_SAME_SWITCH") == "2 sw1,sw2\n"

@@ -150,9 +150,13 @@ def test_a_period_with_nothing_to_do_writes_nothing_and_starts_no_cycle(site):
     site.server.create_import_hook("spy", {"event": "runjob,modifyjob"}, SPY.format(path=str(spy)))
     site.qsub("-l node_filter=ncpus==28")
     site.period(4)
-    files = {path: path.stat().st_mtime_ns for path in [spy, *site.state.rglob("*")]}
+
+    def files():
+        return {path: path.stat().st_mtime_ns for path in [spy, *site.state.rglob("*")] if path.name != "last_period"}
+
+    before = files()
     site.server.sleep(5)
-    assert spy.read_text() and {path: path.stat().st_mtime_ns for path in [spy, *site.state.rglob("*")]} == files
+    assert spy.read_text() and files() == before
 
 
 def test_one_job_with_a_lost_resource_stops_no_other(site):

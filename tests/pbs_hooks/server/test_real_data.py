@@ -102,16 +102,16 @@ def test_selects_in_the_wild(cli, arguments, select):
     assert json.loads(cli("check", "--example", "--json", "--", *arguments)[1])["select"] == select
 
 
-SCRIPT = "#!/bin/sh\n#PBS -l select=2:node_filter=model==bro # two\n#PBS -l place=scatter\nrun\n"
+SCRIPT = "#!/bin/sh\n#PBS -l select=2:node_filter=model==bro\n# two\n#PBS -l place=scatter\nrun\n"
 
 
 @pytest.mark.parametrize(
     "text, warning",
     [
         (SCRIPT, ""),
-        (SCRIPT.replace("\n", "\r\n"), "has Windows line ends, so qsub would refuse it. Run: dos2unix"),
+        (SCRIPT.replace("\n", "\r\n"), "has Windows line ends, which the job's shell would trip over. Run: dos2unix"),
         ("\ufeff" + SCRIPT, "starts with a byte order mark, so qsub would skip its #PBS lines."),
-        (SCRIPT + "#PBS -l select=9\n", "qsub skips the #PBS line 5"),
+        (SCRIPT + "#PBS -l select=9\n", "qsub skips the #PBS line 6"),
     ],
 )
 def test_a_script_as_people_save_it(cli, tmp_path, text, warning):

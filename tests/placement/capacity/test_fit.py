@@ -49,7 +49,7 @@ def test_on_the_example_cluster(example, select, place, runs):
 
 def test_a_resource_that_the_scheduler_ignores_refuses_nothing(example):
     cluster = Cluster(example.inventory, scheduled={"ncpus", "nf_set"})
-    assert verdict(cluster, "1:model=none:mem=9tb:node_filter=ncpus>16").accepted
+    assert verdict(cluster, "999:model=rom:mem=9tb:node_filter=ncpus>16").accepted
 
 
 def test_a_queue_that_gives_no_cores_by_default_is_allowed_for(example):

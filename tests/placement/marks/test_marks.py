@@ -70,7 +70,7 @@ class Simulation:
     def period(self):
         self.now += 10
         view = self.view()
-        reviews = Reviews({})
+        reviews = Reviews(Config())
         reviews.update(view.jobs, view.cluster, 99)
         assert not reviews.problems
         allocation = allocate(view, Needs(reviews.current), self.memory, CONFIG, self.now)

@@ -1,0 +1,74 @@
+"""A job's request as its owner wrote it, as options for qsub."""
+
+from typing import Dict, Iterator, Mapping
+
+from pbs_hooks.job.alternatives import with_walltime_kept
+from pbs_hooks.job.job import Job
+from pbs_hooks.job.stored import StoredPlan
+from pbs_hooks.names import PLAN_KEY, REQUEST_KEY, RESOURCES, WAIT_KEY
+from pbs_hooks.qsub.old_style import chunk_resources
+from pbs_hooks.qsub.quoting import as_option
+from placement.capacity.cluster import Cluster
+from placement.capacity.queues import Queue
+from placement.request.request import Request
+from placement.request.select import FILTER_KEYS, format_select, parse_select, unquoted
+from placement.request.terms import without_terms
+
+# PBS works these out, or they are only for admins to set.
+_NOT_THE_OWNERS = ("nodect", "nodes", "select", "place", "soft_walltime")
+
+
+def options_of(job: Job, cluster: Cluster) -> Iterator[str]:
+    """What only equals a default of its queue is left out."""
+    queue = cluster.queue(job.queue)
+    plan = StoredPlan.decode(job.resources[PLAN_KEY]) if job.resources.get(PLAN_KEY) else StoredPlan()
+    request = job.stored_request().request
+    resources = _chunks(job, request, plan, cluster)
+    if "select" in resources:
+        resources["place"] = _place(job, plan, queue)
+    for name, text in _others(job, queue, cluster).items():
+        if name != "walltime" or not request.alternatives:
+            resources[name] = text
+    yield from (as_option(name, text) for name, text in resources.items() if text)
+    yield from _filters(job, request, queue)
+
+
+def _chunks(job: Job, request: Request, plan: StoredPlan, cluster: Cluster) -> Dict[str, str]:
+    if request.alternatives:
+        resources = {}
+        alternatives = with_walltime_kept(request, plan.alternative or 0, job.resources).alternatives
+        for suffix, each in zip(("", "2", "3", "4"), alternatives):
+            resources.update({f"select{suffix}": each.select, f"walltime{suffix}": each.walltime or ""})
+        return resources
+    if request.select:
+        return {"select": request.select}
+    if REQUEST_KEY in job.resources:
+        job_wide = chunk_resources(job.resources, cluster.inventory)
+        return {name: text for name, text in job_wide.items() if name not in job.stored_request().added}
+    return {"select": format_select(map(without_terms, parse_select(job.resources.get("select", "1"))))}
+
+
+def _place(job: Job, plan: StoredPlan, queue: Queue) -> str:
+    if plan.grouping and plan.grouping.place is not None:
+        return "" if plan.grouping.is_default else plan.grouping.place
+    place = job.resources.get("place", "")
+    return "" if place == queue.default_place else place
+
+
+def _others(job: Job, queue: Queue, cluster: Cluster) -> Mapping[str, str]:
+    left_out = {*_NOT_THE_OWNERS, *RESOURCES, *chunk_resources(job.resources, cluster.inventory)} - {WAIT_KEY}
+    if "min_walltime" in job.resources:
+        left_out.add("walltime")
+    defaults = {**queue.most, **queue.defaults}
+    return {name: text for name, text in job.resources.items() if name not in left_out and defaults.get(name) != text}
+
+
+def _filters(job: Job, request: Request, queue: Queue) -> Iterator[str]:
+    """A job that was submitted while our hooks were off has them only as resources."""
+    in_effect = [unquoted(job.resources[key]) for key in FILTER_KEYS if job.resources.get(key)]
+    filters = request.filters or [text for text in in_effect if text not in queue.default_filters()]
+    key = FILTER_KEYS[0]
+    if set(in_effect) & set(queue.default_filters()) - set(filters):
+        # The owner has used the other spelling, which leaves the queue's filter in force.
+        key = FILTER_KEYS[1]
+    return (as_option(key, text) for text in filters)

@@ -1,0 +1,118 @@
+"""The server's checks of each resource that a user asks for: its name, its flags and its value."""
+
+import re
+from difflib import SequenceMatcher
+from typing import Dict, Iterable, Mapping, Optional, Tuple
+
+import attr
+
+from nodefilter.errors import Error, closest, excerpt
+from pbs_hooks.names import RESOURCES
+from pbs_hooks.server.qmgr import Objects
+from placement.request.layout import LAYOUT_KEYS
+from placement.request.place import WORDS
+from placement.request.select import Chunk
+
+# PBS's own, by type and flags. Flag h lets one into a select, and r keeps users from setting it.
+_BUILT_IN = {
+    ("duration", ""): "cput pcput walltime min_walltime max_walltime",
+    ("duration", "r"): "soft_walltime",
+    ("size", ""): "file pmem pvmem",
+    ("size", "h"): "mem vmem hbmem accelerator_memory",
+    ("count", ""): "pcap_node pcap_accelerator",
+    ("count", "h"): "ncpus mpiprocs ompthreads",
+    ("long", ""): "nice hpm ssinodes",
+    ("long", "h"): "naccelerators",
+    ("long", "r"): "nodect cpupercent start_time",
+    ("long", "hr"): "nchunk",
+    ("float", "r"): "energy",
+    ("boolean", "h"): "accelerator",
+    ("string", ""): "select place nodes software site pstate pgov",
+    ("string", "h"): "arch host vnode accelerator_model",
+    ("string", "r"): "nodemask exec_vnode pe_mask partition",
+    ("string_array", ""): "resc preempt_targets",
+    ("string_array", "h"): "vntype aoe eoe accelerator_group",
+}
+_VALUES = {
+    "duration": (r"(?:[0-9]+:){0,2}[0-9]+(?:\.[0-9]*)?|(?:[0-9]+:){1,2}", "a time, such as 01:30:00"),
+    "size": ("[0-9]+[kKmMgGtTpP]?[bBwW]?", "a whole number, such as 1536mb"),
+    "count": (r"\+?[0-9]+", "a whole number"),
+    "long": ("[+-]?[0-9]*", "a whole number"),
+    "float": (r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?", "a number"),
+    "boolean": ("[TtYy1FfNn0]|TRUE|[Tt]rue|FALSE|[Ff]alse", "true or false"),
+}
+_ALIKE = 0.8
+_SHARING = {"excl", "exclhost", "shared"}
+
+
+@attr.frozen
+class Definitions:
+    """`known` has each resource's type and flags. If it `is_complete`, the server has no others."""
+
+    known: Mapping[str, Tuple[str, str]]
+    is_complete: bool
+
+    @classmethod
+    def of(cls, sites_own: Objects, is_complete: bool) -> "Definitions":
+        known: Dict[str, Tuple[str, str]] = dict(RESOURCES)
+        known.update({name: definition for definition, names in _BUILT_IN.items() for name in names.split()})
+        known.update({name.lower(): (each["type"], each.get("flag", "")) for name, each in sites_own.items()})
+        return cls(known, is_complete)
+
+    def has(self, name: str) -> bool:
+        """Without the server's list, a name that is not close to a known one is taken to be the site's."""
+        return name in self.known or not (self.is_complete or self._meant(name) or name in LAYOUT_KEYS)
+
+    def unknown(self, name: str) -> Error:
+        meant = self._meant(name)
+        advice = f" Did you mean '{meant}'?" if meant else ""
+        if name in LAYOUT_KEYS:
+            advice = f" It goes in a chunk, as in select={name}=..."
+        return Error(f"PBS would refuse '{excerpt(name)}', which is no resource.{advice}")
+
+    def _meant(self, name: str) -> Optional[str]:
+        meant = closest(name, (each for each, (_, flags) in self.known.items() if not _is_read_only(flags)))
+        return meant if meant and SequenceMatcher(None, name, meant).ratio() >= _ALIKE else None
+
+    def check_job_wide(self, resources: Iterable[Tuple[str, str]]) -> None:
+        for name, text in resources:
+            if name in self.known:
+                self._check(name, text)
+            if name == "place":
+                self._check_place(text)
+
+    def check_chunks(self, chunks: Iterable[Chunk]) -> None:
+        for field in dict.fromkeys(field for chunk in chunks for field in chunk.fields if field.key in self.known):
+            self._check(field.key, field.value)
+            if "h" not in self.known[field.key][1]:
+                raise Error(
+                    f"PBS would refuse {field.key}= in a select. Give it job-wide, as -l {excerpt(field.text)}."
+                )
+            if not field.value:
+                raise Error(f"PBS would refuse {field.key}= without a value.")
+
+    def _check(self, name: str, text: str) -> None:
+        resource_type, flags = self.known[name]
+        if _is_read_only(flags):
+            raise Error(f"PBS would refuse {name}=, which users may not set. Remove it.")
+        pattern, advice = _VALUES.get(resource_type, ("(?s).*", ""))
+        if not re.fullmatch(pattern, text):
+            raise Error(f"PBS would refuse {name}={excerpt(text)}. Write {advice}.")
+
+    def _check_place(self, text: str) -> None:
+        words = [word.strip() for word in text.lower().split(":")]
+        groups = [word[len("group=") :] for word in words if word.startswith("group=")]
+        others = [word for word in words if not word.startswith("group=")]
+        refusal = f"PBS would refuse place={excerpt(text)}"
+        sharing = [word for word in others if word in _SHARING]
+        if not set(others) <= set(WORDS) - {"group"} or len(sharing) > 1 or len(others) - len(sharing) > 1:
+            raise Error(
+                f"{refusal}. Write at most one of free, pack, scatter and vscatter, and one of excl and its kin."
+            )
+        for name in groups:
+            if not self.has(name) or not self.known.get(name, ("string",))[0].startswith("string"):
+                raise Error(f"{refusal}, as '{excerpt(name)}' is no string resource.")
+
+
+def _is_read_only(flags: str) -> bool:
+    return "r" in flags or "i" in flags

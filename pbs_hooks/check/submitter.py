@@ -1,0 +1,44 @@
+"""Who submits a job to which server, and what that server would refuse of them."""
+
+from typing import Callable, Mapping, Optional
+
+import attr
+
+from nodefilter.errors import Error, excerpt
+from pbs_hooks.job.owners import groups_of, is_on_list
+from pbs_hooks.qsub.values import depended_on, subjobs
+from pbs_hooks.server.pbsnodes import list_items
+from pbs_hooks.server.qmgr import ServerSettings
+
+_MOST_SUBJOBS = "10000"
+
+
+@attr.frozen
+class Submitter:
+    """`has_job` is None unless the server is a live one. Only then are the accounts on this host of any use."""
+
+    user: str = ""
+    settings: ServerSettings = attr.Factory(ServerSettings)
+    has_job: Optional[Callable[[str], bool]] = None
+
+    def check(self, options: Mapping[str, str], attributes: Mapping[str, str]) -> None:
+        """`attributes` are those of -W."""
+        server = self.settings.server
+        has_list = server.get("acl_user_enable", "").lower() == "true"
+        if has_list and not is_on_list(self.user, list_items(server.get("acl_users", ""))):
+            raise Error(f"PBS would refuse the job, as {excerpt(self.user)} is not in the server's acl_users.")
+        queue = self.settings.queues.get(options.get("-q", "").partition("@")[0] or server.get("default_queue", ""), {})
+        for most in (server.get("max_array_size", _MOST_SUBJOBS), queue.get("max_array_size", "")):
+            if most.isdigit() and (subjobs(options.get("-J", "")) or 0) > int(most):
+                raise Error(f"PBS would refuse an array of more than {int(most):,} subjobs (max_array_size).")
+        if self.has_job is None:
+            return
+        for name in depended_on(attributes.get("depend", "")):
+            if not self.has_job(name):
+                raise Error(f"PBS would refuse to depend on {excerpt(name)}, as it has no such job.")
+        for group in list_items(attributes.get("group_list", "")):
+            if "@" not in group and group not in groups_of(self.user):
+                raise Error(f"PBS would refuse group_list={excerpt(group)}, as {self.user} is not in that group.")
+        for other in list_items(options.get("-u", "")):
+            if "@" not in other and other != self.user:
+                raise Error(f"PBS would refuse -u {excerpt(other)}, unless that user's .rhosts lets {self.user} in.")

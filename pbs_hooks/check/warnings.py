@@ -1,0 +1,113 @@
+"""What a "Yes" must not leave unsaid."""
+
+import contextlib
+import itertools
+from typing import Iterator, List, Optional, Sequence
+
+from nodefilter.errors import Error, did_you_mean, excerpt
+from nodefilter.values import ResourceType
+from pbs_hooks.qsub.quoting import as_option
+from placement.capacity.cluster import Cluster
+from placement.capacity.first_fit import FirstFit
+from placement.capacity.fit import Budget, GaveUp
+from placement.explain.hints import as_a_filter
+from placement.explain.typos import own_leaves, unknown_values
+from placement.planner.chunks import PlannedChunk
+from placement.planner.context import Context
+from placement.planner.defaults import need_of
+from placement.request.request import Request
+from placement.request.select import Chunk, format_select
+from placement.vnodes.bitset import count
+
+# In hosts looked at. The server waits for a dry run too.
+_BUDGET = 30_000
+_MOST_ORDERS = 24
+_MOST_UNKNOWN = 4
+
+
+def unknown_in(request: Request, cluster: Cluster) -> List[str]:
+    """Such as a retired host."""
+    found = unknown_values(own_leaves(request, cluster), cluster.inventory)
+    return [f"Note: {each}" for each in itertools.islice(found, _MOST_UNKNOWN)]
+
+
+def refuse_unmet_values(chunks: Sequence[Chunk], cluster: Cluster) -> None:
+    """Those that the scheduler would not compare with the vnodes as their owner expects."""
+    inventory = cluster.inventory
+    for field in dict.fromkeys(field for chunk in chunks for field in chunk.fields):
+        written = field.text.partition("=")[0].strip()
+        spelling = cluster.spelling(field.key) if field.key in inventory.schema.types else field.key
+        if written != spelling:
+            raise Error(f"the job would never start, as the scheduler knows '{written}' only as '{spelling}'.")
+        resource = inventory.schema.find(field.key)
+        if resource is None or field.key not in inventory.table.columns:
+            continue
+        is_text = resource.type in (ResourceType.STRING, ResourceType.ARRAY)
+        if is_text and not cluster.checks(field.key) and field.key not in ("aoe", "eoe"):
+            values = inventory.index(resource).buckets
+            if not any(each in values for each in [field.value, *field.value.split(",")]):
+                advice = as_a_filter(field.key, field.value) or did_you_mean(field.value, itertools.islice(values, 200))
+                raise Error(
+                    f"no vnode has {field.key} '{excerpt(field.value)}'. The scheduler does not check {field.key}, so "
+                    f"the job would start anywhere. {advice}"
+                )
+
+
+def about_first_fit(request: Request, planned_chunks: Sequence[PlannedChunk], context: Context) -> Iterator[str]:
+    """The job fits, but the scheduler may not find out how."""
+    arrangement = context.place.arrangement
+    if arrangement == "pack" or (len(planned_chunks) == 1 and arrangement != "vscatter"):
+        return
+    trial = _Trial(planned_chunks, context)
+    with contextlib.suppress(GaveUp):
+        if trial.fits(trial.as_written, arrangement):
+            return
+        order = trial.order_that_fits(arrangement)
+        other = None if order or arrangement != "vscatter" else trial.arrangement_that_fits()
+        if other:
+            yield (
+                "Warning: a chunk needs several vnodes of a host, and with place=vscatter the scheduler may give it "
+                "only one. The job would then wait for ever."
+            )
+            order = trial.order_that_fits(other)
+        else:
+            yield (
+                "Warning: the scheduler fills chunks in their order and never goes back. An early one would take "
+                "vnodes that a later one needs, and the job may wait for ever."
+            )
+        if order is None:
+            yield "Keep the other chunks off the scarce vnodes with a filter."
+            return
+        options = [] if order == trial.as_written else [_reordered(request, order)]
+        options += [f"-l place={other}{':excl' if context.place.is_exclusive else ''}"] if other else []
+        yield "This works:"
+        yield "    " + " ".join(options)
+
+
+def _reordered(request: Request, order: Sequence[int]) -> str:
+    written = request.chunks()
+    return as_option("select", format_select(written[number] for number in order))
+
+
+class _Trial:
+    """An order has the numbers of the request's chunk specifications."""
+
+    def __init__(self, planned_chunks: Sequence[PlannedChunk], context: Context) -> None:
+        self._inventory = context.cluster.inventory
+        self._budget = Budget(_BUDGET)
+        self._needs = [(planned.source, need_of(planned, context)) for planned in planned_chunks]
+        self.as_written = tuple(dict.fromkeys(source for source, _ in self._needs))
+
+    def fits(self, order: Sequence[int], arrangement: str) -> bool:
+        positions = {source: position for position, source in enumerate(order)}
+        needs = [need for _, need in sorted(self._needs, key=lambda pair: positions[pair[0]])]
+        return FirstFit(self._inventory, arrangement, self._budget).first_unplaced(needs) is None
+
+    def order_that_fits(self, arrangement: str) -> Optional[Sequence[int]]:
+        vnodes = {source: count(need.eligible) for source, need in self._needs}
+        scarcest_first = sorted(self.as_written, key=vnodes.__getitem__)
+        orders = [self.as_written, *itertools.islice(itertools.permutations(scarcest_first), _MOST_ORDERS)]
+        return next((order for order in orders if self.fits(order, arrangement)), None)
+
+    def arrangement_that_fits(self) -> Optional[str]:
+        return next((each for each in ("scatter", "free") if self.order_that_fits(each)), None)

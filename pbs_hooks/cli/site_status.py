@@ -1,0 +1,85 @@
+"""The command `status`, for people, for scripts and for Prometheus."""
+
+import argparse
+import json
+import time
+from typing import Iterator, List, Mapping, Sequence
+
+import attr
+
+from nodefilter.errors import excerpt, plural
+from pbs_hooks.deploy.status import CAUSES, Marked, Status, read_site_status
+from pbs_hooks.deploy.steps import require_server
+from pbs_hooks.server.commands import Commands
+from placement.explain.tables import Cell, Row, Section, number
+
+from .terminal import style
+
+_MOST_ROWS = 20
+
+
+def status(options: argparse.Namespace) -> int:
+    commands = Commands.of_this_host()
+    require_server(commands)
+    found = read_site_status(commands)
+    if options.json:
+        print(json.dumps(attr.asdict(found)))
+    elif options.prometheus:
+        print("\n".join(_metrics(found)))
+    else:
+        print("\n".join(line for section in _sections(found) for line in section.lines(style())))
+    return 0
+
+
+def _sections(found: Status) -> Iterator[Section]:
+    yield Section(f"{found.vnodes_ready:,} of {plural(found.vnodes, 'vnode')} are sorted into kinds.")
+    yield Section(f"Jobs that use nodefilter: {found.jobs:,}")
+    yield _marked(f"Kinds: {len(found.kinds)}", found.kinds)
+    yield _marked(f"Other marks: {len(found.marks)}, and {found.free_marks} free", found.marks)
+    yield _marked(f"Sets: {len(found.sets)} of at most {found.most_sets}", found.sets)
+    waiting: List[Row] = [[each.job, each.user, each.reason] for each in found.waiting]
+    yield _section(f"Waiting for nodefilter: {plural(len(waiting), 'job')}", waiting)
+    period = found.period
+    last = "none" if period.age is None else f"ended {period.age:,.0f} s ago, and took {period.length:.2f} s"
+    yield _section(f"Last period: {last}", [[Cell(problem, "bad")] for problem in period.problems])
+    refusals: List[Row] = [[time.ctime(each.time), each.job, each.reason] for each in found.refusals.latest]
+    yield _section(f"Refusals by the guard: {found.refusals.total:,}", refusals)
+
+
+def _marked(title: str, marked: Sequence[Marked]) -> Section:
+    rows: List[Row] = [["", number("vnodes", "faint"), number("jobs", "faint"), Cell("users", "faint")]]
+    for each in sorted(marked, key=lambda each: -len(each.jobs)):
+        users = excerpt(",".join(each.users), 30) or "-"
+        rows.append([each.name, number(each.vnodes), number(len(each.jobs)), users, each.meaning])
+    return _section(title, rows if marked else [])
+
+
+def _section(title: str, rows: List[Row]) -> Section:
+    more = [[f"... and {len(rows) - _MOST_ROWS:,} more, which --json lists"]] if len(rows) > _MOST_ROWS else []
+    return Section(title, (rows[:_MOST_ROWS], more))
+
+
+def _metrics(found: Status) -> Iterator[str]:
+    """No label has a user's text, or a value that comes and goes."""
+    yield from _metric("vnodes", "Vnodes of the server.", {"": found.vnodes})
+    yield from _metric("vnodes_ready", "Vnodes that are sorted into kinds.", {"": found.vnodes_ready})
+    yield from _metric("jobs", "Jobs that use nodefilter.", {"": found.jobs})
+    marks = {"kind": len(found.kinds), "other": len(found.marks), "free": found.free_marks}
+    yield from _metric("marks", "Marks of the pool.", {f'{{use="{use}"}}': each for use, each in marks.items()})
+    yield from _metric("sets", "Sets of vnodes that have a tag.", {"": len(found.sets)})
+    yield from _metric("sets_limit", "The config's limits.sets.", {"": found.most_sets})
+    causes = [each.cause for each in found.waiting]
+    waiting = {f'{{cause="{cause}"}}': causes.count(cause) for cause in CAUSES}
+    yield from _metric("waiting_jobs", "Jobs that wait for nodefilter.", waiting)
+    period = found.period
+    if period.age is not None and period.length is not None:
+        yield from _metric("period_age_seconds", "Time since the last whole period ended.", {"": period.age})
+        yield from _metric("period_duration_seconds", "Length of the last whole period.", {"": period.length})
+    yield from _metric("period_problems", "Problems of the period, of jobs and of vnodes.", {"": len(period.problems)})
+    yield from _metric("guard_refusals_total", "Starts that the guard has refused.", {"": found.refusals.total})
+
+
+def _metric(name: str, meaning: str, samples: Mapping[str, float]) -> Iterator[str]:
+    yield f"# HELP nodefilter_{name} {meaning}"
+    yield f"# TYPE nodefilter_{name} {'counter' if name.endswith('_total') else 'gauge'}"
+    yield from (f"nodefilter_{name}{labels} {value}" for labels, value in samples.items())

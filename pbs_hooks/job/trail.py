@@ -1,0 +1,76 @@
+"""What we have decided about a job, in a line each for the server's log."""
+
+import contextlib
+from typing import Iterator, Mapping, Optional
+
+from nodefilter.errors import Error, excerpt
+from pbs_hooks.names import PLAN_KEY
+from placement.request.request import Request
+from placement.request.select import FILTER_KEYS, LATER_SELECTS, unquoted
+
+from .job import Job
+from .stored import StoredPlan
+
+_LONGEST_PART = 900
+
+
+def compiled(job: Job) -> str:
+    try:
+        request = job.stored_request().request
+    except Error as error:
+        return str(error)
+    in_effect = [unquoted(job.resources[key]) for key in FILTER_KEYS if job.resources.get(key)]
+    asked = [*_asked(request), *(f"its queue's filter {text}" for text in in_effect if text not in request.filters)]
+    source = excerpt(", ".join(asked) or "the config of spare vnodes", _LONGEST_PART)
+    return f"compiled {source} to {_outcome(job.resources)}"
+
+
+def altered(request: Request, select: str) -> str:
+    asked = excerpt(", ".join(_asked(request)), _LONGEST_PART)
+    return f"compiled {asked} to select={excerpt(select, _LONGEST_PART)}, for a qalter"
+
+
+def moved(resources: Mapping[str, str], reason: str) -> str:
+    """`resources` are the job's afterwards."""
+    return f"moved to {_outcome(resources)}, as {reason}"
+
+
+def recompiled(resources: Mapping[str, str]) -> str:
+    return f"compiled again to {_outcome(resources)}, for its queue and the marks and vnodes as they are now"
+
+
+def refused(reason: str) -> str:
+    return f"the guard refused its start: {reason}"
+
+
+def started(resources: Mapping[str, str]) -> Optional[str]:
+    """None for a job that had nothing to choose."""
+    choices = ", ".join(chosen(resources))
+    return f"the guard lets it start, with {choices}" if choices else None
+
+
+def chosen(resources: Mapping[str, str]) -> Iterator[str]:
+    """Such as `model=bro`, and `select2`."""
+    with contextlib.suppress(Error):
+        plan = StoredPlan.decode(resources[PLAN_KEY]) if resources.get(PLAN_KEY) else StoredPlan()
+        if plan.alternative is not None:
+            yield ("select", *LATER_SELECTS)[plan.alternative]
+        for number, picks in dict.fromkeys((each.source, each.picks) for each in plan.chosen):
+            if max(picks, default=0) > 0:
+                yield f"alternative {max(picks) + 1} of chunk {number + 1}"
+        yield from (f"{name}={excerpt(value, 200)}" for name, value in plan.same)
+
+
+def _asked(request: Request) -> Iterator[str]:
+    for key, each in zip(("select", *LATER_SELECTS), request.each_alternative()):
+        if each.select:
+            yield f"{key}={each.select}"
+    yield from (f"node_filter={text}" for text in request.own_filters)
+
+
+def _outcome(resources: Mapping[str, str]) -> str:
+    text = f"select={excerpt(resources.get('select', ''), _LONGEST_PART)}"
+    if StoredPlan.is_grouped(resources.get(PLAN_KEY)):
+        return f"{text} with place={excerpt(resources.get('place', ''))}"
+    choices = ", ".join(chosen(resources))
+    return f"{text} ({choices})" if choices else text

@@ -1,0 +1,106 @@
+"""`status`, and the trail in the server's log."""
+
+import json
+import re
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from pbs_hooks.testkit import TEST_USER
+from tests.conftest import ROOT
+
+
+def status(site):
+    code, out, _ = site.cli("status", "--json")
+    assert code == 0
+    return json.loads(out)
+
+
+def metrics(site):
+    families = text_string_to_metric_families(site.cli("status", "--prometheus")[1])
+    return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+
+
+def test_status_has_each_mark_and_set_with_its_jobs_and_who_waits(bare):
+    site = bare.install(limits={"sets_per_user": 1})
+    site.fill("bro1", "bro2", "bro3")
+    excluding = site.qsub("-l select=1:ncpus=28:model=bro:node_filter=host!=bro1")
+    tagged = site.qsub("-l select=1:ncpus=28:node_filter=host==bro[2-3].and.switch==sw2")
+    waiting = site.qsub("-l select=1:ncpus=28:node_filter=host==bro[2-3].and.switch==sw3")
+    site.wait(waiting, job_state="W")
+    site.period()
+    found = status(site)
+    assert [(each["meaning"], each["jobs"], each["users"]) for each in found["marks"]] == [
+        ("bro1", [excluding], [TEST_USER])
+    ]
+    assert [(each["vnodes"], each["jobs"]) for each in found["sets"]] == [(1, [tagged])]
+    assert ("model=san", 3) in [(each["meaning"], each["vnodes"]) for each in found["kinds"]]
+    assert [(each["job"], each["cause"]) for each in found["waiting"]] == [(waiting, "limit")]
+    assert (found["period"]["problems"], found["vnodes_ready"], found["jobs"]) == ([], site.size, 3)
+    wanted = {("nodefilter_sets",): 1, ("nodefilter_waiting_jobs", "limit"): 1, ("nodefilter_guard_refusals_total",): 0}
+    assert metrics(site).items() >= wanted.items()
+    assert f"{waiting}  {TEST_USER}  the job waits until earlier ones have started" in site.cli("status")[1]
+
+
+def test_a_refusal_by_the_guard_is_counted_and_logged(site):
+    site.scheduling(False)
+    job = site.qsub("-l select=1:node_filter=model==bro")
+    site.refused(f"qrun -H '(san1:ncpus=1)' {job}", "root")
+    reason = "san1 does not match the filter of chunk 1 (model==bro)."
+    assert [(each["job"], each["reason"]) for each in status(site)["refusals"]["latest"]] == [(job, reason)]
+    assert metrics(site)["nodefilter_guard_refusals_total",] == 1
+    assert f"the guard refused its start: {reason}" in site.trail(job)
+
+
+def test_status_says_when_the_period_is_overdue(site):
+    site.period()
+    site.periodic(False)
+    (site.state / "last_period").write_text("[1000, 0.1]")
+    assert status(site)["period"]["problems"] == ["the period is overdue: one is due every 1 s."]
+
+
+def test_status_needs_an_installation(bare, cli):
+    assert cli("status") == (
+        2,
+        "",
+        "nodefilter: nodefilter is not installed here, or by another release. Run: nodefilter doctor\n",
+    )
+
+
+def test_a_job_that_starts_at_once_is_logged_once(site):
+    job = site.qsub("-l select=1:node_filter=model==bro")
+    site.vnodes(job)
+    site.period()
+    assert site.trail(job) == ["compiled select=1:node_filter=model==bro to select=1:model=bro"]
+
+
+def test_the_trail_tells_of_a_move_and_its_reason(site):
+    site.fill("bro1", "bro2", "bro3")
+    busy = site.fill("has1", "has2", "has3")
+    site.period()
+    job = site.qsub("-l select=3:ncpus=24:node_filter=model==bro.else.model==has")
+    site.period()
+    site.run(f"qdel {busy}")
+    site.vnodes(job)
+    site.period()
+    assert sorted(site.trail(job)) == [
+        "compiled select=3:ncpus=24:node_filter=model==bro.else.model==has to select=3:ncpus=24:model=bro",
+        "moved to select=3:ncpus=24:model=has (alternative 2 of chunk 1), as another choice can start now",
+        "the guard lets it start, with alternative 2 of chunk 1",
+    ]
+
+
+@pytest.mark.pbs_live
+def test_tracejob_and_the_docs_script_for_accounting_records(site):
+    job = site.run(
+        """qsub -l 'select=2:node_filter="model==pbs.same and ncpus==28"+1:nfilter=model==pbs.same' -- /bin/true"""
+    )
+    script = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "running.md").read_text()).group(1)
+    line = (
+        f"cat {site.server.home}/server_priv/accounting/* | grep -F ';{job};' | python3 {site.write('bill.py', script)}"
+    )
+    wanted = (
+        f"""{job} 2:node_filter="model==pbs.same and ncpus==28"+1:nfilter=model==pbs.same {{'same.model': 'bro'}}"""
+    )
+    site.until(lambda: site.run(line, "root"), wanted)
+    assert "nodefilter: the guard lets it start, with model=bro" in site.run(f"tracejob -w 500 {job}", "root")
