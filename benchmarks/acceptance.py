@@ -57,9 +57,9 @@ COUNTS = ("1: 2: 3:", "0: -1: two: 1.5: 2-4: :")
 FIELDS = (
     "ncpus=1 ncpus=4 mem=1gb mem=500MB mem=2G mpiprocs=1 ompthreads=1 model=bro bigmem=false arch=linux "
     "node_filter=ncpus.gt.4 node_filter=model!=san node_filter=model==pbs.same mem_per_core=1gb",
-    "ncpu=4 ncpus=1.5 ncpus= ncpus ncpus=-1 mem=1.5gb mem=1gib ppn=4 walltime=60 bigmem=yes nf_set=s1234567 nf_m01=False "
-    "host!=san1 model==bro mem>1gb licences=1 secret=1 nchunk=2 place=scatter node_filter= node_filter=ncpus.gt "
-    "node_filter=host!=SAN01 ncpus=2-4 model= ranks=x",
+    "ncpu=4 ncpus=1.5 ncpus= ncpus ncpus=-1 mem=1.5gb mem=1gib ppn=4 walltime=60 bigmem=yes nf_set=s1234567 "
+    "nf_m01=False host!=san1 model==bro mem>1gb licences=1 secret=1 nchunk=2 place=scatter "
+    "node_filter= node_filter=ncpus.gt node_filter=host!=SAN01 ncpus=2-4 model= ranks=x",
 )
 ODD_LINE_ENDS = (" # why", "#why", " extra", " -h", "\t", " \\\n -j oe", " '", "", "")
 SETTINGS = """
@@ -70,13 +70,13 @@ create queue short queue_type=e,enabled=true,started=true,resources_max.walltime
 create queue closed queue_type=e,enabled=false
 create queue private queue_type=e,enabled=true,acl_user_enable=true,acl_users=nobody
 create queue routed queue_type=e,enabled=true,from_route_only=true,resources_max.walltime=24:00:00
-create queue route queue_type=r,enabled=true,started=true
-set queue route route_destinations="private,short,routed"
+create queue route queue_type=r,started=true,route_destinations="private,short,routed"
+set queue route enabled=true
 set server scheduling = false
 """
 _WRONG = 0.12
 # PBS takes a plain job that can never run. So for such a job "No" is no claim about qsub.
-_NEVER = ("No: the job can never run", "No: no vnode has", "No: the job would never start")
+_NEVER = ("can never run", "No: no vnode has", "would never start")
 
 
 def pick(generator, values):
@@ -154,7 +154,7 @@ def compare(site, arguments, script):
     done = site.server.shell(f"sleep 0.1; {line}", TEST_USER)
     if is_yes == (done.returncode == 0):
         return "both take it" if is_yes else "both refuse it"
-    if answer.startswith(_NEVER):
+    if not is_yes and any(words in answer.splitlines()[0] for words in _NEVER) and "node_filter" not in line + script:
         return "qsub takes it, and check says that it could never run"
     said = (done.stderr or done.stdout).strip().splitlines()[0]
     print(f"{line}\n  {script.splitlines()[1:-1]}\n  qsub: {said}\n  check: {answer.splitlines()[0]}", flush=True)

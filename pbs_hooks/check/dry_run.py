@@ -17,6 +17,7 @@ from pbs_hooks.qsub.respelling import check_spelling, respelt
 from pbs_hooks.qsub.values import attributes_in, check_options
 from pbs_hooks.server.qmgr import ServerSettings
 from pbs_hooks.state.site import Site
+from pbs_hooks.state.summary import SiteSummary
 from placement.capacity.cluster import Cluster
 from placement.request.place import WORDS, parse_place
 from placement.request.select import FILTER_KEYS, has_filter
@@ -40,12 +41,19 @@ def dry_run(arguments: Sequence[str], script: str, site: Site, submitter: Option
         _check_as_qsub(submission, definitions)
         if "-J" in request.options and "min_walltime" in submission.resources:
             raise Error("PBS would refuse min_walltime= for an array.")
-        changes = _hook_changes(submission, site, now)
-        definitions.check_job_wide(pair for pair in request.checked_resources if pair[0] not in changes)
+        has_our_hooks = SiteSummary.shown_in(submitter.settings) is not None
+        dropped = [pair for pair in request.checked_resources if has_our_hooks and definitions.is_dropped(*pair)]
+        kept = {name: text for name, text in submission.resources.items() if (name, text) not in dropped}
+        changes = _hook_changes(attr.evolve(submission, resources=kept), site, now)
+        unchanged = [pair for pair in request.checked_resources if pair[0] not in changes and pair not in dropped]
+        definitions.check_job_wide(unchanged)
         submitter.check(request.options, attributes_in(request.checked))
         resources = {name: "" if value is None else str(value) for name, value in changes.items()}
-        after_hooks = attr.evolve(submission, resources={**submission.resources, **resources})
-        return judge_submitted(after_hooks, site, definitions, now)
+        verdict = judge_submitted(attr.evolve(submission, resources={**kept, **resources}), site, definitions, now)
+        return verdict.with_notes(
+            f"Warning: PBS would drop {excerpt(f'{name}={text}')} without a word, as that is no number of its kind."
+            for name, text in dropped
+        )
     except Illegal as error:
         spelling = respelt(error.text)
         return Verdict.refusal(Error(f"{error}\nThis works:\n    {spelling}" if spelling else str(error)))

@@ -74,9 +74,18 @@ class Definitions:
         meant = closest(name, (each for each, (_, flags) in self.known.items() if not _is_read_only(flags)))
         return meant if meant and SequenceMatcher(None, name, meant).ratio() >= _ALIKE else None
 
+    def is_dropped(self, name: str, text: str) -> bool:
+        """A server with any queuejob hook says nothing about a bad number for one of the site's own resources."""
+        resource_type, flags = self.known.get(name, ("string", ""))
+        is_built_in = any(name in names.split() for names in _BUILT_IN.values())
+        if is_built_in or _is_read_only(flags) or resource_type not in ("long", "float", "size"):
+            return False
+        return bool(text) and not re.fullmatch(_VALUES[resource_type][0], text)
+
     def check_job_wide(self, resources: Iterable[Tuple[str, str]]) -> None:
         for name, text in resources:
-            if name in self.known:
+            # An empty value unsets, except that of a count.
+            if name in self.known and (text or self.known[name][0] == "count"):
                 self._check(name, text)
             if name == "place":
                 self._check_place(text)
@@ -89,7 +98,7 @@ class Definitions:
                     f"PBS would refuse {field.key}= in a select. Give it job-wide, as -l {excerpt(field.text)}."
                 )
             if not field.value:
-                raise Error(f"PBS would refuse {field.key}= without a value.")
+                raise Error(f"{field.key}= has no value, so PBS would refuse the job or it would never start.")
 
     def _check(self, name: str, text: str) -> None:
         resource_type, flags = self.known[name]

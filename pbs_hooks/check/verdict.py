@@ -1,6 +1,6 @@
 """Judging a job as it leaves the hooks. The server's dry run, `check` and `why` all come here."""
 
-from typing import Iterator, List, Mapping, Optional, Sequence, Tuple
+from typing import Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
@@ -57,6 +57,10 @@ class Verdict:
     @property
     def select(self) -> str:
         return format_select(chunk for chunk, _ in self.chunks)
+
+    def with_notes(self, notes: Iterable[str]) -> "Verdict":
+        sections = (*map(Section, notes), *self.explanation.sections)
+        return attr.evolve(self, explanation=attr.evolve(self.explanation, sections=sections))
 
     def is_yes(self, must_start_now: bool) -> bool:
         return self.startable if must_start_now else self.accepted

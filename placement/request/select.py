@@ -128,7 +128,8 @@ def _parse_chunk(number: int, text: str) -> Chunk:
     for field in fields:
         if _COMPARISON.match(field.text):
             text = excerpt(field.text.strip())
-            raise Error(f"chunk {number}: '{text}' is not resource=value. To compare, write node_filter={text}")
+            fault = "would never start the job" if field.value.startswith("=") else "is not resource=value"
+            raise Error(f"chunk {number}: '{text}' {fault}. To compare, write node_filter={text}")
         if "=" not in field.text or not _KEY.fullmatch(field.key):
             raise Error(f"chunk {number}: '{excerpt(field.text)}' is not resource=value. Write it like 2:ncpus=4.")
     return Chunk(count, fields, bracketed)

@@ -121,7 +121,9 @@ def queues(site):
     site.queue("new", **{"resources_default.node_filter": "model==bro", "resources_max.walltime": "01:00:00"})
     site.queue("old", **{"resources_default.node_filter": "model!=bro.and.model!=rom"})
     site.qmgr(
-        "create queue route queue_type=route,enabled=true,started=true", 'set queue route route_destinations="new,old"'
+        "create queue route queue_type=route,started=true",
+        'set queue route route_destinations="new,old"',
+        "set queue route enabled=true",
     )
     site.period()
     return site
