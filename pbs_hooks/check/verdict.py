@@ -96,7 +96,8 @@ def judge_queued(job: Job, site: Site, now: int) -> Verdict:
     check_cost(specs, cluster)
     grouping = chunks.stored_plan.grouping
     current = None if grouping else assess(chunks.planned_chunks, specs, context)
-    best = plan(specs, chunks.request.filters, context, hold_out_seconds(job.resources) > 0)
+    holds_out = job.is_guarded and hold_out_seconds(job.resources) > 0
+    best = plan(specs, chunks.request.filters, context, holds_out)
     sections = (*_alternatives(job, chunks, context), *explain(specs, chunks.request.filters, context, best.short))
 
     if best.never and (current is None or not best.gave_up):

@@ -18,6 +18,7 @@ from .defaults import contested
 from .search import EVER, Goal, Search
 
 _BUDGET = 10_000
+_GROUP_TYPES = (ResourceType.STRING, ResourceType.ARRAY)
 
 # A resource of the site's, as the server spells it, or one that we derive.
 Group = Union[str, DerivedGroup]
@@ -31,6 +32,9 @@ def group_for(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Cont
     cluster = context.cluster
     same = _same_throughout(specs, cluster)
     if not same or not _is_place_known(context) or contested(specs, context):
+        return None
+    # PBS is to refuse a group= of the owner's that is no string resource, so that one must stay.
+    if any(cluster.type_of(name) not in _GROUP_TYPES for name in context.own_place.groups):
         return None
     search = Search(specs, job_wide, context)
     # A group= of ours takes the place of the owner's and of node_group_key, so it keeps to those if the job fits one.
@@ -93,7 +97,7 @@ def _finest(group: DerivedGroup, cluster: Cluster) -> Optional[str]:
 
 def _can_group_by(resource: Resource, cluster: Cluster) -> bool:
     inventory = cluster.inventory
-    if resource.type not in (ResourceType.STRING, ResourceType.ARRAY) or resource.name in inventory.table.indirect:
+    if resource.type not in _GROUP_TYPES or resource.name in inventory.table.indirect:
         return False
     is_usable = cluster.reads_alike(resource) and not cluster.forbids(resource.name)
     return is_usable and len(inventory.index(resource).buckets) <= MOST_VALUES

@@ -174,3 +174,8 @@ def test_a_grouping_is_stored_as_text():
     stored = "v=1/since=7/group=Rack/default=scatter%3Aexcl/same.rack=r2/chunk=1"
     plan = StoredPlan.decode(stored)
     assert (plan.grouping, plan.encode()) == (Grouping("Rack", "scatter:excl", is_default=True), stored)
+
+
+@pytest.mark.pbs_live
+def test_our_group_does_not_hide_a_misspelt_one(site):
+    assert "Unknown resource" in site.refusal("-l select=1:node_filter=model==pbs.same -l place=group=swich")
