@@ -154,6 +154,8 @@ def compare(site, arguments, script):
     done = site.server.shell(f"sleep 0.1; {line}", TEST_USER)
     if is_yes == (done.returncode == 0):
         return "both take it" if is_yes else "both refuse it"
+    if answer.startswith("No: no destination") and "-a " in line + script:
+        return "qsub takes it, and its route is refused only at its start time"
     if not is_yes and any(words in answer.splitlines()[0] for words in _NEVER) and "node_filter" not in line + script:
         return "qsub takes it, and check says that it could never run"
     said = (done.stderr or done.stdout).strip().splitlines()[0]

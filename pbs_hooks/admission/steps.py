@@ -4,7 +4,7 @@ qsub, qalter, pbs_rsub and the dry run differ only in how they read it, and in w
 """
 
 import contextlib
-from typing import List, Optional, Tuple
+from typing import List, Optional, Sequence, Tuple
 
 import attr
 
@@ -15,9 +15,10 @@ from pbs_hooks.job.job import JobChunks
 from pbs_hooks.job.stored import Grouping, StoredPlan, StoredRequest
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY
 from pbs_hooks.state.site import Site
+from placement.capacity.cluster import Cluster
 from placement.explain.explanation import CannotRun, Explanation, explain
 from placement.explain.tables import Section
-from placement.explain.typos import own_leaves, refuse_typos
+from placement.explain.typos import leaves_of, own_leaves, refuse_typos
 from placement.marks.compiler import MatchedChunk, compile_chunk, match_chunk
 from placement.planner.chunks import ChunkSpec, check_cost, has_choices, is_plain, read_specs
 from placement.planner.context import Context
@@ -82,7 +83,7 @@ def admit(job: JobRequest, site: Site, now: int) -> Admission:
         return _admit_plain(job, site, now)
     check_rollout(job, site)
     planned = _planned_for_its_queue(job, site, now)
-    refuse_typos(job.request, site.cluster, _accepted_before(job, site))
+    refuse_typos(_new_comparisons(job, planned.parsed.specs, site.cluster), site.cluster.inventory)
     compiled = _compile(planned, site)
     return _write(compiled, site, now)
 
@@ -130,10 +131,16 @@ def _planned(job: JobRequest, site: Site, now: int) -> PlannedJob:
     return _plan(matched, site)
 
 
-def _accepted_before(job: JobRequest, site: Site) -> List[Leaf]:
+def _new_comparisons(job: JobRequest, specs: Sequence[ChunkSpec], cluster: Cluster) -> List[Leaf]:
+    """A qalter is not refused for what was accepted before."""
+    if job.request.alternatives:
+        leaves = own_leaves(job.request, cluster)
+    else:
+        leaves = leaves_of((spec.filter for spec in specs), cluster)
     with contextlib.suppress(Error):
-        return own_leaves(job.before, site.cluster) if job.before else []
-    return []
+        accepted = set(own_leaves(job.before, cluster) if job.before else ())
+        leaves = [leaf for leaf in leaves if leaf not in accepted]
+    return leaves
 
 
 def admit_as_bound(job: JobRequest, chunks: JobChunks, site: Site, now: int) -> Admission:

@@ -46,7 +46,7 @@ def dry_run(arguments: Sequence[str], script: str, site: Site, submitter: Option
         kept = {name: text for name, text in submission.resources.items() if (name, text) not in dropped}
         changes = _hook_changes(attr.evolve(submission, resources=kept), site, now)
         unchanged = [pair for pair in request.checked_resources if pair[0] not in changes and pair not in dropped]
-        definitions.check_job_wide(unchanged)
+        definitions.check_job_wide(definitions.as_checked(unchanged))
         submitter.check(request.options, attributes_in(request.checked))
         resources = {name: "" if value is None else str(value) for name, value in changes.items()}
         verdict = judge_submitted(attr.evolve(submission, resources={**kept, **resources}), site, definitions, now)

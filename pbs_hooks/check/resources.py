@@ -2,7 +2,7 @@
 
 import re
 from difflib import SequenceMatcher
-from typing import Dict, Iterable, Mapping, Optional, Tuple
+from typing import Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
@@ -33,6 +33,7 @@ _BUILT_IN = {
     ("string_array", ""): "resc preempt_targets",
     ("string_array", "h"): "vntype aoe eoe accelerator_group",
 }
+_BUILT_IN_NAMES = frozenset(" ".join(_BUILT_IN.values()).split())
 _VALUES = {
     "duration": (r"(?:[0-9]+:){0,2}[0-9]+(?:\.[0-9]*)?|(?:[0-9]+:){1,2}", "a time, such as 01:30:00"),
     "size": ("[0-9]+[kKmMgGtTpP]?[bBwW]?", "a whole number, such as 1536mb"),
@@ -77,10 +78,15 @@ class Definitions:
     def is_dropped(self, name: str, text: str) -> bool:
         """A server with any queuejob hook says nothing about a bad number for one of the site's own resources."""
         resource_type, flags = self.known.get(name, ("string", ""))
-        is_built_in = any(name in names.split() for names in _BUILT_IN.values())
-        if is_built_in or _is_read_only(flags) or resource_type not in ("long", "float", "size"):
+        if name in _BUILT_IN_NAMES or _is_read_only(flags) or resource_type not in ("long", "float", "size"):
             return False
         return bool(text) and not re.fullmatch(_VALUES[resource_type][0], text)
+
+    def as_checked(self, given: Sequence[Tuple[str, str]]) -> List[Tuple[str, str]]:
+        """qsub checks each value of PBS's own numbers. The server sees only the last value of any resource."""
+        last = dict(given)
+        by_qsub = _BUILT_IN_NAMES - {"place", "nodect", "soft_walltime"}
+        return [(name, text) for name, text in given if name in by_qsub or last[name] == text]
 
     def check_job_wide(self, resources: Iterable[Tuple[str, str]]) -> None:
         for name, text in resources:

@@ -21,6 +21,7 @@ STEP_BUDGET = 20_000
 # Beyond this many hosts that match only in part, each is taken to match whole.
 _MAX_SPLIT_HOSTS = 256
 _MAX_UNITS = 4
+_FINEST_SHARE = 32
 _VNODES = Resource(ONE_PER_VNODE, ResourceType.LONG)
 
 # Disjoint sets of hosts, each with how many of something fit on one of its hosts.
@@ -236,5 +237,6 @@ def _units(amounts: List[Number]) -> List[Number]:
     units = sorted({amount for amount in amounts if amount}, reverse=True)[:_MAX_UNITS]
     whole = [amount for amount in amounts if isinstance(amount, int)]
     if len(whole) == len(amounts):
-        units.append(functools.reduce(math.gcd, whole))
+        # A finer unit would tell apart each of the slightly unequal sizes that vnodes report.
+        units.append(max(functools.reduce(math.gcd, whole), min(filter(None, whole)) // _FINEST_SHARE))
     return list(dict.fromkeys(units))

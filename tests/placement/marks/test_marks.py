@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from unittest import mock
 
 import attr
 from hypothesis import given, settings
@@ -64,7 +65,10 @@ class Simulation:
         site = Site(view.cluster, view.load, self.offered, CONFIG)
         submission = Submission({"select": "1", "node_filter": text})
         name = str(len(self.jobs))
-        self.jobs[name] = Job(name, "user", "Q", "", admit(read_submission(submission, site), site, 0).changes, "1")
+        # What is a typo today may have been accepted before a vnode came.
+        with mock.patch("pbs_hooks.admission.steps.refuse_typos"):
+            changes = admit(read_submission(submission, site), site, 0).changes
+        self.jobs[name] = Job(name, "user", "Q", "", changes, "1")
         return name
 
     def period(self):

@@ -6,8 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import benchmarks.clusters
 import nodefilter
 from nodefilter.values import read_size
+from pbs_hooks.check.dry_run import dry_run
+from pbs_hooks.config import Config
+from pbs_hooks.state.site import Site
 from tests.brute_force import can_place
 from tests.placement.planner.test_planner import busy, hosts, shown, small, verdict
 
@@ -222,3 +226,10 @@ def test_the_first_whole_alternative_that_fits_is_taken(rows, selects, place):
     fitting = [text for text, (n, c) in zip(texts, selects) if can_place(vnodes, [(set(vnodes), c, 0)] * n, place)]
     result = verdict(cluster, texts[0], place, " ".join(f"-l select{n}={text}" for n, text in enumerate(texts[1:], 2)))
     assert result.select == (fitting[0] if fitting else "")
+
+
+def test_whole_nodes_of_several_shapes_on_a_large_cluster_whose_sizes_all_differ():
+    answer = dry_run(
+        ["-l", "select=9000:whole_node=true"], "", Site.idle(benchmarks.clusters.cluster(10_000), Config())
+    )
+    assert sum(chunk.count for chunk, _ in answer.chunks) == 9000
