@@ -13,7 +13,7 @@ from pbs_hooks.testkit import MGR_CMD_CREATE, RSC, TEST_USER, TEST_USER1
 from placement.vnodes.folding import fold
 
 from .clusters import vnodes
-from .live import EMPTY_HOOK, bench, logged_at, stalls
+from .live import EMPTY_HOOK, bench, compared, logged_at, stalls
 
 PLAIN = "-l select=4:ncpus=16:model=bro"
 FLOOD_SECONDS = 300
@@ -185,21 +185,45 @@ def busy(site):
         site.commands.run("qdel", "-Wforce", *later, job)
 
 
+def spare(site):
+    """A plain job, with `spare.plain_jobs` and without, in turns."""
+    times = {False: [], True: []}
+    for is_on in (False, True) * 3:
+        site.install(spare={"filters": ["ngpus>0", "bigmem"], "plain_jobs": is_on}, environment={"enabled": False})
+        time.sleep(5)
+        times[is_on] += [started(site, "-l select=4:ncpus=24")[0] for _ in range(11)][1:]
+    compared(
+        "From qsub to the start of a plain job",
+        {"spare off": _in_ms(times[False]), "spare on": _in_ms(times[True])},
+        "spare off",
+    )
+    for options in ("-l select=206:ncpus=24", "-l select=1:ngpus=1", "-l select=1:mem=400gb"):
+        seconds, job = started(site, options)
+        print(f"qsub {options}\n  started after {seconds:.2f} s on {_used(job)}", flush=True)
+
+
+def _in_ms(times):
+    return [1000 * each for each in times]
+
+
+def _used(job):
+    return " ".join(fold(set(re.findall(r"[(+]([^():+]+):", job["exec_vnode"]))))
+
+
 def readme(site):
     """The README's examples."""
     with open("README.md") as page:
         examples = re.findall(r"(?m)^qsub (.*) job\.sh$", page.read())
     for options in ["-l select=320:ncpus=16 -l place=scatter", *examples]:
         seconds, job = started(site, options)
-        used = re.findall(r"[(+]([^():+]+):", job["exec_vnode"])
         print(f"qsub {options} job.sh\n  select={job['Resource_List.select']}")
-        print(f"  started after {seconds:.2f} s on {' '.join(fold(set(used)))}", flush=True)
+        print(f"  started after {seconds:.2f} s on {_used(job)}", flush=True)
         time.sleep(3)
 
 
 PARTS = {part.__name__: part for part in (new_filters, burst, flood)}
 # These take the cluster of --example, and a run of their own.
-ON_THE_EXAMPLE = {part.__name__: part for part in (readme, busy, array)}
+ON_THE_EXAMPLE = {part.__name__: part for part in (readme, busy, array, spare)}
 
 
 def main():
