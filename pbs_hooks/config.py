@@ -23,6 +23,7 @@ _NO_MATCH = ("reject", "queue")
 _POLICIES = ("environment", "confinement", "report", "user_cap")
 _FEATURES = ("same", "else", "ranks")
 _MOST_SPARE_FILTERS = 8
+_NOT_IN_JSON = " It takes no comment, no ``` line, and no comma before a closing bracket or brace."
 
 
 @attr.frozen
@@ -85,7 +86,8 @@ def read_config(text: str) -> Config:
     try:
         data = json.loads(text, object_pairs_hook=_without_repeats, parse_int=_read_int)
     except json.JSONDecodeError as error:
-        raise Error(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).") from None
+        hint = _NOT_IN_JSON if text.startswith(tuple("#/`,]}"), error.pos) else ""
+        raise Error(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).{hint}") from None
     except ValueError:
         # Once PBS has restarted Python 3.6, json raises the class of the earlier interpreter, and without a position.
         raise Error("not valid JSON.") from None

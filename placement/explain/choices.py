@@ -16,8 +16,9 @@ from placement.planner.choices import Choice, choices
 from placement.planner.chunks import ChunkSpec
 from placement.planner.context import Context
 from placement.planner.defaults import contested, without_defaults
+from placement.planner.partial import EVER, Partial
 from placement.planner.plan import CALENDAR_BUDGET
-from placement.planner.search import EVER, Partial, Search
+from placement.planner.search import Search
 from placement.planner.soonest import soonest
 from placement.request.same import candidates, label, preferred_first, shown_value
 from placement.vnodes.bitset import VnodeSet, union

@@ -15,7 +15,8 @@ from placement.vnodes.inventory import Inventory
 from .chunks import ChunkSpec, PlannedChunk
 from .context import Context
 from .defaults import contested
-from .search import EVER, Goal, Search
+from .partial import EVER, Goal
+from .search import Search
 
 _BUDGET = 10_000
 _GROUP_TYPES = (ResourceType.STRING, ResourceType.ARRAY)

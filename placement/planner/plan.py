@@ -16,8 +16,9 @@ from .context import Context
 from .defaults import contested, default_in_the_way, need_of, without_defaults
 from .grouping import unbound
 from .never import Never, short_of_room, why_never
+from .partial import EVER, Goal
 from .ranks import keeps_ceiling
-from .search import EVER, Goal, Search
+from .search import Search
 from .soonest import Timed, soonest
 
 # Steps for showing that a job can run at all, and for each attempt to do better than that.

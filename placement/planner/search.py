@@ -23,6 +23,7 @@ from .choices import choices
 from .chunks import ChunkSpec, PlannedChunk, binding_key
 from .context import Context
 from .defaults import contested, need_of, without_defaults
+from .partial import EVER, Goal, Partial
 from .ranks import Layout, Spreader, total_ranks
 from .spreads import FEW_CHUNKS, Distinct, Slots, alike_merged, roomiest_first, subsets
 from .whole import WholeNodes
@@ -35,47 +36,6 @@ _STEPS_PER_VALUE = 4
 _UNLIMITED = 2**62
 # Beyond so many, the chunks of a pbs.distinct are tested as one need.
 _MOST_SLOTS_APART = 16
-
-# For each group, its one value, or the several of a pbs.atmost.
-Values = Tuple[Tuple[Same, Tuple[str, ...]], ...]
-
-
-@attr.frozen
-class Goal:
-    """What a binding must allow: to start `at_once`, if need be by `preempting`, and to stay within one of the
-    scheduler's groups. `picks` fixes its alternatives, and `values` those of `pbs.highest` and `pbs.lowest`.
-    """
-
-    at_once: bool = False
-    in_a_group: bool = False
-    preempting: bool = False
-    picks: Tuple[int, ...] = ()
-    values: Values = ()
-
-
-# That the job can run at all.
-EVER = Goal()
-
-
-@attr.frozen
-class Partial:
-    """Choices made so far. `open_to` has the vnodes that are still open to each spec.
-
-    If it `has_group`, those are all in one of the scheduler's groups. A spec with `pbs.distinct` has `slots`.
-    """
-
-    open_to: Tuple[VnodeSet, ...]
-    picks: Tuple[int, ...] = ()
-    values: Values = ()
-    slots: Slots = attr.Factory(dict)
-    has_group: bool = False
-    layouts: Tuple[Layout, ...] = ()
-
-    def narrowed(self, numbers: Sequence[int], vnodes: VnodeSet) -> "Partial":
-        open_to = list(self.open_to)
-        for number in numbers:
-            open_to[number] &= vnodes
-        return attr.evolve(self, open_to=tuple(open_to))
 
 
 class Search:

@@ -9,7 +9,8 @@ import attr
 from placement.capacity.fit import Budget, GaveUp
 from placement.capacity.outlook import Outlook
 
-from .search import Goal, Partial, Search
+from .partial import Goal, Partial
+from .search import Search
 
 _COMPARED = 8
 _MOST_ROUNDS = 6

@@ -52,3 +52,9 @@ def test_errors(text, message):
     with pytest.raises(Error) as caught:
         read_config(text)
     assert str(caught.value) == message
+
+
+@pytest.mark.parametrize("text", ['{"period": 1,}', '{"access": {"users": ["a",]}}', "# ours\n{}", "```json\n{}\n```"])
+def test_what_people_add_to_json_is_named(text):
+    with pytest.raises(Error, match="It takes no comment, no ``` line, and no comma before a closing"):
+        read_config(text)
