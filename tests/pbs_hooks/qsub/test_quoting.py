@@ -113,7 +113,7 @@ def test_each_row_gives_what_was_meant_or_shows_the_quoting(site, where):
             if where == "bash" and "bro,has " not in line:
                 assert allowed(site, site.qsub(option)) == meant(row), line
                 assert allowed(site, site.run(directive(site, "#PBS" + option))) == meant(row), line
-        elif "san[001" in line:
+        elif "san[001" in row["typed"]:
             assert site.refused(line).startswith("no vnode has host 'san[001-003]'. Did you mean 'san[1-3]'?")
         else:
             job = site.run(line)
