@@ -1,4 +1,4 @@
-"""The dry run: whether a job could run, and why a queued one waits.
+"""The dry run: whether a job could run, why a queued one waits, and what it has asked for.
 
-The command uses `dry_run`, `verdict` and `why`, and the check hook `verdict`.
+The command uses every module but `routing`, and the check hook `verdict` and `resources`.
 """

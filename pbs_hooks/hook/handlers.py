@@ -219,7 +219,7 @@ def _periodic(event: Event, state: State) -> None:
     from pbs_hooks.period.period import Surroundings
     from pbs_hooks.period.schedule import Schedule
 
-    lifetime = Lifetime(event.home, event.hook)
+    lifetime = Lifetime(event.home, event.hook, state.folder)
     with turn(event.home, lifetime) as may_run:
         if may_run:
             surroundings = Surroundings(

@@ -16,10 +16,16 @@ HOOKS_FOLDER = "server_priv/hooks"
 # A child is a copy of the server, and comes to hold as much memory. Its hook's alarm must be longer than this.
 LIFE_SECONDS = 1800
 POLL_SECONDS = 0.05
+# After this long without a change in the state folder, a pause lasts several polls, unless there is one.
+_QUIET_SECONDS = 2
+_POLLS_WHEN_QUIET = 6
 
 
 class Lifetime:
-    def __init__(self, home: Path, hook: str) -> None:
+    def __init__(self, home: Path, hook: str, state_folder: Path) -> None:
+        self._state_folder = state_folder
+        self._last_seen = identity(state_folder)
+        self._changed_at = time.time()
         self._files = [home / HOOKS_FOLDER / (hook + suffix) for suffix in (".PY", ".CF", ".HK")]
         self._at_start = self._identities()
         self._server = os.getppid()
@@ -32,8 +38,19 @@ class Lifetime:
 
     def pause(self) -> bool:
         """Waits a moment, and says whether to go on."""
-        time.sleep(POLL_SECONDS)
+        for _ in range(_POLLS_WHEN_QUIET):
+            time.sleep(POLL_SECONDS)
+            if not self._is_quiet():
+                break
         return not self.is_over()
+
+    def _is_quiet(self) -> bool:
+        """Whatever wakes a child makes or renames a file there. One look is all that an idle server should pay for."""
+        seen = identity(self._state_folder)
+        if seen != self._last_seen:
+            self._last_seen = seen
+            self._changed_at = time.time()
+        return time.time() - self._changed_at > _QUIET_SECONDS
 
     def _identities(self) -> List[Optional[Identity]]:
         return [identity(path) for path in self._files]

@@ -24,7 +24,7 @@ def write_when_ordered(pbs: Any, folder: str) -> bool:
     """Whether the event has vnodes to be saved, so that the hook must accept."""
     event = pbs.event()
     state_folder = Path(folder)
-    lifetime = Lifetime(Path(pbs.pbs_conf["PBS_HOME"]), str(event.hook_name))
+    lifetime = Lifetime(Path(pbs.pbs_conf["PBS_HOME"]), str(event.hook_name), state_folder)
     while lifetime.pause():
         order = _take_order(state_folder)
         if order is not None:

@@ -1,4 +1,4 @@
 """Why a job can run or cannot, in words and tables.
 
-Other folders use `explanation` and `tables`.
+Other folders use `explanation`, `hints`, `start`, `tables`, `typos` and `unplaced`.
 """

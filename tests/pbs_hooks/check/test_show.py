@@ -24,7 +24,7 @@ def test_show_prints_the_options_as_they_were_given(site, cli, options):
 
 def test_show_of_a_running_and_a_finished_job(site, cli):
     site.server.manager(MGR_CMD_SET, SERVER, {"job_history_enable": True})
-    options = "-l select=2:ncpus=28:node_filter=model==pbs.same"
+    options = "-l select=3:ncpus=28:node_filter=model==pbs.same"
     job = site.qsub(options)
     site.vnodes(job)
     assert cli("show", job) == (0, options + "\n", "Chosen: model=bro\n")
