@@ -9,8 +9,8 @@ from pbs_hooks.testkit import JOB, MATCH_RE, SCHED
 from tests.pbs_hooks.hook.test_faults import break_code
 
 NO_ALTERATIONS = "import pbs; pbs.event().reject('nothing is altered here')"
-# Eight seconds.
-SOON = 32
+# Half a minute. A scheduler that spins does so for twenty, and `benchmarks.start array` has the time that it takes.
+SOON = 120
 
 
 def without_a_period(site):
