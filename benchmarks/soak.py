@@ -1,17 +1,28 @@
 """A trace of mixed jobs runs to its end on a site that is being disturbed. Each start is checked by code of its own.
 
-The trace then runs twice more without its filters, with nodefilter and without, for the wait of its plain jobs.
+The trace also runs without its filters, with nodefilter and without, for the wait of its plain jobs. A replay takes ten
+minutes. Its result is kept in a folder, so several test servers can run them side by side, under the same conditions.
 """
 
+import argparse
 import collections
 import functools
+import json
 import random
 import re
+import shlex
 import statistics
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+from pbs_hooks.check.dry_run import dry_run
+from pbs_hooks.config import Config
+from pbs_hooks.server.clusters import cluster_of
+from pbs_hooks.server.qmgr import ServerSettings
+from pbs_hooks.state.site import Site
+
+from .clusters import attributes
 from .disturbances import Disturbances
 from .generated import misplaced, request, small_cluster
 from .live import bench, logged_at
@@ -20,6 +31,16 @@ _JOBS_PER_SECOND = 3
 _VNODES = small_cluster(10)
 _START = re.compile(r"(?m)^.*;([0-9]+(?:\[[0-9]+\])?\.[^;]*);Job Run at request of .* on exec_vnode (.*)$")
 _QUEUED = re.compile(r"(?m)^.*;([0-9]+\.[^;]*);Job Queued at request of ")
+
+FILTERED = "among filtered jobs"
+BASELINE = "without nodefilter"
+# Each has its config.
+REPLAYS = {
+    FILTERED: {},
+    BASELINE: None,
+    "with nodefilter installed and unused": {},
+    "the same, without the launch hook": {"environment": {"enabled": False}},
+}
 
 Entry = collections.namedtuple("Entry", "moment request is_plain subjobs seconds")
 # `jobs` maps each position in the trace to its job. `starts` has the time and exec_vnode of each start of each job.
@@ -62,11 +83,11 @@ def _drain(site):
         site.until(lambda: not site.count("-T", "-s", "RE"))
 
 
-def replay(entries, seconds, installed, with_filters):
+def replay(entries, seconds, config, with_filters):
     with bench() as site, ThreadPoolExecutor() as pool:
         site.declare(_VNODES)
         site.qmgr("set server job_history_enable = true")
-        install = functools.partial(site.install, period=2) if installed else None
+        install = None if config is None else functools.partial(site.install, period=2, **config)
         if install:
             install()
         since = site.log_size()
@@ -112,32 +133,60 @@ def _waits(entries, run):
     return {number: run.starts[job][0][0] - run.queued[job] for number, job in plain.items()}
 
 
+def _can_run(entry, site):
+    return dry_run(shlex.split(entry.request.options), "", site).accepted
+
+
+def _result(entries, seconds, name):
+    run = replay(entries, seconds, REPLAYS[name], with_filters=name == FILTERED)
+    waits = _waits(entries, run)
+    early = [number for number in waits if run.queued[run.jobs[number]] < run.disturbances.uninstalled_at - 30]
+    result = {"waits": waits, "early": list(map(str, early))}
+    if name == FILTERED:
+        fates = collections.Counter(_fate(entries[number], job, run) for number, job in run.jobs.items())
+        fates["refused, as they could never run by then"] = len(run.refused)
+        fates["came while PBS or we were away"] = len(entries) - len(run.jobs) - len(run.refused)
+        result["jobs"] = fates
+        result["starts"] = sum(map(len, run.starts.values()))
+        result["reservations"] = [_is_misplaced(*each, run) for each in run.disturbances.reserved]
+    return result
+
+
 def _compare(title, numbers, waits, baseline):
     ours, theirs = (statistics.mean(each[number] for number in numbers) for each in (waits, baseline))
     print(f"{len(numbers)} plain jobs {title}: {ours:.2f} s against {theirs:.2f} s, which is {ours / theirs:.2f} times")
 
 
-def main():
-    seconds = int(sys.argv[1]) if sys.argv[1:] else 480
-    entries = dict(enumerate(trace(seconds)))
-    run = replay(entries, seconds, installed=True, with_filters=True)
-    fates = collections.Counter(_fate(entries[number], job, run) for number, job in run.jobs.items())
-    strays = sum(_is_misplaced(*each, run) for each in run.disturbances.reserved)
-    away = len(entries) - len(run.jobs) - len(run.refused)
-    print(f"Of {len(entries):,} jobs, {len(run.refused)} could never run, and {away} came while PBS or we were away.")
-    print(dict(fates), f"in {sum(map(len, run.starts.values())):,} starts")
-    print(f"{len(run.disturbances.reserved)} reservations were confirmed, {strays} of them misplaced", flush=True)
+def report(results):
+    jobs = results[FILTERED]["jobs"]
+    strays = results[FILTERED]["reservations"]
+    print(jobs, f"in {results[FILTERED]['starts']:,} starts")
+    print(f"{len(strays)} reservations were confirmed, {sum(strays)} of them misplaced")
+    baseline = results.pop(BASELINE)["waits"]
+    for name, result in results.items():
+        both = result["waits"].keys() & baseline.keys()
+        _compare(name, both, result["waits"], baseline)
+        _compare("of those, before the uninstall", both.intersection(result["early"]), result["waits"], baseline)
+    raise SystemExit(bool(jobs.get("lost") or jobs.get("misplaced") or any(strays)))
 
-    possible = {number: entry for number, entry in entries.items() if number not in run.refused}
-    baseline = _waits(entries, replay(possible, seconds, installed=False, with_filters=False))
-    unfiltered = replay(possible, seconds, installed=True, with_filters=False)
-    for title, each in (("among filtered jobs", run), ("with nodefilter installed and unused", unfiltered)):
-        waits = _waits(entries, each)
-        both = waits.keys() & baseline.keys()
-        _compare(title, both, waits, baseline)
-        earlier = [number for number in both if each.queued[each.jobs[number]] < each.disturbances.uninstalled_at - 30]
-        _compare("of those, before the uninstall", earlier, waits, baseline)
-    raise SystemExit(bool(fates["lost"] or fates["misplaced"] or strays))
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="for the results. A replay that is there is not run again")
+    parser.add_argument("--seconds", type=int, default=480)
+    parser.add_argument("--replay", type=int, choices=range(len(REPLAYS)), help="run only this one, and print nothing")
+    options = parser.parse_args()
+    options.folder.mkdir(exist_ok=True)
+    listed = {name: {"resources_available.host": name, **attributes(own)} for name, own in _VNODES.items()}
+    site = Site.idle(cluster_of(listed, ServerSettings()), Config())
+    entries = {number: entry for number, entry in enumerate(trace(options.seconds)) if _can_run(entry, site)}
+    paths = {name: options.folder / f"replay{number}.json" for number, name in enumerate(REPLAYS)}
+    for number, (name, path) in enumerate(paths.items()):
+        if options.replay in (None, number) and not path.exists():
+            path.write_text(json.dumps(_result(entries, options.seconds, name)))
+    if options.replay is None:
+        print(f"{len(entries):,} jobs")
+        report({name: json.loads(path.read_text()) for name, path in paths.items()})
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def main():
         site.install(period=2, limits={"sets": 1000, "sets_per_user": 1000}, no_match="queue")
         tries = [list(_spellings(options, verdict)) for (options, _), verdict in zip(requests, verdicts)]
         placements = _tried(site, seen, tries)
-        doubtful = [n for n, verdict in enumerate(verdicts) if verdict == "Yes" and not placements[n]]
+        doubtful = [n for n, verdict in enumerate(verdicts) if verdict.startswith("Yes") and not placements[n]]
         reordered = dict(zip(doubtful, _tried(site, seen, [list(_orders(*requests[n])) for n in doubtful])))
     counts = collections.Counter()
     for number, ((options, chunks), verdict, placed) in enumerate(zip(requests, verdicts, placements)):
@@ -46,7 +46,8 @@ def main():
 
 def _verdict(site, options):
     time.sleep(0.15)  # Any faster, and the host runs out of reserved ports.
-    return site.server.shell(f"qsub -l node_filter_check=ever {options} -- /bin/true").stderr.split(": ")[2]
+    answer = site.server.shell(f"qsub -l node_filter_check=ever {options} -- /bin/true").stderr
+    return answer.split(": ")[2] + (" with a warning" if "\nWarning: " in answer else "")
 
 
 def _tried(site, seen, tries):
@@ -58,6 +59,7 @@ def _tried(site, seen, tries):
     if "no" in itertools.chain(*jobs):
         raise SystemExit("a job was refused, so the scheduler could not try it")
     site.until(lambda: not site.count("-s", "W"))
+    site.until(lambda: _is_all_marked(site))
     for _ in range(3):
         site.qmgr("set server scheduling = true")
         time.sleep(5)
@@ -67,6 +69,13 @@ def _tried(site, seen, tries):
     return [[started[job] for job in own if job in started] for own in jobs]
 
 
+def _is_all_marked(site):
+    """But for the sets that have no vnode."""
+    before = site.commands.run("pbsnodes", "-av")
+    time.sleep(10)
+    return site.commands.run("pbsnodes", "-av") == before
+
+
 def _orders(options, chunks):
     select = "+".join(chunk.text for chunk in chunks)
     return (options.replace(select, "+".join(each.text for each in order)) for order in itertools.permutations(chunks))
@@ -74,7 +83,7 @@ def _orders(options, chunks):
 
 def _spellings(options, verdict):
     """A refused job has no binding. So the scheduler is given each choice that it could have had."""
-    if verdict == "Yes":
+    if verdict.startswith("Yes"):
         yield options
         return
     models = ["san", "ivy", "has", "bro", "rom"] if "pbs.same" in options else [""]
