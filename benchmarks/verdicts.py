@@ -59,21 +59,21 @@ def _tried(site, seen, tries):
     if "no" in itertools.chain(*jobs):
         raise SystemExit("a job was refused, so the scheduler could not try it")
     site.until(lambda: not site.count("-s", "W"))
-    site.until(lambda: _is_all_marked(site))
-    for _ in range(3):
-        site.qmgr("set server scheduling = true")
-        time.sleep(5)
+    seen.touch()
+    site.until(lambda: _brings_no_more(site, seen))
     site.qmgr("set server scheduling = false")
     site.clear()
     started = dict(line.split() for line in seen.read_text().splitlines())
     return [[started[job] for job in own if job in started] for own in jobs]
 
 
-def _is_all_marked(site):
-    """But for the sets that have no vnode."""
-    before = site.commands.run("pbsnodes", "-av")
-    time.sleep(10)
-    return site.commands.run("pbsnodes", "-av") == before
+def _brings_no_more(site, seen):
+    """Whether further cycles try no job that has not been seen."""
+    before = set(seen.read_text().split()[::2])
+    for _ in range(3):
+        site.qmgr("set server scheduling = true")
+        time.sleep(5)
+    return set(seen.read_text().split()[::2]) == before
 
 
 def _orders(options, chunks):
