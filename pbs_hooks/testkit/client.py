@@ -1,17 +1,20 @@
 """The object behind the `pbs_server` fixture. It speaks to either back end through PBS's commands alone."""
 
+import functools
 import json
 import re
 from pathlib import Path
 from typing import Callable, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Type, Union
 
+import attr
+
 from pbs_hooks.server.pbsnodes import read_nodes
-from pbs_hooks.server.qmgr import Objects, read_listing
+from pbs_hooks.server.qmgr import Objects, ServerSettings, read_listing, read_server
 from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.sched_config import with_resource
 from pbs_hooks.server.schedulers import sched_configs
 
-from .backend import Backend, Result
+from .backend import ACCOUNTING, Backend, Result
 from .errors import PbsAlterError, PbsError, PbsManagerError, PbsRunError, PbsSubmitError
 from .expectation import EQ, differences
 from .names import (
@@ -29,6 +32,7 @@ from .names import (
     TEST_USER,
 )
 from .requests import Job, Reservation, options
+from .sites import SiteCopy
 
 Attributes = Mapping[str, object]
 Names = Union[str, Iterable[str]]
@@ -36,6 +40,7 @@ Names = Union[str, Iterable[str]]
 _ATTEMPTS = 240
 _INTERVAL = 0.25
 _LOG_LINES = 20
+_OF_HOOKS = re.compile(r";pbs_python;|Python script|;Hook;(?!.*(at request of|hook-related file|queued for deletion))")
 _HOST = "resources_available.host"
 
 
@@ -49,6 +54,24 @@ def assignments(attributes: Attributes) -> str:
 
 def _qmgr_value(text: str) -> str:
     return f"'{text}'" if '"' in text else f'"{text}"'
+
+
+@attr.frozen
+class _Sought:
+    """A line that a log must have, or without `existence` must not."""
+
+    text: str
+    is_regexp: bool
+    existence: bool
+
+    def first(self, lines: Iterable[str]) -> Optional[str]:
+        return next(filter(re.compile(self.text if self.is_regexp else re.escape(self.text)).search, lines), None)
+
+    def faults(self, lines: Iterable[str]) -> List[str]:
+        found = self.first(lines)
+        if self.existence:
+            return [] if found else [f"wanted a line with {self.text!r}, got none"]
+        return [f"wanted no line with {self.text!r}, got {found!r}"] if found else []
 
 
 class PbsServer:
@@ -126,6 +149,21 @@ class PbsServer:
             {name: {key: str(value) for key, value in {_HOST: name, **own}.items()} for name, own in vnodes.items()}
         )
 
+    def load_site(self, nodes: str = "", settings: str = "") -> List[str]:
+        """Adds a site's vnodes, from the output of `pbsnodes -av`, and its resources and queues, from `print server`.
+
+        Gives the settings that had to be left out.
+        """
+        copy = SiteCopy(self)
+        copy.make(read_nodes(nodes) if nodes else {}, read_server(settings) if settings else ServerSettings())
+        return copy.left_out
+
+    def fake_command(self, name: str, script: str) -> Path:
+        """Gives the MoMs' hooks a shell script as the command `name`, which may be an absolute path. Gives its path."""
+        if "/" in name and not name.startswith("/"):
+            raise ValueError(f"{name!r} is no name for a command. Give one without a slash, or an absolute path.")
+        return self._backend.fake(name, script if script.startswith("#!") else "#!/bin/sh\n" + script)
+
     def restart_mom(self) -> None:
         """Running jobs go on."""
         self._backend.restart_mom()
@@ -146,6 +184,9 @@ class PbsServer:
 
     def alterjob(self, jobid: Names, attrib: Attributes, runas: str = ROOT_USER) -> None:
         self._run(PbsAlterError, ["qalter", *options("qalter", attrib), *_listed(jobid)], runas)
+
+    def alterresv(self, resvid: str, attrib: Attributes, runas: str = ROOT_USER) -> None:
+        self._run(PbsAlterError, ["pbs_ralter", *options("pbs_ralter", attrib), resvid], runas)
 
     def holdjob(self, jobid: Names, holdtype: str = "u", runas: str = ROOT_USER) -> None:
         self._run(PbsError, ["qhold", "-h", holdtype, *_listed(jobid)], runas)
@@ -176,6 +217,7 @@ class PbsServer:
     def status(self, obj_type: str = SERVER, attrib: Names = (), id: Optional[str] = None) -> List[Dict[str, str]]:
         """Each object's attributes as text, with its name under "id". Jobs include subjobs and the history."""
         names = _listed(attrib)
+        self._backend.require(obj_type, names)
         return [
             {"id": name, **{key: value for key, value in each.items() if not names or key in names}}
             for name, each in self._objects(obj_type, id).items()
@@ -207,6 +249,7 @@ class PbsServer:
         """Waits until the object, or without `id` every one, has these attributes. Gives those of the first."""
         __tracebackhide__ = True
         wanted = attrib if isinstance(attrib, Mapping) else dict.fromkeys(_listed(attrib))
+        self._backend.require(obj_type, wanted)
         seen: List[Dict[str, str]] = []
 
         def faults(name: Optional[str]) -> Iterator[str]:
@@ -232,16 +275,28 @@ class PbsServer:
     ) -> Optional[str]:
         """Waits for a line of this test in the server's or the MoM's log. Without `existence`, there must be none."""
         __tracebackhide__ = True
-        pattern = re.compile(msg if regexp else re.escape(msg))
+        attempts = max_attempts or (_ATTEMPTS if existence else 1)
+        return self._match(self._backend.log, _Sought(msg, regexp, existence), attempts, interval)
 
-        def faults(_: None) -> List[str]:
-            found = next(filter(pattern.search, self._backend.log()), None)
-            if existence:
-                return [] if found else [f"wanted a line with {msg!r}, got none"]
-            return [f"wanted no line with {msg!r}, got {found!r}"] if found else []
+    def accounting_match(
+        self,
+        msg: str,
+        *,
+        regexp: bool = False,
+        existence: bool = True,
+        max_attempts: Optional[int] = None,
+        interval: float = _INTERVAL,
+    ) -> Optional[str]:
+        """As `log_match`, in the accounting log."""
+        __tracebackhide__ = True
+        attempts = max_attempts or (_ATTEMPTS if existence else 1)
+        read = functools.partial(self._backend.read_log, ACCOUNTING)
+        return self._match(read, _Sought(msg, regexp, existence), attempts, interval)
 
-        self._until(faults, None, max_attempts or (_ATTEMPTS if existence else 1), interval, "the log")
-        return next(filter(pattern.search, self._backend.log()), None)
+    def _match(self, read: Callable[[], List[str]], sought: _Sought, attempts: int, interval: float) -> Optional[str]:
+        __tracebackhide__ = True
+        self._until(lambda _: sought.faults(read()), None, attempts, interval, "the log")
+        return sought.first(read())
 
     def _until(
         self, faults: Callable[..., Iterable[str]], name: Optional[str], attempts: int, interval: float, what: str
@@ -252,6 +307,6 @@ class PbsServer:
             found = list(faults(name))
             if not found:
                 return
-        logged = [line for line in self._backend.log() if ";Hook;" in line or ";pbs_python;" in line][-_LOG_LINES:]
+        logged = list(filter(_OF_HOOKS.search, self._backend.log()))[-_LOG_LINES:]
         lines = [f"{what}:", *(f"  {line}" for line in found), "The hooks' log:" if logged else "No hook has logged."]
         raise AssertionError("\n".join([*lines, *(f"  {line}" for line in logged)]))

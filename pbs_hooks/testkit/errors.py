@@ -17,7 +17,7 @@ class PbsSubmitError(PbsError):
 
 
 class PbsAlterError(PbsError):
-    """qalter was refused."""
+    """qalter or pbs_ralter was refused."""
 
 
 class PbsManagerError(PbsError):

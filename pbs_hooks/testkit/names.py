@@ -1,5 +1,7 @@
 """PTL's constants. Their values here are the words of qmgr."""
 
+from typing import FrozenSet
+
 JOB = "job"
 RESV = "resv"
 NODE = "node"
@@ -15,3 +17,8 @@ MGR_CMD_DELETE = "delete"
 ROOT_USER = "root"
 TEST_USER = "pbsuser"
 TEST_USER1 = "pbsuser1"
+
+
+def words(text: str) -> FrozenSet[str]:
+    """For long lists of PBS's names."""
+    return frozenset(text.split())

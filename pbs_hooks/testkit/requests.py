@@ -9,6 +9,7 @@ RESOURCES = "Resource_List."
 JOB_OPTIONS = {
     "Account_Name": "-A",
     "array_indices_submitted": "-J",
+    "Checkpoint": "-c",
     "destination": "-q",
     "Error_Path": "-e",
     "Execution_Time": "-a",
@@ -16,14 +17,28 @@ JOB_OPTIONS = {
     "interactive": "-I",
     "Job_Name": "-N",
     "Join_Path": "-j",
+    "Keep_Files": "-k",
+    "Mail_Points": "-m",
+    "Mail_Users": "-M",
     "Output_Path": "-o",
     "Priority": "-p",
     "project": "-P",
     "queue": "-q",
+    "Remove_Files": "-R",
     "Rerunable": "-r",
+    "Shell_Path_List": "-S",
     "Variable_List": "-v",
 }
-RESERVATION_OPTIONS = {"reserve_start": "-R", "reserve_end": "-E", "reserve_duration": "-D", "Reserve_Name": "-N"}
+RESERVATION_OPTIONS = {
+    "Authorized_Groups": "-G",
+    "Authorized_Users": "-U",
+    "Mail_Points": "-m",
+    "Mail_Users": "-M",
+    "reserve_duration": "-D",
+    "reserve_end": "-E",
+    "Reserve_Name": "-N",
+    "reserve_start": "-R",
+}
 _MOMENTS = ("Execution_Time", "reserve_start", "reserve_end")
 _QSUB_FLAGS = ("-h", "-I")
 
@@ -53,13 +68,18 @@ class Reservation:
 
 
 def options(command: str, attributes: Mapping[str, object]) -> Iterator[str]:
-    """A value is handed on as it is, so qsub's own rules for quotes and commas apply to it."""
-    letters = RESERVATION_OPTIONS if command == "pbs_rsub" else JOB_OPTIONS
+    """A value is handed on as it is, so qsub's own rules for quotes and commas apply to it.
+
+    A name may also be an option, such as "-V", with None if that takes no value.
+    """
+    letters = RESERVATION_OPTIONS if command.startswith("pbs_r") else JOB_OPTIONS
     for name, value in attributes.items():
         if name in _MOMENTS and isinstance(value, (int, float)):
             value = time.strftime("%Y%m%d%H%M.%S", time.localtime(value))
         if name.startswith(RESOURCES):
             yield from ("-l", f"{name[len(RESOURCES) :]}={value}")
+        elif name.startswith("-"):
+            yield from [name] if value is None else [name, str(value)]
         elif name not in letters:
             yield from ("-W", f"{name}={value}")
         elif command == "qsub" and letters[name] in _QSUB_FLAGS:

@@ -57,10 +57,14 @@ class Settings:
         paths = filter(Path.exists, [*scripts, *configs])
         return cls(objects, {path: path.read_bytes() for path in paths})
 
+    def remove_new_hooks(self, commands: Commands) -> None:
+        names = read_listing(commands.qmgr(["list hook"]))
+        commands.qmgr([f"delete hook {name}" for name in names if name not in self.objects["hook"]])
+
     def restore(self, commands: Commands, scratch: Path) -> None:
-        now = Settings.read(commands)
         # A periodic hook that is running may undo some of this, so hooks go first and the rest gets more tries.
-        commands.qmgr([f"delete hook {name}" for name in now.objects["hook"] if name not in self.objects["hook"]])
+        self.remove_new_hooks(commands)
+        now = Settings.read(commands)
         if len(now.objects["node"]) > len(self.objects["node"]) + _MANY_VNODES:
             # Released PBS saves every vnode after each request to delete one. The server's own are then made again.
             nodes = read_nodes(commands.run("pbsnodes", "-v", *self.objects["node"]))

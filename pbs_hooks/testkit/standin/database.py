@@ -1,54 +1,109 @@
 """What the stand-in keeps. Every object is its attributes as text, under the names that PBS prints."""
 
 import os
-import time
 from pathlib import Path
-from typing import Dict, Iterator, List, Mapping, Optional, Set
+from typing import Dict, Iterator, List, Mapping, Optional, Set, Tuple
 
 import attr
 
 from ..errors import NotModelled
+from .logs import Logs
 
 Attributes = Dict[str, str]
 
 HOST = "standin"
+VERSION = "23.06.06"
 RESOURCES = "Resource_List."
 AVAILABLE = "resources_available."
+ASSIGNED = "resources_assigned."
+USED = "resources_used."
+UNAUTHORIZED = "Unauthorized Request "
 
-# Name: (type, flags). "time" is a long that is written as a duration.
-_BUILT_IN = {
-    **dict.fromkeys(("mem", "vmem"), ("size", "hn")),
-    **dict.fromkeys(("pmem", "pvmem", "file"), ("size", "")),
-    **dict.fromkeys(("walltime", "min_walltime", "cput", "pcput"), ("time", "")),
-    **dict.fromkeys(("arch", "host", "vnode"), ("string", "h")),
-    **dict.fromkeys(("mpiprocs", "ompthreads"), ("long", "h")),
-    **dict.fromkeys(("software", "site", "nodes"), ("string", "")),
-    **dict.fromkeys(("nodect", "cpupercent"), ("long", "r")),
+# Name: (type, flags), in the order in which a hook's `keys()` gives them. "time" is a long written as a duration.
+# One without flags is not modelled: hooks find it unset, and nothing may set it.
+_BUILT_IN: Dict[str, Tuple[str, Optional[str]]] = {
+    "cput": ("time", ""),
+    "mem": ("size", "hn"),
+    "walltime": ("time", ""),
+    "soft_walltime": ("time", "r"),
+    "min_walltime": ("time", ""),
+    "max_walltime": ("time", None),
     "ncpus": ("long", "hn"),
-    "nice": ("long", ""),
+    "naccelerators": ("long", None),
     "select": ("select", ""),
     "place": ("place", ""),
+    "nodes": ("string", ""),
+    "nodect": ("long", "r"),
+    "arch": ("string", "h"),
+    "nchunk": ("long", None),
+    "vntype": ("string_array", "h"),
+    "mpiprocs": ("long", "h"),
+    "ompthreads": ("long", "h"),
+    "cpupercent": ("long", "r"),
+    "energy": ("float", None),
+    "file": ("size", ""),
+    "pmem": ("size", ""),
+    "vmem": ("size", "hn"),
+    "pvmem": ("size", ""),
+    "nice": ("long", ""),
+    "pcput": ("time", ""),
+    "host": ("string", "h"),
+    "vnode": ("string", "h"),
+    "software": ("software", ""),
+    "site": ("string", ""),
+    **dict.fromkeys(("exec_vnode", "partition", "aoe", "eoe", "preempt_targets", "pstate", "pgov"), ("string", None)),
+    **dict.fromkeys(("accelerator_model", "accelerator_group", "nodemask", "resc"), ("string", None)),
+    **dict.fromkeys(("start_time", "pcap_node", "pcap_accelerator", "hpm", "ssinodes"), ("long", None)),
+    "accelerator": ("boolean", None),
+    "accelerator_memory": ("size", None),
+    "hbmem": ("size", None),
 }
-_NOT_MODELLED = "aoe eoe hbmem vntype accelerator naccelerators max_walltime soft_walltime preempt_targets"
+_SERVER = {
+    "scheduling": "True",
+    "default_queue": "workq",
+    "log_events": "511",
+    "mail_from": "adm",
+    "query_other_jobs": "True",
+    "resources_default.ncpus": "1",
+    "default_chunk.ncpus": "1",
+    "scheduler_iteration": "600",
+    "resv_enable": "True",
+    "node_fail_requeue": "310",
+    "max_array_size": "10000",
+    "eligible_time_enable": "False",
+}
 
 
 class Refused(Exception):
-    """The server, or one of its hooks, refused a request."""
+    """The server, or one of its hooks, refused a request. `code` is PBS's number for the error, where qmgr shows it."""
+
+    def __init__(self, message: str, code: int = 15004) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 def section(attributes: Mapping[str, str], prefix: str) -> Attributes:
     return {key[len(prefix) :]: value for key, value in attributes.items() if key.startswith(prefix)}
 
 
+def changed(attributes: Mapping[str, str], changes: Mapping[str, str]) -> Attributes:
+    """An empty value unsets."""
+    return {key: value for key, value in {**attributes, **changes}.items() if value}
+
+
 @attr.define(eq=False)
 class Record:
-    """A job or a reservation. `defaults` has the resources that PBS filled in, and will fill in again."""
+    """A job or a reservation. `defaults` has the resources that PBS filled in, and will fill in again.
+
+    `used_by_hooks` has those of resources_used that a hook has set, and the MoM then leaves alone.
+    """
 
     id: str
     attributes: Attributes
     script: str = ""
     defaults: Set[str] = attr.Factory(set)
     parent: Optional["Record"] = None
+    used_by_hooks: Set[str] = attr.Factory(set)
 
     @property
     def resources(self) -> Attributes:
@@ -63,48 +118,56 @@ class Record:
         return self.attributes["euser"]
 
     def change(self, changes: Mapping[str, str]) -> None:
-        """An empty value unsets."""
-        self.attributes = {key: value for key, value in {**self.attributes, **changes}.items() if value}
+        self.attributes = changed(self.attributes, changes)
 
 
 class Database:
     def __init__(self, home: Path, workdir: Path) -> None:
         self.home = home
         self.workdir = workdir
-        own = {"arch": "linux", "host": HOST, "mem": "16gb", "ncpus": str(os.cpu_count()), "vnode": HOST}
-        self.nodes = {HOST: {AVAILABLE + key: value for key, value in own.items()}}
+        self.hardware = {"arch": "linux", "mem": "16777216kb", "ncpus": str(os.cpu_count())}
+        own = {**self.hardware, "host": HOST, "vnode": HOST}
+        self.nodes = {HOST: {AVAILABLE + key: value for key, value in sorted(own.items())}}
+        # What the MoM itself says of its vnodes, which is all that its hooks see of them.
+        self.declared: Dict[str, Attributes] = {}
         self.queues = {"workq": {"queue_type": "Execution", "enabled": "True", "started": "True"}}
         self.resources: Dict[str, Attributes] = {}
         self.hooks: Dict[str, Attributes] = {}
-        self.server = {
-            "scheduling": "True",
-            "default_queue": "workq",
-            "log_events": "511",
-            "resources_default.ncpus": "1",
-            "default_chunk.ncpus": "1",
-            "scheduler_iteration": "600",
-        }
+        self.server = dict(_SERVER)
         self.sched = {"sched_priv": str(home / "sched_priv"), "log_events": "767"}
         self.jobs: Dict[str, Record] = {}
         self.reservations: Dict[str, Record] = {}
         self.submitted = 0
+        # All who have run a command.
+        self.users: Set[str] = set()
         self.cycle_due = self.cycle_ended = False
         # The scheduler's `resources:` line, as it last read it. Without one it checks all.
         self.checked: Optional[Set[str]] = None
+        # Each daemon that has been stopped, and since when.
+        self.stopped: Dict[str, float] = {}
+        # Kinds of object, each with an attribute that qmgr was given and could not model.
+        self.left_out: Set[Tuple[str, str]] = set()
+        self.logs = Logs(home, HOST, self.server)
+
+    def resource_names(self) -> List[str]:
+        return [*_BUILT_IN, *self.resources]
+
+    def has_resource(self, name: str) -> bool:
+        return name in _BUILT_IN or name in self.resources
 
     def defined(self, name: str) -> Optional[str]:
         """The name in the case of its definition, or None if there is no such resource."""
-        if name.lower() in _NOT_MODELLED.split():
+        if name.lower() in _BUILT_IN and _BUILT_IN[name.lower()][1] is None:
             raise NotModelled(f"the resource {name}")
-        if name in _BUILT_IN or name in self.resources:
+        if self.has_resource(name):
             return name
-        return next((each for each in (*_BUILT_IN, *self.resources) if each.lower() == name.lower()), None)
+        return next((each for each in self.resource_names() if each.lower() == name.lower()), None)
 
     def kind(self, name: str) -> str:
         return _BUILT_IN[name][0] if name in _BUILT_IN else self.resources[name].get("type", "string")
 
     def flags(self, name: str) -> str:
-        return _BUILT_IN[name][1] if name in _BUILT_IN else self.resources[name].get("flag", "")
+        return (_BUILT_IN[name][1] or "") if name in _BUILT_IN else self.resources[name].get("flag", "")
 
     def find_job(self, name: str) -> Record:
         full = f"{name.partition('.')[0]}.{HOST}"
@@ -112,16 +175,17 @@ class Database:
             raise Refused(f"Unknown Job Id {full}")
         return self.jobs[full]
 
+    def find_reservation(self, name: str) -> Record:
+        full = f"{name.partition('.')[0]}.{HOST}"
+        if full not in self.reservations:
+            raise Refused(f"Unknown Reservation Id {full}")
+        return self.reservations[full]
+
     def subjobs(self, array: Record) -> List[Record]:
         return [job for job in self.jobs.values() if job.parent is array]
 
     def running(self) -> Iterator[Record]:
         return (job for job in self.jobs.values() if job.state == "R")
 
-    def hook_file(self, name: str, suffix: str) -> Path:
-        return self.home / "server_priv" / "hooks" / (name + suffix)
-
-    def write_log(self, kind: str, name: str, message: str) -> None:
-        """To a file, since hooks on the execution host run in processes of their own."""
-        with (self.home / "log").open("a", encoding="utf-8") as file:
-            file.write(f"{time.strftime('%m/%d/%Y %H:%M:%S', time.localtime(time.time()))};{kind};{name};{message}\n")
+    def hook_file(self, name: str, suffix: str, folder: str = "server_priv") -> Path:
+        return self.home / folder / "hooks" / (name + suffix)

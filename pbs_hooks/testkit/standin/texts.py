@@ -1,7 +1,7 @@
 """How PBS reads and writes values, selects and exec_vnodes. None of this is shared with the hooks under test."""
 
 import re
-from typing import Dict, List, Tuple
+from typing import Dict, List, Mapping, Tuple
 
 _SIZE = re.compile(r"\+?([0-9]+)([kmgtp]?)([bw]?)", re.IGNORECASE)
 _TIME = re.compile(r"(?:(?:([0-9]+):)?([0-9]{1,2}):)?([0-9]+)(?:\.[0-9]*)?")
@@ -9,6 +9,25 @@ _PLACE = re.compile(r"free|pack|scatter|vscatter|excl|exclhost|shared|group=[\w-
 _PIECE = r"""(?:"[^"]*"|'[^']*'|[^%s])+"""
 _FIELD = re.compile(r"\s*([\w-]+)\s*=\s*(.+)", re.DOTALL)
 _BOOLEANS = {**dict.fromkeys(("true", "t", "y", "1"), "True"), **dict.fromkeys(("false", "f", "n", "0"), "False")}
+_VARIABLE = re.compile(r"(?:\\.|[^,])+", re.DOTALL)
+_NAME = r"[A-Za-z0-9_.+-]{1,236}"
+_LIST = r"[^,\s]+(?:,\s*[^,\s]+)*"
+# What PBS takes as the value of these attributes of a job or a reservation.
+_FORMS = {
+    "Job_Name": _NAME,
+    "Reserve_Name": _NAME,
+    "Checkpoint": r"[nsucw]|[cw]=[0-9]+",
+    "Hold_Types": r"n|[uosp]+",
+    "Join_Path": r"oe|eo|n",
+    "Keep_Files": r"n|[oed]+",
+    "Remove_Files": r"n|[oe]+",
+    "Mail_Points": r"n|j?[abec][abecj]*",
+    "Mail_Users": _LIST,
+    "group_list": _LIST,
+    "sandbox": r"(?i)home|o_workdir|private",
+    "tolerate_node_failures": r"all|job_start|none",
+    "array_indices_submitted": r"[0-9]+-[0-9]+(?::[1-9][0-9]*)?",
+}
 UNITS = ("", "k", "m", "g", "t", "p")
 
 Fields = List[Tuple[str, str]]
@@ -82,3 +101,39 @@ def exec_chunks(exec_vnode: str) -> List[List[Tuple[str, Dict[str, str]]]]:
 
 def _share(vnode: str, *fields: str) -> Tuple[str, Dict[str, str]]:
     return vnode, {key: value for key, _, value in (field.partition("=") for field in fields)}
+
+
+def vnodes_of(exec_vnode: str) -> List[str]:
+    return list(dict.fromkeys(vnode for group in exec_chunks(exec_vnode) for vnode, _ in group))
+
+
+def suits(attribute: str, text: str) -> bool:
+    if attribute == "Priority":
+        return bool(re.fullmatch(r"[-+]?[0-9]+", text)) and -1024 <= int(text) <= 1023
+    return attribute not in _FORMS or bool(re.fullmatch(_FORMS[attribute], text))
+
+
+def variables(variable_list: str) -> Dict[str, str]:
+    """The values keep the backslashes that protect their commas and quotes."""
+    pairs = (text.partition("=") for text in _VARIABLE.findall(variable_list))
+    return {name: value for name, equals, value in pairs if equals}
+
+
+def variable_list(values: Mapping[str, object]) -> str:
+    return ",".join(f"{name}={value}" for name, value in values.items() if value is not None)
+
+
+def escaped(value: str) -> str:
+    return re.sub(r"""([,'"\\])""", r"\\\1", value)
+
+
+def unescaped(value: str) -> str:
+    return re.sub(r"""\\([,'"\\])""", r"\1", value)
+
+
+def indices(array_range: str) -> range:
+    """Of a range such as 1-9:2. None for the empty text."""
+    if not array_range:
+        return range(0)
+    first, last, *step = map(int, re.split("[-:]", array_range))
+    return range(first, last + 1, *step)

@@ -1,0 +1,47 @@
+"""Waiting until a live server's MoMs have the hooks that the server has. PBS sends them when it finds time."""
+
+import hashlib
+from pathlib import Path
+from typing import Dict, List, Sequence, Tuple
+
+from .moms import Mom
+
+_SUFFIXES = (".HK", ".PY", ".CF")
+
+
+class HookDelivery:
+    def __init__(self, home: Path, moms: Sequence[Mom]) -> None:
+        self._folder = home / "server_priv" / "hooks"
+        self._moms = moms
+        self._delivered: List[Tuple[str, int]] = []
+
+    def is_complete(self) -> bool:
+        """It asks the MoMs only if the server's files have changed since it last was."""
+        try:
+            state = sorted((path.name, path.stat().st_mtime_ns) for path in self._folder.iterdir() if path.is_file())
+            if state != self._delivered:
+                wanted = self._for_moms()
+                if any(_of_site(mom.hook_files(), wanted) != wanted for mom in self._moms):
+                    return False
+        except FileNotFoundError:  # The server is just removing it.
+            return False
+        self._delivered = state
+        return True
+
+    def _for_moms(self) -> Dict[str, str]:
+        """The checksum of each file."""
+        names = [path.stem for path in self._folder.glob("*.HK") if _is_the_moms(path)]
+        files = [name + suffix for name in names for suffix in _SUFFIXES] + ["resourcedef"] * bool(names)
+        paths = filter(Path.exists, (self._folder / name for name in files))
+        return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+
+
+def _is_the_moms(settings: Path) -> bool:
+    lines = settings.read_text().splitlines()
+    return "type=pbs" not in lines and any(line.startswith("event=") and "exec" in line for line in lines)
+
+
+def _of_site(files: Dict[str, str], wanted: Dict[str, str]) -> Dict[str, str]:
+    """PBS's own hooks have names that start with pbs."""
+    own = (name for name in files if name in wanted or (name.endswith(_SUFFIXES) and name[:3].lower() != "pbs"))
+    return {name: files[name] for name in own}

@@ -1,0 +1,99 @@
+"""The MoMs of a live server. The first is on this host, and any others are reached through a remote shell."""
+
+import shlex
+import subprocess
+from pathlib import Path
+from typing import Dict, List, Sequence
+
+import attr
+
+from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.pbsnodes import read_nodes
+
+from ..errors import PbsManagerError
+
+# The server takes new vnodes only from a list that is newer, by a whole second, than the last.
+_AWAIT_NEXT_SECOND = "until [ $(date +%s) -gt $(stat -c %Y mom.lock config.d | sort | tail -n 1) ]; do sleep 0.1; done"
+
+
+@attr.frozen
+class Mom:
+    """`vnode` is its own, and `host` that vnode's Mom attribute. `shell` takes a command as its next argument."""
+
+    vnode: str
+    host: str
+    shell: Sequence[str]
+    commands: Commands
+
+    def _run(self, *lines: str) -> str:
+        script = "\n".join(["set -e", f"cd {shlex.quote(str(self.commands.home / 'mom_priv'))}", *lines])
+        done = subprocess.run(
+            [*self.shell, script], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        )
+        if done.returncode:
+            raise PbsManagerError(f"on {self.vnode}: {done.stderr.decode(errors='replace').strip()}")
+        return done.stdout.decode(errors="replace")
+
+    @property
+    def _program(self) -> str:
+        return shlex.quote(str(self.commands.exec_folder / "sbin" / "pbs_mom"))
+
+    def insert(self, definitions: Path) -> None:
+        insert = f"{self._program} -s insert {definitions.name} {shlex.quote(str(definitions))}"
+        self._run("mkdir -p config.d", _AWAIT_NEXT_SECOND, insert, "kill -HUP $(cat mom.lock)")
+
+    def remove(self, name: str) -> None:
+        self._run(f"{self._program} -s remove {name}")
+
+    def restart(self) -> None:
+        self._run("kill -INT $(cat mom.lock)", "timeout 120 sh -c 'while [ -e mom.lock ]; do sleep 0.05; done'")
+        self.start("-p")
+
+    def start(self, option: str = "") -> None:
+        # As a daemon it would keep our streams open.
+        self._run(f"{self._program} {option} > /dev/null 2>&1")
+
+    def reload(self) -> None:
+        """Returns when it has taken the signal."""
+        size = self.log_size()
+        self._run("kill -HUP $(cat mom.lock)")
+        caught = f"cat ../mom_logs/* | tail -c +{size + 1} | grep -q 'Log opened'"
+        self._run(f"timeout 120 sh -c {shlex.quote(f'until {caught}; do sleep 0.05; done')}")
+
+    def read(self, path: Path) -> str:
+        return self._run(f"cat {shlex.quote(str(path))}")
+
+    def write(self, path: Path, text: str) -> None:
+        self._run(f"printf %s {shlex.quote(text)} > {shlex.quote(str(path))}")
+
+    def link(self, path: Path, target: Path) -> None:
+        """It never replaces a file."""
+        self._run(f"ln -sT {shlex.quote(str(target))} {shlex.quote(str(path))}")
+
+    def unlink(self, path: Path) -> None:
+        self._run(f"rm {shlex.quote(str(path))}")
+
+    def hook_files(self) -> Dict[str, str]:
+        """The checksum of each."""
+        lines = self._run("find hooks -maxdepth 1 -type f -exec sha256sum {} + || true").splitlines()
+        return {Path(line.split(None, 1)[1]).name: line.split()[0] for line in lines}
+
+    def has_jobs(self) -> bool:
+        return ".JB" in self._run("ls jobs")
+
+    def log_size(self) -> int:
+        return int(self._run("cat ../mom_logs/* | wc -c"))
+
+    def log(self, since: int) -> List[str]:
+        return self._run(f"cat ../mom_logs/* | tail -c +{since + 1}").splitlines()
+
+
+def find_moms(commands: Commands, remote_shell: str) -> List[Mom]:
+    own_vnodes: Dict[str, str] = {}
+    for vnode, attributes in read_nodes(commands.run("pbsnodes", "-av")).items():
+        own_vnodes.setdefault(attributes["Mom"], vnode)
+    moms: List[Mom] = []
+    for host, vnode in own_vnodes.items():
+        shell = [*shlex.split(remote_shell), host] if moms else ["sh", "-c"]
+        moms.append(Mom(vnode, host, shell, commands))
+    return moms

@@ -1,0 +1,1 @@
+"""The `pbs` module: what a hook sees, and what it may change."""

@@ -1,0 +1,24 @@
+"""What all the objects of one event share."""
+
+from typing import Any, Dict
+
+from ..database import Database
+from .constants import MOM_EVENTS
+
+
+class Scope:
+    """`is_decided` holds from a hook's `accept` or `reject` until the next hook starts.
+
+    `as_text` is a quirk of PBS. Whether a list of resources has typed values is a switch that all lists share. Making
+    the object of the server or of a queue, which PBS does once in an event, sets it to text, and making any other sets
+    it back. A list keeps the types that it got when it was first indexed.
+    """
+
+    def __init__(self, database: Database, event: str) -> None:
+        self.database = database
+        self.event = event
+        self.on_mom = event in MOM_EVENTS
+        self.is_decided = False
+        self.as_text = False
+        self.server: Any = None
+        self.queues: Dict[str, Any] = {}

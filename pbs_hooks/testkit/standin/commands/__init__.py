@@ -1,0 +1,1 @@
+"""The clients of the server: PBS's commands, and `pbs_ifl`."""

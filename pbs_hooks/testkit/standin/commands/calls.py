@@ -1,0 +1,181 @@
+"""A command line, and the attributes that its options give."""
+
+import calendar
+import getopt
+import html
+import os
+import re
+import shlex
+import time
+from pathlib import Path
+from typing import Callable, Dict, Iterator, List, Mapping, Sequence, Tuple
+
+import attr
+
+from pbs_hooks.qsub.options import read_request, split_resources, unread_directives
+
+from ...errors import NotModelled
+from ...names import words
+from .. import accounts, texts
+from ..database import HOST, Attributes, Refused
+
+Options = Sequence[Tuple[str, str]]
+
+# What -W can give a job or a reservation.
+_ADDITIONAL = words(
+    "depend comment group_list umask sandbox tolerate_node_failures release_nodes_on_stageout topjob_ineligible "
+    "no_stdio_sockets"
+)
+_BOOLEANS = ("release_nodes_on_stageout", "topjob_ineligible", "no_stdio_sockets")
+_ASSIGNMENT = re.compile(r"""\s*([^=,]+)(=(?:"[^"]*"|'[^']*'|[^,])*)?(?:,|$)""")
+_COPIED = ("LANG", "PATH", "MAIL", "TZ")
+
+
+@attr.frozen
+class Call:
+    """`given` is the command's input, and `folder` its working directory."""
+
+    arguments: List[str]
+    user: str
+    given: str
+    folder: Path
+    environment: Mapping[str, str]
+
+    @property
+    def clock(self) -> Callable[[float], time.struct_time]:
+        return time.gmtime if self.environment.get("TZ") == "UTC" else time.localtime
+
+    def options(self, letters: str) -> Tuple[Options, List[str]]:
+        try:
+            return getopt.getopt(self.arguments, letters)
+        except getopt.GetoptError as error:
+            raise NotModelled(f"this command line ({error.msg})") from None
+
+    def attributes(self, options: Options, letters: Mapping[str, str]) -> Attributes:
+        """`letters` has the option for each attribute. Resources and variables are left out."""
+        names = {letter: name for name, letter in letters.items()}
+        attributes = {}
+        for option, value in options:
+            if option in ("-l", "-v"):
+                continue
+            for name, text in _additional(value) if option == "-W" else [(names.get(option, option), value)]:
+                if name not in letters and name not in _ADDITIONAL:
+                    raise NotModelled(f"the option {name}")
+                attributes[name] = self._value(name, text)
+                if not texts.suits(name, attributes[name]):
+                    raise Refused(f"illegal {option} value")
+        return attributes
+
+    def _value(self, name: str, text: str) -> str:
+        readers: Dict[str, Callable[[str], str]] = {
+            **dict.fromkeys(("Execution_Time", "reserve_start", "reserve_end"), self._moment),
+            **dict.fromkeys(("Output_Path", "Error_Path"), self._path),
+            **dict.fromkeys(_BOOLEANS, lambda text: texts.normal("boolean", text)),
+            "reserve_duration": lambda text: str(texts.seconds(text)),
+            "umask": lambda text: str(int(text)),
+            "Hold_Types": lambda text: text or "u",
+            "interactive": lambda _: "True",
+            "Rerunable": lambda text: str(text == "y"),
+        }
+        try:
+            return readers.get(name, str)(text)
+        except ValueError:
+            raise Refused(f"Illegal attribute or resource value {name}") from None
+
+    def _moment(self, text: str) -> str:
+        try:
+            parts = time.strptime(text if "." in text else text + ".00", "%Y%m%d%H%M.%S")
+        except ValueError:
+            parts = None
+        if parts is None or len(text.partition(".")[0]) != len("CCYYMMDDhhmm"):
+            raise NotModelled(f"the time {text}, which is not in the full form CCYYMMDDhhmm[.SS]")
+        return str(int(calendar.timegm(parts) if self.clock is time.gmtime else time.mktime(parts)))
+
+    def _path(self, text: str) -> str:
+        host, _, path = text.rpartition(":")
+        return f"{host}:{path}" if host else f"{HOST}:{os.path.join(str(self.folder), path)}"
+
+
+def _additional(text: str) -> Iterator[Tuple[str, str]]:
+    for piece in re.split(r",\s*(?=\w+=)", text):
+        name, _, value = piece.partition("=")
+        yield name.strip(), value.strip().strip("\"'")
+
+
+def asked_resources(options: Options) -> Dict[str, str]:
+    pieces = (piece for option, value in options if option == "-l" for piece in split_resources(value))
+    return {piece.name: piece.value or "" for piece in pieces}
+
+
+@attr.frozen
+class Submission:
+    """What qsub sends to the server."""
+
+    resources: Attributes
+    attributes: Attributes
+    script: str
+    is_quiet: bool
+
+
+def read_submission(call: Call, letters: Mapping[str, str], server_defaults: str) -> Submission:
+    typed, rest = call.options("a:A:c:C:e:fhIj:J:k:l:m:M:N:o:p:P:q:r:R:S:v:VW:z")
+    is_executable = call.arguments[: len(call.arguments) - len(rest)][-1:] == ["--"]
+    script = " ".join(map(shlex.quote, rest)) if is_executable else _script(call, rest)
+    call.attributes([each for each in typed if each[0] not in ("-C", "-f", "-V", "-z")], letters)
+    request = read_request(call.arguments, script, server_defaults)
+    options = [each for each in request.options.items() if each[0] not in ("-C", "-f", "-V", "-z", "-W")]
+    # Of any other option the last wins, but each -W adds to the others.
+    each_line = (read_request([], line + "\n").options for line in _directives(script))
+    additional = [read_request([], "", server_defaults).options.get("-W"), *(each.get("-W") for each in each_line)]
+    options += [("-W", text) for text in additional if text] + [each for each in typed if each[0] == "-W"]
+    attributes = {"Job_Name": Path(rest[0]).name} if rest and not is_executable else {}
+    attributes.update(call.attributes(options, letters))
+    attributes["Submit_arguments"] = _as_xml("Argument", call.arguments)
+    attributes["Variable_List"] = texts.variable_list(_variables(call, request.options))
+    if is_executable:
+        attributes.update(executable=_as_xml("Executable", rest[:1]), argument_list=_as_xml("Argument", rest[1:]))
+    sent = {name: text for name, text in attributes.items() if text}
+    return Submission(request.resources, sent, script, "-z" in request.options)
+
+
+def _directives(script: str) -> List[str]:
+    unread = unread_directives(script)
+    lines = enumerate(script.splitlines(), 1)
+    return [
+        line for number, line in lines if "-W" in line and line.lstrip().startswith("#PBS") and number not in unread
+    ]
+
+
+def _script(call: Call, rest: List[str]) -> str:
+    if len(rest) > 1 or (rest and not (call.folder / rest[0]).is_file()):
+        raise Refused("script file:: No such file or directory")
+    script = (call.folder / rest[0]).read_bytes().decode(errors="replace") if rest else call.given
+    if "\r\n" in script:
+        raise Refused("script contains cr, lf")
+    return script
+
+
+def _as_xml(tag: str, words: Sequence[str]) -> str:
+    escaped = (html.escape(word).replace("&#x27;", "&apos;") for word in words)
+    return "".join(f"<jsdl-hpcpa:{tag}>{text}</jsdl-hpcpa:{tag}>" for text in escaped)
+
+
+def _variables(call: Call, options: Mapping[str, str]) -> Attributes:
+    environment = call.environment
+    variables = {"PBS_O_HOME": accounts.home_of(call.user), "PBS_O_LOGNAME": call.user}
+    variables.update({f"PBS_O_{name}": environment[name] for name in (*_COPIED, "SHELL") if name in environment})
+    variables.update(PBS_O_WORKDIR=str(call.folder), PBS_O_SYSTEM="Linux")
+    if "\\" in options.get("-v", ""):
+        raise NotModelled("a backslash in -v")
+    for name, value in _ASSIGNMENT.findall(options.get("-v", "")):
+        if not value and name not in environment:
+            raise Refused("cannot send environment with the job")
+        variables[name] = _unquoted(value[1:]) if value else environment[name]
+    for name, value in environment.items() if "-V" in options else ():
+        if not name.startswith("PBS_O_"):
+            variables.setdefault(name, value)
+    return {name: texts.escaped(value) for name, value in variables.items()}
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if text[:1] in ("'", '"') and text.endswith(text[0]) else text

@@ -1,0 +1,201 @@
+"""The stand-in's qmgr."""
+
+from pathlib import Path
+from typing import Dict, List, Optional, Sequence
+
+from pbs_hooks.server.sched_config import checked_resources
+
+from ...errors import NotModelled
+from ...names import ROOT_USER
+from .. import logs, status
+from ..database import AVAILABLE, HOST, RESOURCES, UNAUTHORIZED, Attributes, Database, Refused
+from . import hook_settings, listings, settings
+
+# A word may be cut short, and the first that fits is meant.
+_VERBS = ("create", "delete", "set", "unset", "list", "print", "import", "export")
+_KINDS = ("server", "queue", "node", "resource", "hook", "sched")
+_UNKNOWN = {
+    "queue": ("Unknown queue", 15018),
+    "node": ("Unknown node ", 15062),
+    "resource": ("Unknown resource", 15035),
+    "sched": ("Unknown Scheduler", 15214),
+}
+_EXISTING = {"queue": ("Queue already exists", 15025), "resource": ("Duplicate entry in list ", 15055)}
+_HOOK_ERROR = 15136
+_NO_PERMISSION = 15007
+_BUSY = 15027
+_RESOURCE_BUSY = 15174
+# What the server goes back to when these are unset.
+_SERVER_NEEDS = {"scheduling": "False", "log_events": "511", "scheduler_iteration": "600"}
+
+
+class Qmgr:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._objects: Dict[str, Dict[str, Attributes]] = {
+            "server": {HOST: database.server},
+            "sched": {"default": database.sched},
+            "queue": database.queues,
+            "node": database.nodes,
+            "hook": database.hooks,
+            "resource": database.resources,
+        }
+
+    def reload_scheduler(self) -> None:
+        self._database.checked = checked_resources((self._database.home / "sched_priv" / "sched_config").read_text())
+
+    def line(self, text: str, user: str, folder: Path = Path()) -> str:
+        words = [*text.split(None, 2), "", ""]
+        verb = _spelt_out(words[0], _VERBS)
+        kind = _spelt_out(words[1], _KINDS)
+        if not verb or not kind or (verb, kind) in (("create", "node"), ("create", "sched")):
+            raise NotModelled(f"qmgr's '{words[0]} {words[1]}'")
+        name, _, rest = words[2].partition(" ")
+        if kind == "server" and name not in (HOST, "@default"):
+            name, rest = "", words[2]
+        if "," in name:
+            raise NotModelled("a qmgr command for several objects")
+        try:
+            _authorize(user, verb, kind)
+            if verb in ("import", "export"):
+                return self._transfer(verb, name, rest.split(None, 2), folder)
+            return self._do(verb, kind, HOST if kind == "server" else name, rest) or ""
+        except Refused as reason:
+            code = _HOOK_ERROR if kind == "hook" else reason.code
+            source = "hook error" if kind == "hook" else f"Error ({code})"
+            raise Refused(f"qmgr obj={name} svr=default: {reason}\nqmgr: {source} returned from server", code) from None
+
+    def _do(self, verb: str, kind: str, name: str, rest: str) -> Optional[str]:
+        if (verb, kind, rest) == ("print", "server", ""):
+            return "".join(line + "\n" for line in listings.print_server(self._database))
+        if verb == "list":
+            return self._list(kind, name, rest)
+        if verb == "print" or name in ("", "@default"):
+            raise NotModelled(f"qmgr's '{verb} {kind} {name}'")
+        if verb == "create":
+            self._check_new(kind, name)
+        else:
+            self._check_known(kind, name)
+        if kind == "resource" and verb in ("unset", "delete"):
+            self._check_unused(name)
+        if verb == "delete":
+            self._delete(kind, name)
+        elif kind == "hook":
+            self._set_hook(verb, name, rest)
+        else:
+            self._set(kind, name, rest)
+        if kind == "resource":
+            self._save_resources()
+        return None
+
+    def _check_new(self, kind: str, name: str) -> None:
+        if kind == "hook" and name in self._objects[kind]:
+            raise Refused(f"hook name '{name}' already registered, try another name")
+        if name in self._objects[kind] or (kind == "resource" and self._database.defined(name)):
+            raise Refused(*_EXISTING[kind])
+
+    def _check_known(self, kind: str, name: str) -> None:
+        if name not in self._objects[kind]:
+            raise Refused(f"{name} does not exist!") if kind == "hook" else Refused(*_UNKNOWN[kind])
+
+    def _list(self, kind: str, name: str, wanted: str) -> str:
+        database = self._database
+        names = list(self._objects[kind]) if name in ("", "@default") else [name]
+        for each in names:
+            if kind == "hook" and each not in database.hooks:
+                raise Refused("hook not found")
+            self._check_known(kind, each)
+        objects = {each: self._objects[kind][each] for each in names}
+        if kind == "node":
+            objects = status.of_nodes(database, names)
+        elif kind == "queue":
+            objects = {each: status.of_queue(database, each) for each in names}
+        elif kind == "server":
+            objects = {HOST: status.of_server(database)}
+        keys = [key for key, _, _ in settings.read(wanted)]
+        return listings.blocks(kind.title() + " ", {each: _only(keys, objects[each]) for each in names})
+
+    def _save_resources(self) -> None:
+        resources = self._database.resources
+        lines = (" ".join([name, *map("=".join, attributes.items())]) + "\n" for name, attributes in resources.items())
+        (self._database.home / "server_priv" / "resourcedef").write_text("".join(lines))
+
+    def _set_hook(self, verb: str, name: str, text: str) -> None:
+        database = self._database
+        database.hooks[name] = hook_settings.updated(database.hooks.get(name, {}), settings.read(text))
+        hook_settings.save(database, name)
+        done = "created" if verb == "create" else f"mgr_hook_{verb}"
+        database.logs.server(logs.ADMIN, "Hook", name, f"{done} at request of {ROOT_USER}@{HOST}")
+
+    def _set(self, kind: str, name: str, text: str) -> None:
+        database = self._database
+        attributes = dict(self._objects[kind].get(name, {"type": "string"} if kind == "resource" else {}))
+        for key, operator, value in settings.read(text):
+            key, value = settings.checked(database, kind, key, value)
+            if key == "scheduling":
+                keeps = (operator, value) == ("+=", "False")
+                value = attributes[key] = database.server[key] if keeps else value or "False"
+                database.server[key] = value
+                database.cycle_due = True
+            else:
+                attributes[key] = settings.combined(database, attributes.get(key, ""), (key, operator, value))
+            if not operator:  # A list of resources can be unset as a whole.
+                attributes = {each: text for each, text in attributes.items() if not each.startswith(key + ".")}
+        kept = {key: value for key, value in attributes.items() if value and (key, value) != ("state", "free")}
+        stored = self._objects[kind].setdefault(name, {})
+        stored.clear()
+        stored.update({**(_SERVER_NEEDS if kind == "server" else {}), **kept})
+        if kind == "sched":
+            stored.pop("scheduling", None)
+            self.reload_scheduler()
+
+    def _transfer(self, verb: str, name: str, words: List[str], folder: Path) -> str:
+        """`words` are the content type, the encoding and the file."""
+        if len(words) < 2 or words[0] not in hook_settings.SUFFIXES or words[1] != "default":
+            raise NotModelled(f"qmgr's '{verb} hook' with '{' '.join(words)}'")
+        self._check_known("hook", name)
+        suffix = hook_settings.SUFFIXES[words[0]]
+        path = folder / words[2].strip("\"'") if words[2:] else None
+        if verb == "import" and not (path and path.is_file()):
+            raise Refused(f"{path} - No such file or directory")
+        if path and verb == "import":
+            hook_settings.import_file(self._database, name, suffix, path)
+            return ""
+        stored = self._database.hook_file(name, suffix)
+        content = stored.read_bytes() if stored.exists() else b""
+        if path:
+            path.write_bytes(content)
+        return "" if path else content.decode(errors="replace")
+
+    def _check_unused(self, resource: str) -> None:
+        for each in [*self._database.jobs.values(), *self._database.reservations.values()]:
+            if RESOURCES + resource in each.attributes or f":{resource}=" in each.attributes["schedselect"]:
+                raise Refused("Resource busy on job", _RESOURCE_BUSY)
+
+    def _delete(self, kind: str, name: str) -> None:
+        database = self._database
+        records = [*database.jobs.values(), *database.reservations.values()]
+        if kind == "queue" and any(each.attributes["queue"] == name and each.state != "F" for each in records):
+            raise Refused("Cannot delete busy object", _BUSY)
+        if kind in ("server", "sched") or (kind, name) == ("node", HOST):
+            raise NotModelled(f"deleting the {kind} {name}")
+        for attributes in [database.server, *database.nodes.values()] if kind == "resource" else ():
+            attributes.pop(AVAILABLE + name, None)
+        del self._objects[kind][name]
+        if kind == "hook":
+            hook_settings.remove(database, name)
+
+
+def _spelt_out(word: str, words: Sequence[str]) -> str:
+    return next((each for each in words if word and each.startswith(word.lower())), "")
+
+
+def _authorize(user: str, verb: str, kind: str) -> None:
+    if user != ROOT_USER and kind == "hook":
+        raise Refused(f"{user}@{HOST} is unauthorized to access hooks data from server {HOST}")
+    if user != ROOT_USER and verb not in ("list", "print"):
+        raise Refused(UNAUTHORIZED, _NO_PERMISSION)
+
+
+def _only(keys: List[str], attributes: Attributes) -> Attributes:
+    return {key: text for key, text in attributes.items() if not keys or key in keys or key.partition(".")[0] in keys}

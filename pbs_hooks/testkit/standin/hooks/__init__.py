@@ -1,0 +1,1 @@
+"""Running hook scripts: their interpreter, their surroundings and their children."""

@@ -1,0 +1,70 @@
+"""When periodic hooks run, on the server and on the MoM: a child for each, one at a time."""
+
+import time
+from typing import Callable, Dict, List, Tuple
+
+from ...backend import MOM, SERVER
+from ..database import Database
+from .children import Child
+from .runner import Hooks
+
+_DAEMONS = {"periodic": SERVER, "exechost_periodic": MOM}
+
+# An event, and the name of a hook.
+Key = Tuple[str, str]
+
+
+class Periodic:
+    """`starters` has, for each of the two events, what starts the child of a hook."""
+
+    def __init__(self, database: Database, hooks: Hooks, starters: Dict[str, Callable[[str], Child]]) -> None:
+        self._database = database
+        self._hooks = hooks
+        self._starters = starters
+        self._last_turn: Dict[Key, float] = {}
+        self._latest: Dict[Key, Child] = {}
+        self._imported: Dict[Key, bytes] = {}
+        # As in PBS, the child of a hook that has been deleted or switched off goes on.
+        self._children: List[Child] = []
+
+    def _keys(self, event: str) -> List[Key]:
+        return [] if _DAEMONS[event] in self._database.stopped else [(event, name) for name in self._hooks.of(event)]
+
+    def start_new(self) -> None:
+        """A MoM runs a periodic hook as soon as it gets its script. The server waits for one interval."""
+        keys = self._keys("exechost_periodic")
+        scripts = {key: self._database.hook_file(key[1], ".PY").read_bytes() for key in keys}
+        new = [key for key in keys if self._imported.get(key) != scripts[key]]
+        self._imported = scripts
+        for key in new:
+            self._last_turn[key] = time.time()
+            self._start(key)
+            self._latest[key].go_on()
+
+    def go_on(self) -> None:
+        now = time.time()
+        keys = [key for event in _DAEMONS for key in self._keys(event)]
+        self._last_turn = {key: self._last_turn.get(key, now) for key in keys}
+        for key in keys:
+            interval = int(self._database.hooks[key[1]]["freq"])
+            if key[0] == "exechost_periodic" and self._is_running(key):
+                self._last_turn[key] = now  # A MoM counts from the end of a run, and the server from its start.
+            elif now - self._last_turn[key] >= interval:
+                self._last_turn[key] = now - (now - self._last_turn[key]) % interval
+                self._start(key)
+        for child in self._children:
+            child.go_on()
+        self._children = [child for child in self._children if not child.has_ended]
+
+    def shut_down(self) -> None:
+        for child in self._children:
+            child.kill()
+
+    def _is_running(self, key: Key) -> bool:
+        return key in self._latest and not self._latest[key].has_ended
+
+    def _start(self, key: Key) -> None:
+        event, name = key
+        if not self._is_running(key):
+            self._latest[key] = self._starters[event](name)
+            self._children.append(self._latest[key])

@@ -1,0 +1,223 @@
+"""Running the hooks of an event, in their order."""
+
+import contextlib
+import functools
+import os
+import threading
+import time
+from typing import Any, Callable, ContextManager, Dict, Iterator, List, NoReturn, Optional
+
+from ...errors import NotModelled
+from .. import logs, texts
+from ..api.event import Event
+from ..api.module import Module
+from ..api.scope import Scope
+from ..clock import Clock, real_sleep
+from ..database import Database, Refused
+from .children import Child, Ended
+from .interpreter import SHARED, Interpreter
+from .journal import Journal
+from .surroundings import Machine
+
+real_exit = os._exit
+_SCRIPT_ERROR = "PBS server internal error (15011) in Error evaluating Python script, "
+
+# Is told, after each hook, its name and whether it accepted.
+Sequel = Callable[[str, bool], None]
+
+
+class Failed(Refused):
+    """The hook `hook` raised an exception, or ran past its alarm."""
+
+    def __init__(self, hook: str, how: str) -> None:
+        super().__init__(f"request rejected as filter hook '{hook}' {how}. Please inform Admin")
+        self.hook = hook
+
+
+class Hooks:
+    """`inside` has the kinds of the events that are under way, outermost first.
+
+    `is_waiting` says whether a hook has a process of its own that is still running.
+    """
+
+    def __init__(self, database: Database, clock: Clock, machine: Machine, is_waiting: Callable[[], bool]) -> None:
+        self._database = database
+        self._clock = clock
+        self.machine = machine
+        self._is_waiting = is_waiting
+        self._events = 0
+        self._restarted = time.time()
+        self._process = os.getpid()
+        # When the alarm of the hook in each thread goes off.
+        self._alarms: Dict[int, float] = {}
+        self.inside: List[str] = []
+        self.more_modules: Dict[str, Any] = {}
+        self.journal: Optional[Journal] = None
+
+    def of(self, kind: str) -> List[str]:
+        hooks = self._database.hooks
+        enabled = (name for name, each in hooks.items() if each["enabled"] == "true")
+        names = (name for name in enabled if kind in hooks[name]["event"].split(","))
+        with_script = (name for name in names if self._database.hook_file(name, ".PY").exists())
+        return sorted(with_script, key=lambda name: int(hooks[name]["order"]))
+
+    def scope(self, kind: str) -> Scope:
+        return Scope(self._database, kind)
+
+    def fire(self, event: Event, sequel: Optional[Sequel] = None) -> None:
+        """Raises `Refused` if a hook rejects."""
+        scope = event._scope
+        names = self.of(scope.event)
+        if names and not self.inside and not scope.on_mom:
+            self._restart_if_due()
+        for name in names:
+            try:
+                with self._entry(scope, name)():
+                    self._run(name, event, Interpreter() if scope.on_mom else SHARED)
+            except Refused as refusal:
+                if sequel and not isinstance(refusal, Failed):
+                    sequel(name, False)
+                raise
+            if sequel:
+                sequel(name, True)
+
+    def start_child(self, name: str, event: Event, conclude: Callable[[Optional[Refused]], None]) -> Child:
+        """For a periodic hook. `conclude` gets its refusal or None, unless it leaves with `os._exit`."""
+        interpreter = Interpreter() if event._scope.on_mom else SHARED
+        isolated = interpreter.fork()
+        entry = self._entry(event._scope, name)
+
+        @contextlib.contextmanager
+        def running() -> Iterator[None]:
+            with entry(), isolated():
+                yield
+
+        def work() -> None:
+            try:
+                self._run(name, event, interpreter)
+            except Refused as refusal:
+                conclude(refusal)
+            else:
+                conclude(None)
+
+        return Child(work, running)
+
+    def _entry(self, scope: Scope, name: str) -> Callable[[], ContextManager[None]]:
+        surroundings = self.machine.surroundings(self._config_file(scope, name), scope.on_mom)
+
+        @contextlib.contextmanager
+        def entered() -> Iterator[None]:
+            before = NotModelled.last
+            self.inside.append(scope.event)
+            try:
+                with surroundings.entered():
+                    yield
+            finally:
+                self.inside.pop()
+                if NotModelled.last and NotModelled.last is not before:
+                    raise NotModelled.last from None
+                self.machine.check_mark()
+
+        return entered
+
+    def _config_file(self, scope: Scope, name: str) -> Optional[str]:
+        path = self._database.hook_file(name, ".CF", "mom_priv" if scope.on_mom else "server_priv")
+        return str(path) if path.exists() else None
+
+    def restart(self) -> None:
+        SHARED.restart()
+        self._events = 0
+        self._restarted = time.time()
+
+    def _restart_if_due(self) -> None:
+        settings = self._database.server
+        self._events += 1
+        often = self._events >= int(settings.get("python_restart_max_hooks", 100))
+        if often and time.time() - self._restarted >= texts.seconds(settings.get("python_restart_min_interval", "30")):
+            self.restart()
+
+    def _run(self, name: str, event: Event, interpreter: Interpreter) -> None:
+        scope = event._scope
+        settings = self._database.hooks[name]
+        event._begin(name, int(settings["freq"]) if scope.event.endswith("periodic") else None)
+        with self.journal.entry(event) if self.journal else contextlib.ExitStack():
+            self._execute(name, event, interpreter, int(settings["alarm"]))
+            if event._refusal is not None:
+                self._log_refusal(scope, name, event._refusal)
+                raise Refused(event._refusal)
+
+    def _execute(self, name: str, event: Event, interpreter: Interpreter, alarm: int) -> None:
+        scope = event._scope
+        log = functools.partial(self._log, scope)
+        modules = {"pbs": Module(event, self.machine.conf, self._config_file(scope, name)), **self.more_modules}
+        failure: Optional[BaseException] = None
+        log(logs.DEBUG3, "Hook", name, "started")
+        with self._alarm(alarm) as deadline:
+            try:
+                interpreter.run(self._database.hook_file(name, ".PY").read_bytes(), modules)
+            except KeyboardInterrupt:
+                if time.time() < deadline:  # Somebody has pressed Ctrl-C.
+                    raise
+            except Exception as error:
+                failure = error
+        log(logs.DEBUG3, "Hook", name, "finished")
+        if time.time() >= deadline:
+            log(logs.DEBUG2, "Hook", name, f"alarm call while running {scope.event} hook '{name}', request rejected")
+            raise Failed(name, "got an alarm call")
+        if failure:
+            for part in (type(failure), failure):
+                log(logs.ERROR, "Svr", "pbs_python" if scope.on_mom else "Server", f"{_SCRIPT_ERROR}{part}")
+            log(logs.DEBUG2, "Hook", name, f"{scope.event} hook '{name}' encountered an exception, request rejected")
+            raise Failed(name, "encountered an exception")
+
+    @contextlib.contextmanager
+    def _alarm(self, seconds: int) -> Iterator[float]:
+        thread = threading.get_ident()
+        outer = self._alarms.get(thread)
+        self._alarms[thread] = time.time() + seconds
+        try:
+            yield self._alarms[thread]
+        finally:
+            del self._alarms[thread]
+            if outer:
+                self._alarms[thread] = outer
+
+    def _log(self, scope: Scope, level: int, kind: str, name: str, message: str) -> None:
+        if scope.on_mom:
+            self._database.logs.mom(level, kind, name, message, "pbs_python")
+        else:
+            self._database.logs.server(level, kind, name, message)
+
+    def _log_refusal(self, scope: Scope, name: str, refusal: str) -> None:
+        written = self._database.logs
+        plain = f"{scope.event} request rejected by '{name}'"
+        write = written.mom if scope.on_mom else written.server
+        level = logs.DEBUG2 if scope.on_mom or scope.event == "periodic" else logs.DEBUG3
+        write(level, "Hook", name, plain)
+        if refusal != plain and not scope.event.startswith("execjob"):
+            write(level, "Hook", name, refusal)
+
+    def is_in_hook(self) -> bool:
+        return threading.get_ident() in self._alarms
+
+    def sleep(self, seconds: float) -> None:
+        """A hook's `time.sleep`. As in PBS, its alarm is a KeyboardInterrupt."""
+        left = self._alarms[threading.get_ident()] - time.time()
+        length = max(0.0, min(seconds, left))
+        thread = threading.current_thread()
+        if self._is_waiting():
+            real_sleep(length)
+        elif isinstance(thread, Child) and self.inside[-1].endswith("periodic"):
+            thread.sleep(length)
+        else:
+            self._clock.skip(length)
+        if seconds >= left:
+            raise KeyboardInterrupt
+
+    def leave(self, status: int) -> NoReturn:
+        """In place of `os._exit`."""
+        if os.getpid() != self._process or not self.is_in_hook():
+            real_exit(status)
+        if self.inside[-1].endswith("periodic"):
+            raise Ended
+        raise NotModelled(f"os._exit in a hook for {self.inside[-1]}")

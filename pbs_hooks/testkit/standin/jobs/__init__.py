@@ -1,0 +1,1 @@
+"""What the server does with jobs and reservations, from their submission to their end."""

@@ -1,0 +1,124 @@
+"""Who may use a queue, and how many jobs they may have there."""
+
+import re
+from typing import Dict, Iterator, List, Mapping, Tuple
+
+from .. import texts
+from ..database import HOST, UNAUTHORIZED, Attributes, Database, Record, Refused, section
+from . import resources
+
+OVER_LIMIT = "Job violates queue and/or server resource limits"
+_LIMIT = re.compile(r"\[\s*(\w:[\w.-]+)\s*=?\s*(\w*)\s*\]")
+_ENTITIES = {"u": ("user", "euser"), "g": ("group", "egroup"), "p": ("project", "project")}
+
+
+class Full(Refused):
+    """A refusal that may pass, so a routing queue keeps the job and tries again."""
+
+
+def read_limits(text: str) -> Dict[str, str]:
+    """Such as [u:PBS_GENERIC=8],[g:physics=4]."""
+    return dict(_LIMIT.findall(text))
+
+
+def check_entry(database: Database, job: Record, name: str, routed: bool) -> None:
+    """Of a job that has the defaults of the queue `name`."""
+    queue = database.queues[name]
+    if not _allows(queue, "acl_group", job.attributes["egroup"]):
+        raise Refused(UNAUTHORIZED)
+    if queue.get("enabled") != "True":
+        raise Full("Queue is not enabled")
+    if queue.get("from_route_only") == "True" and not routed:
+        raise Refused("Access to queue is denied")
+    if not _allows(queue, "acl_user", job.owner):
+        raise Refused(UNAUTHORIZED)
+    _check_counts(database, job, name)
+    if not resources.within_limits(database, job, queue):
+        raise Refused(OVER_LIMIT)
+
+
+def check_access(database: Database, user: str) -> None:
+    if user != "root" and not _allows(database.server, "acl_user", user):
+        raise Refused(UNAUTHORIZED)
+
+
+def _allows(settings: Mapping[str, str], acl: str, name: str) -> bool:
+    """The first entry that matches decides. A lone + or - is for everyone else."""
+    if settings.get(acl + "_enable") != "True":
+        return True
+    entries = [entry.strip() for entry in settings.get(acl + "s", "").split(",")]
+    for entry in entries:
+        who, _, host = entry.lstrip("+-").partition("@")
+        if who == name and host in ("", "*", HOST):
+            return not entry.startswith("-")
+    return "+" in entries
+
+
+def _size(job: Record) -> int:
+    return len(texts.indices(job.attributes.get("array_indices_submitted", ""))) or 1
+
+
+def _check_counts(database: Database, job: Record, name: str) -> None:
+    queue = database.queues[name]
+    for settings in (queue, database.server):
+        if _size(job) > int(settings.get("max_array_size", _size(job))):
+            raise Refused("Array job exceeds server or queue size limit")
+    if not ("max_queuable" in queue or "max_queued" in queue or "max_queued" in database.server):
+        return
+    others = [each for each in database.jobs.values() if each.id != job.id and _is_counted(each)]
+    inside = [each for each in others if (each.parent or each).attributes["queue"] == name]
+    if "max_queuable" in queue and len(inside) + _size(job) > int(queue["max_queuable"]):
+        raise Full("Maximum number of jobs already in queue")
+    for settings, where, present in ((queue, f"queue {name}", inside), (database.server, "complex", others)):
+        for entity, most, counted in _applying(settings.get("max_queued", ""), job, present):
+            if len(counted) + _size(job) > int(most):
+                raise Full(_too_many(entity, where))
+
+
+def _is_counted(job: Record) -> bool:
+    """An array counts by its subjobs."""
+    return job.state not in ("F", "X") and "[]" not in job.id
+
+
+def _applying(text: str, job: Record, others: List[Record]) -> Iterator[Tuple[str, str, List[Record]]]:
+    """Each limit on the job: whose it is, its value, and the other jobs that count towards it."""
+    limits = read_limits(text)
+    if "o:PBS_ALL" in limits:
+        yield "o:PBS_ALL", limits["o:PBS_ALL"], others
+    for letter, (_, attribute) in _ENTITIES.items():
+        own = job.attributes[attribute]
+        entity = next((each for each in (f"{letter}:{own}", f"{letter}:PBS_GENERIC") if each in limits), None)
+        if entity:
+            yield entity, limits[entity], [each for each in others if each.attributes[attribute] == own]
+
+
+def _too_many(entity: str, where: str) -> str:
+    letter, _, name = entity.partition(":")
+    if letter == "o":
+        return f"Maximum number of jobs already in {where}"
+    kind = _ENTITIES[letter][0]
+    if name != "PBS_GENERIC":
+        return f"Maximum number of jobs for {kind} {name} already in {where}"
+    return f"would exceed {'complex' if where == 'complex' else 'queue generic'}'s per-{kind} limit"
+
+
+def check_start(database: Database, job: Record) -> None:
+    """The scheduler's limits on running jobs, and on the resources that they have."""
+    name = job.attributes["queue"]
+    running = list(database.running())
+    inside = [each for each in running if each.attributes["queue"] == name]
+    for settings, where, present in ((database.server, "server", running), (database.queues[name], "queue", inside)):
+        for _, most, counted in _applying(_run_limits(settings), job, present):
+            if len(counted) >= int(most):
+                raise Refused(f"User {job.owner} has reached {where} running job limit")
+        for resource, text in section(settings, "max_run_res.").items():
+            kind = database.kind(resource)
+            for _, most, counted in _applying(text, job, present):
+                total = sum(texts.amount(kind, each.resources.get(resource, "0")) for each in [job, *counted])
+                if total > texts.amount(kind, most):
+                    raise Refused(f"User {job.owner} has reached {where} resource limit on resource {resource}")
+
+
+def _run_limits(settings: Attributes) -> str:
+    old = {"max_running": "o:PBS_ALL", "max_user_run": "u:PBS_GENERIC", "max_group_run": "g:PBS_GENERIC"}
+    return settings.get("max_run", "") + "".join(f"[{old[key]}={settings[key]}]" for key in old if key in settings)

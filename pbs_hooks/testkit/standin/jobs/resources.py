@@ -1,0 +1,150 @@
+"""What PBS checks in a request's resources, and what it fills in."""
+
+import re
+from typing import Collection, Dict, Iterator, List, Mapping, Tuple
+
+from ...errors import NotModelled
+from .. import texts
+from ..database import RESOURCES, Attributes, Database, Record, Refused, section
+
+ILLEGAL = "Illegal attribute or resource value"
+_NODES = re.compile(r"([0-9]+)(?::ppn=([0-9]+))?")
+_NUMERIC = ("long", "float", "size", "time")
+
+
+def _normal(database: Database, name: str, text: str, label: str) -> str:
+    try:
+        if text.startswith("-") and name not in database.resources and database.kind(name) == "long":
+            raise ValueError(text)
+        return texts.normal(database.kind(name), text) if text else ""
+    except ValueError:
+        raise Refused(f"{ILLEGAL} {label}{name}") from None
+
+
+def as_sent(database: Database, asked: Mapping[str, str], submitting: bool) -> Attributes:
+    """The checks that come before any hook. A command knows only the built-in resources."""
+    resources = {database.defined(name) or name: text for name, text in asked.items()}
+    for name, text in resources.items():
+        if database.defined(name) and name not in database.resources:
+            _normal(database, name, text, RESOURCES)
+    if not all(" " <= char <= "~" for char in resources.get("select", "")):
+        raise NotModelled("a control character in a select")
+    for key, text in (field for _, fields in texts.chunks(resources.get("select", "")) for field in fields):
+        name = database.defined(key) or ""
+        if name and name not in database.resources:
+            _normal(database, name, text, "select.")
+        # Only qsub checks the flags of a resource in a select. qalter does not.
+        if name and submitting and set(database.flags(name)) & set("ri"):
+            raise Refused(f'Resource invalid in "select" specification: {key}')
+    return {RESOURCES + name: text for name, text in resources.items()}
+
+
+def accepted(database: Database, attributes: Mapping[str, str], trusted: Collection[str]) -> Attributes:
+    """The attributes as they are stored, after the hooks. Those that are `trusted` need no permission."""
+    stored = dict(attributes)
+    for name, text in section(attributes, RESOURCES).items():
+        if name == "min_walltime" and text:
+            raise NotModelled("a job that shrinks to fit")
+        if not database.defined(name):
+            raise Refused(f"Unknown resource {RESOURCES}{name}")
+        if set(database.flags(name)) & set("ri") and RESOURCES + name not in trusted:
+            raise Refused(f"Cannot set attribute, read only or insufficient permission  {RESOURCES}{name}")
+        # PBS reads an empty whole number as 0, so a hook cannot unset one.
+        stored[RESOURCES + name] = _normal(database, name, text or "0" * (database.kind(name) == "long"), RESOURCES)
+    if stored.get(RESOURCES + "select"):
+        _check_select(database, stored[RESOURCES + "select"])
+    return stored
+
+
+def _check_select(database: Database, select: str) -> None:
+    chunks = texts.chunks(select)
+    for _, fields in chunks:
+        names = [database.defined(key) for key, _ in fields]
+        for name, (key, text) in zip(names, fields):
+            if name is None:
+                raise Refused(f"Unknown resource: {key}")
+            if "h" not in database.flags(name):
+                raise Refused(f'Resource invalid in "select" specification: {key}')
+            if names.count(name) > 1:
+                raise Refused(f"duplicated resource within a section of a select specification, resource is: {key}")
+            _normal(database, name, text, "select.")
+    if not any(count for count, _ in chunks):
+        raise Refused(ILLEGAL)
+
+
+def check_soft_walltime(resources: Mapping[str, str]) -> None:
+    soft = resources.get("soft_walltime")
+    hard = resources.get("walltime")
+    if soft and hard and texts.seconds(soft) > texts.seconds(hard):
+        raise Refused(ILLEGAL)
+
+
+def check_beside_select(database: Database, resources: Mapping[str, str]) -> None:
+    for name, text in resources.items():
+        if text and (name == "nodes" or "h" in database.flags(name)):
+            raise Refused(f'"-lresource=" cannot be used with "select" or "place", resource is: {name}')
+
+
+def fill_defaults(database: Database, record: Record, queue: Attributes) -> None:
+    """Defaults, the select of a job that has none, and the sums over its chunks."""
+    record.change({RESOURCES + name: "" for name in record.defaults})
+    own = record.resources
+    resources = record.resources
+    for limit in ("resources_default.", "resources_max."):
+        for settings in (queue, database.server):
+            resources = {**section(settings, limit), **resources}
+    in_chunk = [(name, text) for name, text in resources.items() if "h" in database.flags(name)]
+    if "nodes" in own and "select" not in own:
+        resources.update(select=_select_of_nodes(own["nodes"]), place="scatter")
+    elif "select" not in resources:
+        resources.update(select=texts.select_of([(1, in_chunk)]), place=resources.get("place", "pack"))
+    filling = {**section(database.server, "default_chunk."), **section(queue, "default_chunk.")}
+    chunks = [(count, _filled(database, fields, filling)) for count, fields in texts.chunks(resources["select"])]
+    sums = {name: text for name, text in _sums(database, chunks) if name not in own}
+    resources = {"place": "free", **resources, **sums}
+    record.defaults = set(resources) - set(own)
+    record.change({RESOURCES + name: text for name, text in resources.items()})
+    record.change({"schedselect": texts.select_of(chunks)})
+
+
+def _select_of_nodes(nodes: str) -> str:
+    found = _NODES.fullmatch(nodes)
+    if not found:
+        raise NotModelled(f"nodes={nodes}")
+    count, ranks = found.groups("1")
+    return f"{count}:ncpus={ranks}" + (f":mpiprocs={ranks}" if found.group(2) else "")
+
+
+def _filled(database: Database, fields: texts.Fields, defaults: Mapping[str, str]) -> texts.Fields:
+    own = {database.defined(key) or key: text for key, text in fields}
+    return [*own.items(), *((name, text) for name, text in defaults.items() if name not in own)]
+
+
+def _sums(database: Database, chunks: List[Tuple[int, texts.Fields]]) -> Iterator[Tuple[str, str]]:
+    totals: Dict[str, float] = {"nodect": sum(count for count, _ in chunks)}
+    for count, fields in chunks:
+        for name, text in fields:
+            if name == "mpiprocs" or set(database.flags(name)) & set("nq"):
+                totals[name] = totals.get(name, 0) + count * texts.amount(database.kind(name), text)
+    for name, total in totals.items():
+        units = [texts.size_parts(dict(fields)[name])[1] for _, fields in chunks if _is_size(database, name, fields)]
+        unit = min(units, key=texts.UNITS.index, default="")
+        exact = f"{int(total) >> 10 * texts.UNITS.index(unit)}{unit}b"
+        yield name, exact if unit else texts.written(database.kind(name), total)
+
+
+def _is_size(database: Database, name: str, fields: texts.Fields) -> bool:
+    return database.kind(name) == "size" and name in dict(fields)
+
+
+def within_limits(database: Database, record: Record, queue: Attributes) -> bool:
+    most = {**section(database.server, "resources_max."), **section(queue, "resources_max.")}
+    for sign, limits in ((1, most), (-1, section(queue, "resources_min."))):
+        for name in limits.keys() & record.resources.keys():
+            kind = database.kind(name)
+            asked = record.resources[name]
+            if kind not in _NUMERIC and asked != limits[name]:
+                raise NotModelled(f"a limit on {name}, which is no number")
+            if kind in _NUMERIC and sign * (texts.amount(kind, asked) - texts.amount(kind, limits[name])) > 0:
+                return False
+    return True

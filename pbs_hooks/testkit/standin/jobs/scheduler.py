@@ -1,0 +1,82 @@
+"""A cycle: each job, in the order of submission, starts on the first vnodes that hold it."""
+
+import time
+from typing import Optional
+
+from ...errors import NotModelled
+from .. import status, texts
+from ..database import Database, Record, Refused
+from . import limits
+from .first_fit import FirstFit, open_vnodes
+from .lifecycle import Lifecycle
+from .reservations import Reservations, overlapping
+
+_SPINS = (
+    "other jobs behind a subjob that a runjob hook rejects without pbs.server().scheduler_restart_cycle(). "
+    "OpenPBS's scheduler then tries that subjob, and no other job, until sched_cycle_length is over"
+)
+
+
+class _SubjobRejected(Refused):
+    pass
+
+
+class Scheduler:
+    """`is_spinning` holds while the scheduler of PBS would try a subjob again and again."""
+
+    def __init__(self, database: Database, lifecycle: Lifecycle, reservations: Reservations) -> None:
+        self._database = database
+        self._lifecycle = lifecycle
+        self._reservations = reservations
+        self.is_spinning = False
+
+    def cycle(self) -> None:
+        database = self._database
+        database.cycle_ended = self.is_spinning = False
+        self._reservations.decide()
+        ready = [job for job in database.jobs.values() if self._is_ready(job)]
+        for number, job in enumerate(ready):
+            if database.cycle_ended:
+                return
+            try:
+                self.schedule(job)
+            except _SubjobRejected as reason:
+                (job.parent or job).change({"comment": f"Not Running: {reason}"})
+                if any(other.parent is not job.parent for other in ready[number:]):
+                    raise NotModelled(_SPINS) from None
+                self.is_spinning = True
+                return
+            except Refused as reason:
+                job.change({"comment": f"Not Running: {reason}"})
+
+    def _is_ready(self, job: Record) -> bool:
+        queue = self._database.queues.get((job.parent or job).attributes["queue"], {})
+        eligible = job.state == "Q" and "[]" not in job.id and (job.parent or job).state in ("Q", "B")
+        return eligible and queue.get("queue_type") == "Execution" and queue.get("started") == "True"
+
+    def schedule(self, job: Record, within_limits: bool = True) -> None:
+        request = job.parent or job  # The scheduler places a subjob by its array's select.
+        if within_limits:
+            limits.check_start(self._database, request)
+        exec_vnode = self._place(request)
+        if not exec_vnode:
+            raise Refused("Insufficient amount of resource")
+        try:
+            self._lifecycle.start(job, exec_vnode, "Scheduler")
+        except Refused as reason:
+            spins = job.parent and not self._database.cycle_ended
+            raise (_SubjobRejected if spins else Refused)(f"PBS Error: {reason}") from None
+
+    def _place(self, job: Record) -> Optional[str]:
+        database = self._database
+        queue = job.attributes["queue"]
+        reserved = {each.attributes["queue"]: each for each in database.reservations.values()}
+        if queue in reserved:
+            has = status.assigned(database, [reserved[queue].attributes["resv_nodes"]])
+            inside = [each for each in database.running() if each.attributes["queue"] == queue]
+            return FirstFit(database, job, list(dict.fromkeys(vnode for vnode, _ in has)), has).place(inside)
+        outside = [each for each in database.running() if each.attributes["queue"] not in reserved]
+        walltime = job.resources.get("walltime")
+        end = time.time() + texts.seconds(walltime) if walltime else float("inf")
+        ahead = overlapping(database, time.time(), end)
+        return FirstFit(database, job, list(open_vnodes(database, queue))).place([*outside, *ahead])

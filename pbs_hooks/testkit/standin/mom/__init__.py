@@ -1,0 +1,1 @@
+"""The execution host: its hooks, and the jobs that it runs."""

@@ -1,0 +1,11 @@
+"""The values of Exit_status that PBS gives, where the job's script has given none."""
+
+KILLED = 271
+RERUN = -11
+PROLOGUE_REJECTED = -16
+LAUNCH_REJECTED = -17
+RERUN_BY_HOOK = -18
+DELETED_BY_HOOK = -19
+OVER_WALLTIME = -29
+# After these, the job is queued again.
+REQUEUES = (PROLOGUE_REJECTED, RERUN_BY_HOOK)
