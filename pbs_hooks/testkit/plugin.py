@@ -1,4 +1,4 @@
-"""The pytest plugin: the `pbs_server` fixture, the options `--pbs-live` and `--pbs-rsh`, and the marker `pbs_live`."""
+"""The pytest plugin: the `pbs_server` fixture, the marker `pbs_live`, and `--pbs-live`, `--pbs-rsh` and `--ptl`."""
 
 import functools
 import tempfile
@@ -9,15 +9,19 @@ import pytest
 
 from .client import PbsServer
 from .live import Unfit, live_server
+from .ptl.plugin import PtlPlugin
 from .standin import stand_in
 
 
 def pytest_addoption(parser: Any) -> None:
     parser.addoption("--pbs-live", action="store_true", help="run pbs_server tests on this host's PBS server, as root")
     parser.addoption("--pbs-rsh", default="ssh", help="the remote shell that reaches the other MoMs' hosts as root")
+    parser.addoption("--ptl", action="store_true", help="run tests that were written for PTL, as they are")
 
 
 def pytest_configure(config: Any) -> None:
+    if config.getoption("--ptl"):
+        config.pluginmanager.register(PtlPlugin(config))
     config.addinivalue_line("markers", "pbs_live: needs a real PBS server, so it is skipped without --pbs-live")
 
 

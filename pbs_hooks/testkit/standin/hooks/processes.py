@@ -1,6 +1,7 @@
 """The processes that hooks and tests start. PBS's commands go to the stand-in, so that none reaches a real server."""
 
 import io
+import itertools
 import os
 import re
 import shlex
@@ -110,7 +111,9 @@ class Processes:
             return plain
         if not in_shell and is_pbs(as_user(words)[1][0]):
             return words
-        if self._event() and os.path.basename(words[0]) in _WRAPPERS and any(map(_mentions_pbs, words[1:])):
+        # The arguments of pbs_python are a program's text. PBS_EXEC has none here, so that is never run.
+        wrapped = itertools.takewhile(lambda word: os.path.basename(word) != "pbs_python", words[1:])
+        if self._event() and os.path.basename(words[0]) in _WRAPPERS and any(map(_mentions_pbs, wrapped)):
             raise NotModelled(f"a PBS command that is run through {words[0]}")
         return None
 

@@ -1,0 +1,96 @@
+"""PTL's `log_match` and its kin."""
+
+import re
+import time
+from typing import Iterable, Iterator, List, Optional, Sequence, Tuple
+
+import attr
+
+from ..backend import ACCOUNTING
+from ..errors import NotModelled
+from .errors import PtlLogMatchError
+from .session import Session
+
+ATTEMPTS = 180
+INTERVAL = 0.5
+# Those of PBS's own messages that the stand-in writes too.
+_WRITTEN = re.compile(
+    r"Job (Queued|Modified|Run|to be deleted) at request|Job moved to|enqueuing into|Holds \w+ (set|released)"
+    r"|Exit_status=|hook set job's|request rejected|encountered an exception|alarm call while|Error evaluating Python"
+    r"|;(started|finished)|Reservation (alter )?(confirmed|denied)|New reservation|Attempting to modify"
+    r"|reservation deleted|hook-related file|successfully sent hook file|Started, pid"
+)
+_LITERAL = re.compile(r"""("|')(.*?)\1""")
+_PLACEHOLDER = re.compile(r"%[-\w.()]*?[a-z]|\{.*?\}")
+_SHORTEST_FRAGMENT = 4
+_SHOWN_LINES = 20
+
+Match = Tuple[int, str]
+
+
+@attr.frozen
+class Search:
+    """Of the lines that were logged between `starttime` and `endtime`, and that are about `id`."""
+
+    logs: Sequence[str]
+    msg: str
+    id: Optional[str] = None
+    regexp: bool = False
+    starttime: Optional[float] = None
+    endtime: Optional[float] = None
+
+    def matches(self, session: Session) -> List[Match]:
+        pattern = re.compile(self.msg if self.regexp else re.escape(self.msg))
+        lines = [line for name in self.logs for line in session.backend.read_log(name)]
+        found = ((number, line) for number, line in enumerate(lines, 1) if pattern.search(line))
+        return [(number, line) for number, line in found if self._covers(line)]
+
+    def _covers(self, line: str) -> bool:
+        if self.id and f";{self.id};" not in line:
+            return False
+        stamp, _, fraction = line.partition(";")[0].partition(".")
+        try:
+            moment = time.mktime(time.strptime(stamp, "%m/%d/%Y %H:%M:%S"))
+        except ValueError:  # A message has gone on in a second line.
+            return True
+        earliest = moment + float("0." + fraction) if fraction else moment
+        latest = earliest if fraction else moment + 1
+        return latest >= (self.starttime or 0) and earliest <= (self.endtime or earliest)
+
+
+def await_match(
+    session: Session, search: Search, attempts: Optional[int], interval: Optional[float], existence: bool
+) -> List[Match]:
+    """The newest first. Without `existence`, there must be none in any attempt."""
+    __tracebackhide__ = True
+    for attempt in range(attempts or ATTEMPTS):
+        session.backend.sleep((interval or INTERVAL) if attempt else 0)
+        found = search.matches(session)
+        if found and existence:
+            return found[::-1]
+        if found:
+            raise PtlLogMatchError(rv=False, rc=1, msg=f"wanted no line with {search.msg!r}, got {found[-1][1]!r}")
+    _check_knowable(session, search)
+    if existence:
+        latest = "\n".join(line for name in search.logs for line in session.backend.read_log(name)[-_SHOWN_LINES:])
+        raise PtlLogMatchError(rv=False, rc=1, msg=f"wanted a line with {search.msg!r}. The log ends:\n{latest}")
+    return []
+
+
+def _check_knowable(session: Session, search: Search) -> None:
+    """That a line is missing from the stand-in's log means something only if it is of a kind that could be there."""
+    text = search.msg.replace("\\", "") if search.regexp else search.msg
+    if session.backend.is_live or _WRITTEN.search(text):
+        return
+    if list(search.logs) == [ACCOUNTING] and re.search(r"(^|;)[QSEDRaUYB];|Resource_List|resources_used", text):
+        return
+    if not any(fragment in text or text in fragment for fragment in _fragments(session.scripts)):
+        raise NotModelled(f"whether PBS itself logs {search.msg!r}, which is in none of the test's hooks")
+
+
+def _fragments(scripts: Iterable[str]) -> Iterator[str]:
+    """The fixed parts of the strings in hooks."""
+    for script in scripts:
+        for _, literal in _LITERAL.findall(script):
+            parts = map(str.strip, _PLACEHOLDER.split(literal))
+            yield from (part for part in parts if len(part) >= _SHORTEST_FRAGMENT)

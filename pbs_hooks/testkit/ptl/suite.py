@@ -1,0 +1,101 @@
+"""The class from which PTL's tests derive, and PTL's decorators."""
+
+import importlib.util
+import inspect
+import logging
+import textwrap
+import unittest
+from typing import Any, Callable, Dict, Iterator, TypeVar
+
+import pytest
+
+from ..client import PbsServer
+from ..standin.server import StandIn
+from .daemons import Daemons, MoM, Scheduler
+from .files import DshUtils
+from .lacking import Absent
+from .server import Server
+from .session import Session
+
+T = TypeVar("T")
+
+# What the layer's one host can give.
+_AT_MOST = {"num_servers": 1, "num_moms": 1, "num_comms": 1, "num_clients": 1}
+_NEVER = ("no_mom_on_server", "no_comm_on_server")
+
+
+class PBSTestSuite(unittest.TestCase):
+    """Each test gets a server of its own, so `setUp` has nothing to revert."""
+
+    logger = logging.getLogger("ptl")
+    du = DshUtils()
+    conf: Dict[str, Any] = {}
+    server: Any = Absent("a server outside a test, as in setUpClass: each test gets one of its own")
+    mom = moms = scheduler = server
+    comm = comms = Absent("PTL's object for pbs_comm")
+
+    @pytest.fixture(autouse=True)
+    def _with_a_server(self, pbs_server: PbsServer) -> Iterator[None]:
+        backend = pbs_server._backend
+        if isinstance(backend, StandIn):
+            backend.takes_sleeps = True
+        session = Session(backend)
+        self.conf = dict(self.conf)
+        self.mom = MoM(session)
+        self.moms = Daemons({backend.hostname: self.mom})
+        self.server = Server(session, self.moms)
+        self.servers = Daemons({backend.hostname: self.server})
+        self.scheduler = Scheduler(session)
+        self.scheds = Daemons({"default": self.scheduler})
+        with session.entered():
+            yield
+
+    def skip_test(self, reason: str = "") -> None:
+        self.skipTest(reason)
+
+
+class TestFunctional(PBSTestSuite):
+    pass
+
+
+def unchanged(test: T) -> T:
+    """For the decorators that skip a test on other platforms than Linux."""
+    return test
+
+
+def ignored(*_: object, **__: object) -> Callable[[T], T]:
+    """For `tags` and `timeout`. pytest has its own ways to choose tests and to limit their time."""
+    return unchanged
+
+
+def skip(reason: str = "Skipped test execution") -> Any:
+    return unittest.skip(reason)
+
+
+def checkModule(modname: str) -> Any:
+    return unittest.skipUnless(importlib.util.find_spec(modname), f"needs the module {modname}")
+
+
+def requirements(**needs: Any) -> Any:
+    unmet = [name for name, value in needs.items() if value > _AT_MOST.get(name, value) or (value and name in _NEVER)]
+    return unittest.skipIf(bool(unmet), f"needs {', '.join(f'{name}={needs[name]}' for name in unmet)}, on one host")
+
+
+def parameters(**defaults: object) -> Callable[[Any], Any]:
+    """PTL's `testparams`: a test finds each in `conf`, after the name of its class and a dot."""
+
+    def decorate(test: Any) -> Any:
+        suite = test.__qualname__.split(".")[0]
+        PBSTestSuite.conf.update({f"{suite}.{name}": value for name, value in defaults.items()})
+        return test
+
+    return decorate
+
+
+parameters.__test__ = False  # type: ignore[attr-defined]
+
+
+def generate_hook_body_from_func(hook_func: Callable[..., object], *args: object) -> str:
+    """The function's source, and a call of it."""
+    source = textwrap.dedent(inspect.getsource(hook_func))
+    return f"{source}\n{hook_func.__name__}(*{args!r})\n"
