@@ -46,7 +46,6 @@ class Live(Backend):
         self.hostnames = [mom.vnode for mom in moms]
         self._read_before = {path: path.stat().st_size for name in _LOGS for path in self._logs(name)}
         self._mom_logs_before = [mom.log_size() for mom in moms]
-        self._jobs_before = set(self._jobs())
         self._vnodes_before = set(read_nodes(commands.run("pbsnodes", "-av")))
         self._declared: List[Tuple[Mom, str]] = []
         self._moms_of_hosts: Dict[str, Mom] = {}
@@ -55,6 +54,7 @@ class Live(Backend):
         self._stopped: Set[str] = set()
         # Puts back the files that the test has changed on the MoMs' hosts.
         self._undo = contextlib.ExitStack()
+        self._jobs_before = set(self._jobs())
 
     def _as(self, user: str, argv: Sequence[str]) -> List[str]:
         path = f"PATH={self._commands.exec_folder}/bin:{os.environ['PATH']}"

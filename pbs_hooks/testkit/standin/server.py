@@ -238,6 +238,12 @@ class StandIn(Backend):
             if name in lacking and name not in _SHOWN:
                 raise NotModelled(f"the {name} of a {obj_type}")
 
+    def skip_to_reservation(self) -> None:
+        """To the start of the next, however far off that is."""
+        starts = [int(each.attributes["reserve_start"]) for each in self._database.reservations.values()]
+        self.clock.skip(max(0, min(starts, default=0) - self.clock.now()))
+        self._catch_up()
+
     def keep_journal(self) -> Journal:
         self.hooks.journal = Journal(self._database)
         return self.hooks.journal

@@ -8,6 +8,7 @@ from importlib.machinery import BuiltinImporter, FrozenImporter, PathFinder
 from types import CodeType
 from typing import Any, Callable, ContextManager, Dict, Iterator, List, Mapping
 
+SCRIPT_NAME = "<embedded code object>"
 _STANDARD = sysconfig.get_paths()["stdlib"]
 _INSTALLED = ("site-packages", "dist-packages")
 
@@ -28,7 +29,7 @@ def _take_others() -> Dict[str, Any]:
 
 @functools.lru_cache(maxsize=16)
 def _compiled(script: bytes) -> CodeType:
-    return compile(script, "<embedded code object>", "exec", dont_inherit=True, optimize=2)
+    return compile(script, SCRIPT_NAME, "exec", dont_inherit=True, optimize=2)
 
 
 class _Loaded:

@@ -168,7 +168,7 @@ class Hooks:
             for part in (type(failure), failure):
                 log(logs.ERROR, "Svr", "pbs_python" if scope.on_mom else "Server", f"{_SCRIPT_ERROR}{part}")
             log(logs.DEBUG2, "Hook", name, f"{scope.event} hook '{name}' encountered an exception, request rejected")
-            raise Failed(name, "encountered an exception")
+            raise Failed(name, "encountered an exception") from failure
 
     @contextlib.contextmanager
     def _alarm(self, seconds: int) -> Iterator[float]:

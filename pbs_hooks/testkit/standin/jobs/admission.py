@@ -41,7 +41,10 @@ class Admission:
         self._hooks.fire(event)
         changes = views.changes_of(view)
         attributes = {**view._before, **changes}
-        return resources.accepted(self._database, attributes, changes if event.requestor != ROOT_USER else attributes)
+        stored = resources.accepted(self._database, attributes, changes if event.requestor != ROOT_USER else attributes)
+        if event._scope.event == "modifyjob":  # Only here does an empty value unset any type of resource.
+            stored.update({key: text for key, text in changes.items() if not text})
+        return stored
 
     def new_record(self, prefix: str, suffix: str, attributes: Attributes, user: str) -> Record:
         record = Record(f"{prefix}{self._database.submitted}{suffix}.{HOST}", {})
