@@ -1,4 +1,4 @@
-"""How `outside_hooks.py` tries each public hook: its events, the site that it expects, and the commands that it gets."""
+"""How `outside_hooks.py` tries each public hook: its events, the site that it expects, and its commands."""
 
 import json
 from typing import Dict, Sequence

@@ -1,6 +1,6 @@
 """Public hooks on the stand-in and on this host's test server: python -m benchmarks.outside_hooks FOLDER [WORD]
 
-FOLDER has a clone of each repository in `outside_cases.py`, as OWNER/NAME. With WORD, only paths that have it are tried.
+FOLDER has a clone of each repository in `outside_cases.py`, as OWNER/NAME. WORD picks the paths that have it.
 """
 
 import collections

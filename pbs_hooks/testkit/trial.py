@@ -1,4 +1,4 @@
-"""Firing one hook once on the stand-in, for `nodefilter try`. A job's script is read for its directives, and never run."""
+"""Firing one hook once on the stand-in, for `nodefilter try`. A job's script is read, and never run."""
 
 import tempfile
 from pathlib import Path
@@ -13,7 +13,7 @@ from pbs_hooks.server.qmgr import ServerSettings
 from .backend import Context, Result
 from .client import PbsServer
 from .errors import NotModelled, PbsError
-from .names import HOOK, JOB, MGR_CMD_SET, RESV, SERVER
+from .names import HOOK, JOB, MGR_CMD_SET, RESV, ROOT_USER, SERVER
 from .sites import SiteCopy
 from .standin import stand_in
 from .standin.hooks.journal import Run
@@ -50,7 +50,7 @@ class Trial:
 
 @attr.frozen
 class Finding:
-    """`objection` is the server's refusal of what the hook has accepted. `stored` is the job as the server then has it."""
+    """`objection` is the server's refusal of what the hook has accepted. `stored` is the job that it keeps."""
 
     run: Run
     objection: str
@@ -100,6 +100,7 @@ class _Attempt:
         server.manager(
             MGR_CMD_SET, SERVER, {"log_events": _EVERY_CLASS, "scheduling": trial.event not in _BEFORE_THE_START}
         )
+        server.manager(MGR_CMD_SET, SERVER, {"acl_roots": ROOT_USER})  # An admin tries a hook as root.
         self._backend.reload_mom({"$logevent": str(_EVERY_CLASS)})
         server.create_import_hook(_NAME, {"event": trial.event, "enabled": False}, trial.script)
         if trial.config is not None:

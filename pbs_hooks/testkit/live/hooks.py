@@ -12,13 +12,15 @@ _SUFFIXES = (".HK", ".PY", ".CF")
 class HookDelivery:
     def __init__(self, home: Path, moms: Sequence[Mom]) -> None:
         self._folder = home / "server_priv" / "hooks"
+        self._resources = home / "server_priv" / "resourcedef"
         self._moms = moms
         self._delivered: List[Tuple[str, int]] = []
 
     def is_complete(self) -> bool:
         """It asks the MoMs only if the server's files have changed since it last was."""
         try:
-            state = sorted((path.name, path.stat().st_mtime_ns) for path in self._folder.iterdir() if path.is_file())
+            paths = filter(Path.is_file, [*self._folder.iterdir(), self._resources])
+            state = sorted((str(path), path.stat().st_mtime_ns) for path in paths)
             if state != self._delivered:
                 wanted = self._for_moms()
                 if any(_of_site(mom.hook_files(), wanted) != wanted for mom in self._moms):
@@ -31,8 +33,10 @@ class HookDelivery:
     def _for_moms(self) -> Dict[str, str]:
         """The checksum of each file."""
         names = [path.stem for path in self._folder.glob("*.HK") if _is_the_moms(path)]
-        files = [name + suffix for name in names for suffix in _SUFFIXES] + ["resourcedef"] * bool(names)
-        paths = filter(Path.exists, (self._folder / name for name in files))
+        files = [name + suffix for name in names for suffix in _SUFFIXES]
+        paths = [path for path in map(self._folder.joinpath, files) if path.exists()]
+        if paths and self._resources.exists() and self._resources.stat().st_size:
+            paths.append(self._resources)
         return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
 
 

@@ -68,7 +68,6 @@ class Daemon(Partial):
             about = id if len(names) > 1 else None  # Only tracejob goes by it.
             search = logs.Search(names, msg, about, regexp, starttime, endtime)
             found = logs.await_match(self._session, search, max_attempts, interval, existence)
-            found = found if tail else found[::-1]
             return found if allmatch else next(iter(found), None)
 
         return log_match

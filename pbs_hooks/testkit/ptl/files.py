@@ -86,6 +86,8 @@ class DshUtils(Partial):
         runas: object = None,
         fullpath: bool = True,
     ) -> Optional[List[str]]:
+        if path.rstrip("/").endswith("hooks/tmp") and not Session.current().backend.is_live:
+            raise NotModelled("the files that a hook with debug=true leaves")
         if not os.path.isdir(path):
             return None
         return [os.path.join(path, name) if fullpath else name for name in sorted(os.listdir(path))]

@@ -12,11 +12,22 @@ T = TypeVar("T", bound=Callable[..., Any])
 _IMMATERIAL = ("level", "logerr", "sudo", "expect", "msg", "as_script", "n")
 
 
-class Partial:
+class _PartialClass(type):
+    def __getattr__(cls, name: str) -> Any:
+        raise _missing(cls, name)
+
+
+def _missing(owner: type, name: str) -> Exception:
+    """pytest looks at everything in a test's module and class."""
+    is_probe = name.startswith(("_", "pytest"))
+    return AttributeError(name) if is_probe else NotModelled(f"PTL's {owner.__name__}.{name}")
+
+
+class Partial(metaclass=_PartialClass):
     """A part of PTL of which only some methods are here."""
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(name) if name.startswith("_") else NotModelled(f"PTL's {type(self).__name__}.{name}")
+        raise _missing(type(self), name)
 
 
 class Absent:
@@ -31,7 +42,6 @@ class Absent:
         raise NotModelled(self._what)
 
     def __getattr__(self, name: str) -> Any:
-        # pytest looks at everything in a test's module and class.
         raise AttributeError(name) if name.startswith(("_", "pytest")) else NotModelled(self._what)
 
     __getitem__ = __call__

@@ -61,13 +61,13 @@ class Search:
 def await_match(
     session: Session, search: Search, attempts: Optional[int], interval: Optional[float], existence: bool
 ) -> List[Match]:
-    """The newest first. Without `existence`, there must be none in any attempt."""
+    """The oldest first. Without `existence`, there must be none in any attempt."""
     __tracebackhide__ = True
     for attempt in range(attempts or ATTEMPTS):
         session.backend.sleep((interval or INTERVAL) if attempt else 0)
         found = search.matches(session)
         if found and existence:
-            return found[::-1]
+            return found
         if found:
             raise PtlLogMatchError(rv=False, rc=1, msg=f"wanted no line with {search.msg!r}, got {found[-1][1]!r}")
     _check_knowable(session, search)

@@ -18,7 +18,7 @@ _STANDARD = words(
 _ABSENT = words(
     "BatchUtils PBSLogUtils PBSLogAnalyzer PBSInitServices ProcUtils ProcMonitor CliUtils Comm Queue Hook Resource "
     "PbsTypeSize PbsTypeDuration PbsTypeSelect PbsTypeExecVnode PbsTypeExecHost PbsTypeVariableList ResourceResv "
-    "PbsAttribute InteractiveJob PtlConfig PTL_CLI PTL_API"
+    "PbsAttribute InteractiveJob PtlConfig PTL_CLI PTL_API api_to_cli"
 )
 _PLATFORMS = ("skipOnCray", "skipOnShasta", "skipOnCpuSet", "runOnlyOnLinux", "checkMomBashVersion")
 

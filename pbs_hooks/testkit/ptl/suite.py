@@ -33,6 +33,8 @@ class PBSTestSuite(unittest.TestCase):
     server: Any = Absent("a server outside a test, as in setUpClass: each test gets one of its own")
     mom = moms = scheduler = server
     comm = comms = Absent("PTL's object for pbs_comm")
+    add_pbs_python_path_to_sys_path = Absent("importing PBS's own Python modules into a test")
+    revert_server = revert_mom = revert_moms = revert_scheduler = Absent("PTL's reverting within a test")
 
     @pytest.fixture(autouse=True)
     def _with_a_server(self, pbs_server: PbsServer) -> Iterator[None]:

@@ -104,6 +104,8 @@ class Record:
     defaults: Set[str] = attr.Factory(set)
     parent: Optional["Record"] = None
     used_by_hooks: Set[str] = attr.Factory(set)
+    # A subjob follows its array until it is first run.
+    follows_parent: bool = False
 
     @property
     def resources(self) -> Attributes:
@@ -183,6 +185,10 @@ class Database:
 
     def subjobs(self, array: Record) -> List[Record]:
         return [job for job in self.jobs.values() if job.parent is array]
+
+    def forget(self, job: Record) -> None:
+        for each in [*self.subjobs(job), job]:
+            self.jobs.pop(each.id, None)
 
     def running(self) -> Iterator[Record]:
         return (job for job in self.jobs.values() if job.state == "R")

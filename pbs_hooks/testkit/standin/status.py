@@ -73,12 +73,17 @@ def _slots(database: Database) -> Dict[str, List[str]]:
 
 def of_job(database: Database, job: Record) -> Attributes:
     shown = dict(job.attributes)
-    if job.parent and "run_count" not in shown:  # Until it starts, a subjob follows its array.
+    if job.parent and job.follows_parent:
         shown = {**job.parent.attributes, **as_subjob(job), "job_state": job.state}
+    reservation = f"{shown['queue']}.{HOST}"
+    if reservation in database.reservations:
+        shown["reserve_ID"] = reservation
     if "[]" in job.id:
         states = [each.state for each in database.subjobs(job)]
         shown["array_state_count"] = _counts(_COUNTED_SUBJOBS, states)
-    if job.state != "F":
+    if job.state == "F":
+        shown["substate"] = job.attributes["substate"]
+    else:
         awaits = job.state == "H" and "depend" in shown
         shown["substate"] = _HELD_BY_DEPENDENCY if awaits else _SUBSTATES[job.state]
     return {key: text for key, text in shown.items() if text}
@@ -88,7 +93,13 @@ def as_subjob(subjob: Record) -> Attributes:
     """What it has in place of its array's attributes."""
     number, _, rest = subjob.id.partition("[")
     index, _, server = rest.partition("]")
-    return {"array_id": f"{number}[]{server}", "array_index": index, "array": "", "array_indices_submitted": ""}
+    return {
+        "array_id": f"{number}[]{server}",
+        "array_index": index,
+        "array": "",
+        "array_indices_submitted": "",
+        "stime": "",
+    }
 
 
 def _counts(names: Dict[str, str], states: List[str]) -> str:

@@ -24,6 +24,7 @@ _FORMS = {
     "Mail_Points": r"n|j?[abec][abecj]*",
     "Mail_Users": _LIST,
     "group_list": _LIST,
+    "run_count": r"[0-9]+",
     "sandbox": r"(?i)home|o_workdir|private",
     "tolerate_node_failures": r"all|job_start|none",
     "array_indices_submitted": r"[0-9]+-[0-9]+(?::[1-9][0-9]*)?",

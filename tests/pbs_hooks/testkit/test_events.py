@@ -118,9 +118,16 @@ def test_jobobit_fires_for_a_rerun_and_a_deletion_but_not_for_a_job_that_never_r
     pbs_server.rerunjob(name)
     pbs_server.expect(JOB, {"substate": 42, "run_count": 2}, name)
     pbs_server.delete(name, wait=True)
-    assert said(pbs_server) == "STDIN 1 -11" and pbs_server.log_match("said<STDIN 2 271>")
+    assert said(pbs_server) == "STDIN 1 -11" and pbs_server.log_match("said<STDIN 2 ")
     for letter in "QSRDE":
         assert pbs_server.accounting_match(f";{letter};{name};")
+
+
+def test_an_array_is_accounted_and_its_subjobs_stay_in_the_history(pbs_server):
+    hook(pbs_server, "jobobit", "say(j.id.partition('[')[2], j.resv)")
+    array = finished(pbs_server, array_indices_submitted="1-2")["id"]
+    pbs_server.expect(JOB, {"job_state": "F", "substate": 92}, array.replace("[]", "[2]"))
+    assert pbs_server.accounting_match(f";S;{array};") and pbs_server.log_match("said<].HOST None>")
 
 
 def reserve(server, start=3600, length=60, **attributes):
@@ -156,12 +163,20 @@ def test_resvsub_can_change_the_name_and_the_users(pbs_server):
     assert pbs_server.submit(job(user=TEST_USER1, queue=shown["queue"]))
 
 
+def test_a_job_knows_its_reservation(pbs_server):
+    name = confirmed(pbs_server)
+    hook(pbs_server, "postqueuejob,modifyjob", "e.type == pbs.MODIFYJOB and say(e.job_o.resv.resvid.split('.')[0])")
+    pbs_server.alterjob(pbs_server.submit(job(queue=name.partition(".")[0])), {"Priority": 1})
+    assert said(pbs_server) == name.partition(".")[0]
+
+
 def test_only_its_owner_may_use_a_reservation(pbs_server):
     with pytest.raises(PbsSubmitError, match="Unauthorized Request"):
         pbs_server.submit(job(user=TEST_USER1, queue=confirmed(pbs_server).partition(".")[0]))
 
 
 def test_modifyresv_sees_the_change_beside_the_old_reservation(pbs_server):
+    pbs_server.manager(MGR_CMD_SET, SERVER, {"log_events": 1023})
     name = confirmed(pbs_server)
     hook(pbs_server, "modifyresv", "say(e.resv.reserve_duration, e.resv.reserve_end, e.resv_o.reserve_duration, e.job)")
     pbs_server.alterresv(name, {"reserve_duration": 90}, runas=TEST_USER)

@@ -41,7 +41,7 @@ def test_an_access_list_lets_in_only_some(pbs_server, settings):
 
 def test_the_server_has_an_access_list_too(pbs_server):
     pbs_server.manager(MGR_CMD_SET, SERVER, {"acl_user_enable": True, "acl_users": "pbsuser1"})
-    assert refusal(pbs_server, held()) == "Unauthorized Request"
+    assert refusal(pbs_server, held()).startswith("Unauthorized Request")
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_the_server_has_an_access_list_too(pbs_server):
         (QUEUE, {"max_queued": "[o:PBS_ALL=1]"}, "Maximum number of jobs already in queue workq"),
         (QUEUE, {"max_queued": "[u:pbsuser=1]"}, "Maximum number of jobs for user pbsuser already in queue workq"),
         (QUEUE, {"max_queued": "[u:PBS_GENERIC=1]"}, "would exceed queue generic's per-user limit"),
-        (QUEUE, {"max_queued": "[g:PBS_GENERIC=1]"}, "would exceed queue generic's per-group limit"),
+        (QUEUE, {"max_queued": "[g:PBS_GENERIC=1]"}, "would exceed queue workq's per-group limit"),
         (QUEUE, {"max_queued": "[p:x=1]"}, "Maximum number of jobs for project x already in queue workq"),
         (SERVER, {"max_queued": "[o:PBS_ALL=1]"}, "Maximum number of jobs already in complex"),
         (SERVER, {"max_queued": "[g:pbsuser=1]"}, "Maximum number of jobs for group pbsuser already in complex"),

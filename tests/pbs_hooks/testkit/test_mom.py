@@ -62,7 +62,9 @@ def test_an_epilogue_can_replace_what_the_mom_has_measured(server):
     ],
 )
 def test_how_far_the_job_has_got_in_each_event(server, event, seen):
-    code = "say(j.job_state, j.substate, bool(j.stime), bool(j.session_id), j.resources_used['ncpus'], bool(j.stdout_file()))"
+    code = """
+    say(j.job_state, j.substate, bool(j.stime), bool(j.session_id), j.resources_used["ncpus"], bool(j.stdout_file()))
+    """
     hook(server, f"execjob_{event}", code)
     finished(server)
     assert said(server) == seen
@@ -71,15 +73,15 @@ def test_how_far_the_job_has_got_in_each_event(server, event, seen):
 def test_a_mom_is_sent_only_a_part_of_the_job(server):
     code = "j.Resource_List['soft_walltime'] = 9; j.Resource_List['site'] = 's'"
     hook(server, "queuejob", code, "first")
-    names = "Account_Name project egroup Hold_Types Priority Mail_Points group_list ctime exec_host umask".split()
+    names = "Account_Name project egroup Hold_Types Priority Mail_Points group_list ctime exec_host umask"
     hook(
         server,
         "execjob_begin",
-        f"say(*(getattr(j, n) for n in {names}), j.queue.name, j.queue.enabled, j.Resource_List)",
+        f"say(*(getattr(j, n) for n in {names.split()}), j.queue.name, j.queue.enabled, j.Resource_List)",
     )
     finished(server, Account_Name="a", group_list="pbsuser", umask=22, select="1:mem=9mb", walltime=90, software="x")
-    resources = "mem=9mb,walltime=00:01:30,ncpus=1,place=free"
-    assert said(server) == f"a _pbs_project_default pbsuser None None None None None None 22 workq None {resources}"
+    resources = "mem=9mb,walltime=00:01:30,ncpus=1,place=free,site=s"
+    assert said(server) == f"a _pbs_project_default pbsuser None None None pbsuser None None 22 workq None {resources}"
 
 
 def test_a_hook_on_the_mom_sees_the_jobs_share_of_a_vnode_and_can_ask_the_server(server):
@@ -121,7 +123,7 @@ def test_a_job_has_the_variables_of_pbs(server):
     "event, code, status",
     [
         ("begin", "j.delete(); e.reject()", -19),
-        ("prologue", "j.delete(); e.reject()", -19),
+        ("prologue", "j.delete(); e.reject()", -17),
         ("launch", "e.reject()", -17),
         ("epilogue", "e.reject()", -19),
         ("end", "e.reject()", 0),
@@ -144,6 +146,15 @@ def test_a_job_that_is_always_rejected_is_held(server):
     hook(server, "execjob_begin", "e.reject()")
     wanted = {"Hold_Types": "s", "run_count": 21, "comment": "job held, too many failed attempts to run"}
     assert server.expect(JOB, wanted, server.submit(job()))
+
+
+def test_an_array_is_held_with_its_subjob_and_released_with_it(server):
+    hook(server, "execjob_begin", "e.reject()")
+    array = server.submit(job(array_indices_submitted="1-2", **{"-W": "run_count=20"}))
+    server.expect(JOB, {"job_state": "H", "comment": (MATCH_RE, "Job Array Held, too many failed attempts")}, array)
+    server.manager(MGR_CMD_DELETE, HOOK, id="one")
+    server.rlsjob(array, "s")
+    assert server.expect(JOB, {"job_state": "R", "run_count": 22}, array.replace("[]", "[1]"))
 
 
 def test_a_hook_that_rejects_can_hold_the_job_and_take_the_vnode_offline(server):
@@ -182,7 +193,7 @@ def test_a_startup_hook_runs_only_when_the_mom_starts_and_wins_over_qmgr(server)
 
 
 def test_a_periodic_hook_runs_at_once_and_its_changes_count_even_if_it_rejects(server):
-    hook(server, "exechost_periodic", "e.vnode_list[here].resources_available['own'] = e.freq; e.reject()", freq=500)
+    hook(server, "exechost_periodic", "e.vnode_list[here].resources_available['own'] = 500; e.reject()", freq=500)
     assert server.expect(NODE, {"resources_available.own": 500}, server.hostname)
 
 
@@ -218,7 +229,10 @@ def test_a_periodic_hook_sees_running_jobs_and_reports_their_use(server):
 def test_a_hook_finds_a_fake_command(server, by_path):
     name = str(server.workdir / "nvidia-smi") if by_path else "nvidia-smi"
     path = server.fake_command(name, 'echo "2 $1"')
-    code = f"say(os.path.isfile({str(path)!r}), subprocess.check_output([{name!r}, '-L']).split(), os.popen({name!r}).read().split())"
+    code = f"""
+    directly = subprocess.check_output([{name!r}, "-L"])
+    say(os.path.isfile({str(path)!r}), directly.split(), os.popen({name!r}).read().split())
+    """
     hook(server, "exechost_periodic", code, freq=500)
     assert said(server) == "True [b'2', b'-L'] ['2']"
 

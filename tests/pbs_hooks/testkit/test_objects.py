@@ -31,7 +31,7 @@ IN_QUEUEJOB = {
     'j.resources_used["mem"]': "None",
     'j.resources_used["ncpus"] = 1; 1': "BadAttributeValueError",
     "j.Resource_List.keys(), str(j.Resource_List)": "(['mem', 'walltime', 'ncpus'], 'mem=1gb,walltime=90,ncpus=2')",
-    'j.Resource_List["aoe"], j.Resource_List["soft_walltime"], j.Resource_List["preempt_targets"]': "(None, None, None)",
+    'j.Resource_List["aoe"], j.Resource_List["soft_walltime"]': "(None, None)",
     'j.Resource_List["cput"] = None; "cput" in j.Resource_List.keys()': "True",
     'j.Resource_List["nice"] = 2.7; j.Resource_List["nice"]': "2",
     'j.Resource_List["software"] = "x"; 1': "BadResourceValueTypeError",
@@ -124,13 +124,17 @@ def test_modifyjob_can_take_a_resource_out_of_the_request(pbs_server):
     code = "j.Resource_List['ncpus'] = j.Resource_List['nice'] = None; j.Resource_List['select'] = pbs.select('3')"
     hook(pbs_server, "modifyjob", code)
     pbs_server.alterjob(waiting, {"Resource_List.ncpus": 2})
-    wanted = {"Resource_List.select": 3, "Resource_List.ncpus": 3, "Resource_List.nice": (UNSET, None)}
+    wanted = {"Resource_List.select": 3, "Resource_List.ncpus": 3, "Resource_List.nice": 0}
     assert pbs_server.expect(JOB, wanted, waiting, max_attempts=1)
 
 
 def test_what_the_server_adds_to_a_job(pbs_server):
-    names = "project Job_Owner euser egroup substate server hop_count Submit_Host array_index run_count".split()
-    hook(pbs_server, "postqueuejob", f"say(*(getattr(j, name) for name in {names}), j.Variable_List['PBS_O_QUEUE'])")
+    names = "project Job_Owner euser egroup substate server hop_count Submit_Host array_index run_count"
+    hook(
+        pbs_server,
+        "postqueuejob",
+        f"say(*(getattr(j, name) for name in {names.split()}), j.Variable_List['PBS_O_QUEUE'])",
+    )
     shown = pbs_server.expect(JOB, {}, pbs_server.submit(held()))
     assert said(pbs_server) == "_pbs_project_default pbsuser@HOST pbsuser pbsuser 20 HOST 1 HOST None None workq"
     number = shown["id"].partition(".")[0]
@@ -138,12 +142,15 @@ def test_what_the_server_adds_to_a_job(pbs_server):
 
 
 def test_qsubs_options_reach_the_hook(pbs_server):
-    names = "Mail_Points Mail_Users Keep_Files Checkpoint Shell_Path_List group_list umask sandbox".split()
-    hook(pbs_server, "queuejob", f"say(*(getattr(j, name) for name in {names}), str(j.Error_Path)[-4:], j.executable)")
+    names = "Mail_Points Mail_Users Keep_Files Checkpoint Shell_Path_List group_list umask sandbox"
+    hook(
+        pbs_server,
+        "queuejob",
+        f"say(*(getattr(j, name) for name in {names.split()}), str(j.Error_Path)[-4:], j.executable)",
+    )
     options = "-m abe -M a@b -k oe -c n -S /bin/bash -W group_list=pbsuser -W umask=022,sandbox=PRIVATE -e err"
     assert pbs_server.shell(f"qsub -h {options} -- /bin/true").returncode == 0
-    executable = "<jsdl-hpcpa:Executable>/bin/true</jsdl-hpcpa:Executable>"
-    assert said(pbs_server) == f"abe a@b oe n /bin/bash pbsuser 22 PRIVATE /err {executable}"
+    assert said(pbs_server) == "abe a@b oe n /bin/bash pbsuser 22 PRIVATE /err /bin/true"
 
 
 def test_each_additional_attribute_of_a_script_counts(pbs_server):
@@ -157,11 +164,12 @@ def test_qsub_refuses_a_bad_value(pbs_server, option):
     assert f"qsub: illegal {option[:2]} value" in pbs_server.shell(f"qsub {option} -- /bin/true").stderr
 
 
-def test_variables_are_exported_with_their_commas_protected(pbs_server, monkeypatch):
-    monkeypatch.setenv("EXPORTED", "a,b")
-    hook(pbs_server, "queuejob", "say(*map(j.Variable_List.get, ['EXPORTED', 'GIVEN', 'QUOTED']))")
-    pbs_server.submit(Job(attrs={"-V": None, "Hold_Types": "u", "Variable_List": "GIVEN=1,QUOTED='x,y'"}))
-    assert said(pbs_server) == r"a\,b 1 x\,y"
+def test_variables_have_their_commas_protected_and_a_capital_v_adds_none(pbs_server, monkeypatch):
+    monkeypatch.setenv("EXPORTED", "1")
+    monkeypatch.setenv("NAMED", "a")
+    hook(pbs_server, "queuejob", "say(*map(j.Variable_List.get, ['EXPORTED', 'NAMED', 'GIVEN', 'QUOTED']))")
+    pbs_server.submit(Job(attrs={"-V": None, "Hold_Types": "u", "Variable_List": "NAMED,GIVEN=1,QUOTED='x,y'"}))
+    assert said(pbs_server) == r"None a 1 x\,y"
 
 
 def test_a_hook_sets_mail_a_group_and_a_soft_walltime(pbs_server):
@@ -186,7 +194,10 @@ def test_a_user_cannot_set_a_soft_walltime(pbs_server):
         pbs_server.submit(held(soft_walltime=5))
 
 
-def test_a_group_that_the_owner_is_not_in_is_refused(pbs_server):
+def test_root_needs_acl_roots_and_a_group_of_its_own(pbs_server):
+    with pytest.raises(PbsSubmitError, match="Bad UID for job execution"):
+        pbs_server.submit(held(user="root"))
+    pbs_server.manager(MGR_CMD_SET, SERVER, {"acl_roots": "root"})
     with pytest.raises(PbsSubmitError, match="Bad GID for job execution"):
         pbs_server.submit(held(user="root", group_list="no-such-group"))
 

@@ -82,6 +82,9 @@ CONSTANTS = {
     "JOB_SUBSTATE_WAITING": 30,
     **_numbered("JOB_SUBSTATE_", "PRERUN RUNNING SUSPEND", 41),
     **_numbered("JOB_SUBSTATE_", "EXITING STAGEOUT STAGEDEL EXITED", 50),
+    **_numbered("JOB_SUBSTATE_", "KILLSIS RUNEPILOG OBIT TERM RERUN RERUN1 RERUN2 RERUN3", 56),
+    **_numbered("JOB_SUBSTATE_", "EXPIRED BEGUN", 69),
+    "JOB_SUBSTATE_TRANSIN": 0,
     **_numbered("JOB_SUBSTATE_", "TERMINATED FINISHED FAILED MOVED", 91),
     **{name.replace("RESV_", "RESV_STATE_"): number for name, number in RESERVATION_STATES.items()},
     **{prefix + name: bit for name, bit in _NODE_BITS.items() for prefix in ("ND_", "ND_STATE_")},
@@ -98,6 +101,6 @@ CONSTANTS = {
     **SEVERITIES,
 }
 REVERSED = {
-    f"REVERSE_{table}": {number: name for name, number in CONSTANTS.items() if name.startswith(prefix)}
-    for table, prefix in (("HOOK_EVENT", "HOOK_EVENT_"), ("JOB_STATE", "JOB_STATE_"), ("RESV_STATE", "RESV_STATE_"))
+    f"REVERSE_{table}": {number: name for name, number in CONSTANTS.items() if name.startswith(table + "_")}
+    for table in ("HOOK_EVENT", "JOB_STATE", "JOB_SUBSTATE", "RESV_STATE")
 }

@@ -10,7 +10,7 @@ JOB_SETTINGS = words(
     "Job_Name Account_Name Checkpoint depend Error_Path Execution_Time group_list Hold_Types Join_Path "
     "Keep_Files Mail_Points Mail_Users no_stdio_sockets Output_Path Priority Remove_Files Rerunable "
     "Resource_List Shell_Path_List sandbox comment umask project topjob_ineligible release_nodes_on_stageout "
-    "tolerate_node_failures array_indices_submitted"
+    "tolerate_node_failures run_count array_indices_submitted"
 )
 RESERVATION_SETTINGS = words(
     "Reserve_Name reserve_start reserve_end reserve_duration Resource_List Authorized_Users Authorized_Groups "
@@ -18,7 +18,7 @@ RESERVATION_SETTINGS = words(
 )
 # PBS lets hooks set these too.
 _OTHER_SETTINGS = words(
-    "stagein stageout User_List run_count Submit_arguments Submit_Host executable argument_list node_set "
+    "stagein stageout User_List Submit_arguments Submit_Host executable argument_list node_set "
     "credential_id create_resv_from_job max_run_subjobs Authorized_Hosts Priority group_list qmove "
     "reserve_standing reserve_rrule reserve_index reserve_count reserve_execvnodes reserve_timezone "
     "delete_idle_time reserve_job"

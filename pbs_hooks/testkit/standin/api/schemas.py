@@ -12,6 +12,7 @@ from .values import TEXTS, duration, hold_types, pbs_bool, pbs_int, pbs_str, sel
 QUEUE = "queue"
 SERVER = "server"
 EXEC_VNODE = "exec_vnode"
+RESV = "resv"
 VARIABLES = "variables"
 LIST = "list"
 
@@ -78,9 +79,10 @@ JOB = Schema(
         "Hold_Types": hold_types,
         "job_state": lambda text: constants.JOB_STATES.get(text, -1),
         "exec_vnode": EXEC_VNODE,
+        "resv": RESV,
     },
     words(
-        "mtime estimated eligible_time accrue_type sample_starttime queue_rank queue_type resv cookie "
+        "mtime estimated eligible_time accrue_type sample_starttime queue_rank queue_type cookie "
         "job_kill_delay Stageout_status history_timestamp array_indices_remaining resources_released "
         "resource_released_list exec_host_acct exec_host_orig exec_vnode_acct exec_vnode_deallocated "
         "exec_vnode_orig Resource_List_orig Resource_List_acct resources_used_acct resources_used_update "

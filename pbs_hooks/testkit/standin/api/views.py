@@ -51,6 +51,8 @@ class View:
             return self._list(name)
         if of is schemas.VARIABLES:
             return values.pbs_env(text or "")
+        if of is schemas.RESV:
+            return server_of(self._scope).resv(self._before["reserve_ID"]) if "reserve_ID" in self._before else None
         if not text:
             return text
         if of is schemas.QUEUE:

@@ -23,8 +23,8 @@ Options = Sequence[Tuple[str, str]]
 
 # What -W can give a job or a reservation.
 _ADDITIONAL = words(
-    "depend comment group_list umask sandbox tolerate_node_failures release_nodes_on_stageout topjob_ineligible "
-    "no_stdio_sockets"
+    "depend comment run_count group_list umask sandbox tolerate_node_failures release_nodes_on_stageout "
+    "topjob_ineligible no_stdio_sockets"
 )
 _BOOLEANS = ("release_nodes_on_stageout", "topjob_ineligible", "no_stdio_sockets")
 _ASSIGNMENT = re.compile(r"""\s*([^=,]+)(=(?:"[^"]*"|'[^']*'|[^,])*)?(?:,|$)""")
@@ -72,7 +72,7 @@ class Call:
             **dict.fromkeys(("Output_Path", "Error_Path"), self._path),
             **dict.fromkeys(_BOOLEANS, lambda text: texts.normal("boolean", text)),
             "reserve_duration": lambda text: str(texts.seconds(text)),
-            "umask": lambda text: str(int(text)),
+            **dict.fromkeys(("umask", "run_count"), lambda text: str(int(text))),
             "Hold_Types": lambda text: text or "u",
             "interactive": lambda _: "True",
             "Rerunable": lambda text: str(text == "y"),
@@ -130,10 +130,10 @@ def read_submission(call: Call, letters: Mapping[str, str], server_defaults: str
     options += [("-W", text) for text in additional if text] + [each for each in typed if each[0] == "-W"]
     attributes = {"Job_Name": Path(rest[0]).name} if rest and not is_executable else {}
     attributes.update(call.attributes(options, letters))
-    attributes["Submit_arguments"] = _as_xml("Argument", call.arguments)
+    attributes["Submit_arguments"] = _as_xml(call.arguments)
     attributes["Variable_List"] = texts.variable_list(_variables(call, request.options))
     if is_executable:
-        attributes.update(executable=_as_xml("Executable", rest[:1]), argument_list=_as_xml("Argument", rest[1:]))
+        attributes.update(executable=rest[0], argument_list=_as_xml(rest[1:]))
     sent = {name: text for name, text in attributes.items() if text}
     return Submission(request.resources, sent, script, "-z" in request.options)
 
@@ -155,12 +155,13 @@ def _script(call: Call, rest: List[str]) -> str:
     return script
 
 
-def _as_xml(tag: str, words: Sequence[str]) -> str:
+def _as_xml(words: Sequence[str]) -> str:
     escaped = (html.escape(word).replace("&#x27;", "&apos;") for word in words)
-    return "".join(f"<jsdl-hpcpa:{tag}>{text}</jsdl-hpcpa:{tag}>" for text in escaped)
+    return "".join(f"<jsdl-hpcpa:Argument>{text}</jsdl-hpcpa:Argument>" for text in escaped)
 
 
 def _variables(call: Call, options: Mapping[str, str]) -> Attributes:
+    """The qsub of OpenPBS v23.06.06 takes -V, and sends nothing more for it."""
     environment = call.environment
     variables = {"PBS_O_HOME": accounts.home_of(call.user), "PBS_O_LOGNAME": call.user}
     variables.update({f"PBS_O_{name}": environment[name] for name in (*_COPIED, "SHELL") if name in environment})
@@ -171,9 +172,6 @@ def _variables(call: Call, options: Mapping[str, str]) -> Attributes:
         if not value and name not in environment:
             raise Refused("cannot send environment with the job")
         variables[name] = _unquoted(value[1:]) if value else environment[name]
-    for name, value in environment.items() if "-V" in options else ():
-        if not name.startswith("PBS_O_"):
-            variables.setdefault(name, value)
     return {name: texts.escaped(value) for name, value in variables.items()}
 
 

@@ -87,7 +87,7 @@ class Commands:
             if job.state != "F" or "-x" not in dict(options):
                 self._lifecycle.delete(job, call.user)
             if "-x" in dict(options) and not job.parent:
-                self._database.jobs.pop(job.id, None)
+                self._database.forget(job)
 
         self._each(jobs, call, delete)
 
@@ -101,6 +101,9 @@ class Commands:
             holds = change(job.attributes["Hold_Types"].strip("n"), asked)
             job.change({"Hold_Types": "".join(letter for letter in "uos" if letter in holds) or "n"})
             self._admission.settle(job)
+            for subjob in self._database.subjobs(job) if verb == "released" else ():
+                if subjob.state == "H":
+                    apply(subjob)
             message = f"Holds {asked} {verb} at request of {call.user}@{HOST}"
             self._database.logs.server(logs.JOB, "Job", job.id, message)
 

@@ -28,6 +28,8 @@ def shown(attributes: Attributes, clock: Clock) -> Attributes:
     texts.update({key: time.asctime(clock(int(texts[key]))) for key in _MOMENTS if key in texts})
     if "Submit_arguments" in texts:
         texts["Submit_arguments"] = html.unescape(re.sub(r"(<[^>]*>)+", " ", texts["Submit_arguments"]).strip())
+    if "executable" in texts:
+        texts["executable"] = f"<jsdl-hpcpa:Executable>{texts['executable']}</jsdl-hpcpa:Executable>"
     return texts
 
 

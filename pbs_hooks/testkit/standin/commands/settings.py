@@ -20,7 +20,8 @@ _OF_CONTAINERS = (
 _MODELLED = {
     "server": f"{_OF_CONTAINERS} scheduling default_queue log_events job_history_enable node_group_enable "
     "scheduler_iteration python_restart_max_hooks python_restart_min_interval default_qsub_arguments "
-    "node_fail_requeue eligible_time_enable flatuid mailer mail_from sync_mom_hookfiles_timeout",
+    "node_fail_requeue eligible_time_enable flatuid mailer mail_from sync_mom_hookfiles_timeout "
+    "acl_roots job_requeue_timeout reserve_retry_time",
     "queue": f"{_OF_CONTAINERS} resources_min queue_type enabled started route_destinations route_held_jobs "
     "route_waiting_jobs from_route_only acl_group_enable acl_groups max_queuable Priority",
     "node": "resources_available state queue comment",

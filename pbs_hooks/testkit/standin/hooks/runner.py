@@ -13,7 +13,7 @@ from ..api.event import Event
 from ..api.module import Module
 from ..api.scope import Scope
 from ..clock import Clock, real_sleep
-from ..database import Database, Refused
+from ..database import HOST, Database, Refused
 from .children import Child, Ended
 from .interpreter import SHARED, Interpreter
 from .journal import Journal
@@ -139,7 +139,7 @@ class Hooks:
     def _run(self, name: str, event: Event, interpreter: Interpreter) -> None:
         scope = event._scope
         settings = self._database.hooks[name]
-        event._begin(name, int(settings["freq"]) if scope.event.endswith("periodic") else None)
+        event._begin(name, int(settings["freq"]) if scope.event == "periodic" else None)
         with self.journal.entry(event) if self.journal else contextlib.ExitStack():
             self._execute(name, event, interpreter, int(settings["alarm"]))
             if event._refusal is not None:
@@ -166,7 +166,7 @@ class Hooks:
             raise Failed(name, "got an alarm call")
         if failure:
             for part in (type(failure), failure):
-                log(logs.ERROR, "Svr", "pbs_python" if scope.on_mom else "Server", f"{_SCRIPT_ERROR}{part}")
+                log(logs.ERROR, "Svr", "pbs_python" if scope.on_mom else f"Server@{HOST}", f"{_SCRIPT_ERROR}{part}")
             log(logs.DEBUG2, "Hook", name, f"{scope.event} hook '{name}' encountered an exception, request rejected")
             raise Failed(name, "encountered an exception") from failure
 

@@ -42,14 +42,17 @@ class Admission:
         changes = views.changes_of(view)
         attributes = {**view._before, **changes}
         stored = resources.accepted(self._database, attributes, changes if event.requestor != ROOT_USER else attributes)
-        if event._scope.event == "modifyjob":  # Only here does an empty value unset any type of resource.
-            stored.update({key: text for key, text in changes.items() if not text})
+        if event._scope.event == "modifyjob":  # Here PBS lets a hook take back a resource that belongs in a chunk.
+            emptied = (name for name, text in section(changes, RESOURCES).items() if not text)
+            stored.update({RESOURCES + name: "" for name in emptied if "h" in self._database.flags(name)})
         return stored
 
     def new_record(self, prefix: str, suffix: str, attributes: Attributes, user: str) -> Record:
         record = Record(f"{prefix}{self._database.submitted}{suffix}.{HOST}", {})
         self._database.submitted += 1
         record.change(attributes)
+        if not prefix:
+            limits.check_owner(self._database, user)
         record.change({"euser": user, "egroup": _group(record, user), "server": HOST, "ctime": str(int(time.time()))})
         if "select" in record.resources and not prefix:  # A reservation is spared this.
             resources.check_beside_select(self._database, record.resources)
@@ -109,6 +112,7 @@ class Admission:
         for index in texts.indices(job.attributes.get("array_indices_submitted", "")):
             subjob = Record(job.id.replace("[]", f"[{index}]"), {**job.attributes, "job_state": "Q"}, job.script)
             subjob.parent = job
+            subjob.follows_parent = True
             jobs[subjob.id] = subjob
 
     def _after_queueing(self, job: Record) -> None:
@@ -142,8 +146,7 @@ class Admission:
                 self.route(job)
                 return
         if not may_pass:
-            for each in [*self._database.subjobs(job), job]:
-                del self._database.jobs[each.id]
+            self._database.forget(job)
             raise Refused(_NO_DESTINATION)
 
     def settle(self, job: Record) -> None:
@@ -173,7 +176,7 @@ class Admission:
         job.defaults = trial.defaults
         self.settle(job)
         database.logs.server(logs.JOB, "Job", job.id, f"Job Modified at request of {user}@{HOST}")
-        database.logs.account("a", job.id, {key: text or "UNSET" for key, text in stored.items()})
+        database.logs.account("a", job.id, {key: job.attributes.get(key, "UNSET") for key in stored})
 
     def _altered(self, job: Record, stored: Attributes) -> Record:
         database = self._database

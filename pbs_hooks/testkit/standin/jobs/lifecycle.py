@@ -35,22 +35,26 @@ class Lifecycle:
         database = self._database
         if MOM in database.stopped:
             raise Refused("Execution server rejected request")
-        if job.parent and "run_count" not in job.attributes:
-            job.attributes = {**job.parent.attributes, "job_state": "Q", "run_count": "0"}
+        if job.parent and job.follows_parent:
+            job.follows_parent = False
+            job.attributes = {**job.parent.attributes, "job_state": "Q"}
             job.defaults = set(job.parent.defaults)
             job.change(status.as_subjob(job))
         if self._hooks.of("runjob"):
             self._ask_hooks(job, exec_vnode, requestor)
         runs = str(int(job.attributes.get("run_count", 0)) + 1)
+        version = str(int(job.attributes.get("run_version", 0)) + 1)
         job.change({"exec_vnode": exec_vnode, **self._hosts(exec_vnode), "job_state": "R", "hashname": job.id})
-        job.change({"run_count": runs, "run_version": runs, "stime": str(int(time.time())), "Exit_status": ""})
+        job.change({"run_count": runs, "run_version": version, "stime": str(int(time.time())), "Exit_status": ""})
         when = time.strftime("%a %b %d at %H:%M", time.localtime(time.time()))
         job.change({"comment": f"Job run at {when} on {exec_vnode}"})
         database.logs.server(
             logs.JOB, "Job", job.id, f"Job Run at request of {requestor}@{HOST} on exec_vnode {exec_vnode}"
         )
-        if job.parent:
+        if job.parent and job.parent.state != "B":
             job.parent.change({"job_state": "B", "comment": f"Job Array Began at {when}"})
+            job.parent.change({"stime": job.attributes["stime"]})
+            accounting.started(database, job.parent)
         refusal = self._mom.begin(job)
         if refusal is None:
             accounting.started(database, job)
@@ -60,8 +64,7 @@ class Lifecycle:
 
     def _ask_hooks(self, job: Record, exec_vnode: str, requestor: str) -> None:
         scope = self._hooks.scope("runjob")
-        first_run = {"run_count": ""} if job.attributes.get("run_count") == "0" else {}
-        view = views.job_of(scope, job, given={"exec_vnode": exec_vnode, **first_run})
+        view = views.job_of(scope, job, given={"exec_vnode": exec_vnode})
 
         def sequel(hook: str, accepted: bool) -> None:
             changes = views.take_changes(view)
@@ -109,7 +112,7 @@ class Lifecycle:
         if refusal == exits.DELETED_BY_HOOK:
             self._finish(job, "failed")
         else:
-            self._queue_again(job)
+            self._try_again(job)
 
     def requeue(self, job: Record) -> None:
         """qrerun."""
@@ -124,9 +127,16 @@ class Lifecycle:
             each.change({"Exit_status": ""})
             self._queue_again(each)
 
-    def _queue_again(self, job: Record) -> None:
+    def _try_again(self, job: Record) -> None:
+        """After a start that has failed."""
         if int(job.attributes["run_count"]) >= _MOST_ATTEMPTS:
             job.change({"Hold_Types": "s", "comment": "job held, too many failed attempts to run"})
+            if job.parent:
+                comment = f"Job Array Held, too many failed attempts to run subjob {job.id}"
+                job.parent.change({"Hold_Types": "s", "job_state": "H", "comment": comment})
+        self._queue_again(job)
+
+    def _queue_again(self, job: Record) -> None:
         job.change(dict.fromkeys([*_OF_A_RUN, *(key for key in job.attributes if key.startswith(USED))], ""))
         job.change({"job_state": "T"})
         self._admission.settle(job)
@@ -159,9 +169,10 @@ class Lifecycle:
 
     def _finish(self, job: Record, how: str) -> None:
         database = self._database
-        for subjob in database.subjobs(job):
-            del database.jobs[subjob.id]
-        if job.state == "B":
+        subjobs = database.subjobs(job)
+        for subjob in subjobs:
+            subjob.change({"job_state": "F", "substate": subjob.attributes.get("substate", _SUBSTATES[how])})
+        if "[]" in job.id and "stime" in job.attributes:
             self._after_run(job, "E")
         comment = job.attributes.get("comment")
         job.change({"job_state": "X" if job.parent else "F", "substate": _SUBSTATES[how]})
@@ -172,7 +183,7 @@ class Lifecycle:
         for other in [each for each in database.jobs.values() if job.id in each.attributes.get("depend", "")]:
             self._release(other, job)
         if job.state == "F" and database.server.get("job_history_enable") != "True":
-            del database.jobs[job.id]
+            database.forget(job)
 
     def _release(self, job: Record, ended: Record) -> None:
         kind, *awaited = job.attributes["depend"].split(":")
@@ -207,7 +218,7 @@ class Lifecycle:
         runs_again = exit_status in exits.REQUEUES
         self._after_run(job, "R" if runs_again else "E")
         if runs_again:
-            self._queue_again(job)
+            self._try_again(job)
         else:
             self._finish(job, "failed" if exit_status else "finished")
 

@@ -3,6 +3,7 @@
 import re
 from typing import Dict, Iterator, List, Mapping, Tuple
 
+from ...names import ROOT_USER
 from .. import texts
 from ..database import HOST, UNAUTHORIZED, Attributes, Database, Record, Refused, section
 from . import resources
@@ -38,15 +39,22 @@ def check_entry(database: Database, job: Record, name: str, routed: bool) -> Non
 
 
 def check_access(database: Database, user: str) -> None:
-    if user != "root" and not _allows(database.server, "acl_user", user):
+    if user != ROOT_USER and not _allows(database.server, "acl_user", user):
         raise Refused(UNAUTHORIZED)
 
 
+def check_owner(database: Database, user: str) -> None:
+    if user == ROOT_USER and not _is_listed(database.server.get("acl_roots", ""), user):
+        raise Refused("Bad UID for job execution")
+
+
 def _allows(settings: Mapping[str, str], acl: str, name: str) -> bool:
+    return settings.get(acl + "_enable") != "True" or _is_listed(settings.get(acl + "s", ""), name)
+
+
+def _is_listed(acl: str, name: str) -> bool:
     """The first entry that matches decides. A lone + or - is for everyone else."""
-    if settings.get(acl + "_enable") != "True":
-        return True
-    entries = [entry.strip() for entry in settings.get(acl + "s", "").split(",")]
+    entries = [entry.strip() for entry in acl.split(",")]
     for entry in entries:
         who, _, host = entry.lstrip("+-").partition("@")
         if who == name and host in ("", "*", HOST):
@@ -99,7 +107,9 @@ def _too_many(entity: str, where: str) -> str:
     kind = _ENTITIES[letter][0]
     if name != "PBS_GENERIC":
         return f"Maximum number of jobs for {kind} {name} already in {where}"
-    return f"would exceed {'complex' if where == 'complex' else 'queue generic'}'s per-{kind} limit"
+    # Only for users does PBS give "generic" in place of the queue's name.
+    owner = "queue generic" if letter == "u" and where != "complex" else where
+    return f"would exceed {owner}'s per-{kind} limit"
 
 
 def check_start(database: Database, job: Record) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import time
 from typing import Callable, Dict, List, Mapping
 
+from ...backend import MOM
 from ...errors import NotModelled
 from ...names import ROOT_USER
 from .. import logs, texts
@@ -150,7 +151,8 @@ class Reservations:
 
     def delete(self, reservation: Record, user: str) -> None:
         authorize(reservation, user)
-        self._tell("resv_end", user, reservation)
+        if reservation.attributes["reserve_state"] != "RESV_UNCONFIRMED":
+            self._tell("resv_end", user, reservation)
         self._database.logs.account("K" if user == ROOT_USER else "k", reservation.id, {"requestor": f"{user}@{HOST}"})
         self._remove(reservation)
 
@@ -167,10 +169,17 @@ class Reservations:
 
     def catch_up(self) -> None:
         for each in list(self._database.reservations.values()):
-            if _start(each) <= time.time() and each.attributes["reserve_state"] == "RESV_CONFIRMED":
+            self._check_whole(each)
+            if _start(each) <= time.time() < _end(each) and each.attributes["reserve_state"] == "RESV_CONFIRMED":
                 self._begin(each)
             if _end(each) <= time.time():
                 self.delete(each, ROOT_USER)
+
+    def _check_whole(self, reservation: Record) -> None:
+        database = self._database
+        for name in texts.vnodes_of(reservation.attributes.get("resv_nodes", "")):
+            if MOM in database.stopped or database.nodes.get(name, {}).get("state") == "offline":
+                raise NotModelled("a degraded reservation")
 
     def _begin(self, reservation: Record) -> None:
         attributes = reservation.attributes
@@ -187,7 +196,7 @@ class Reservations:
         self._tell("resv_begin", ROOT_USER, reservation)
 
     def _log(self, reservation: Record, message: str) -> None:
-        self._database.logs.server(logs.RESV | logs.FORCE, "Resv", reservation.id, message)
+        self._database.logs.server(logs.RESV, "Resv", reservation.id, message)
 
 
 def overlapping(database: Database, start: float, end: float) -> List[Record]:

@@ -15,6 +15,8 @@ from ..hooks.runner import Failed, Hooks
 from . import sights
 
 _TYPES = {values.size: "size", bool: "boolean", values.pbs_bool: "boolean", int: "long", float: "float"}
+# What the server makes of a resource that a MoM's hook has set to None.
+_ZEROS = {"long": "0", "float": "0", "size": "0b", "boolean": "False"}
 _OFFLINED = "offlined by hook '{}' due to hook error"
 _HAVE_FAIL_ACTIONS = ("execjob_begin", "execjob_prologue", "exechost_startup")
 
@@ -115,9 +117,11 @@ class Events:
             if not event.startswith("exechost"):
                 raise NotModelled(f"a new vnode in a hook for {event}")
             database.nodes[name] = {AVAILABLE + "host": HOST, AVAILABLE + "vnode": name}
-        # The server reads an empty number from a MoM as 0.
-        emptied = (resource for resource, text in section(changes, AVAILABLE).items() if not text)
-        zeros = {AVAILABLE + resource: "0" for resource in emptied if database.kind(resource) == "long"}
+        zeros = {}
+        for resource in (resource for resource, text in section(changes, AVAILABLE).items() if not text):
+            kind = database.kind(resource)
+            if kind in _ZEROS and (kind != "float" or AVAILABLE + resource in database.nodes[name]):
+                zeros[AVAILABLE + resource] = _ZEROS[kind]
         vnode_lists.save(database, name, {**changes, **zeros})
 
     def _change_job(self, job: Record, changes: Mapping[str, str]) -> None:

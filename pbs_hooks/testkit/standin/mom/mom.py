@@ -71,7 +71,7 @@ class Mom:
         outcome = self._events.fire_for("execjob_prologue", job)
         _check_wish(outcome)
         if not outcome.accepted:
-            task.status = _WISHES.get(outcome.wish, exits.PROLOGUE_REJECTED)
+            task.status = exits.DELETED_AT_START if outcome.wish == "delete" else exits.PROLOGUE_REJECTED
             return
         seconds = self._simulated_length(job)
         if seconds is None:
@@ -103,7 +103,7 @@ class Mom:
             raise NotModelled(f"job.{outcome.wish} in a hook for execjob_launch")
         self._events.apply(outcome)
         if not outcome.accepted:
-            task.status = exits.LAUNCH_REJECTED
+            task.status = exits.DELETED_AT_START
 
     def ended(self) -> List[Record]:
         if MOM in self._database.stopped:

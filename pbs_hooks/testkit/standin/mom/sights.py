@@ -10,12 +10,12 @@ from ..api.scope import Scope
 from ..database import ASSIGNED, AVAILABLE, HOST, RESOURCES, USED, VERSION, Attributes, Database, Record
 
 _SENT = words(
-    "Job_Name Job_Owner queue server Account_Name Checkpoint Error_Path exec_host2 exec_vnode interactive "
+    "group_list Job_Name Job_Owner queue server Account_Name Checkpoint Error_Path exec_host2 exec_vnode interactive "
     "Join_Path Keep_Files Remove_Files Output_Path schedselect Shell_Path_List sandbox umask Variable_List "
     "euser egroup hashname run_count run_version project Submit_Host array_id array_index executable "
     "argument_list no_stdio_sockets tolerate_node_failures stime session_id jobdir Exit_status"
 )
-_NOT_SENT = ("select", "nodect", "mpiprocs", "ompthreads", "nodes", "soft_walltime", "site", "software")
+_NOT_SENT = ("select", "nodect", "mpiprocs", "ompthreads", "nodes", "soft_walltime", "software")
 # The job's state and substate in each event.
 _STAGES = {
     "execjob_begin": ("T", "0"),

@@ -1,0 +1,128 @@
+"""Where the stand-in cannot tell what PBS would do, it says so, and nothing of a hook's reaches a real server."""
+
+import os
+
+import pytest
+
+from pbs_hooks.testkit import JOB, MGR_CMD_CREATE, MGR_CMD_SET, NODE, NotModelled, PbsServer, Reservation
+from pbs_hooks.testkit.standin import stand_in
+
+from .probes import finished, held, hook, job, said
+
+
+@pytest.fixture
+def server(tmp_path):
+    """Never the real one."""
+    with stand_in(tmp_path / "pbs") as backend:
+        yield PbsServer(backend)
+
+
+@pytest.fixture
+def real_qmgr(tmp_path):
+    """A program in the place of a real qmgr, which notes the conf file that it would have used."""
+    path = tmp_path / "bin" / "qmgr"
+    path.parent.mkdir()
+    path.write_text(f'#!/bin/sh\necho "$PBS_CONF_FILE" > {tmp_path}/reached\n')
+    path.chmod(0o755)
+    return path
+
+
+@pytest.mark.parametrize(
+    "code, what",
+    [
+        ("j.eligible_time", "job.eligible_time"),
+        ("j.stagein = None", "setting job.stagein"),
+        ("j.Resource_List['aoe'] = 'x'", "the resource aoe"),
+        ("pbs.server().license_count", "server.license_count"),
+        (
+            "pbs.server().vnode(here).state = pbs.ND_OFFLINE",
+            "setting state on a vnode that did not come with the event",
+        ),
+        ("pbs.reboot()", "pbs.reboot"),
+        ("os._exit(0)", "os._exit in a hook for queuejob"),
+        ("os.execv('/bin/true', ['true'])", "os.exec or os.spawn in a hook"),
+        ("import pwd; pwd.getpwnam(e.requestor)", "the account of nobody-here, which this machine lacks"),
+        ("os.system(pbs.pbs_conf['PBS_EXEC'] + '/bin/qstat -f')", "A server would wait for itself"),
+    ],
+)
+def test_even_a_hook_that_catches_everything_is_stopped(server, code, what):
+    hook(server, "queuejob", f"try:\n    {code}\nexcept BaseException:\n    pass")
+    with pytest.raises(NotModelled, match=what):
+        server.submit(held(user="nobody-here"))
+
+
+@pytest.mark.parametrize(
+    "code, what",
+    [
+        ("os.system('qmgr -c \"p s\"')", "whether qmgr is on a hook's PATH"),
+        ("os.system('{qmgr} -c \"p s\" | cat')", "a PBS command as a part of a line of shell"),
+        ("os.popen('cd /; {qmgr}').read()", "a PBS command as a part of a line of shell"),
+        ("subprocess.call(['sh', '-c', '{qmgr}'])", "a PBS command that is run through sh"),
+        ("subprocess.call(['{script}'], env=dict(PATH='{folder}:/bin:/usr/bin'))", "qmgr, run by another program"),
+    ],
+)
+def test_a_pbs_command_that_cannot_be_followed_is_not_run(server, real_qmgr, tmp_path, code, what):
+    script = tmp_path / "script"
+    script.write_text("#!/bin/sh\nqmgr -c 'p s'\n")
+    script.chmod(0o755)
+    hook(server, "periodic", code.format(qmgr=real_qmgr, folder=real_qmgr.parent, script=script), freq=1)
+    with pytest.raises(NotModelled, match=what):
+        server.sleep(2)
+    assert not (tmp_path / "reached").exists()
+
+
+def test_a_real_command_that_a_script_names_by_its_path_gets_the_stand_ins_conf(server, real_qmgr, tmp_path):
+    (tmp_path / "script").write_text(str(real_qmgr))
+    hook(server, "periodic", f"subprocess.call(['sh', '{tmp_path}/script'], env={{}})", freq=1)
+    server.sleep(2)
+    assert (tmp_path / "reached").read_text().strip() == str(tmp_path / "pbs" / "pbs.conf")
+
+
+def test_a_jobs_script_cannot_run_a_pbs_command(server):
+    with pytest.raises(NotModelled, match="qstat, run by another program"):
+        finished(server, "qstat")
+
+
+@pytest.mark.parametrize(
+    "event, code, what",
+    [
+        ("execjob_begin", "j.Resource_List['walltime'] = 5", "setting job.Resource_List in a hook for execjob_begin"),
+        ("execjob_begin", "j.rerun()", "job.rerun in a hook for execjob_begin that accepts"),
+        ("execjob_launch", "e.progname = '/bin/true'", "a launch hook that changes progname or argv"),
+        ("execjob_epilogue", "j.resources_used['bogus'] = 1", "resources_used.bogus, which is not defined"),
+    ],
+)
+def test_on_the_mom(server, event, code, what):
+    hook(server, event, code)
+    with pytest.raises(NotModelled, match=what):
+        finished(server)
+
+
+def test_an_attribute_that_is_never_shown_cannot_be_expected(server):
+    with pytest.raises(NotModelled, match="the estimated of a job"):
+        server.expect(JOB, "estimated.start_time", server.submit(held()), op="unset")
+
+
+def test_an_event_that_never_fires_cannot_be_asked_for(server):
+    with pytest.raises(NotModelled, match="the event modifyvnode"):
+        server.manager(MGR_CMD_CREATE, "hook", {"event": "modifyvnode"}, "one")
+
+
+def test_a_reservation_cannot_lose_a_vnode(server):
+    server.submit(Reservation())
+    with pytest.raises(NotModelled, match="a degraded reservation"):
+        server.manager(MGR_CMD_SET, NODE, {"state": "offline"}, server.hostname)
+
+
+def test_a_job_cannot_wait_behind_a_subjob_that_is_rejected_again_and_again(server):
+    hook(server, "runjob", "e.reject()")
+    server.submit(job(array_indices_submitted="1-2"))
+    with pytest.raises(NotModelled, match="other jobs behind a subjob"):
+        server.submit(job())
+
+
+def test_a_hook_leaves_the_tests_environment_and_folder_alone(server):
+    before = (dict(os.environ), os.getcwd())
+    hook(server, "queuejob", "os.environ['ADDED'] = '1'; os.chdir('/'); say('done')")
+    server.submit(held())
+    assert said(server) == "done" and (dict(os.environ), os.getcwd()) == before
