@@ -117,9 +117,12 @@ def test_qmgr_refuses(pbs_server, line, message):
 
 
 def test_a_hook_is_listed_with_its_defaults_and_its_events_in_the_order_of_pbs(pbs_server):
-    pbs_server.create_import_hook("one", {"event": "execjob_begin,periodic,queuejob"}, "pass\n")
+    # Not the server's periodic event: PBS keeps the timer of a hook that loses it, and may then log without end.
+    pbs_server.create_import_hook("one", {"event": "exechost_periodic,execjob_begin,queuejob"}, "pass\n")
     pbs_server.manager(MGR_CMD_SET, HOOK, {"event-": "queuejob", "fail_action": "offline_vnodes"}, "one")
-    pbs_server.expect(HOOK, {"event": "periodic,execjob_begin", "freq": 120, "debug": "false"}, "one", max_attempts=1)
+    pbs_server.expect(
+        HOOK, {"event": "execjob_begin,exechost_periodic", "freq": 120, "debug": "false"}, "one", max_attempts=1
+    )
     assert pbs_server.shell("qmgr -c 'export hook one application/x-python default'", "root").stdout == "pass\n"
     pbs_server.manager(MGR_CMD_UNSET, HOOK, "event", "one")
     assert pbs_server.expect(HOOK, {"event": '""', "fail_action": "none"}, "one", max_attempts=1)

@@ -213,6 +213,12 @@ def test_a_periodic_hook_can_define_resources_and_add_a_vnode(server):
     assert types == {name: (kind, "hm") for name, kind in kinds.items()}
 
 
+def test_a_periodic_hook_that_fails_is_rejected_and_changes_nothing(server):
+    hook(server, "exechost_periodic", "e.vnode_list[here].resources_available['own'] = 1; 1 / 0", freq=500)
+    server.log_match("exechost_periodic request rejected by 'one'")
+    assert server.expect(NODE, "resources_available.own", server.hostname, op=UNSET, offset=1)
+
+
 def test_a_periodic_hook_sees_the_vnodes_that_the_mom_declares(server):
     server.add_vnodes({"a1": {"resources_available.ncpus": 4, "resources_available.own": 2}})
     hook(server, "exechost_periodic", "say(sorted(e.vnode_list), e.vnode_list['a1'].resources_available)", freq=500)

@@ -153,6 +153,12 @@ def test_qsubs_options_reach_the_hook(pbs_server):
     assert said(pbs_server) == "abe a@b oe n /bin/bash pbsuser 22 PRIVATE /err /bin/true"
 
 
+def test_a_generated_select_is_sorted_and_an_interactive_job_is_not_rerunnable(pbs_server):
+    name = pbs_server.submit(held(ncpus=2, mpiprocs=2, mem="1mb", **{"-I": None}))
+    wanted = {"Resource_List.select": "1:mem=1mb:mpiprocs=2:ncpus=2", "Rerunable": False}
+    assert pbs_server.expect(JOB, wanted, name, max_attempts=1)
+
+
 def test_each_additional_attribute_of_a_script_counts(pbs_server):
     request = job("#PBS -h\n#PBS -W umask=077\n#PBS -W group_list=pbsuser\nsleep 9\n#PBS -W sandbox=PRIVATE")
     wanted = {"umask": 77, "group_list": "pbsuser", "sandbox": (UNSET, None)}

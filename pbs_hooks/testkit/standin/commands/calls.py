@@ -130,6 +130,8 @@ def read_submission(call: Call, letters: Mapping[str, str], server_defaults: str
     options += [("-W", text) for text in additional if text] + [each for each in typed if each[0] == "-W"]
     attributes = {"Job_Name": Path(rest[0]).name} if rest and not is_executable else {}
     attributes.update(call.attributes(options, letters))
+    if "interactive" in attributes:
+        attributes["Rerunable"] = "False"
     attributes["Submit_arguments"] = _as_xml(call.arguments)
     attributes["Variable_List"] = texts.variable_list(_variables(call, request.options))
     if is_executable:

@@ -25,6 +25,8 @@ COMMANDS = word_set(
 _PROGRAMS = ("pbs_python", "pbs_mom", "pbs_server", "pbs_sched", "pbs_comm", "pbs_iff")
 # These run a command that is among their arguments.
 _WRAPPERS = ("sh", "bash", "dash", "env", "sudo", "su", "runuser", "ssh", "timeout", "nohup", "nice", "xargs")
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+_OPERATOR = re.compile(r"[;&|<>()\n]")
 _DISCARD = re.compile(r"\s+(?:[12&]?>\s*/dev/null|2>&1)(?=\s|$)")
 
 Run = Callable[[Sequence[str], str, Mapping[str, str]], Result]
@@ -40,12 +42,10 @@ def _mentions_pbs(text: str) -> bool:
 
 def plain_words(line: str) -> Optional[List[str]]:
     """The words of a line of shell, or None if a shell would do more than split it."""
-    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
-    lexer.wordchars += "".join(set(line) - set(lexer.punctuation_chars + lexer.whitespace + lexer.quotes + "\\"))
-    lexer.commenters = ""
+    if "$" in line or "`" in line or _OPERATOR.search(_QUOTED.sub("", line.strip())):
+        return None
     try:
-        words = shlex.split(line)
-        return words if list(lexer) == words and "$" not in line and "`" not in line else None
+        return shlex.split(line)
     except ValueError:
         return None
 
@@ -106,7 +106,7 @@ class Processes:
     def _pbs_command(self, words: List[str], in_shell: bool) -> Optional[List[str]]:
         if in_shell and _mentions_pbs(words[0]):
             plain = plain_words(_DISCARD.sub("", words[0]).strip())
-            if not plain or not is_pbs(plain[0]) or "\n" in words[0].strip():
+            if not plain or not is_pbs(plain[0]):
                 raise NotModelled(f"a PBS command as a part of a line of shell: {words[0]}")
             return plain
         if not in_shell and is_pbs(as_user(words)[1][0]):

@@ -93,7 +93,7 @@ def fill_defaults(database: Database, record: Record, queue: Attributes) -> None
     for limit in ("resources_default.", "resources_max."):
         for settings in (queue, database.server):
             resources = {**section(settings, limit), **resources}
-    in_chunk = [(name, text) for name, text in resources.items() if "h" in database.flags(name)]
+    in_chunk = [(name, text) for name, text in sorted(resources.items()) if "h" in database.flags(name)]
     if "nodes" in own and "select" not in own:
         resources.update(select=_select_of_nodes(own["nodes"]), place="scatter")
     elif "select" not in resources:

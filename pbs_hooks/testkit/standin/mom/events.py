@@ -76,7 +76,13 @@ class Events:
         scope = self._hooks.scope("exechost_periodic")
         jobs = {job.id: sights.job_view(scope, job) for job in self._database.running()}
         event = Event(scope, "pbs_mom", vnode_list=sights.vnodes_of_host(scope), job_list=jobs)
-        return self._hooks.start_child(name, event, lambda refusal: self.apply(self._outcome(event, refusal)))
+
+        def conclude(refusal: Optional[Refused]) -> None:
+            if isinstance(refusal, Failed):
+                self._database.logs.mom(logs.DEBUG2, "Hook", name, f"exechost_periodic request rejected by '{name}'")
+            self.apply(self._outcome(event, refusal))
+
+        return self._hooks.start_child(name, event, conclude)
 
     def _outcome(self, event: Event, refusal: Optional[Refused]) -> Outcome:
         """A hook's changes count even if it rejects, but not if it fails."""
