@@ -52,7 +52,8 @@ NVIDIA = '[ -z "$1" ] && echo "CUDA Version: 12.4" || printf "0, A100, 8.0, 4096
 SHARES = [f"infrastructure_{name}" for name in ("mem", "scratch_local", "scratch_shared", "scratch_ssd")]
 
 CASES = [
-    Case(OPENPBS + "rapid_inter.py", "queuejob", held("", "-I"), queues("high")),
+    # Not held: its scheduler_restart_cycle() would then reach an idle scheduler, and PBS would start no more cycles.
+    Case(OPENPBS + "rapid_inter.py", "queuejob", [*held(""), "qsub -I"], ["create queue high queue_type=e,enabled=t"]),
     Case(OPENPBS + "ReliableJobStartup.py", "queuejob", held("", "-l select=3:ncpus=1+ncpus=2")),
     Case(OPENPBS + "ReliableJobStartup.py", "queuejob,execjob_launch", run("-l select=1:ncpus=1")),
     Case(OPENPBS + "load_balance.py", "exechost_periodic", fakes={"uptime": UPTIME.format("9.00")}),

@@ -114,6 +114,8 @@ class Observer:
 
     def masked(self, key, text):
         is_port = key.endswith(" interactive")
+        if key.endswith(" comment") and text.startswith("Not Running") and "PBS Error" not in text:
+            return None  # The stand-in does not have the scheduler's reasons.
         return "set" if is_port or key.endswith(tuple(self.case.varying)) else self.plain(text)
 
 

@@ -135,6 +135,13 @@ def test_a_rejection_ends_the_job(server, event, code, status):
     assert (shown["Exit_status"], shown["run_count"]) == (str(status), "1")
 
 
+def test_a_job_that_never_started_has_used_only_time(server):
+    hook(server, "execjob_prologue", "j.delete(); e.reject()", "first")
+    hook(server, "execjob_epilogue", "say(j.Exit_status, j.resources_used.keys())")
+    finished(server)
+    assert said(server) == "-17 ['walltime']"
+
+
 @pytest.mark.parametrize("event", ["begin", "prologue"])
 def test_a_rejection_queues_the_job_again(server, event):
     hook(server, f"execjob_{event}", "j.run_count < 3 and e.reject('not yet')")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pbs_hooks.testkit import JOB, MGR_CMD_CREATE, MGR_CMD_SET, QUEUE, SERVER, UNSET, Job, PbsSubmitError
+from pbs_hooks.testkit import JOB, MGR_CMD_CREATE, MGR_CMD_SET, QUEUE, RSC, SERVER, UNSET, Job, PbsSubmitError
 
 from .probes import OPEN, held, hook, job, said
 
@@ -157,6 +157,17 @@ def test_a_generated_select_is_sorted_and_an_interactive_job_is_not_rerunnable(p
     name = pbs_server.submit(held(ncpus=2, mpiprocs=2, mem="1mb", **{"-I": None}))
     wanted = {"Resource_List.select": "1:mem=1mb:mpiprocs=2:ncpus=2", "Rerunable": False}
     assert pbs_server.expect(JOB, wanted, name, max_attempts=1)
+
+
+@pytest.mark.parametrize(
+    "field, is_refused",
+    [("ompthreads=4.0", False), ("own=1.5", False), ("ncpus=4.0", True), ("mpiprocs=x", True), ("mem=1.5gb", True)],
+)
+def test_the_server_checks_only_the_values_in_a_hooks_select_that_it_sums(pbs_server, field, is_refused):
+    pbs_server.manager(MGR_CMD_CREATE, RSC, {"type": "long", "flag": "h"}, "own")
+    hook(pbs_server, "queuejob", f"j.Resource_List['select'] = pbs.select('1:{field}')")
+    refusal = pbs_server.shell("qsub -h -- /bin/true").stderr.strip()
+    assert refusal == ("qsub: Illegal attribute or resource value" if is_refused else "")
 
 
 def test_each_additional_attribute_of_a_script_counts(pbs_server):

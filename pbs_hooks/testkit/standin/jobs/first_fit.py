@@ -3,6 +3,7 @@
 from typing import Dict, Iterator, List, Optional, Sequence, Set
 
 from ...backend import MOM
+from ...errors import NotModelled
 from .. import texts
 from ..database import AVAILABLE, Database, Record
 from ..status import Amounts, assigned
@@ -119,7 +120,10 @@ class FirstFit:
             return texts.normal(kind, text) == (has or "False")
         if kind.startswith("string"):
             return has is not None and not set(text.strip("\"'").split(",")).isdisjoint(has.split(","))
-        return texts.amount(kind, has or "0") >= texts.amount(kind, text)
+        try:
+            return texts.amount(kind, has or "0") >= texts.amount(kind, text)
+        except ValueError:
+            raise NotModelled(f"what the scheduler makes of {name}={text}") from None
 
 
 def _take(vnodes: List[str], amounts: Dict[str, float], free: Amounts, used: Amounts) -> Shares:

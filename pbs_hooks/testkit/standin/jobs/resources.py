@@ -1,7 +1,7 @@
 """What PBS checks in a request's resources, and what it fills in."""
 
 import re
-from typing import Collection, Dict, Iterator, List, Mapping, Tuple
+from typing import Collection, Dict, Iterator, List, Mapping, Optional, Tuple
 
 from ...errors import NotModelled
 from .. import texts
@@ -12,13 +12,14 @@ _NODES = re.compile(r"([0-9]+)(?::ppn=([0-9]+))?")
 _NUMERIC = ("long", "float", "size", "time")
 
 
-def _normal(database: Database, name: str, text: str, label: str) -> str:
+def _normal(database: Database, name: str, text: str, label: Optional[str]) -> str:
+    """`label` comes before the name in the message, which without one names nothing."""
     try:
         if text.startswith("-") and name not in database.resources and database.kind(name) == "long":
             raise ValueError(text)
         return texts.normal(database.kind(name), text) if text else ""
     except ValueError:
-        raise Refused(f"{ILLEGAL} {label}{name}") from None
+        raise Refused(f"{ILLEGAL} {label}{name}" if label else ILLEGAL) from None
 
 
 def as_sent(database: Database, asked: Mapping[str, str], submitting: bool) -> Attributes:
@@ -67,7 +68,9 @@ def _check_select(database: Database, select: str) -> None:
                 raise Refused(f'Resource invalid in "select" specification: {key}')
             if names.count(name) > 1:
                 raise Refused(f"duplicated resource within a section of a select specification, resource is: {key}")
-            _normal(database, name, text, "select.")
+            # The server reads only the values that it sums, and booleans. Any other may be what it likes.
+            if _is_summed(database, name) or database.kind(name) == "boolean":
+                _normal(database, name, text, None)
     if not any(count for count, _ in chunks):
         raise Refused(ILLEGAL)
 
@@ -124,13 +127,17 @@ def _sums(database: Database, chunks: List[Tuple[int, texts.Fields]]) -> Iterato
     totals: Dict[str, float] = {"nodect": sum(count for count, _ in chunks)}
     for count, fields in chunks:
         for name, text in fields:
-            if name == "mpiprocs" or set(database.flags(name)) & set("nq"):
+            if _is_summed(database, name):
                 totals[name] = totals.get(name, 0) + count * texts.amount(database.kind(name), text)
     for name, total in totals.items():
         units = [texts.size_parts(dict(fields)[name])[1] for _, fields in chunks if _is_size(database, name, fields)]
         unit = min(units, key=texts.UNITS.index, default="")
         exact = f"{int(total) >> 10 * texts.UNITS.index(unit)}{unit}b"
         yield name, exact if unit else texts.written(database.kind(name), total)
+
+
+def _is_summed(database: Database, name: str) -> bool:
+    return name == "mpiprocs" or bool(set(database.flags(name)) & set("nq"))
 
 
 def _is_size(database: Database, name: str, fields: texts.Fields) -> bool:

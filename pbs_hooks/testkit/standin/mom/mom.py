@@ -83,7 +83,8 @@ class Mom:
                 self._hear_launch(task)
         session = str(task.pid or _NO_PROCESS + len(self._tasks))
         job.change({"session_id": session, "jobdir": str(self._database.workdir)})
-        self._measure(task)
+        if task.status is None:
+            self._measure(task)
         self._database.logs.mom(logs.JOB, "Job", job.id, f"Started, pid = {session}")
 
     def _simulated_length(self, job: Record) -> Optional[float]:
@@ -118,7 +119,8 @@ class Mom:
                 task.status = exits.OVER_WALLTIME
             elif task.status is None and task.ends <= time.time():
                 task.status = 0
-            self._measure(task)
+            if task.status is None:
+                self._measure(task)
         return [task.job for task in self._tasks.values() if task.status is not None]
 
     @staticmethod
@@ -135,6 +137,8 @@ class Mom:
             "vmem": f"{task.kilobytes}kb",
             "walltime": texts.written("time", self._elapsed(task)),
         }
+        if task.status in exits.NEVER_STARTED:
+            used = {"walltime": used["walltime"]}
         job.attributes.update({USED + name: text for name, text in used.items() if name not in job.used_by_hooks})
 
     @staticmethod
