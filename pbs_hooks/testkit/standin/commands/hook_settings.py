@@ -8,6 +8,7 @@ from ...errors import NotModelled
 from .. import logs, texts
 from ..api.constants import EVENTS, MOM_EVENTS, OTHER_EVENTS
 from ..database import HOST, Attributes, Database, Refused
+from ..hooks.interpreter import compiled
 from .settings import Setting
 
 SUFFIXES = {"application/x-python": ".PY", "application/x-config": ".CF"}
@@ -118,7 +119,7 @@ def import_file(database: Database, name: str, suffix: str, path: Path) -> None:
     content = path.read_bytes()
     if suffix == ".PY":
         try:
-            compile(content, name, "exec", dont_inherit=True)
+            compiled(content)
         except (SyntaxError, ValueError):
             raise Refused("Failed to compile script") from None
     database.hook_file(name, suffix).write_bytes(content)

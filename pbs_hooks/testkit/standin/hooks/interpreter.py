@@ -28,7 +28,7 @@ def _take_others() -> Dict[str, Any]:
 
 
 @functools.lru_cache(maxsize=16)
-def _compiled(script: bytes) -> CodeType:
+def compiled(script: bytes) -> CodeType:
     return compile(script, SCRIPT_NAME, "exec", dont_inherit=True, optimize=2)
 
 
@@ -60,7 +60,7 @@ class Interpreter:
             outer = {name: sys.modules.get(name, module) for name, module in modules.items()}
             sys.modules.update(modules)
             try:
-                exec(_compiled(script), scope)  # noqa: S102 (running hook scripts is the point)
+                exec(compiled(script), scope)  # noqa: S102 (running hook scripts is the point)
             finally:
                 scope.clear()  # As PBS does.
                 sys.modules.update(outer)
