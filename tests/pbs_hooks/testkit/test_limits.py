@@ -126,3 +126,27 @@ def test_a_hook_is_listed_with_its_defaults_and_its_events_in_the_order_of_pbs(p
     assert pbs_server.shell("qmgr -c 'export hook one application/x-python default'", "root").stdout == "pass\n"
     pbs_server.manager(MGR_CMD_UNSET, HOOK, "event", "one")
     assert pbs_server.expect(HOOK, {"event": '""', "fail_action": "none"}, "one", max_attempts=1)
+
+
+def test_the_older_limits(pbs_server):
+    pbs_server.manager(MGR_CMD_SET, QUEUE, {"max_queuable": 2, "max_user_run": 1}, "workq")
+    _, second = (pbs_server.submit(job()) for _ in range(2))
+    assert refusal(pbs_server, job()) == "Maximum number of jobs already in queue"
+    assert pbs_server.expect(JOB, {"job_state": "Q", "comment": (MATCH_RE, "limit")}, second)
+
+
+def test_what_an_owner_may_not_ask(pbs_server):
+    running = pbs_server.expect(JOB, {"substate": 42}, pbs_server.submit(job(Rerunable="n")))["id"]
+    waiting = pbs_server.submit(held())
+    for line in (f"qhold -h s {waiting}", f"qrun {waiting}", f"qrerun {running}"):
+        assert "Unauthorized Request" in pbs_server.shell(line).stderr
+    assert "job is not rerunnable" in pbs_server.shell(f"qrerun {running}", "root").stderr
+
+
+def test_a_vnode_is_taken_offline_and_a_number_is_added_to(pbs_server):
+    host = pbs_server.hostname
+    pbs_server.shell(f"pbsnodes -o -C why {host}", "root")
+    pbs_server.manager(MGR_CMD_SET, NODE, {"resources_available.ncpus": 5}, host)
+    pbs_server.manager(MGR_CMD_SET, NODE, {"resources_available.ncpus+": 2}, host)
+    wanted = {"state": "offline", "comment": "why", "resources_available.ncpus": 7}
+    assert pbs_server.expect(NODE, wanted, host, max_attempts=4)
