@@ -67,11 +67,12 @@ class Mom:
         self._run(f"printf %s {shlex.quote(text)} > {shlex.quote(str(path))}")
 
     def link(self, path: Path, target: Path) -> None:
-        """It never replaces a file."""
-        self._run(f"ln -sT {shlex.quote(str(target))} {shlex.quote(str(path))}")
+        """It never replaces a file. The link may be there already, in a folder that the hosts share."""
+        name, wanted = shlex.quote(str(path)), shlex.quote(str(target))
+        self._run(f'[ "$(readlink {name})" = {wanted} ] || ln -sT {wanted} {name}')
 
     def unlink(self, path: Path) -> None:
-        self._run(f"rm {shlex.quote(str(path))}")
+        self._run(f"rm -f {shlex.quote(str(path))}")
 
     def hook_files(self) -> Dict[str, str]:
         """The checksum of each."""
