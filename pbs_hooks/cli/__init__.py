@@ -1,5 +1,6 @@
 """The `nodefilter` command. Exit status: 0 yes, 1 no, 2 a malformed call, expression or file."""
 
+from .trying import add_try
 import argparse
 import functools
 import os
@@ -58,6 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     bundle.add_argument("--output", metavar="DIR", default="nodefilter-bundle", help="default: %(default)s")
     for configured in (nodes, classes, check, install, bundle):
         configured.add_argument("--config", metavar="FILE", help="a site config as JSON, in place of the installed one")
+    add_try(commands)
     return parser
 
 
