@@ -1,6 +1,5 @@
 """The `nodefilter` command. Exit status: 0 yes, 1 no, 2 a malformed call, expression or file."""
 
-from .trying import add_try
 import argparse
 import functools
 import os
@@ -11,6 +10,7 @@ from nodefilter import Error, __version__
 
 from . import admin, jobs, queries, site_status
 from .sources import add_source_options
+from .trying import add_try
 
 
 @functools.lru_cache(maxsize=None)
