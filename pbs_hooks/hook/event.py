@@ -203,8 +203,9 @@ class Event:
         return value
 
     def end_cycle(self) -> None:
-        """Only the default scheduler is told."""
-        self._pbs.server().scheduler_restart_cycle()
+        from .launcher import end_cycle
+
+        end_cycle(self._pbs)
 
     @property
     def is_dry_run(self) -> bool:

@@ -27,6 +27,7 @@ OUR_RESOURCES = (*FILTER_KEYS, *ALTERNATIVE_KEYS, "nf_request", "nf_plan", "and"
 # A plain job gets an nf_plan if the period has to mend the terms that keep it off spare vnodes.
 GUARDED_RESOURCES = tuple(name for name in OUR_RESOURCES if name != "nf_plan")
 STATE_FOLDER = "server_priv/nodefilter"
+DEFAULT_PARTITION = "pbs-default"
 PLAIN_QUEUES = "plain_queues"
 WAKE_WHOLE = "wake_whole"
 # PBS cuts a message at about 3,170 characters.
@@ -200,9 +201,21 @@ def put_aside(job: "Any") -> None:
         job.Resource_List["nf_request"] = "&".join([*pairs, f"wait={until}", f"refusals={MOST_REFUSALS}"])
 
 
+def end_cycle(pbs: "Any") -> None:
+    """After refusing the scheduler a start. PBS can tell only the default scheduler.
+
+    If that is not in a cycle, the server waits for the end of one for ever, and starts no other.
+    """
+    server = pbs.server()
+    partition = str(server.queue(str(pbs.event().job.queue)).partition or DEFAULT_PARTITION)
+    # In a cycle the state is Scheduling.
+    if partition == DEFAULT_PARTITION and server.server_state != pbs.SV_STATE_ACTIVE:
+        server.scheduler_restart_cycle()
+
+
 def put_array_aside(pbs: "Any", package: str, sources: "Sources") -> None:
     """The scheduler would try a refused subjob again and again, and no other job, for as long as a cycle may last."""
-    pbs.server().scheduler_restart_cycle()
+    end_cycle(pbs)
     try:
         folder = os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
         stopgap = load(package, "pbs_hooks.hook.stopgap", sources, folder)

@@ -78,3 +78,15 @@ def test_a_second_scheduler_does_not_spin_on_a_refused_subjob(site, second, cli,
     site.server.expect(JOB, {"job_state": "R"}, plain, max_attempts=SOON)
     site.wait(array, job_state=(MATCH_RE, "[WH]"))
     assert f"{second['id']} ignores filters" in cli("doctor")[1]
+
+
+@pytest.mark.pbs_live
+@pytest.mark.parametrize("options", ["", "-J 1-3"], ids=["job", "array"])
+def test_a_refusal_for_a_second_scheduler_does_not_stop_the_default_one(site, second, options):
+    job = site.qsub(f"-h -q other {options} -l select=1:node_filter=switch!=new")
+    site.periodic(False)
+    site.change("bro1", switch="new")
+    site.run(f"qrls {job}")
+    site.server.log_match("the guard refused its start")
+    site.server.sleep(1)
+    assert site.vnodes(site.qsub("-l select=1:host=san1")) == ["san1"]

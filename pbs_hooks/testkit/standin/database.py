@@ -143,6 +143,7 @@ class Database:
         # All who have run a command.
         self.users: Set[str] = set()
         self.cycle_due = self.cycle_ended = False
+        self.is_in_cycle = False
         # The scheduler's `resources:` line, as it last read it. Without one it checks all.
         self.checked: Optional[Set[str]] = None
         # Each daemon that has been stopped, and since when.

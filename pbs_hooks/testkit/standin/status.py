@@ -118,6 +118,7 @@ def of_queue(database: Database, name: str) -> Attributes:
 
 
 def of_server(database: Database) -> Attributes:
-    state = "Active" if database.server["scheduling"] == "True" else "Idle"
+    while_on = "Scheduling" if database.is_in_cycle else "Active"
+    state = while_on if database.server["scheduling"] == "True" else "Idle"
     fixed = {"server_state": state, "server_host": HOST, "pbs_version": VERSION}
     return {**fixed, **database.server, **_totals(database.jobs.values())}

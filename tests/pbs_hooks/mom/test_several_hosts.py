@@ -82,7 +82,8 @@ def test_the_documented_line_binds_chunks_that_differ(site, name):
     text = output(site, select("ncpus=2", "ncpus=2:mpiprocs=2", "ncpus=2"), mpi_script(site, name, OWN_THREADS))
     first, second, third = site.server.hostnames
     both = f"{CPUS[0]}-{CPUS[1]}"
-    assert text.splitlines() == [
+    # On a loaded host Open MPI may warn of a race in starting its remote shell.
+    assert [line for line in text.splitlines() if "plm:ssh: Warning" not in line] == [
         f"rank 0 {first} {both} 2",
         f"rank 1 {second} {CPUS[0]} 1",
         f"rank 2 {second} {CPUS[1]} 1",

@@ -422,3 +422,14 @@ def test_a_launch_hook_changes_the_environment_and_an_epilogue_appends_to_the_ou
     request.create_script("echo $SEEN $OMP_NUM_THREADS $(wc -l < $PBS_NODEFILE); exit 3\n")
     server.expect(JOB, {"job_state": "F", "Exit_status": 3}, server.submit(request))
     assert (server.workdir / "out").read_text() == "1:ncpus=4:mpiprocs=2 None 4 2\nexit 3"
+
+
+def test_the_server_is_active_only_while_scheduling_is_on_and_no_cycle_runs(server):
+    seen = "'seen %s %d %s' % (e.type, pbs.server().server_state, pbs.server().queue('workq').partition)"
+    hook(server, "queuejob,runjob", f"pbs.logmsg(pbs.LOG_WARNING, {seen})")
+    server.sleep(2)
+    server.shell("qsub -- /bin/true", TEST_USER)
+    assert server.log_match("seen 1 3 None") and server.log_match("seen 16 0 None")
+    server.manager(MGR_CMD_SET, SERVER, {"scheduling": False})
+    server.shell("qsub -- /bin/true", TEST_USER)
+    assert server.log_match("seen 1 0 None")

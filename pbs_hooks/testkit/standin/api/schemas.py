@@ -147,15 +147,16 @@ QUEUE_SCHEMA = Schema(
         **_each("max_queuable kill_delay checkpoint_min route_retry_time route_lifetime", pbs_int),
         **_each("Priority", "priority"),
         **_each("acl_groups", "acl"),
+        **_each("partition", pbs_str),
         **_each("route_destinations", "route_destinations"),
         "resources_min": LIST,
     },
-    frozenset([*_NOT_OF_CONTAINERS.split(), "partition", "rendezvous_retry", "reserved_expedite", "reserved_sync"]),
+    frozenset([*_NOT_OF_CONTAINERS.split(), "rendezvous_retry", "reserved_expedite", "reserved_sync"]),
 )
 SERVER_SCHEMA = Schema(
     "server",
     {
-        "server_state": {"Idle": 1, "Active": 3}.get,
+        "server_state": {"Idle": 0, "Scheduling": 0, "Active": 3}.get,
         **_OF_CONTAINERS,
         **_each("server_host mail_from", pbs_str),
         **_each("scheduling query_other_jobs flatuid resv_enable node_group_enable", pbs_bool),

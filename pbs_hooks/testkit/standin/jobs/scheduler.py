@@ -61,11 +61,14 @@ class Scheduler:
         exec_vnode = self._place(request)
         if not exec_vnode:
             raise Refused("Insufficient amount of resource")
+        self._database.is_in_cycle = True
         try:
             self._lifecycle.start(job, exec_vnode, "Scheduler")
         except Refused as reason:
             spins = job.parent and not self._database.cycle_ended
             raise (_SubjobRejected if spins else Refused)(f"PBS Error: {reason}") from None
+        finally:
+            self._database.is_in_cycle = False
 
     def _place(self, job: Record) -> Optional[str]:
         database = self._database
