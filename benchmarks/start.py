@@ -200,6 +200,7 @@ def spare(site):
     for options in ("-l select=206:ncpus=24", "-l select=1:ngpus=1", "-l select=1:mem=400gb"):
         seconds, job = started(site, options)
         print(f"qsub {options}\n  started after {seconds:.2f} s on {_used(job)}", flush=True)
+    site.install()
 
 
 def _in_ms(times):
