@@ -30,6 +30,7 @@ from .pace import Pace
 from .reading import Reader, View
 from .replanning import Replanner
 from .reviews import Reviews
+from .spinning import end_spinning
 from .user_cap import move_cap
 from .writes import Writes
 
@@ -215,6 +216,9 @@ class Period:
     def _update_server(self, view: View) -> None:
         with contextlib.suppress(Error):  # The reservation may have ended.
             self._surroundings.commands.qmgr(list(_unset_copied_limits(view.reserved_queues)))
+        for array in end_spinning(self._reader.schedulers, self._surroundings.commands.home):
+            self._surroundings.log(f"a scheduler kept trying {array}, which has gone or is held. Its cycle is ended.")
+            self._is_cycle_due = True
         config = self._surroundings.config
         if config is None:
             return
