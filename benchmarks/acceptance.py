@@ -148,14 +148,20 @@ def main():
     raise SystemExit(bool(counts["disagree"]))
 
 
+def _is_unrouted(site, job):
+    """The server deletes such a job a moment later, or at its start time."""
+    listed = site.server.shell(f"sleep 1; qstat -f {job}", TEST_USER)
+    return listed.returncode != 0 or "queue = route\n" in listed.stdout
+
+
 def compare(site, arguments, script):
     is_yes, answer = checked(arguments)
     line = "qsub " + " ".join(map(shlex.quote, arguments))
     done = site.server.shell(f"sleep 0.1; {line}", TEST_USER)
     if is_yes == (done.returncode == 0):
         return "both take it" if is_yes else "both refuse it"
-    if answer.startswith("No: no destination") and "-a " in line + script:
-        return "qsub takes it, and its route is refused only at its start time"
+    if answer.startswith("No: no destination") and _is_unrouted(site, done.stdout.strip()):
+        return "qsub takes it, and the server then finds no destination, as check says"
     if not is_yes and any(words in answer.splitlines()[0] for words in _NEVER) and "node_filter" not in line + script:
         return "qsub takes it, and check says that it could never run"
     said = (done.stderr or done.stdout).strip().splitlines()[0]
