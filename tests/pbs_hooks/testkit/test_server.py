@@ -433,3 +433,28 @@ def test_the_server_is_active_only_while_scheduling_is_on_and_no_cycle_runs(serv
     server.manager(MGR_CMD_SET, SERVER, {"scheduling": False})
     server.shell("qsub -- /bin/true", TEST_USER)
     assert server.log_match("seen 1 0 None")
+
+
+def test_qsub_z_prints_no_id(server):
+    done = server.shell("qsub -z -h -- /bin/true", TEST_USER)
+    assert (done.returncode, done.stdout, len(server.status(JOB))) == (0, "", 1)
+
+
+def test_qdel_x_takes_a_job_out_of_the_history(server):
+    server.manager(MGR_CMD_SET, SERVER, {"job_history_enable": True})
+    name = server.submit(job(held=True))
+    server.shell(f"qdel {name}", TEST_USER)
+    assert "job_state = F" in server.shell(f"qstat -fx {name}", TEST_USER).stdout
+    assert server.shell(f"qdel -x {name}", TEST_USER).returncode == 0
+    assert "Unknown Job Id" in server.shell(f"qstat -fx {name}", TEST_USER).stderr
+
+
+def test_a_job_is_killed_once_it_exceeds_its_walltime(server):
+    server.manager(MGR_CMD_SET, SERVER, {"job_history_enable": True})
+    name = server.shell("qsub -l walltime=2 -- /bin/sleep 300", TEST_USER).stdout.strip()
+    for _ in range(60):
+        listed = server.shell(f"qstat -fx {name}", TEST_USER).stdout
+        if "job_state = F" in listed:
+            break
+        server.sleep(1)
+    assert "Exit_status = -29" in listed
