@@ -28,8 +28,8 @@ class Numbers:
     def count(self) -> int:
         return sum(high - low + 1 for low, high, _ in self.intervals)
 
-    def spellings(self) -> List[str]:
-        return [str(n).zfill(width) for low, high, width in self.intervals for n in range(low, high + 1)]
+    def spellings(self) -> Iterator[str]:
+        return (str(n).zfill(width) for low, high, width in self.intervals for n in range(low, high + 1))
 
     def holds(self, digits: str) -> bool:
         number = int(digits)
@@ -77,10 +77,12 @@ class Pattern:
             total *= 1 if isinstance(part, str) else part.count()
         return total
 
-    def names(self) -> Iterator[str]:
-        """Every name of a finite pattern."""
-        choices = ([part] if isinstance(part, str) else part.spellings() for part in self.parts)
-        return map("".join, itertools.product(*choices))
+    def names(self, most: int = MAX_RANGE_NAMES) -> Iterator[str]:
+        """The names of a finite pattern, or the first `most` of them."""
+        # `product` reads all of each range before it gives anything.
+        choices = ([part] if isinstance(part, str) else itertools.islice(part.spellings(), most) for part in self.parts)
+        names = map("".join, itertools.product(*choices))
+        return itertools.islice(names, most)
 
     def among(self, names: Iterable[str]) -> Iterable[str]:
         """Those that match."""

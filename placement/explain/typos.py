@@ -1,7 +1,6 @@
 """Values in a filter that no vnode has. In an exclusion, such a value keeps the job off nothing."""
 
 import functools
-import itertools
 import re
 from typing import Dict, Iterable, Iterator, List, Tuple
 
@@ -67,7 +66,7 @@ def unknown_values(leaves: Iterable[c.Leaf], inventory: Inventory) -> Iterator[U
         if isinstance(leaf, c.Equals):
             yield from _among(subject, list(map(str, leaf.choices)), inventory)
         elif isinstance(leaf, c.Matches) and leaf.pattern.finite:
-            names = list(itertools.islice(leaf.pattern.names(), min(names_left, _MOST_NAMES_OF_A_RANGE)))
+            names = list(leaf.pattern.names(most=min(names_left, _MOST_NAMES_OF_A_RANGE)))
             names_left -= len(names)
             yield from _among(subject, names, inventory)
         elif isinstance(leaf, c.Matches) and not inventory.mask(leaf):

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -128,3 +129,11 @@ def test_any_text_is_a_filter_or_one_of_our_errors(text):
 def test_a_pattern_finds_the_same_names_in_bulk_as_one_by_one(text, names):
     pattern = read_pattern(text, ranges=False)
     assert list(pattern.among(names)) == list(filter(pattern.matches, names))
+
+
+@pytest.mark.parametrize("most", [0, 1, 2, 3, 4, 7, 12, 13])
+def test_the_first_names_of_a_pattern_are_the_first_of_all_its_names(most):
+    pattern = read_pattern("r[1-3,7]n[09-11]", ranges=True)
+    every = [f"r{rack}n{node}" for rack in (1, 2, 3, 7) for node in ("09", "10", "11")]
+    assert list(pattern.names()) == every
+    assert list(pattern.names(most)) == every[:most]
