@@ -98,7 +98,7 @@ def test_uninstall_gives_plain_jobs_their_select_back(spared, cli):
 
 def test_check_says_so(spared, cli):
     answer = json.loads(cli("check", "--json", "--", "-l", "select=1:ncpus=24")[1])
-    assert answer["chunks"][0]["vnodes"] == ["has1", "has2", "bro1", "bro2", "bro3"]
+    assert sorted(answer["chunks"][0]["vnodes"]) == ["bro1", "bro2", "bro3", "has1", "has2"]
     assert "The site keeps it off spare vnodes: not {ngpus>0} and not {bigmem}" in answer["message"]
 
 

@@ -57,7 +57,7 @@ IN_QUEUEJOB = {
     "import socket; socket.gethostname() == os.uname()[1] == here": "True",
     '"PBS_HOME=" + pbs.pbs_conf["PBS_HOME"] in open("/etc/pbs.conf").read()': "True",
     's = pbs.server(); s.name == here, s.total_jobs, s.queue("workq").total_jobs, s.resv("R1")': "(True, 0, 0, None)",
-    's.queue("workq").state_count': "Transit:0 Queued:0 Held:0 Waiting:0 Running:0 Exiting:0 Begun:0 ",
+    's.queue("fresh").state_count': "Transit:0 Queued:0 Held:0 Waiting:0 Running:0 Exiting:0 Begun:0 ",
     's.queue("workq@x")': "AssertionError",
     's.queue("workq").bogus': "AttributeError",
     'v = s.vnode(here); v.state, v.jobs, v.queue, v.resources_assigned["mem"], v.sharing': "(0, None, None, 0kb, 1)",
@@ -65,6 +65,8 @@ IN_QUEUEJOB = {
 
 
 def test_expressions_in_queuejob(pbs_server):
+    # On a live server, workq's state_count can still include an array of an earlier test.
+    pbs_server.manager(MGR_CMD_CREATE, QUEUE, OPEN, "fresh")
     hook(pbs_server, "queuejob", f"for code in {list(IN_QUEUEJOB)!r}: say(code, '->', attempt(code))\ne.reject()")
     with pytest.raises(PbsSubmitError):
         pbs_server.submit(job(walltime=90, mem="1gb", ncpus=2))
