@@ -77,6 +77,7 @@ set server scheduling = false
 _WRONG = 0.12
 # PBS takes a plain job that can never run. So for such a job "No" is no claim about qsub.
 _NEVER = ("can never run", "No: no vnode has", "would never start")
+_DELETED = ("No: no destination", "No: the server would delete the job")
 
 
 def pick(generator, values):
@@ -148,7 +149,7 @@ def main():
     raise SystemExit(bool(counts["disagree"]))
 
 
-def _is_unrouted(site, job):
+def _is_deleted(site, job):
     """The server deletes such a job a moment later, or at its start time."""
     listed = site.server.shell(f"sleep 1; qstat -f {job}", TEST_USER)
     return listed.returncode != 0 or "queue = route\n" in listed.stdout
@@ -160,8 +161,8 @@ def compare(site, arguments, script):
     done = site.server.shell(f"sleep 0.1; {line}", TEST_USER)
     if is_yes == (done.returncode == 0):
         return "both take it" if is_yes else "both refuse it"
-    if answer.startswith("No: no destination") and _is_unrouted(site, done.stdout.strip()):
-        return "qsub takes it, and the server then finds no destination, as check says"
+    if answer.startswith(_DELETED) and _is_deleted(site, done.stdout.strip()):
+        return "qsub takes it, and the server then deletes it, as check says"
     if not is_yes and any(words in answer.splitlines()[0] for words in _NEVER) and "node_filter" not in line + script:
         return "qsub takes it, and check says that it could never run"
     said = (done.stderr or done.stdout).strip().splitlines()[0]

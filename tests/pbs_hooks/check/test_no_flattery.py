@@ -89,7 +89,6 @@ def test_the_servers_own_resources_and_lists(site, cli):
     assert "licences" not in site.resources(site.qsub("-h -l licences=x"))
     assert "is not in its acl_users" in cli("check", "--", "-q", "closed")[1]
     assert "only from a routing queue" in cli("check", "--", "-q", "routed")[1]
-    assert "as it has no such job" in cli("check", "--", "-W", "depend=afterok:99999")[1]
 
 
 def test_without_the_servers_list_only_a_near_miss_is_refused(cli):
@@ -156,3 +155,12 @@ def test_qsub_refuses_a_typo_and_all_three_commands_mention_a_retired_host(site,
     job = site.qsub("-h -l node_filter=host!=san9")
     printed = [cli("check", "--", "-l", "node_filter=host!=san9"), cli("why", job), cli("show", job)]
     assert all(status == 0 and "Note: no vnode has host 'san9'.\n" in out + error for status, out, error in printed)
+
+
+@pytest.mark.pbs_live
+def test_qsub_takes_a_job_that_depends_on_no_job_and_the_server_deletes_it(site, cli):
+    answer = cli("check", "--", "-W", "depend=afterok:99999")[1]
+    assert answer.startswith("No: the server would delete the job, which depends on 99999, as it has no such job.")
+    job = site.qsub("-W depend=afterok:99999")
+    site.server.log_match(f"{job};dequeuing from workq")
+    assert site.run("qselect") == ""
