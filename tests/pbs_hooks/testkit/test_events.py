@@ -201,6 +201,8 @@ def test_a_reservation_waits_for_the_scheduler(pbs_server):
 
 
 def test_a_reservation_keeps_only_its_own_time(pbs_server):
+    for other in pbs_server.hostnames[1:]:
+        pbs_server.manager(MGR_CMD_SET, NODE, {"state": "offline"}, other)
     pbs_server.manager(MGR_CMD_SET, NODE, {"resources_available.ncpus": 1}, pbs_server.hostname)
     confirmed(pbs_server)
     confirmed(pbs_server, start=7200)
