@@ -13,6 +13,7 @@ from pbs_hooks.testkit import (
     QUEUE,
     RESV,
     RSC,
+    SCHED,
     SERVER,
     TEST_USER,
     TEST_USER1,
@@ -201,6 +202,8 @@ def test_a_reservation_waits_for_the_scheduler(pbs_server):
 
 
 def test_a_reservation_keeps_only_its_own_time(pbs_server):
+    if len(pbs_server.status(SCHED)) > 1:
+        pytest.skip("needs a single scheduler, as PBS denies a reservation only when each of them has")
     for other in pbs_server.hostnames[1:]:
         pbs_server.manager(MGR_CMD_SET, NODE, {"state": "offline"}, other)
     pbs_server.manager(MGR_CMD_SET, NODE, {"resources_available.ncpus": 1}, pbs_server.hostname)
