@@ -35,7 +35,7 @@ class Submitter:
             return
         for name in depended_on(attributes.get("depend", "")):
             if not self.has_job(name):
-                raise Error(f"the server would delete the job, which depends on {excerpt(name)}, as it has no such job.")
+                raise Error(f"the server would delete the job, as it depends on the unknown job {excerpt(name)}.")
         for group in list_items(attributes.get("group_list", "")):
             if "@" not in group and group not in groups_of(self.user):
                 raise Error(f"PBS would refuse group_list={excerpt(group)}, as {self.user} is not in that group.")

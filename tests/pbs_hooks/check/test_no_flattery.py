@@ -160,7 +160,7 @@ def test_qsub_refuses_a_typo_and_all_three_commands_mention_a_retired_host(site,
 @pytest.mark.pbs_live
 def test_qsub_takes_a_job_that_depends_on_no_job_and_the_server_deletes_it(site, cli):
     answer = cli("check", "--", "-W", "depend=afterok:99999")[1]
-    assert answer.startswith("No: the server would delete the job, which depends on 99999, as it has no such job.")
+    assert answer.startswith("No: the server would delete the job, as it depends on the unknown job 99999.")
     job = site.qsub("-W depend=afterok:99999")
     site.server.log_match(f"{job};dequeuing from workq")
     assert site.run("qselect") == ""
