@@ -65,7 +65,7 @@ IN_QUEUEJOB = {
 
 
 def test_expressions_in_queuejob(pbs_server):
-    # On a live server, workq's state_count can still include an array of an earlier test.
+    # On a live server, workq's state_count can be wrong after the jobs of earlier tests.
     pbs_server.manager(MGR_CMD_CREATE, QUEUE, OPEN, "fresh")
     hook(pbs_server, "queuejob", f"for code in {list(IN_QUEUEJOB)!r}: say(code, '->', attempt(code))\ne.reject()")
     with pytest.raises(PbsSubmitError):
