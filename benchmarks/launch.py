@@ -3,7 +3,8 @@
 import collections
 import time
 
-from pbs_hooks.names import HOOKS, LAUNCH_HOOK
+from pbs_hooks.deploy.mom_hooks import LAUNCH_HOOK
+from pbs_hooks.names import HOOKS
 
 from .live import EMPTY_HOOK, bench, compared
 

@@ -12,7 +12,8 @@ import time
 from pathlib import Path
 
 from pbs_hooks import cli
-from pbs_hooks.names import HOOKS, MOM_HOOKS
+from pbs_hooks.deploy.mom_hooks import MOM_HOOKS
+from pbs_hooks.names import HOOKS
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.qstat import read_status
 from pbs_hooks.testkit import MGR_CMD_CREATE, RSC, TEST_USER, PbsServer

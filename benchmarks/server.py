@@ -8,7 +8,7 @@ import re
 import subprocess
 import time
 
-from pbs_hooks.deploy.bundle import hook_script
+from pbs_hooks.deploy.script import hook_script
 from pbs_hooks.names import CHECK_HOOK, HOOKS, PERIODIC_HOOK, SUBMIT_HOOK
 
 from .clusters import MODELS, vnodes

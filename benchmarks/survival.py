@@ -3,7 +3,7 @@
 import argparse
 import time
 
-from pbs_hooks.deploy.bundle import hook_script
+from pbs_hooks.deploy.script import hook_script
 from pbs_hooks.names import HOOKS, PERIODIC_HOOK
 
 from .clusters import vnodes

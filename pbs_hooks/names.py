@@ -21,6 +21,9 @@ SELECT_WITH_EVERY_TERM = ":".join(["1:ncpus=1", *(f"{name}=False" for name in (*
 # The hold with which `hook/stopgap.py` moves an array out of the way.
 ARRAY_HOLD = "p"
 STATE_FOLDER = "server_priv/nodefilter"
+# Files there that the launcher uses too.
+PLAIN_QUEUES = "plain_queues"
+WAKE_WHOLE = "wake_whole"
 
 # Name: (type, flag). Flag m sends a resource to the MoMs. qsub turns the rest of a cut filter into a resource named
 # after its first word, and a hook can drop that only if such a resource exists. Hence the keywords.
@@ -37,8 +40,6 @@ PERIODIC_HOOK = "nodefilter_periodic"
 WRITER_HOOKS = ("nodefilter_writer1", "nodefilter_writer2")
 SUBMIT_HOOK = "nodefilter_queuejob"
 CHECK_HOOK = "nodefilter_check"
-LAUNCH_HOOK = "nodefilter_launch"
-REPORT_HOOK = "nodefilter_report"
 
 # In the order of installing: no filter is accepted before the guard is there.
 # A periodic hook stands alone, because PBS mishandles one that has other events too. Its child stays for half an hour,
@@ -48,9 +49,4 @@ HOOKS = {
     **dict.fromkeys((*WRITER_HOOKS, PERIODIC_HOOK), {"event": "periodic", "alarm": "2700", "freq": "1"}),
     CHECK_HOOK: {"event": "queuejob", "alarm": "30", "order": "1000"},
     SUBMIT_HOOK: {"event": "queuejob,modifyjob,movejob,resvsub,modifyresv", "alarm": "30"},
-}
-# On the execution hosts, if the config asks for them. PBS's cgroups hook has order 100, and must come first.
-MOM_HOOKS = {
-    LAUNCH_HOOK: {"event": "execjob_launch", "alarm": "30", "order": "200"},
-    REPORT_HOOK: {"event": "execjob_epilogue", "user": "pbsuser", "alarm": "30", "order": "200"},
 }

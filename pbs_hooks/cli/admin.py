@@ -3,7 +3,7 @@
 import argparse
 import tempfile
 from pathlib import Path
-from typing import List
+from typing import Any, List
 
 from nodefilter import Error
 from nodefilter.errors import plural
@@ -17,8 +17,28 @@ from pbs_hooks.deploy.uninstall import dependent_jobs, uninstall_steps
 from pbs_hooks.server.commands import Commands
 from placement.explain.tables import Cell, Row, aligned
 
+from .parsers import add_command, add_config_option
 from .sources import load_config
 from .terminal import style
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, install, "install on this PBS server, or upgrade")
+    parser.add_argument("--dry-run", action="store_true", help="print the steps and change nothing")
+    add_config_option(parser)
+
+    parser = add_command(commands, uninstall, "remove from this PBS server")
+    parser.add_argument("--force", action="store_true", help="go on although jobs depend on it, and hold them")
+    parser.add_argument("--dry-run", action="store_true", help="print the steps and change nothing")
+
+    usage = "%(prog)s [--probe USER] [-- QSUB_OPTIONS]"
+    parser = add_command(commands, doctor, "check the installation on this PBS server", usage)
+    parser.add_argument("--probe", metavar="USER", help="also start a plain and a filtered job as this user")
+    parser.add_argument("arguments", metavar="QSUB_OPTIONS", nargs="*", help="what the site asks of every job")
+
+    parser = add_command(commands, bundle, "write the hook scripts and a qmgr script, to review and apply by hand")
+    parser.add_argument("--output", metavar="DIR", default="nodefilter-bundle", help="default: %(default)s")
+    add_config_option(parser)
 
 
 def install(options: argparse.Namespace) -> int:

@@ -26,7 +26,8 @@ from pbs_hooks.state.live import read_live
 from pbs_hooks.state.summary import SiteSummary
 from placement.capacity.cluster import Cluster
 
-from .sources import Source, load_config, load_source, read_file
+from .parsers import add_command, add_config_option
+from .sources import Source, add_source_options, load_config, load_source, read_file
 from .terminal import style, warn
 
 _STATES = {
@@ -38,6 +39,22 @@ _STATES = {
     "F": "finished",
     "T": "in transit",
 }
+
+
+def add_commands(commands: Any) -> None:
+    usage = "%(prog)s [options] -- QSUB_ARGUMENTS"
+    parser = add_command(commands, check, "say whether a job can run, and why not", usage)
+    parser.add_argument("arguments", metavar="QSUB_ARGUMENTS", nargs="*", help="what you would give to qsub")
+    parser.add_argument("--now", action="store_true", help="say no unless the job could start at once")
+    add_source_options(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    add_config_option(parser)
+
+    parser = add_command(commands, why, "say why a queued job waits")
+    parser.add_argument("job", metavar="JOBID")
+
+    parser = add_command(commands, show, "print a job's request as its owner wrote it, as options for qsub")
+    parser.add_argument("job", metavar="JOBID")
 
 
 def check(options: argparse.Namespace) -> int:

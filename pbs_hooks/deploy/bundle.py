@@ -1,118 +1,26 @@
-"""Building the self-contained hook script, and the qmgr script that installs it."""
+"""The hook scripts as files, and the qmgr script that installs them."""
 
-import functools
-import hashlib
-import importlib
-import sys
 from pathlib import Path
-from typing import Dict, Iterator, List, Tuple
-
-import attr
+from typing import Dict, List
 
 from nodefilter import __version__
-from nodefilter.errors import Error
-from pbs_hooks.config import Config, Confinement, Switch
-from pbs_hooks.hook.importer import PREFIX
-from pbs_hooks.names import HOOKS, LAUNCH_HOOK, MOM_HOOKS, REPORT_HOOK, RESOURCES
+from pbs_hooks.config import Config
+from pbs_hooks.names import HOOKS, RESOURCES
 from placement.request.terms import TAG_KEY
 
-if sys.version_info >= (3, 8):
-    from importlib import metadata
-else:
-    import importlib_metadata as metadata
+from .mom_hooks import MOM_HOOKS, mom_script, wanted_mom_hooks
+from .script import hook_script
 
 CONFIG_FILE = "nodefilter.json"
 QMGR_FILE = "install.qmgr"
 
-_LIBRARIES = {"attr": "attrs", "lark": "lark", "sortedcontainers": "sortedcontainers"}
-_OURS = ("nodefilter", "placement", "pbs_hooks")
-_ON_MOMS = (
-    "pbs_hooks/mom/",
-    "pbs_hooks/hook/importer.py",
-    "nodefilter/errors.py",
-    "nodefilter/values.py",
-    "placement/request/exec_vnode.py",
-    "placement/request/select_text.py",
-    "placement/vnodes/folding.py",
-)
-# A launcher runs before anything of ours can be imported. So each of these lines is replaced by its module.
-_PASTED = {
-    "from .loader import load": "pbs_hooks/hook/loader.py",
-    "from pbs_hooks.hook.loader import load": "pbs_hooks/hook/loader.py",
-    "from placement.request.select_text import keys_in": "placement/request/select_text.py",
-}
-_PACKAGES_ON_MOMS = (*_OURS, "placement/request", "placement/vnodes")
-_LEFT_OUT = ("pbs_hooks/cli/", "pbs_hooks/deploy/", "pbs_hooks/testkit/", "lark/tools/", "lark/__pyinstaller/")
-
-
-def _sources() -> Iterator[Tuple[str, str]]:
-    for package in (*_OURS, *_LIBRARIES):
-        folder = Path(str(importlib.import_module(package).__file__)).parent
-        for path in sorted(folder.rglob("*.py")):
-            name = path.relative_to(folder.parent).as_posix()
-            if not name.startswith(_LEFT_OUT):
-                yield name, path.read_text(encoding="utf-8")
-
-
-def _licences() -> Iterator[str]:
-    for library in _LIBRARIES.values():
-        found = metadata.distribution(library)
-        texts = [file.read_text("utf-8") for file in found.files or () if file.name.startswith("LICENSE")]
-        if not texts:
-            raise Error(f"this copy of {library} has no licence file to carry along. Install nodefilter with pip.")
-        yield from ["", f"{library} {found.version}", "", *texts[0].splitlines()]
-
-
-def _literal(text: str) -> str:
-    """A string literal that still reads like the source in it."""
-    escaped = text.replace("\\", "\\\\").replace("'''", "\\'\\'\\'").encode("ascii", "backslashreplace").decode()
-    return f"'''\\\n{escaped}\n'''"
-
-
-def _with_imports_pasted(launcher: str, sources: Dict[str, str]) -> str:
-    for line, path in _PASTED.items():
-        launcher = launcher.replace(f"\n{line}\n", f"\n{sources[path]}\n")
-    return launcher
-
-
-def _script(launcher: str, sources: Dict[str, str], notes: List[str], more: str = "") -> str:
-    every = dict(_sources())
-    top = _with_imports_pasted(every[launcher], every)
-    entries = "".join(f"        {name!r}: {_literal(text)},\n" for name, text in sources.items())
-    package = PREFIX + hashlib.sha256(entries.encode()).hexdigest()[:12]
-    notes = [f"nodefilter {__version__}, written by `nodefilter bundle`. Do not edit.", *notes]
-    header = "".join(f"# {line}".rstrip() + "\n" for line in notes).encode("ascii", "replace").decode()
-    return (
-        f"{header}\n{top}\n\n"
-        f"def sources():\n    return {{\n{entries}    }}\n\n\n"
-        f"import pbs\n\nlaunch(pbs, {package!r}, sources{more})\n"
-    )
-
-
-@functools.lru_cache(maxsize=None)
-def hook_script() -> str:
-    """One script serves every event in the server, so that the hooks also share one loaded copy of the code."""
-    sources = {name: text for name, text in _sources() if not name.startswith("pbs_hooks/mom/")}
-    notes = ["Below the launcher stands the source of nodefilter and of these libraries:", *_licences()]
-    return _script("pbs_hooks/hook/launcher.py", sources, notes)
-
-
-@functools.lru_cache(maxsize=None)
-def mom_script(environment: Switch, confinement: Confinement) -> str:
-    """The packages are empty here, as their own `__init__` would load the parser."""
-    sources = {name: text for name, text in _sources() if name.startswith(_ON_MOMS) and "launcher" not in name}
-    sources.update({f"{name}/__init__.py": "" for name in _PACKAGES_ON_MOMS})
-    config = {"environment": attr.asdict(environment), "confinement": attr.asdict(confinement)}
-    return _script("pbs_hooks/mom/launcher.py", sources, [], f", {config!r}")
-
 
 def script_of(hook: str, config: Config) -> str:
-    return mom_script(config.environment, config.confinement) if hook in MOM_HOOKS else hook_script()
+    return mom_script(config) if hook in MOM_HOOKS else hook_script()
 
 
 def wanted_hooks(config: Config) -> List[str]:
-    on = {LAUNCH_HOOK: config.environment.enabled or config.confinement.enabled, REPORT_HOOK: config.report.enabled}
-    return [*(name for name in MOM_HOOKS if on[name]), *HOOKS]
+    return [*wanted_mom_hooks(config), *HOOKS]
 
 
 def create_resource(name: str) -> str:
@@ -121,9 +29,7 @@ def create_resource(name: str) -> str:
 
 
 def hook_attributes(name: str, config: Config) -> Dict[str, str]:
-    attributes = dict({**HOOKS, **MOM_HOOKS}[name])
-    if name == LAUNCH_HOOK and config.confinement.enabled:
-        attributes["event"] += ",execjob_attach"
+    attributes = {**HOOKS, **wanted_mom_hooks(config)}[name]
     return {**attributes, "enabled": "true"}
 
 

@@ -8,7 +8,7 @@ from typing import Iterator, Optional
 
 from nodefilter import Error
 from pbs_hooks.config import Config, read_config
-from pbs_hooks.names import MOM_HOOKS, PERIODIC_HOOK, RESOURCES, SITE_KEY, STATE_FOLDER, SUBMIT_HOOK
+from pbs_hooks.names import PERIODIC_HOOK, RESOURCES, SITE_KEY, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.period.lifetime import HOOKS_FOLDER
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.qmgr import Objects
@@ -27,6 +27,7 @@ from placement.request.terms import TAG_KEY, Terms
 from . import steps
 from .bundle import create_resource, hook_commands, wanted_hooks, write_bundle
 from .doctor import order_faults
+from .mom_hooks import MOM_HOOKS
 from .site_filters import config_faults
 from .steps import Step, list_hooks, list_resources, qmgr_step, read_only_flags, require_recent_pbs, scheduler_steps
 

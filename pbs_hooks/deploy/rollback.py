@@ -8,7 +8,7 @@ from typing import Dict, Iterator
 import attr
 
 from nodefilter import Error
-from pbs_hooks.names import HOOKS, MOM_HOOKS, RESOURCES, SITE_KEY, STATE_FOLDER
+from pbs_hooks.names import HOOKS, RESOURCES, SITE_KEY, STATE_FOLDER
 from pbs_hooks.period.lifetime import HOOKS_FOLDER
 from pbs_hooks.period.lock import await_period
 from pbs_hooks.server.commands import Commands
@@ -16,6 +16,7 @@ from pbs_hooks.server.qmgr import Objects
 from pbs_hooks.server.schedulers import list_schedulers, sched_configs
 
 from . import steps
+from .mom_hooks import MOM_HOOKS
 from .steps import list_hooks, list_resources, reload_command, replace_file
 from .uninstall import dependent_jobs
 

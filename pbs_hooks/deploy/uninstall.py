@@ -8,7 +8,7 @@ from typing import Dict, Iterator, List, Optional
 
 from nodefilter import Error
 from pbs_hooks.job.job import Job
-from pbs_hooks.names import ALTERNATIVE_KEYS, CAP_KEY, HOOKS, MOM_HOOKS, RESOURCES, SITE_KEY, STATE_FOLDER, SUBMIT_HOOK
+from pbs_hooks.names import ALTERNATIVE_KEYS, CAP_KEY, HOOKS, RESOURCES, SITE_KEY, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.period.lock import await_period
 from pbs_hooks.period.user_cap import restoring
 from pbs_hooks.server.commands import Commands
@@ -19,6 +19,7 @@ from placement.request.select import FILTER_KEYS, parse_select
 from placement.request.terms import TAG_KEY, is_mark, without_terms
 
 from . import steps
+from .mom_hooks import MOM_HOOKS
 from .steps import Step, list_hooks, list_resources, qmgr_step, read_only_flags, scheduler_steps
 
 # A job that has passed our hook shows in qstat only when qsub has sent its script.

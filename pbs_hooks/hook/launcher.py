@@ -1,13 +1,15 @@
 """The top of the server's script. It lets plain jobs through before anything is loaded, so our faults spare them.
 
-`bundle` pastes this file into the script, and the two modules of ours that it imports. It can import no other.
+`deploy/script.py` pastes this file into the script, and with it what it imports of ours.
 """
 
 import os
 
+from pbs_hooks.hook.loader import load
+from pbs_hooks.names import ALTERNATIVE_KEYS, CHECK_HOOK, PLAIN_QUEUES, STATE_FOLDER, WAKE_WHOLE, WRITER_HOOKS
+from placement.request.layout import LAYOUT_KEYS
+from placement.request.select import FILTER_KEYS
 from placement.request.select_text import keys_in
-
-from .loader import load
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,21 +17,13 @@ if TYPE_CHECKING:
 
     Sources = Callable[[], Dict[str, str]]
 
-FILTER_KEYS = ("node_filter", "nfilter")
 # qalter lets a user put a read-only resource in a select, so our terms are looked for too.
 SELECT_KEYS = (*FILTER_KEYS, "nf_set", "nf_ready")
 MARK_PREFIX = "nf_m"
-CHECK_HOOK = "nodefilter_check"
-WRITER_HOOKS = ("nodefilter_writer1", "nodefilter_writer2")
-LAYOUT_KEYS = ("mem_per_rank", "mem_per_core", "gigs_per_core", "ranks", "ranks_per_node", "whole_node")
-ALTERNATIVE_KEYS = ("select2", "select3", "select4", "walltime2", "walltime3", "walltime4")
 OUR_RESOURCES = (*FILTER_KEYS, *ALTERNATIVE_KEYS, "nf_request", "nf_plan", "and", "or", "not", "in", "else")
 # A plain job gets an nf_plan if the period has to mend the terms that keep it off spare vnodes.
 GUARDED_RESOURCES = tuple(name for name in OUR_RESOURCES if name != "nf_plan")
-STATE_FOLDER = "server_priv/nodefilter"
 DEFAULT_PARTITION = "pbs-default"
-PLAIN_QUEUES = "plain_queues"
-WAKE_WHOLE = "wake_whole"
 # PBS cuts a message at about 3,170 characters.
 LONGEST_MESSAGE = 3000
 INTERNAL_ERROR = "an internal error keeps filters from working. Ask the admin to look in the server's log."

@@ -14,6 +14,7 @@ import attr
 
 from nodefilter.errors import Error
 from pbs_hooks.config import Config
+from pbs_hooks.names import PLAIN_QUEUES, WAKE_WHOLE
 from placement.capacity.calendar import Hold, fewer
 from placement.capacity.cluster import UNROUTED, Cluster
 from placement.capacity.load import Load
@@ -29,9 +30,6 @@ _OF_EARLIER_RELEASES = ("snapshot", "altered", "demands")
 _HOLDS = "holds"
 _MOST_RECENT_HOLDS = 16
 _FAILURE = "failure"
-# The launcher has these two names as well.
-PLAIN_QUEUES = "plain_queues"
-WAKE_WHOLE = "wake_whole"
 _CLAIM = "claim."
 _REFUSED = "refused."
 _OLD_PREFIXES = ("claim-", "refused-", "aside-")

@@ -13,13 +13,10 @@ import pytest
 
 from pbs_hooks import names
 from pbs_hooks.config import Config
-from pbs_hooks.deploy.bundle import hook_script, write_bundle
+from pbs_hooks.deploy.bundle import write_bundle
+from pbs_hooks.deploy.script import hook_script
 from pbs_hooks.hook import launcher
-from pbs_hooks.job.waits import SECONDS_AFTER_REFUSAL
-from pbs_hooks.state import folder
-from placement.marks.groups import GROUPS
 from placement.request.layout import LAYOUT_KEYS
-from placement.request.terms import is_term
 from tests.conftest import ROOT
 
 
@@ -61,14 +58,12 @@ def test_the_script_carries_the_source_unchanged():
         assert scope["sources"]()[name] == (ROOT / name).read_text() + "\n"
 
 
-def test_the_launcher_knows_our_names():
-    not_on_jobs = {"nf_cap", "nf_site", "nf_reserved", "node_filter_wait", *GROUPS, *filter(is_term, names.RESOURCES)}
-    assert set(launcher.OUR_RESOURCES) == set(names.RESOURCES) - not_on_jobs
-    assert (launcher.PLAIN_QUEUES, launcher.WAKE_WHOLE) == (folder.PLAIN_QUEUES, folder.WAKE_WHOLE)
-    assert launcher.LAYOUT_KEYS == LAYOUT_KEYS
-    assert launcher.STATE_FOLDER == names.STATE_FOLDER
-    assert (launcher.CHECK_HOOK, launcher.WRITER_HOOKS) == (names.CHECK_HOOK, names.WRITER_HOOKS)
-    assert SECONDS_AFTER_REFUSAL[launcher.MOST_REFUSALS - 1 :] == (launcher.SECONDS_AFTER_FAILURE,)
+def test_the_script_has_the_constants_that_its_launcher_imports():
+    scope = {}
+    top = hook_script().partition("def sources():")[0]
+    exec(top, scope)  # noqa: S102
+    assert (scope["LAYOUT_KEYS"], scope["STATE_FOLDER"]) == (LAYOUT_KEYS, names.STATE_FOLDER)
+    assert "from pbs_hooks" not in top and "from placement" not in top
 
 
 @pytest.mark.parametrize("hook", [names.PERIODIC_HOOK, *names.WRITER_HOOKS])

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from pbs_hooks.deploy.bundle import hook_script
+from pbs_hooks.deploy.script import hook_script
 from pbs_hooks.job.stored import StoredPlan
 from pbs_hooks.names import HOOKS
 from pbs_hooks.server.commands import Commands

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from nodefilter.values import format_size, read_size
-from pbs_hooks.config import Confinement, Switch
-from pbs_hooks.deploy.bundle import mom_script
+from pbs_hooks.config import Config
+from pbs_hooks.deploy.mom_hooks import mom_script
 from pbs_hooks.testkit import HOOK, MGR_CMD_SET, SERVER
 
 CPUS = sorted(os.sched_getaffinity(0))
@@ -177,15 +177,13 @@ def test_the_reports_figures_are_those_of_qstat(bare):
 
 
 def test_the_script_for_execution_hosts_carries_no_parser():
-    assert not re.search(
-        r"(?m)^\s*(import|from) (lark|attr|sortedcontainers)\b", mom_script(Switch(True), Confinement())
-    )
+    assert not re.search(r"(?m)^\s*(import|from) (lark|attr|sortedcontainers)\b", mom_script(Config()))
 
 
 def test_what_a_launch_needs_imports_nothing_slow(tmp_path):
     modules = ["events", "environment", "launch_files", "ledger"]
     loads = f"[load('_nodefilter_x', 'pbs_hooks.mom.' + name, sources, {str(tmp_path)!r}) for name in {modules}]"
-    script = mom_script(Switch(True), Confinement()).rpartition("import pbs\n")[0]
+    script = mom_script(Config()).rpartition("import pbs\n")[0]
     (tmp_path / "hook.py").write_text(f"{script}{loads}\nprint(set(sys.modules) & {{'typing', 'json'}})")
     assert subprocess.check_output([sys.executable, "-I", "-S", str(tmp_path / "hook.py")]) == b"set()\n"
 

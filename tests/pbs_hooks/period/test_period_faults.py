@@ -2,7 +2,7 @@
 
 import time
 
-from pbs_hooks.deploy.bundle import hook_script
+from pbs_hooks.deploy.script import hook_script
 from pbs_hooks.names import WRITER_HOOKS
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.state.folder import State
