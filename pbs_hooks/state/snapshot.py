@@ -9,20 +9,18 @@ from typing import Any, Dict, Iterable, List, Mapping, Tuple
 
 import attr
 
-from nodefilter.values import ResourceType
 from placement.capacity.calendar import Calendar, Hold
 from placement.capacity.cluster import Cluster
 from placement.capacity.derived import DerivedGroup
 from placement.capacity.limits import Usage
 from placement.capacity.load import Load
-from placement.capacity.queues import Queue, RunLimit
 from placement.capacity.timeline import Step, Timeline
 from placement.marks.marking import Marking
 from placement.request.chunk_filter import ChunkFilter
 from placement.vnodes.bitset import VnodeSet
-from placement.vnodes.definitions import Definition
 from placement.vnodes.inventory import Inventory
-from placement.vnodes.table import Table
+
+from .cluster_text import cluster_text, read_cluster
 
 
 @attr.frozen
@@ -34,15 +32,15 @@ class Snapshot:
     load: Load
 
     def encode(self) -> str:
-        lines = [_marking_text(self.marking), _cluster_text(self.cluster), _load_text(self.load)]
+        lines = [_marking_text(self.marking), cluster_text(self.cluster), _load_text(self.load)]
         lines.append(_calendar_text(self.load))
         return "".join(line + "\n" for line in lines)
 
     @classmethod
     def decode(cls, text: str) -> "Snapshot":
         """Raises ValueError, KeyError or TypeError."""
-        marking_text, cluster_text, load_text, calendar_text = text.splitlines()
-        cluster = _read_cluster(cluster_text)
+        marking_text, cluster_line, load_text, calendar_text = text.splitlines()
+        cluster = read_cluster(cluster_line)
         calendar, usage = _read_calendar(calendar_text)
         load = attr.evolve(_read_load(load_text, cluster.inventory), calendar=calendar, usage=usage)
         return cls(cluster, _read_marking(marking_text), load)
@@ -93,32 +91,6 @@ def _marking_text(marking: Marking) -> str:
 def _read_marking(text: str) -> Marking:
     ready, marks, tags, derived = json.loads(text)
     return Marking(VnodeSet(ready, 16), _read_bitsets(marks), _read_bitsets(tags), derived=read_derived(derived))
-
-
-@functools.lru_cache(maxsize=1)
-def _cluster_text(cluster: Cluster) -> str:
-    table = attr.asdict(cluster.inventory.table, recurse=False)
-    table["definitions"] = {
-        name: [each.type.value, each.consumable, each.restricted, each.spelling]
-        for name, each in table["definitions"].items()
-    }
-    queues = {name: [hex(queue.vnodes), *attr.astuple(queue)[1:]] for name, queue in cluster.queues.items()}
-    scheduled = None if cluster.scheduled is None else sorted(cluster.scheduled)
-    return dump({"table": table, "scheduled": scheduled, "queues": queues, "hidden": sorted(cluster.hidden)})
-
-
-@functools.lru_cache(maxsize=1)
-def _read_cluster(text: str) -> Cluster:
-    data = json.loads(text)
-    table = data["table"]
-    table["definitions"] = {
-        name: Definition(ResourceType(type_name), *flags) for name, (type_name, *flags) in table["definitions"].items()
-    }
-    queues = {name: Queue(VnodeSet(vnodes, 16), *rest) for name, (vnodes, *rest) in data["queues"].items()}
-    for name, queue in queues.items():
-        queues[name] = attr.evolve(queue, limits=[RunLimit(*limit) for limit in queue.limits])
-    scheduled = None if data["scheduled"] is None else set(data["scheduled"])
-    return Cluster(Inventory(Table(**table)), scheduled, queues, set(data["hidden"]))
 
 
 def _load_text(load: Load) -> str:
