@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 from typing import Any, Collection, Dict, List, Optional, Tuple
 
 import attr
@@ -80,6 +81,10 @@ class Config:
 
     def to_json(self) -> str:
         return json.dumps({"version": VERSION, **attr.asdict(self)}, indent=2) + "\n"
+
+
+def read_config_file(path: Path) -> Config:
+    return read_config(path.read_text(encoding="utf-8-sig", errors="replace"))
 
 
 def read_config(text: str) -> Config:

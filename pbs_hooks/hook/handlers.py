@@ -14,7 +14,7 @@ from nodefilter.errors import Error, excerpt
 from pbs_hooks.admission.placing import place_changes
 from pbs_hooks.admission.reading import read_submission
 from pbs_hooks.admission.steps import Admission, admit
-from pbs_hooks.config import Config, read_config
+from pbs_hooks.config import Config, read_config_file
 from pbs_hooks.job import trail
 from pbs_hooks.job.job import Job
 from pbs_hooks.names import CHECK_EVERY_TERM, CHECK_KEY, PLAN_KEY, REQUEST_KEY, SELECT_WITH_EVERY_TERM, STATE_FOLDER
@@ -267,4 +267,4 @@ def _config_if_valid(event: Event) -> Optional[Config]:
 
 @functools.lru_cache(maxsize=4)
 def _read_config(path: Path, _identity: Optional[Identity]) -> Config:
-    return read_config(path.read_text(encoding="utf-8-sig", errors="replace"))
+    return read_config_file(path)
