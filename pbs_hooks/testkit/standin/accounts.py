@@ -2,9 +2,13 @@
 
 import grp
 import pwd
-from typing import Optional
+import zlib
+from typing import Iterable, Optional
 
 _getpwnam = pwd.getpwnam
+_getpwuid = pwd.getpwuid
+# Far above the numbers that systems give out.
+_FIRST_INVENTED = 2**30
 
 
 def _account(user: str) -> Optional[pwd.struct_passwd]:
@@ -14,9 +18,16 @@ def _account(user: str) -> Optional[pwd.struct_passwd]:
         return None
 
 
-def home_of(user: str) -> str:
-    account = _account(user)
-    return account.pw_dir if account else f"/home/{user}"
+def account_of(user: str) -> pwd.struct_passwd:
+    """This machine's, or else an invented one."""
+    number = _FIRST_INVENTED + zlib.crc32(user.encode()) % _FIRST_INVENTED
+    return _account(user) or pwd.struct_passwd((user, "x", number, number, "", f"/home/{user}", "/bin/sh"))
+
+
+def with_number(number: int, users: Iterable[str]) -> pwd.struct_passwd:
+    """As `pwd.getpwuid`, which also knows the `users`."""
+    known = (account for account in map(account_of, sorted(users)) if account.pw_uid == number)
+    return next(known, None) or _getpwuid(number)
 
 
 def group_of(user: str) -> str:

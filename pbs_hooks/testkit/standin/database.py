@@ -72,6 +72,12 @@ _SERVER = {
     "max_array_size": "10000",
     "eligible_time_enable": "False",
 }
+# A scheduler's throughput_mode is an older name for two of the values of job_run_wait. Setting either sets both.
+WAITS = {
+    "runjob_hook": {"throughput_mode": "True", "job_run_wait": "runjob_hook"},
+    "execjob_hook": {"throughput_mode": "False", "job_run_wait": "execjob_hook"},
+    "none": {"throughput_mode": "", "job_run_wait": "none"},
+}
 
 
 class Refused(Exception):
@@ -136,7 +142,7 @@ class Database:
         self.resources: Dict[str, Attributes] = {}
         self.hooks: Dict[str, Attributes] = {}
         self.server = dict(_SERVER)
-        self.sched = {"sched_priv": str(home / "sched_priv"), "log_events": "767"}
+        self.sched = {**WAITS["runjob_hook"], "sched_priv": str(home / "sched_priv"), "log_events": "767"}
         self.jobs: Dict[str, Record] = {}
         self.reservations: Dict[str, Record] = {}
         self.submitted = 0

@@ -40,7 +40,7 @@ _SCHEMAS = {
     "server": schemas.SERVER_SCHEMA,
 }
 # Hooks cannot read these, but commands show them.
-_SHOWN = ("resv", "max_run_res", "mailer")
+_SHOWN = ("resv", "max_run_res", "max_queued_res", "mailer")
 
 
 class StandIn(Backend):

@@ -15,8 +15,11 @@ from pbs_hooks.testkit import (
     TEST_USER1,
     PbsSubmitError,
 )
+from pbs_hooks.testkit.standin.accounts import group_of
 
 from .probes import OPEN, held, job
+
+GROUP = group_of("pbsuser")
 
 
 def refusal(server, request):
@@ -30,13 +33,19 @@ def refusal(server, request):
     [
         {"acl_user_enable": True, "acl_users": "pbsuser1"},
         {"acl_user_enable": True, "acl_users": "-pbsuser,+"},
-        {"acl_group_enable": True, "acl_groups": "pbsuser1"},
     ],
 )
 def test_an_access_list_lets_in_only_some(pbs_server, settings):
     pbs_server.manager(MGR_CMD_SET, QUEUE, settings, "workq")
     assert refusal(pbs_server, held()) == "Unauthorized Request"
     assert pbs_server.submit(held(user=TEST_USER1))
+
+
+def test_a_queue_has_an_access_list_of_groups(pbs_server):
+    pbs_server.manager(MGR_CMD_SET, QUEUE, {"acl_group_enable": True, "acl_groups": "root"}, "workq")
+    assert refusal(pbs_server, held()) == "Unauthorized Request"
+    pbs_server.manager(MGR_CMD_SET, QUEUE, {"acl_groups": GROUP}, "workq")
+    assert pbs_server.submit(held())
 
 
 def test_the_server_has_an_access_list_too(pbs_server):
@@ -53,7 +62,7 @@ def test_the_server_has_an_access_list_too(pbs_server):
         (QUEUE, {"max_queued": "[g:PBS_GENERIC=1]"}, "would exceed queue workq's per-group limit"),
         (QUEUE, {"max_queued": "[p:x=1]"}, "Maximum number of jobs for project x already in queue workq"),
         (SERVER, {"max_queued": "[o:PBS_ALL=1]"}, "Maximum number of jobs already in complex"),
-        (SERVER, {"max_queued": "[g:pbsuser=1]"}, "Maximum number of jobs for group pbsuser already in complex"),
+        (SERVER, {"max_queued": f"[g:{GROUP}=1]"}, f"Maximum number of jobs for group {GROUP} already in complex"),
         (SERVER, {"max_queued": "[u:PBS_GENERIC=1]"}, "would exceed complex's per-user limit"),
     ],
 )

@@ -8,6 +8,7 @@ from pbs_hooks.testkit import JOB, MGR_CMD_CREATE, MGR_CMD_SET, NODE, NotModelle
 from pbs_hooks.testkit.standin import stand_in
 
 from .probes import finished, held, hook, job, said
+from .test_starts import AS_OWNER
 
 
 @pytest.fixture
@@ -41,7 +42,6 @@ def real_qmgr(tmp_path):
         ("pbs.reboot()", "pbs.reboot"),
         ("os._exit(0)", "os._exit in a hook for queuejob"),
         ("os.execv('/bin/true', ['true'])", "os.exec or os.spawn in a hook"),
-        ("import pwd; pwd.getpwnam(e.requestor)", "the account of nobody-here, which this machine lacks"),
         ("os.system(pbs.pbs_conf['PBS_EXEC'] + '/bin/qstat -f')", "A server would wait for itself"),
     ],
 )
@@ -126,3 +126,11 @@ def test_a_hook_leaves_the_tests_environment_and_folder_alone(server):
     hook(server, "queuejob", "os.environ['ADDED'] = '1'; os.chdir('/'); say('done')")
     server.submit(held())
     assert said(server) == "done" and (dict(os.environ), os.getcwd()) == before
+
+
+def test_a_hook_can_act_as_an_owner_who_has_no_account_here(server):
+    name = server.submit(held(user="nobody-here", select="1:ncpus=1"))
+    hook(server, "modifyjob", "say(e.requestor)", name="two")
+    hook(server, "periodic", AS_OWNER % 2, freq=1)
+    server.expect(JOB, {"Resource_List.ncpus": 2}, name)
+    assert said(server) == "nobody-here"

@@ -165,7 +165,7 @@ def _as_xml(words: Sequence[str]) -> str:
 def _variables(call: Call, options: Mapping[str, str]) -> Attributes:
     """The qsub of OpenPBS v23.06.06 takes -V, and sends nothing more for it."""
     environment = call.environment
-    variables = {"PBS_O_HOME": accounts.home_of(call.user), "PBS_O_LOGNAME": call.user}
+    variables = {"PBS_O_HOME": accounts.account_of(call.user).pw_dir, "PBS_O_LOGNAME": call.user}
     variables.update({f"PBS_O_{name}": environment[name] for name in (*_COPIED, "SHELL") if name in environment})
     variables.update(PBS_O_WORKDIR=str(call.folder), PBS_O_SYSTEM="Linux")
     if "\\" in options.get("-v", ""):

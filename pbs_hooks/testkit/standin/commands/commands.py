@@ -136,7 +136,7 @@ class Commands:
             if exec_vnode:
                 self._lifecycle.start(job, exec_vnode, call.user)
             else:
-                self._scheduler.schedule(job, within_limits=False)
+                self._scheduler.run_now(job)
 
         self._each(jobs, call, start)
 

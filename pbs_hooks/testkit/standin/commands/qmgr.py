@@ -139,6 +139,8 @@ class Qmgr:
                 database.cycle_due = True
             else:
                 attributes[key] = settings.combined(database, attributes.get(key, ""), (key, operator, value))
+            if kind == "sched":
+                attributes.update(settings.linked(attributes, key))
             if not operator:  # A list of resources can be unset as a whole.
                 attributes = {each: text for each, text in attributes.items() if not each.startswith(key + ".")}
         kept = {key: value for key, value in attributes.items() if value and (key, value) != ("state", "free")}

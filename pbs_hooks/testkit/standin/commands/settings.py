@@ -5,7 +5,7 @@ from typing import Iterator, NoReturn, Tuple
 
 from ...errors import NotModelled
 from .. import texts
-from ..database import Database, Refused
+from ..database import WAITS, Attributes, Database, Refused
 from ..jobs import limits
 from ..jobs.resources import ILLEGAL
 
@@ -14,7 +14,7 @@ Setting = Tuple[str, str, str]
 _SETTING = re.compile(r"""\s*([\w.-]*[\w.])\s*(?:([-+]?=)\s*("[^"]*"|'[^']*'|[^,]*))?\s*(?:,|$)""")
 _OF_CONTAINERS = (
     "resources_available resources_default resources_max default_chunk comment node_group_key max_array_size "
-    "acl_user_enable acl_users max_queued max_run max_run_res max_running max_user_run max_group_run"
+    "acl_user_enable acl_users max_queued max_queued_res max_run max_run_res max_running max_user_run max_group_run"
 )
 # Those that are modelled, or that change nothing here.
 _MODELLED = {
@@ -26,11 +26,11 @@ _MODELLED = {
     "route_waiting_jobs from_route_only acl_group_enable acl_groups max_queuable Priority",
     "node": "resources_available state queue comment",
     "resource": "type flag",
-    "sched": "log_events scheduling comment",
+    "sched": "log_events scheduling comment job_run_wait throughput_mode",
 }
-_BOOLEANS = re.compile(r"scheduling|enabled|started|flatuid|from_route_only|.*_enable|route_.*_jobs")
+_BOOLEANS = re.compile(r"scheduling|enabled|started|flatuid|throughput_mode|from_route_only|.*_enable|route_.*_jobs")
 _NUMBERS = re.compile(r"log_events|Priority|node_fail_requeue|max_(array_size|queuable|running|user_run|group_run)")
-_LIMITS = ("max_queued", "max_run", "max_run_res")
+_LIMITS = ("max_queued", "max_queued_res", "max_run", "max_run_res")
 _TYPES = ("long", "float", "size", "boolean", "string", "string_array")
 _UNKNOWN_RESOURCE = 15035
 _BAD_VALUE = 15014
@@ -79,6 +79,8 @@ def _normal(attribute: str, resource_type: str, value: str) -> str:
         return "Route" if value.lower().startswith("r") else "Execution"
     if (attribute in _LIMITS and not limits.read_limits(value)) or (attribute == "type" and value not in _TYPES):
         raise ValueError(value)
+    if attribute == "job_run_wait" and value not in WAITS:
+        raise ValueError(value)
     if attribute in _LIMITS or value.startswith("@"):
         return value
     if _BOOLEANS.fullmatch(attribute):
@@ -105,3 +107,16 @@ def combined(database: Database, before: str, setting: Setting) -> str:
     given_items = value.split(",")
     items = [item for item in before.split(",") if item and item not in given_items]
     return ",".join(items + given_items * (operator == "+="))
+
+
+def linked(scheduler: Attributes, key: str) -> Attributes:
+    """What else changes on a scheduler whose `key` has been set or unset. Unsetting gives only that its default."""
+    if key == "job_run_wait":
+        if scheduler[key]:
+            return WAITS[scheduler[key]]
+        return {key: "runjob_hook", "throughput_mode": scheduler.get("throughput_mode") or "True"}
+    if key == "throughput_mode":
+        if scheduler[key]:
+            return WAITS["runjob_hook" if scheduler[key] == "True" else "execjob_hook"]
+        return {key: "" if scheduler["job_run_wait"] == "none" else "True"}
+    return {}

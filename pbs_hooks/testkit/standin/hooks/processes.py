@@ -8,6 +8,7 @@ import shlex
 import subprocess
 from pathlib import Path
 from typing import Any, Callable, Dict, List, Mapping, Optional, Sequence, Tuple
+from unittest import mock
 
 from ...backend import Result
 from ...errors import NotModelled
@@ -57,6 +58,10 @@ def as_user(argv: Sequence[str]) -> Tuple[str, Sequence[str]]:
     return ROOT_USER, argv
 
 
+def _refuse_other_ids(*_: int) -> None:
+    raise NotModelled("a PBS command whose user is changed other than with os.setuid")
+
+
 def make_traps(machine: Machine) -> None:
     """Fills PBS_EXEC with commands that only say that they were run. A script that a hook or a job runs finds these."""
     folder = traps_folder(machine)
@@ -91,12 +96,27 @@ class Processes:
         command = self._pbs_command(words, bool(options.get("shell")))
         if command:
             self._check_path(as_user(command)[1][0], options.get("env") or os.environ)
-            return _Process(self._run, command, options)
+            user = self._user_after(options.get("preexec_fn"))
+            return _Process(self._run, ["runuser", "-u", user, "--", *command] if user else command, options)
         if not self._event():
             return _POPEN(args, *more, **options)
         options["env"] = self._fenced(options.get("env") or os.environ)
         self._of_hooks.append(_POPEN(self._faked(words, bool(options.get("shell"))), *more, **options))
         return self._of_hooks[-1]
+
+    def _user_after(self, preexec_fn: Optional[Callable[[], object]]) -> Optional[str]:
+        """Whom a child would become. There is no child for a PBS command, so these calls must only be noted."""
+        if preexec_fn is None:
+            return None
+        calls: Dict[str, Any] = {
+            name: mock.Mock() for name in ("setuid", "setgid", "setgroups", "initgroups", "setsid", "chdir")
+        }
+        refused = ("seteuid", "setreuid", "setresuid", "setegid", "setregid", "setresgid")
+        calls.update(dict.fromkeys(refused, _refuse_other_ids))
+        with mock.patch.multiple(os, **calls):
+            preexec_fn()
+        asked = calls["setuid"].call_args
+        return self._machine.account_with_number(*asked[0]).pw_name if asked else None
 
     def system(self, line: str) -> int:
         """In place of `os.system`."""

@@ -26,6 +26,10 @@ _SCRIPT_ERROR = "PBS server internal error (15011) in Error evaluating Python sc
 Sequel = Callable[[str, bool], None]
 
 
+class Rejected(Refused):
+    """A hook called `reject`."""
+
+
 class Failed(Refused):
     """The hook `hook` raised an exception, or ran past its alarm."""
 
@@ -144,7 +148,7 @@ class Hooks:
             self._execute(name, event, interpreter, int(settings["alarm"]))
             if event._refusal is not None:
                 self._log_refusal(scope, name, event._refusal)
-                raise Refused(event._refusal)
+                raise Rejected(event._refusal)
 
     def _execute(self, name: str, event: Event, interpreter: Interpreter, alarm: int) -> None:
         scope = event._scope

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Callable, Dict, Iterator, List, Mapping, NoReturn, Optional, Tuple
 
 from ...errors import NotModelled
+from .. import accounts
 from ..clock import Clock
 from ..database import HOST, Database
 
@@ -68,7 +69,8 @@ class Machine:
             (os, "uname", lambda: type(system)((system[0], HOST, *system[2:]))),
             (os, "execv", self._refuse_exec),
             (os, "execve", self._refuse_exec),
-            (pwd, "getpwnam", self._knowing_owners(pwd.getpwnam)),
+            (pwd, "getpwnam", self._knowing_users(pwd.getpwnam)),
+            (pwd, "getpwuid", self.account_with_number),
             (time, "monotonic", self._clock.monotonic),
         ]
 
@@ -77,16 +79,11 @@ class Machine:
         self.mark(what)
         raise NotModelled(what)
 
-    def _knowing_owners(self, look_up: Callable[[str], Any]) -> Callable[[str], Any]:
-        def getpwnam(user: str) -> Any:
-            try:
-                return look_up(user)
-            except KeyError:
-                if user in self._database.users:
-                    raise NotModelled(f"the account of {user}, which this machine lacks") from None
-                raise
+    def _knowing_users(self, look_up: Callable[[str], Any]) -> Callable[[str], Any]:
+        return lambda user: accounts.account_of(user) if user in self._database.users else look_up(user)
 
-        return getpwnam
+    def account_with_number(self, number: int) -> pwd.struct_passwd:
+        return accounts.with_number(number, self._database.users)
 
 
 def _redirected(function: Callable[..., Any], files: Mapping[str, Path]) -> Callable[..., Any]:

@@ -170,8 +170,8 @@ class Admission:
         _check_alterable(job, stored)
         trial = self._altered(job, stored)
         resources.check_soft_walltime(trial.resources)
-        if user != ROOT_USER and not resources.within_limits(database, trial, database.queues[job.attributes["queue"]]):
-            raise Refused(limits.OVER_LIMIT)
+        if user != ROOT_USER and section(stored, RESOURCES):
+            limits.check_resources(database, trial, job.attributes["queue"])
         job.attributes = trial.attributes
         job.defaults = trial.defaults
         self.settle(job)

@@ -34,8 +34,42 @@ def check_entry(database: Database, job: Record, name: str, routed: bool) -> Non
     if not _allows(queue, "acl_user", job.owner):
         raise Refused(UNAUTHORIZED)
     _check_counts(database, job, name)
+    check_resources(database, job, name)
+
+
+def check_resources(database: Database, job: Record, name: str) -> None:
+    """Of a job that enters the queue `name`, or that its owner alters there."""
+    queue = database.queues[name]
     if not resources.within_limits(database, job, queue):
         raise Refused(OVER_LIMIT)
+    for settings, where in ((queue, f"queue {name}"), (database.server, "complex")):
+        for resource, text in section(settings, "max_queued_res.").items():
+            kind = database.kind(resource)
+            present = _others(database, job, name if settings is queue else "")
+            for entity, most, counted in _applying(text, job, present) if resource in job.resources else ():
+                requests = [*[job] * _size(job), *(each.parent or each for each in counted)]
+                if _total(kind, resource, requests) > texts.amount(kind, most):
+                    raise Full(_too_much(entity, resource, where))
+
+
+def _total(kind: str, resource: str, jobs: List[Record]) -> float:
+    return sum(texts.amount(kind, each.resources.get(resource, "0")) for each in jobs)
+
+
+def _others(database: Database, job: Record, queue: str = "") -> List[Record]:
+    """The jobs that count towards a limit on queued jobs, in one queue or in all. An array counts by its subjobs."""
+    waiting = (each for each in database.jobs.values() if each.state not in ("F", "X") and "[]" not in each.id)
+    others = (each for each in waiting if (each.parent or each).id != job.id)
+    return [each for each in others if queue in ("", (each.parent or each).attributes["queue"])]
+
+
+def _too_much(entity: str, resource: str, where: str) -> str:
+    letter, _, name = entity.partition(":")
+    if letter == "o":
+        return f"would exceed limit on resource {resource} in {where}"
+    kind = _ENTITIES[letter][0]
+    whose = f"per-{kind}" if name == "PBS_GENERIC" else f"{kind} {name}'s"
+    return f"would exceed {whose} limit on resource {resource} in {where}"
 
 
 def check_access(database: Database, user: str) -> None:
@@ -73,19 +107,14 @@ def _check_counts(database: Database, job: Record, name: str) -> None:
             raise Refused("Array job exceeds server or queue size limit")
     if not ("max_queuable" in queue or "max_queued" in queue or "max_queued" in database.server):
         return
-    others = [each for each in database.jobs.values() if each.id != job.id and _is_counted(each)]
-    inside = [each for each in others if (each.parent or each).attributes["queue"] == name]
+    others = _others(database, job)
+    inside = _others(database, job, name)
     if "max_queuable" in queue and len(inside) + _size(job) > int(queue["max_queuable"]):
         raise Full("Maximum number of jobs already in queue")
     for settings, where, present in ((queue, f"queue {name}", inside), (database.server, "complex", others)):
         for entity, most, counted in _applying(settings.get("max_queued", ""), job, present):
             if len(counted) + _size(job) > int(most):
                 raise Full(_too_many(entity, where))
-
-
-def _is_counted(job: Record) -> bool:
-    """An array counts by its subjobs."""
-    return job.state not in ("F", "X") and "[]" not in job.id
 
 
 def _applying(text: str, job: Record, others: List[Record]) -> Iterator[Tuple[str, str, List[Record]]]:
@@ -112,10 +141,9 @@ def _too_many(entity: str, where: str) -> str:
     return f"would exceed {owner}'s per-{kind} limit"
 
 
-def check_start(database: Database, job: Record) -> None:
+def check_start(database: Database, job: Record, running: List[Record]) -> None:
     """The scheduler's limits on running jobs, and on the resources that they have."""
     name = job.attributes["queue"]
-    running = list(database.running())
     inside = [each for each in running if each.attributes["queue"] == name]
     for settings, where, present in ((database.server, "server", running), (database.queues[name], "queue", inside)):
         for _, most, counted in _applying(_run_limits(settings), job, present):
@@ -124,8 +152,7 @@ def check_start(database: Database, job: Record) -> None:
         for resource, text in section(settings, "max_run_res.").items():
             kind = database.kind(resource)
             for _, most, counted in _applying(text, job, present):
-                total = sum(texts.amount(kind, each.resources.get(resource, "0")) for each in [job, *counted])
-                if total > texts.amount(kind, most):
+                if _total(kind, resource, [job, *counted]) > texts.amount(kind, most):
                     raise Refused(f"User {job.owner} has reached {where} resource limit on resource {resource}")
 
 

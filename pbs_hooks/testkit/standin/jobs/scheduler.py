@@ -1,11 +1,12 @@
 """A cycle: each job, in the order of submission, starts on the first vnodes that hold it."""
 
 import time
-from typing import Optional
+from typing import List, Optional
 
 from ...errors import NotModelled
 from .. import status, texts
 from ..database import Database, Record, Refused
+from ..hooks.runner import Rejected
 from . import limits
 from .first_fit import FirstFit, open_vnodes
 from .lifecycle import Lifecycle
@@ -29,8 +30,16 @@ class Scheduler:
         self._lifecycle = lifecycle
         self._reservations = reservations
         self.is_spinning = False
+        # Jobs that were refused in this cycle, and that the scheduler believes to be running.
+        self._believed: List[Record] = []
 
     def cycle(self) -> None:
+        try:
+            self._cycle()
+        finally:
+            self._believed.clear()
+
+    def _cycle(self) -> None:
         database = self._database
         database.cycle_ended = self.is_spinning = False
         self._reservations.decide()
@@ -39,7 +48,7 @@ class Scheduler:
             if database.cycle_ended:
                 return
             try:
-                self.schedule(job)
+                self._schedule(job)
             except _SubjobRejected as reason:
                 (job.parent or job).change({"comment": f"Not Running: {reason}"})
                 if any(other.parent is not job.parent for other in ready[number:]):
@@ -54,19 +63,39 @@ class Scheduler:
         eligible = job.state == "Q" and "[]" not in job.id and (job.parent or job).state in ("Q", "B")
         return eligible and queue.get("queue_type") == "Execution" and queue.get("started") == "True"
 
-    def schedule(self, job: Record, within_limits: bool = True) -> None:
+    def _schedule(self, job: Record) -> None:
         request = job.parent or job  # The scheduler places a subjob by its array's select.
-        if within_limits:
-            limits.check_start(self._database, request)
+        limits.check_start(self._database, request, self._running())
+        exec_vnode = self._exec_vnode(request)
+        try:
+            self._start(job, exec_vnode)
+        except Refused as reason:
+            if self._database.sched["job_run_wait"] != "none":
+                raise
+            if isinstance(reason.__cause__, Rejected):  # Of no other refusal does the server leave a comment.
+                job.change({"comment": f"Not Running: {reason}"})
+            self._believed.append(Record(job.id, {**request.attributes, "exec_vnode": exec_vnode}))
+
+    def run_now(self, job: Record) -> None:
+        """For qrun, which passes the limits by."""
+        self._start(job, self._exec_vnode(job.parent or job))
+
+    def _running(self) -> List[Record]:
+        return [*self._database.running(), *self._believed]
+
+    def _exec_vnode(self, request: Record) -> str:
         exec_vnode = self._place(request)
         if not exec_vnode:
             raise Refused("Insufficient amount of resource")
+        return exec_vnode
+
+    def _start(self, job: Record, exec_vnode: str) -> None:
         self._database.is_in_cycle = True
         try:
             self._lifecycle.start(job, exec_vnode, "Scheduler")
         except Refused as reason:
             spins = job.parent and not self._database.cycle_ended
-            raise (_SubjobRejected if spins else Refused)(f"PBS Error: {reason}") from None
+            raise (_SubjobRejected if spins else Refused)(f"PBS Error: {reason}") from reason
         finally:
             self._database.is_in_cycle = False
 
@@ -76,9 +105,9 @@ class Scheduler:
         reserved = {each.attributes["queue"]: each for each in database.reservations.values()}
         if queue in reserved:
             has = status.assigned(database, [reserved[queue].attributes["resv_nodes"]])
-            inside = [each for each in database.running() if each.attributes["queue"] == queue]
+            inside = [each for each in self._running() if each.attributes["queue"] == queue]
             return FirstFit(database, job, list(dict.fromkeys(vnode for vnode, _ in has)), has).place(inside)
-        outside = [each for each in database.running() if each.attributes["queue"] not in reserved]
+        outside = [each for each in self._running() if each.attributes["queue"] not in reserved]
         walltime = job.resources.get("walltime")
         end = time.time() + texts.seconds(walltime) if walltime else float("inf")
         ahead = overlapping(database, time.time(), end)
