@@ -3,7 +3,9 @@
 import textwrap
 
 from pbs_hooks.testkit import JOB, MGR_CMD_SET, SERVER, Job
+from pbs_hooks.testkit.standin.accounts import group_of
 
+GROUP = group_of("pbsuser")
 OPEN = {"queue_type": "execution", "enabled": True, "started": True}
 PREAMBLE = """
 import os, pbs, subprocess, sys, time

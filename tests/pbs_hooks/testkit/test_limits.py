@@ -15,11 +15,8 @@ from pbs_hooks.testkit import (
     TEST_USER1,
     PbsSubmitError,
 )
-from pbs_hooks.testkit.standin.accounts import group_of
 
-from .probes import OPEN, held, job
-
-GROUP = group_of("pbsuser")
+from .probes import GROUP, OPEN, held, job
 
 
 def refusal(server, request):

@@ -15,7 +15,7 @@ from pbs_hooks.testkit import (
     UNSET,
 )
 
-from .probes import finished, hook, job, said
+from .probes import GROUP, finished, hook, job, said
 
 
 @pytest.fixture
@@ -79,9 +79,9 @@ def test_a_mom_is_sent_only_a_part_of_the_job(server):
         "execjob_begin",
         f"say(*(getattr(j, n) for n in {names.split()}), j.queue.name, j.queue.enabled, j.Resource_List)",
     )
-    finished(server, Account_Name="a", group_list="pbsuser", umask=22, select="1:mem=9mb", walltime=90, software="x")
+    finished(server, Account_Name="a", group_list=GROUP, umask=22, select="1:mem=9mb", walltime=90, software="x")
     resources = "mem=9mb,walltime=00:01:30,ncpus=1,place=free,site=s"
-    assert said(server) == f"a _pbs_project_default pbsuser None None None pbsuser None None 22 workq None {resources}"
+    assert said(server) == f"a _pbs_project_default {GROUP} None None None {GROUP} None None 22 workq None {resources}"
 
 
 def test_a_hook_on_the_mom_sees_the_jobs_share_of_a_vnode_and_can_ask_the_server(server):

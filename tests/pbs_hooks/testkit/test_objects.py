@@ -4,7 +4,7 @@ import pytest
 
 from pbs_hooks.testkit import JOB, MGR_CMD_CREATE, MGR_CMD_SET, QUEUE, RSC, SERVER, UNSET, Job, PbsSubmitError
 
-from .probes import OPEN, held, hook, job, said
+from .probes import GROUP, OPEN, held, hook, job, said
 
 IN_QUEUEJOB = {
     'j.Job_Name == "STDIN", str(j.Job_Name) == "STDIN", j.Rerunable == True': "(False, True, False)",
@@ -138,7 +138,7 @@ def test_what_the_server_adds_to_a_job(pbs_server):
         f"say(*(getattr(j, name) for name in {names.split()}), j.Variable_List['PBS_O_QUEUE'])",
     )
     shown = pbs_server.expect(JOB, {}, pbs_server.submit(held()))
-    assert said(pbs_server) == "_pbs_project_default pbsuser@HOST pbsuser pbsuser 20 HOST 1 HOST None None workq"
+    assert said(pbs_server) == f"_pbs_project_default pbsuser@HOST pbsuser {GROUP} 20 HOST 1 HOST None None workq"
     number = shown["id"].partition(".")[0]
     assert shown["Output_Path"] == f"{pbs_server.hostname}:{pbs_server.workdir}/STDIN.o{number}"
 
@@ -150,9 +150,9 @@ def test_qsubs_options_reach_the_hook(pbs_server):
         "queuejob",
         f"say(*(getattr(j, name) for name in {names.split()}), str(j.Error_Path)[-4:], j.executable)",
     )
-    options = "-m abe -M a@b -k oe -c n -S /bin/bash -W group_list=pbsuser -W umask=022,sandbox=PRIVATE -e err"
+    options = f"-m abe -M a@b -k oe -c n -S /bin/bash -W group_list={GROUP} -W umask=022,sandbox=PRIVATE -e err"
     assert pbs_server.shell(f"qsub -h {options} -- /bin/true").returncode == 0
-    assert said(pbs_server) == "abe a@b oe n /bin/bash pbsuser 22 PRIVATE /err /bin/true"
+    assert said(pbs_server) == f"abe a@b oe n /bin/bash {GROUP} 22 PRIVATE /err /bin/true"
 
 
 def test_a_generated_select_is_sorted_and_an_interactive_job_is_not_rerunnable(pbs_server):
@@ -173,8 +173,8 @@ def test_the_server_checks_only_the_values_in_a_hooks_select_that_it_sums(pbs_se
 
 
 def test_each_additional_attribute_of_a_script_counts(pbs_server):
-    request = job("#PBS -h\n#PBS -W umask=077\n#PBS -W group_list=pbsuser\nsleep 9\n#PBS -W sandbox=PRIVATE")
-    wanted = {"umask": 77, "group_list": "pbsuser", "sandbox": (UNSET, None)}
+    request = job(f"#PBS -h\n#PBS -W umask=077\n#PBS -W group_list={GROUP}\nsleep 9\n#PBS -W sandbox=PRIVATE")
+    wanted = {"umask": 77, "group_list": GROUP, "sandbox": (UNSET, None)}
     assert pbs_server.expect(JOB, wanted, pbs_server.submit(request), max_attempts=1)
 
 
@@ -192,16 +192,16 @@ def test_variables_have_their_commas_protected_and_a_capital_v_adds_none(pbs_ser
 
 
 def test_a_hook_sets_mail_a_group_and_a_soft_walltime(pbs_server):
-    code = """
+    code = f"""
     j.Mail_Points = pbs.mail_points("ae")
     j.Mail_Users = pbs.email_list(e.requestor + "@example.org")
-    j.group_list = pbs.group_list(e.requestor)
+    j.group_list = pbs.group_list({GROUP!r})
     j.Resource_List["soft_walltime"] = 60
     j.topjob_ineligible = True
     j.Variable_List["ADDED"] = 5
     """
     hook(pbs_server, "queuejob", code)
-    wanted = {"Mail_Points": "ae", "Mail_Users": "pbsuser@example.org", "egroup": "pbsuser", "topjob_ineligible": True}
+    wanted = {"Mail_Points": "ae", "Mail_Users": "pbsuser@example.org", "egroup": GROUP, "topjob_ineligible": True}
     shown = pbs_server.expect(JOB, {**wanted, "Resource_List.soft_walltime": "00:01:00"}, pbs_server.submit(held()))
     assert "ADDED=5" in shown["Variable_List"]
     with pytest.raises(PbsSubmitError, match="Illegal attribute or resource value"):
