@@ -20,6 +20,8 @@ def pytest_addoption(parser: Any) -> None:
 
 
 def pytest_configure(config: Any) -> None:
+    if config.getoption("--pbs-live") and getattr(config.option, "numprocesses", None):
+        raise pytest.UsageError("--pbs-live has one server, so its tests must run one at a time. Leave out -n.")
     if config.getoption("--ptl"):
         config.pluginmanager.register(PtlPlugin(config))
     config.addinivalue_line("markers", "pbs_live: needs a real PBS server, so it is skipped without --pbs-live")

@@ -6,25 +6,31 @@ import sys
 import sysconfig
 from importlib.machinery import BuiltinImporter, FrozenImporter, PathFinder
 from types import CodeType
-from typing import Any, Callable, ContextManager, Dict, Iterator, List, Mapping
+from typing import Any, Callable, ContextManager, Dict, Iterator, List, Mapping, Set
 
 SCRIPT_NAME = "<embedded code object>"
 _STANDARD = sysconfig.get_paths()["stdlib"]
 _INSTALLED = ("site-packages", "dist-packages")
+_STANDARD_NAMES: Set[str] = set()
+_OTHER_NAMES: Set[str] = set()
 
 
 def _in_standard_library(path: str) -> bool:
     return path.startswith(_STANDARD) and not any(folder in path for folder in _INSTALLED)
 
 
-@functools.lru_cache(maxsize=None)
 def _is_standard(name: str) -> bool:
     top = name.partition(".")[0]
     return top in sys.builtin_module_names or _in_standard_library(getattr(sys.modules.get(top), "__file__", "") or "")
 
 
 def _take_others() -> Dict[str, Any]:
-    return {name: sys.modules.pop(name) for name in [name for name in sys.modules if not _is_standard(name)]}
+    """Removes the modules that are not the standard library's. This runs twice for each event, over a thousand."""
+    names = sys.modules.keys() - _STANDARD_NAMES
+    for name in names - _OTHER_NAMES:
+        (_STANDARD_NAMES if _is_standard(name) else _OTHER_NAMES).add(name)
+    names -= _STANDARD_NAMES
+    return dict(zip(names, map(sys.modules.pop, names)))
 
 
 @functools.lru_cache(maxsize=16)
