@@ -1,6 +1,5 @@
 """What must hold for any text that reaches one of our parsers. benchmarks/fuzz.py drives these with atheris."""
 
-import contextlib
 import json
 
 import attr
@@ -33,9 +32,12 @@ WORDS = [*_WORDS.split(), " ", "\t", "\r", "\x1e"]
 
 
 def check(target, text):
-    """Any exception other than our own is a fault."""
-    with contextlib.suppress(Error):
+    """Whether the target takes the text. Any exception other than our own is a fault."""
+    try:
         target(text)
+    except Error:
+        return False
+    return True
 
 
 def a_filter(text):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,7 +15,17 @@ def test_a_damaged_seed_raises_only_our_own_errors(name, data):
     target, seeds = TARGETS[name]
     seed, word = data.draw(st.sampled_from(seeds)), data.draw(st.sampled_from(WORDS))
     start = data.draw(st.integers(0, len(seed)))
-    assert check(target, seed[:start] + word + seed[start + data.draw(st.integers(0, 5)) :]) is None
+    try:
+        target(seed[:start] + word + seed[start + data.draw(st.integers(0, 5)) :])
+    except Error as error:
+        assert re.fullmatch("[ -~\n]+", str(error)), "a message could drive a terminal or forge a log line"
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_an_undamaged_seed_gets_through_its_target(name):
+    """Otherwise the test above would try nothing but the first refusal."""
+    target, seeds = TARGETS[name]
+    assert [seed for seed in seeds if not check(target, seed)] == []
 
 
 @pytest.mark.parametrize("blank", "\t\n\r\x1e\x85")
