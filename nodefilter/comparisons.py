@@ -116,7 +116,7 @@ class Typer:
         lone = left.product.lone
         if not right.constant:
             return Ratio(left.product, right.product), 0
-        value = right.product.value(lambda _: None)
+        (value,) = right.product.values(lambda _: (), 1)
         if math.isnan(value):
             raise FilterError("this divides by zero.", word.span)
         if not isinstance(lone, Resource):

@@ -63,18 +63,11 @@ class Product:
         """The factor, if there is only one."""
         return self.times[0] if len(self.times) == 1 and not self.over else None
 
-    def value(self, lookup: Lookup) -> float:
-        """NaN if it divides by zero."""
-        return self.values(_one_vnode(lookup), 1)[0]
-
     def values(self, columns: Columns, size: int) -> List[float]:
+        """NaN where it divides by zero."""
         pairs = list(zip(_multiply(self.times, columns, size), _multiply(self.over, columns, size)))
         quotients = {pair: _divide(*pair) for pair in set(pairs)}
         return [quotients[pair] for pair in pairs]
-
-
-def _one_vnode(lookup: Lookup) -> Columns:
-    return lambda resource: [lookup(resource)]
 
 
 def _multiply(factors: Tuple[Union[Resource, Number], ...], columns: Columns, size: int) -> List[float]:
@@ -99,9 +92,6 @@ class Ratio:
     left: Product
     right: Product = Product((0,))
 
-    def value(self, lookup: Lookup) -> Optional[float]:
-        return self.values(_one_vnode(lookup), 1)[0]
-
     def values(self, columns: Columns, size: int) -> List[Optional[float]]:
         differences = map(operator.sub, self.left.values(columns, size), self.right.values(columns, size))
         return [None if math.isnan(difference) else difference for difference in differences]
@@ -113,7 +103,7 @@ Subject = Union[Resource, Ratio]
 def _values(subject: Subject, lookup: Lookup) -> Tuple[Any, ...]:
     """What a comparison looks at: nothing, one value, or the items of an array."""
     if isinstance(subject, Ratio):
-        value: Optional[Value] = subject.value(lookup)
+        value: Optional[Value] = subject.values(lambda resource: [lookup(resource)], 1)[0]
     else:
         value = lookup(subject)
         value = subject.unset if value is None else value

@@ -1,6 +1,5 @@
 """The server's checks of each resource that a user asks for: its name, its flags and its value."""
 
-import re
 from difflib import SequenceMatcher
 from typing import Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
 
@@ -8,6 +7,7 @@ import attr
 
 from nodefilter.errors import Error, closest, excerpt
 from pbs_hooks.names import RESOURCES
+from pbs_hooks.qsub.values import check_resource, is_of_type
 from pbs_hooks.server.qmgr import Objects
 from placement.request.layout import LAYOUT_KEYS
 from placement.request.place import WORDS
@@ -34,14 +34,6 @@ _BUILT_IN = {
     ("string_array", "h"): "vntype aoe eoe accelerator_group",
 }
 _BUILT_IN_NAMES = frozenset(" ".join(_BUILT_IN.values()).split())
-_VALUES = {
-    "duration": (r"(?:[0-9]+:){0,2}[0-9]+(?:\.[0-9]*)?|(?:[0-9]+:){1,2}", "a time, such as 01:30:00"),
-    "size": ("[0-9]+[kKmMgGtTpP]?[bBwW]?", "a whole number, such as 1536mb"),
-    "count": (r"\+?[0-9]+", "a whole number"),
-    "long": ("[+-]?[0-9]*", "a whole number"),
-    "float": (r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?", "a number"),
-    "boolean": ("[TtYy1FfNn0]|TRUE|[Tt]rue|FALSE|[Ff]alse", "true or false"),
-}
 _ALIKE = 0.8
 _SHARING = {"excl", "exclhost", "shared"}
 
@@ -80,7 +72,7 @@ class Definitions:
         resource_type, flags = self.known.get(name, ("string", ""))
         if name in _BUILT_IN_NAMES or _is_read_only(flags) or resource_type not in ("long", "float", "size"):
             return False
-        return bool(text) and not re.fullmatch(_VALUES[resource_type][0], text)
+        return bool(text) and not is_of_type(resource_type, text)
 
     def as_checked(self, given: Sequence[Tuple[str, str]]) -> List[Tuple[str, str]]:
         """qsub checks each value of PBS's own numbers. The server sees only the last value of any resource."""
@@ -110,9 +102,7 @@ class Definitions:
         resource_type, flags = self.known[name]
         if _is_read_only(flags):
             raise Error(f"PBS would refuse {name}=, which users may not set. Remove it.")
-        pattern, advice = _VALUES.get(resource_type, ("(?s).*", ""))
-        if not re.fullmatch(pattern, text):
-            raise Error(f"PBS would refuse {name}={excerpt(text)}. Write {advice}.")
+        check_resource(name, resource_type, text)
 
     def _check_place(self, text: str) -> None:
         words = [word.strip() for word in text.lower().split(":")]

@@ -101,7 +101,7 @@ class _Trial:
     def fits(self, order: Sequence[int], arrangement: str) -> bool:
         positions = {source: position for position, source in enumerate(order)}
         needs = [need for _, need in sorted(self._needs, key=lambda pair: positions[pair[0]])]
-        return FirstFit(self._inventory, arrangement, self._budget).first_unplaced(needs) is None
+        return FirstFit(self._inventory, arrangement, self._budget).fits(needs)
 
     def order_that_fits(self, arrangement: str) -> Optional[Sequence[int]]:
         vnodes = {source: count(need.eligible) for source, need in self._needs}

@@ -9,7 +9,6 @@ from typing import Callable, Iterator, Optional, Tuple, TypeVar
 
 import attr
 
-from nodefilter.conditions import Resource
 from nodefilter.errors import Error
 from nodefilter.values import ResourceType, read_number
 from pbs_hooks.config import Config, read_config
@@ -168,6 +167,4 @@ def _from_listing(text: str, settings: ServerSettings) -> Source:
     nodes = read_nodes(text)
     site = SiteSummary.shown_in(settings)
     cluster = cluster_of(nodes, settings, site.scheduled if site else None)
-    for name, resource_type in cluster.inventory.schema.types.items():
-        cluster.inventory.values(Resource(name, resource_type))  # A bad value is the file's fault, not a later job's.
     return Source(cluster, nodes, settings, _blind_spots(settings, False), is_json(text))

@@ -1,44 +1,90 @@
-"""PBS's own checks of a job: its chunks, and the limits of its queue."""
+"""What PBS does with a job after the hooks: defaults, its own checks, limits, and routing."""
 
 import operator
-import re
-from typing import Iterator, Mapping, Optional, Sequence
+from typing import Dict, Iterator, Mapping, Optional, Sequence, Tuple
 
 from nodefilter.errors import Error, did_you_mean, excerpt
-from nodefilter.values import Number, ResourceType, format_size, read_size
+from nodefilter.values import Number, format_size, read_size
+from pbs_hooks.qsub.old_style import convert_nodes, single_chunk
+from pbs_hooks.qsub.values import check_resource
 from pbs_hooks.server.times import read_duration
 from placement.capacity.cluster import LAYOUT_RESOURCES, Cluster
+from placement.capacity.limits import summed
 from placement.capacity.queues import Queue
 from placement.request.layout import LAYOUT_KEYS
-from placement.request.select import FILTER_KEYS, Chunk
-from placement.request.terms import without_terms
+from placement.request.select import FILTER_KEYS, Chunk, format_select, parse_select
+from placement.request.terms import is_term, without_terms
 
 from .owners import groups_of, is_on_list
 
-MOST_HOPS = 10
-_PBS_SIZE = re.compile(r"[0-9]+[kmgtp]?[bw]?", re.IGNORECASE)
+_MOST_HOPS = 10
 _TIMES = ("walltime", "cput", "pcput", "soft_walltime", "min_walltime", "max_walltime")
 
 
 def check_chunks(chunks: Sequence[Chunk], cluster: Cluster) -> None:
     if not any(chunk.count for chunk in chunks):
         raise Error("PBS would refuse a select of no chunks.")
-    types = {**cluster.inventory.schema.types, **dict.fromkeys(LAYOUT_RESOURCES, ResourceType.LONG)}
     for chunk in chunks:
         keys = [field.key for field in chunk.fields]
         for field in without_terms(chunk).fields:
-            if field.key not in types:
-                advice = did_you_mean(field.key, [*types, *FILTER_KEYS, *LAYOUT_KEYS])
-                raise Error(f"PBS would refuse the unknown resource '{excerpt(field.key)}'. {advice}")
+            resource_type = cluster.type_of(field.key)
+            if resource_type is None:
+                known = [*cluster.inventory.schema.types, *LAYOUT_RESOURCES, *FILTER_KEYS, *LAYOUT_KEYS]
+                raise Error(
+                    f"PBS would refuse the unknown resource '{excerpt(field.key)}'. {did_you_mean(field.key, known)}"
+                )
             if keys.count(field.key) > 1:
                 raise Error(f"PBS would refuse '{field.key}' twice in one chunk.")
-            if types[field.key] is ResourceType.SIZE and not _PBS_SIZE.fullmatch(field.value):
-                raise Error(f"PBS would refuse {excerpt(field.text)}. Write a whole number, such as 1536mb.")
-            if types[field.key] is ResourceType.LONG and not field.value.lstrip("+-").isdigit():
-                raise Error(f"PBS would refuse {excerpt(field.text)}. Write a whole number.")
+            check_resource(field.key, resource_type.value, field.value)
 
 
-def turned_away(user: str, queue: Queue) -> Optional[str]:
+def routed(
+    resources: Mapping[str, str], user: str, queue: Queue, cluster: Cluster, hops: int = _MOST_HOPS
+) -> Tuple[Queue, Dict[str, str]]:
+    """The queue that a job ends up in, and its resources there. Raises `Error` if that queue would refuse it."""
+    filled = _with_defaults(resources, queue, cluster)
+    fault = _turned_away(user, queue) or next(over_limits(filled, parse_select(filled["select"]), queue, cluster), None)
+    if fault:
+        raise Error(f"PBS would refuse the job for the queue {queue.name}: {fault}.")
+    if not queue.routes or not hops:
+        return queue, filled
+    refusals = []
+    for name in queue.routes:
+        try:
+            if name not in cluster.queues:
+                raise Error(f"{excerpt(name)} is on another server, which cannot be judged from here.")
+            return routed(resources, user, cluster.queues[name], cluster, hops - 1)
+        except Error as error:
+            refusals.append(str(error))
+    raise Error("\n  ".join([f"no destination of the queue {queue.name} would take the job.", *refusals]))
+
+
+def likely_destination(
+    resources: Mapping[str, str], chunks: Sequence[Chunk], user: str, queue: Queue, cluster: Cluster
+) -> Queue:
+    """Where PBS will route a job. If no destination seems to take it, that is the routing queue itself."""
+    try:
+        return (
+            routed({**resources, "select": format_select(chunks)}, user, queue, cluster)[0] if queue.routes else queue
+        )
+    except Error:
+        return queue
+
+
+def _with_defaults(resources: Mapping[str, str], queue: Queue, cluster: Cluster) -> Dict[str, str]:
+    """A limit is also the default, for a job that does not name its resource."""
+    filled = {**queue.most, **queue.defaults, **resources}
+    if "min_walltime" in resources and "walltime" not in resources:
+        filled.pop("walltime", None)
+    if "nodes" in resources and "select" not in resources:
+        filled["select"], filled["place"] = convert_nodes(resources, cluster.inventory)
+    elif "select" not in filled:
+        terms = {name: text for name, text in filled.items() if is_term(name)}
+        filled["select"] = format_select([single_chunk(filled, cluster.inventory).with_values(terms)])
+    return filled
+
+
+def _turned_away(user: str, queue: Queue) -> Optional[str]:
     """Why the queue takes no job of this user's at all. A user without a name is taken to be on every list."""
     if not queue.enabled:
         return "it is not enabled"
@@ -47,19 +93,6 @@ def turned_away(user: str, queue: Queue) -> Optional[str]:
     if user and queue.user_groups is not None and set(queue.user_groups).isdisjoint(groups_of(user)):
         return f"no group of {excerpt(user)} is in its acl_groups"
     return None
-
-
-def likely_destination(
-    resources: Mapping[str, str], chunks: Sequence[Chunk], user: str, queue: Queue, cluster: Cluster
-) -> Queue:
-    """Where PBS will route a job. If no destination seems to take it, that is the routing queue itself."""
-
-    def takes(each: Queue) -> bool:
-        return not turned_away(user, each) and not any(over_limits(resources, chunks, each, cluster))
-
-    for _ in range(MOST_HOPS if queue.routes else 0):
-        queue = next(filter(takes, (cluster.queues[name] for name in queue.routes if name in cluster.queues)), queue)
-    return queue
 
 
 def _amount(name: str, text: str) -> Optional[Number]:
@@ -81,13 +114,10 @@ def over_limits(resources: Mapping[str, str], chunks: Sequence[Chunk], queue: Qu
 
 def _asked(name: str, resources: Mapping[str, str], chunks: Sequence[Chunk], cluster: Cluster) -> Optional[Number]:
     """By the whole job. PBS sums a consumable resource over the chunks."""
-    if name == "nodect":
-        return sum(chunk.count for chunk in chunks)
     definition = cluster.inventory.table.definitions.get(name)
     is_summed = name == "mpiprocs" or (definition is not None and definition.consumable)
-    asking = [chunk for chunk in chunks if chunk.get(name)]
-    if is_summed and asking:
-        return sum(chunk.count * (read_size(chunk.get(name) or "0") or 0) for chunk in asking)
+    if name == "nodect" or (is_summed and any(chunk.get(name) for chunk in chunks)):
+        return summed(chunks, name)
     return _amount(name, resources.get(name, ""))
 
 

@@ -1,4 +1,4 @@
-"""What qsub and the server take as the value of each option, apart from -l."""
+"""What qsub and the server take as the value of each option, and of each type of resource."""
 
 import os
 import re
@@ -10,7 +10,6 @@ from nodefilter.errors import Error, did_you_mean, excerpt
 
 _WORD = r"[!\"$-?A-~]+"  # Printable, without a space, # or @.
 _AT_HOST = rf"{_WORD}(?:@{_WORD})?"
-_TRUTH = "[TtYy1FfNn0]|TRUE|[Tt]rue|FALSE|[Ff]alse"
 _DEPENDENCY = re.compile(
     r"(?:on|synccount)(?::[^:]+)+|(?:(?:after|before)(?:ok|notok|any)?|syncwith|runone)((?::[0-9]+(?:\[\])?(?:[.@][^:\s]+)?)+)"
 )
@@ -72,11 +71,19 @@ def _can_be_exported(text: str) -> bool:
 _ANYTHING = _Rule(lambda _: True, "")
 _NUMBER = _matching("[+-]?[0-9]+", "a whole number")
 _COUNT = _matching(r"\+?[0-9]+", "a whole number")
-_BOOLEAN = _matching(_TRUTH, "true or false")
+_BOOLEAN = _matching("[TtYy1FfNn0]|TRUE|[Tt]rue|FALSE|[Ff]alse", "true or false")
 _TRUE_OR_FALSE = _matching("(?i)true|false", "true or false")
 _NAME = _matching("[A-Za-z0-9_+.-]{1,230}", "a name of at most 230 letters, digits and _ + . -")
 _PATH = _matching(r"\s*(?:(?:[A-Za-z0-9.-]*[:/])[ -~]*|[!-9;-~][ -9;-~]*)", "a path in ASCII, or host:path")
 _STAGED = _list_of(r"[^@]+@[!-9;-?A-~]+:[^@]+", "local@host:remote", one_for_each_host=False)
+_RESOURCE_TYPES: Mapping[str, _Rule] = {
+    "duration": _matching(r"(?:[0-9]+:){0,2}[0-9]+(?:\.[0-9]*)?|(?:[0-9]+:){1,2}", "a time, such as 01:30:00"),
+    "size": _matching("[0-9]+[kKmMgGtTpP]?[bBwW]?", "a whole number, such as 1536mb"),
+    "count": _COUNT,
+    "long": _matching("[+-]?[0-9]*", "a whole number"),
+    "float": _matching(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?", "a number"),
+    "boolean": _BOOLEAN,
+}
 _OPTIONS: Mapping[str, _Rule] = {
     "-a": _Rule(_DATE.fullmatch, "[[[[CC]YY]MM]DD]hhmm[.SS], such as 1730"),
     "-c": _matching(r"\s*(?:[nscw]|[cw]=0*[1-9][0-9]*)", "n, s, c, w, c=MINUTES or w=MINUTES"),
@@ -132,6 +139,15 @@ _ATTRIBUTES: Mapping[str, _Rule] = {
     "User_List": _OPTIONS["-u"],
     "Variable_List": _ANYTHING,
 }
+
+
+def is_of_type(resource_type: str, text: str) -> bool:
+    return bool(_RESOURCE_TYPES.get(resource_type, _ANYTHING).holds(text))
+
+
+def check_resource(name: str, resource_type: str, text: str) -> None:
+    if not is_of_type(resource_type, text):
+        raise Error(f"PBS would refuse {name}={excerpt(text)}. Write {_RESOURCE_TYPES[resource_type].advice}.")
 
 
 def check_options(given: Sequence[Tuple[str, str]], script_name: str) -> None:

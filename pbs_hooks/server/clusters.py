@@ -4,6 +4,7 @@ from typing import AbstractSet, Dict, Optional, Set, Tuple
 
 import attr
 
+from nodefilter.errors import Error
 from nodefilter.values import ResourceType
 from placement.capacity.cluster import Cluster
 from placement.request.terms import is_group, is_term
@@ -41,10 +42,6 @@ class VnodeResources:
                 definitions[key] = _definition(name, attributes)
         return cls(values, definitions)
 
-    def inventory(self) -> Inventory:
-        """Raises `Error` for a value that points nowhere."""
-        return Inventory(tabulate(self.values, self.definitions))
-
     def usable_inventory(self) -> Tuple[Inventory, Dict[str, str]]:
         """For a live server, where one vnode must not stop all. Also gives each vnode's problem, if it has one."""
         problems: Dict[str, str] = {}
@@ -60,8 +57,11 @@ def cluster_of(
     reservations: Optional[Objects] = None,
     inventory: Optional[Inventory] = None,
 ) -> Cluster:
-    """Give the `inventory` of these nodes if it is at hand."""
-    inventory = inventory or VnodeResources.of(nodes, settings).inventory()
+    """Give the `inventory` of these nodes if it is at hand. Without it, a bad value on a vnode raises `Error`."""
+    if inventory is None:
+        inventory, problems = VnodeResources.of(nodes, settings).usable_inventory()
+        for problem in problems.values():
+            raise Error(problem)
     if scheduled is None or EVERY_RESOURCE in scheduled:
         scheduled = None
     else:

@@ -5,7 +5,8 @@ import re
 from typing import Any, Dict, Iterator, List, Mapping, Tuple
 
 from nodefilter.errors import Error, excerpt
-from placement.request.select import unquoted
+
+from .qmgr import read_printed
 
 AVAILABLE = "resources_available."
 
@@ -13,7 +14,6 @@ AVAILABLE = "resources_available."
 Nodes = Dict[str, Dict[str, str]]
 
 _JSON_START = re.compile(r"^[ \t]*\{", re.MULTILINE)
-_QMGR = re.compile(r"(?:create|set) node (\S+)(?:\s+([\w.-]+)\s*(\+?=)\s*(.*))?")
 _ATTRIBUTE = re.compile(r"([\w.-]+) =(?: (.*))?")
 # dsv does not escape its delimiter, so only one that a name follows counts.
 _DSV_DELIMITER = re.compile(r"\|(?=[A-Za-z_][\w.-]*=)")
@@ -31,8 +31,8 @@ def read_nodes(text: str) -> Nodes:
         nodes = _from_json(text)
     elif any(line.startswith("Name=") for line in lines):
         nodes = _from_dsv(lines)
-    elif any(map(_QMGR.fullmatch, lines)):
-        nodes = _from_qmgr(lines)
+    elif any(line.startswith(("create node ", "set node ")) for line in lines):
+        nodes = read_printed(text)["node"]
     else:
         nodes = _from_text(lines)
     if not any(key.startswith(AVAILABLE) for attributes in nodes.values() for key in attributes):
@@ -82,18 +82,6 @@ def _from_dsv(lines: List[str]) -> Nodes:
             fields = (field.partition("=") for field in _DSV_DELIMITER.split(line))
             attributes = {key: value for key, _, value in fields}
             nodes[attributes.pop("Name")] = attributes
-    return nodes
-
-
-def _from_qmgr(lines: List[str]) -> Nodes:
-    nodes: Nodes = {}
-    for found in filter(None, map(_QMGR.fullmatch, lines)):
-        name, key, operator, value = found.groups("")
-        attributes = nodes.setdefault(name, {})
-        # qmgr prints any value with commas, even a plain string, as one line for each part.
-        before = attributes[key] + "," if operator == "+=" and key in attributes else ""
-        if key:
-            attributes[key] = before + (value[1:-1] if unquoted(value) != value else value)
     return nodes
 
 

@@ -1,7 +1,7 @@
 """What qmgr prints about the server: `print server`, and `list` of any kind of object."""
 
 import re
-from typing import Dict
+from typing import Dict, Pattern
 
 import attr
 
@@ -11,8 +11,8 @@ from placement.request.select import unquoted
 
 Objects = Dict[str, Dict[str, str]]
 
-_CREATE = re.compile(r"create (resource|queue) (\S+)\s*(.*)")
-_SET = re.compile(r"set (?:(resource|queue) (\S+)|server) ([\w.-]+)\s*(\+?=)\s*(.*)")
+_CREATE = re.compile(r"create (resource|queue|node) (\S+)\s*(.*)")
+_SET = re.compile(r"set (?:(resource|queue|node) (\S+)|server) ([\w.-]+)\s*(\+?=)\s*(.*)")
 _HEADING = re.compile(r"[A-Z][a-z]+ (\S+)")
 
 
@@ -25,9 +25,9 @@ class ServerSettings:
     server: Dict[str, str] = attr.Factory(dict)
 
 
-def read_server(text: str) -> ServerSettings:
-    settings = ServerSettings()
-    kinds = {"resource": settings.resources, "queue": settings.queues, "": {"": settings.server}}
+def read_printed(text: str) -> Dict[str, Objects]:
+    """The objects of each kind that `print` lists. The server is of the kind "", and has that name."""
+    kinds: Dict[str, Objects] = {"resource": {}, "queue": {}, "node": {}, "": {"": {}}}
     for line in map(str.strip, text.splitlines()):
         created = _CREATE.fullmatch(line)
         changed = _SET.fullmatch(line)
@@ -37,8 +37,15 @@ def read_server(text: str) -> ServerSettings:
         elif changed:
             kind, name, key, operator, value = changed.groups("")
             attributes = kinds[kind].setdefault(name, {})
+            # qmgr prints any value with commas, even a plain string, as one line for each part.
             before = attributes[key] + "," if operator == "+=" and key in attributes else ""
-            attributes[key] = before + unquoted(value)
+            attributes[key] = before + (value[1:-1] if unquoted(value) != value else value)
+    return kinds
+
+
+def read_server(text: str) -> ServerSettings:
+    kinds = read_printed(text)
+    settings = ServerSettings(kinds["resource"], kinds["queue"], kinds[""][""])
     if not (settings.resources or settings.queues or settings.server):
         raise Error("no resource or server setting is listed. Save the output of: qmgr -c 'print server'")
     for name, attributes in settings.resources.items():
@@ -47,15 +54,15 @@ def read_server(text: str) -> ServerSettings:
     return settings
 
 
-def read_listing(text: str) -> Objects:
+def read_listing(text: str, heading: Pattern[str] = _HEADING) -> Objects:
     """A long value goes on in lines that start with a tab. Limits take a line each, under one key."""
     objects: Objects = {}
     attributes: Dict[str, str] = {}
     for line in text.replace("\n\t", "").splitlines():
-        heading = _HEADING.fullmatch(line)
+        named = heading.fullmatch(line)
         key, equals, value = line.partition(" = ")
-        if heading:
-            attributes = objects.setdefault(heading.group(1), {})
+        if named:
+            attributes = objects.setdefault(named.group(1), {})
         elif equals:
             attributes[key.strip()] = ",".join(filter(None, [attributes.get(key.strip()), value.strip()]))
     return objects

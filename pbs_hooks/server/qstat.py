@@ -1,20 +1,11 @@
 """`qstat -f` and `pbs_rstat -f`."""
 
-from typing import Dict
+import re
 
-from .qmgr import Objects
+from .qmgr import Objects, read_listing
 
-_HEADINGS = ("Job Id: ", "Resv ID: ")
+_HEADING = re.compile(r"(?:Job Id|Resv ID): (\S+)\s*")
 
 
 def read_status(text: str) -> Objects:
-    """A long value goes on in lines that start with a tab."""
-    objects: Objects = {}
-    attributes: Dict[str, str] = {}
-    for line in text.replace("\n\t", "").splitlines():
-        key, equals, value = line.partition(" = ")
-        if line.startswith(_HEADINGS):
-            attributes = objects[line.partition(": ")[2].strip()] = {}
-        elif equals:
-            attributes[key.strip()] = value
-    return objects
+    return read_listing(text, _HEADING)

@@ -11,7 +11,7 @@ from nodefilter import Error, parse
 from nodefilter import conditions as c
 from nodefilter.memo import Memo
 from nodefilter.resolver import resolve
-from nodefilter.values import Number, ResourceType, Value, read_number
+from nodefilter.values import ResourceType, Value, read_number
 from placement.request.chunk_filter import ONE_OF, ChunkFilter, Pairs
 from placement.request.same import resource_name
 from placement.request.select import Chunk
@@ -37,6 +37,13 @@ class PlainResources:
 
     added: Dict[str, str]
     say_all: bool
+
+
+def meeting(resource: c.Resource, value: Value) -> c.Condition:
+    """What `resource=value` in a chunk asks of a vnode. A chunk may take a number from all vnodes of its host."""
+    if resource.type.numeric:
+        return c.Ordered(attr.evolve(resource, whole_host=True), ">=", value)
+    return c.Equals(resource, (value,))
 
 
 class Cluster:
@@ -142,17 +149,13 @@ class Cluster:
         eligible = queue.vnodes
         amounts = []
         for resource, value in self.asked(queue.filled(chunk)):
-            if isinstance(value, (str, bool)):
-                eligible &= self.inventory.mask(c.Equals(resource, (value,)))
-            elif isinstance(value, (int, float)) and value > 0:
-                if self.inventory.table.definitions[resource.name].consumable:
-                    amounts.append((resource, value))
-                else:
-                    eligible &= self._on_hosts_with(resource, value)
+            if isinstance(value, (str, bool, tuple)):
+                eligible &= self.inventory.mask(meeting(resource, value))
+            elif value > 0 and self.inventory.table.definitions[resource.name].consumable:
+                amounts.append((resource, value))
+            elif value > 0:
+                eligible &= self.inventory.mask(meeting(resource, value))
         return Need(chunk.count, eligible, tuple(sorted(amounts, key=lambda amount: amount[0].name)))
-
-    def _on_hosts_with(self, resource: c.Resource, amount: Number) -> VnodeSet:
-        return self.inventory.mask(c.Ordered(c.Resource(resource.name, resource.type, whole_host=True), ">=", amount))
 
     def asked(self, chunk: Chunk) -> Iterator[Tuple[c.Resource, Value]]:
         """What the scheduler is sure to insist on."""
@@ -172,11 +175,8 @@ class Cluster:
 
     def allowed_by(self, chunk: Chunk) -> VnodeSet:
         """The vnodes that have the strings and booleans which the chunk asks for."""
-        vnodes = self.inventory.all
-        for resource, value in self.asked(chunk):
-            if isinstance(value, (str, bool)):
-                vnodes &= self.inventory.mask(c.Equals(resource, (value,)))
-        return vnodes
+        tests = (meeting(resource, value) for resource, value in self.asked(chunk) if not resource.type.numeric)
+        return self.inventory.mask(c.All(tuple(tests)))
 
     def plain_resources(self, chunk: Chunk, chunk_filter: ChunkFilter) -> PlainResources:
         """What the site imposes is never said in plain resources, as nobody could tell later that they are ours."""
@@ -209,14 +209,9 @@ class Cluster:
             return None
         if isinstance(value, bool):
             return resource.name, str(value != negated)
-        return (
-            (resource.name, value)
-            if isinstance(value, str) and not negated and self._is_plain(resource, value)
-            else None
-        )
-
-    def _is_plain(self, resource: c.Resource, text: str) -> bool:
-        return bool(_SAFE_IN_SELECT.fullmatch(text)) and self.reads_alike(resource)
+        if isinstance(value, str) and not negated and _SAFE_IN_SELECT.fullmatch(value) and self.reads_alike(resource):
+            return resource.name, value
+        return None
 
     def _scheduler_reads_alike(self, resource: c.Resource) -> bool:
         """The scheduler splits even a plain string at commas, and keeps the quotes in an array."""

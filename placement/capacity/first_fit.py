@@ -1,7 +1,7 @@
 """How the scheduler would fill an idle cluster: chunks in their order, each on the first host with room."""
 
 import itertools
-from typing import Any, Dict, List, Optional, Sequence, Set, Tuple
+from typing import Any, Dict, List, Sequence, Set, Tuple
 
 from nodefilter.conditions import Resource
 from nodefilter.values import Number
@@ -21,9 +21,8 @@ class FirstFit:
         self._taken: Dict[Tuple[int, Resource], Number] = {}
         self._used: Set[int] = set()
 
-    def first_unplaced(self, needs: Sequence[Need]) -> Optional[int]:
-        """The position of the first need that finds no room."""
-        return next((number for number, need in enumerate(needs) if not self._place(need)), None)
+    def fits(self, needs: Sequence[Need]) -> bool:
+        return all(map(self._place, needs))
 
     def _place(self, need: Need) -> bool:
         left = need.count

@@ -42,10 +42,11 @@ def _used(limit: RunLimit, own: str, usage: Usage) -> Number:
 def exceeded(chunks: Iterable[Chunk], queue: Queue, most: Mapping[str, Number]) -> Optional[str]:
     """A resource of which the chunks together ask for more than the `most`."""
     filled = [queue.filled(chunk) for chunk in chunks] if most else []
-    return next((name for name, amount in most.items() if _asked(filled, name) > max(0, amount)), None)
+    return next((name for name, amount in most.items() if summed(filled, name) > max(0, amount)), None)
 
 
-def _asked(chunks: Sequence[Chunk], name: str) -> Number:
+def summed(chunks: Sequence[Chunk], name: str) -> Number:
+    """What the chunks ask for together."""
     if name == "nodect":
         return sum(chunk.count for chunk in chunks)
     return sum(chunk.count * (read_size(chunk.get(name) or "0") or 0) for chunk in chunks)

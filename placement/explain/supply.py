@@ -10,6 +10,7 @@ from nodefilter import conditions as c
 from nodefilter.resolver import resolve
 from nodefilter.syntax import Both, alternatives
 from nodefilter.values import Number, ResourceType, format_size
+from placement.capacity.cluster import meeting
 from placement.capacity.fit import Budget, Fit, Levels, Need, room_in
 from placement.capacity.queues import Queue
 from placement.planner.chunks import ChunkSpec
@@ -98,11 +99,7 @@ class Supply:
     def _chunk_clauses(self) -> Iterator[Clause]:
         chunk = self._context.queue.filled(self._one)
         for resource, value in self._cluster.asked(chunk):
-            condition: c.Condition = (
-                c.Equals(resource, (value,))
-                if isinstance(value, (str, bool))
-                else c.Ordered(attr.evolve(resource, whole_host=True), ">=", value)
-            )
+            condition = meeting(resource, value)
             vnodes = self._inventory.mask(condition)
             if self.spec.chunk.get(resource.name) or vnodes != self._inventory.all:
                 yield Clause(f"{resource.name}={chunk.get(resource.name)}", vnodes, condition, in_chunk=True)
