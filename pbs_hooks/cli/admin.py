@@ -1,25 +1,31 @@
 """The commands for admins: `install`, `uninstall`, `doctor` and `bundle`."""
 
 import argparse
+import contextlib
+import fcntl
+import os
 import tempfile
 from pathlib import Path
-from typing import Any, List
+from typing import Any, Iterator, List
 
 from nodefilter import Error
 from nodefilter.errors import plural
+from pbs_hooks.config import Config
 from pbs_hooks.deploy.bundle import QMGR_FILE, write_bundle
 from pbs_hooks.deploy.doctor import Doctor
 from pbs_hooks.deploy.install import install_steps, installed_config
-from pbs_hooks.deploy.rollback import Before
 from pbs_hooks.deploy.steps import Step, require_server
 from pbs_hooks.deploy.trials import Trials
-from pbs_hooks.deploy.uninstall import dependent_jobs, uninstall_steps
+from pbs_hooks.deploy.uninstall import dependents, our_resources, uninstall_steps
 from pbs_hooks.server.commands import Commands
 from placement.explain.tables import Cell, Row, aligned
 
 from .parsers import add_command, add_config_option
 from .sources import load_config
 from .terminal import style
+
+_DRY_RUN = "This was a dry run: nothing was changed."
+_SAFE = "It is safe to stop here. Run the same command again to finish."
 
 
 def add_commands(commands: Any) -> None:
@@ -28,7 +34,9 @@ def add_commands(commands: Any) -> None:
     add_config_option(parser)
 
     parser = add_command(commands, uninstall, "remove from this PBS server")
-    parser.add_argument("--force", action="store_true", help="go on although jobs depend on it, and hold them")
+    parser.add_argument(
+        "--force", action="store_true", help="go on although jobs, reservations or queues have a filter"
+    )
     parser.add_argument("--dry-run", action="store_true", help="print the steps and change nothing")
 
     usage = "%(prog)s [--probe USER] [-- QSUB_OPTIONS]"
@@ -43,36 +51,30 @@ def add_commands(commands: Any) -> None:
 
 def install(options: argparse.Namespace) -> int:
     given = load_config(options.config)
-    commands = _local_server()
-    with tempfile.TemporaryDirectory(prefix="nodefilter-") as scratch:
-        config = given if options.config else installed_config(commands)
-        steps = list(install_steps(commands, config, Path(scratch)))
-        before = Before.read(commands)
-        try:
-            _take(steps, options.dry_run, "nodefilter is installed.")
-        except (Error, OSError) as error:
-            raise Error(f"{error}\n{_undo(before, Path(scratch))}") from None
+    with _changing_server() as commands, tempfile.TemporaryDirectory(prefix="nodefilter-") as scratch:
+        config = given if options.config else installed_config(commands) or Config()
+        _take(list(install_steps(commands, config, Path(scratch))), options.dry_run)
+    print(_DRY_RUN if options.dry_run else "nodefilter is installed.")
     return 0
 
 
-def _undo(before: Before, scratch: Path) -> str:
-    try:
-        before.restore(scratch)
-    except (Error, OSError) as error:
-        return f"The steps so far could not be undone: {error}\nRun install again, or uninstall."
-    return "The steps so far have been undone."
-
-
 def uninstall(options: argparse.Namespace) -> int:
-    commands = _local_server()
-    jobs = dependent_jobs(commands)
-    print(f"Depending on nodefilter: {plural(len(jobs), 'job')}.")
-    for job, state in jobs.items():
-        print(f"  {job} ({state})")
-    if jobs and not options.force:
-        print("Nothing was changed. Let them end, or give --force to hold them and go on.")
-        return 1
-    _take(list(uninstall_steps(commands)), options.dry_run, "nodefilter is removed.")
+    with _changing_server() as commands:
+        affected = dependents(commands)
+        if affected:
+            print("These have a filter. With --force:", *affected, sep="\n  ")
+        if affected and not options.force:
+            print("Nothing was changed.")
+            return 1
+        _take(list(uninstall_steps(commands)), options.dry_run)
+        left = our_resources(commands)
+    if options.dry_run:
+        print(_DRY_RUN)
+    elif left:
+        print(f"The hooks are gone, and {plural(len(left), 'resource')} cannot go yet: {', '.join(left)}.")
+        print("Run uninstall again once no job, even in the history, and no reservation names them.")
+    else:
+        print("nodefilter is removed.")
     return 0
 
 
@@ -101,10 +103,28 @@ def _local_server() -> Commands:
     return commands
 
 
-def _take(steps: List[Step], dry_run: bool, done: str) -> None:
+@contextlib.contextmanager
+def _changing_server() -> Iterator[Commands]:
+    """For one command at a time. The lock ends with the process, however that ends."""
+    commands = _local_server()
+    folder = os.open(str(commands.home / "server_priv"), os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield commands
+    except BlockingIOError:
+        raise Error("another install or uninstall is running. Wait until it has ended.") from None
+    except KeyboardInterrupt:
+        raise Error(f"interrupted. {_SAFE}") from None
+    finally:
+        os.close(folder)
+
+
+def _take(steps: List[Step], dry_run: bool) -> None:
     for step in steps:
-        print(step.description, flush=True)
-        remark = None if dry_run else step.run()
+        try:
+            print(step.description, flush=True)
+            remark = None if dry_run else step.run()
+        except (Error, OSError) as error:
+            raise Error(f"{error}\n{_SAFE}") from None
         if remark:
             print(remark)
-    print("This was a dry run: nothing was changed." if dry_run else done)

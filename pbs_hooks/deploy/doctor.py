@@ -2,11 +2,12 @@
 
 import math
 import time
+from pathlib import Path
 from typing import Dict, Iterable, Iterator, List
 
 from nodefilter import __version__
 from nodefilter.errors import Error, excerpt, plural, printable
-from pbs_hooks.config import Config, read_config
+from pbs_hooks.config import Config, read_config_file
 from pbs_hooks.job.job import Job
 from pbs_hooks.names import ARRAY_HOLD, CHECK_HOOK, HOOKS, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.period.allocation import Needs, allocate, site_claims
@@ -17,11 +18,10 @@ from pbs_hooks.period.memory import Memory
 from pbs_hooks.period.reading import View
 from pbs_hooks.period.reviews import Reviews
 from pbs_hooks.server.commands import Commands
-from pbs_hooks.server.pbsnodes import list_items
-from pbs_hooks.server.qmgr import Objects, read_listing
+from pbs_hooks.server.qmgr import Objects
 from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.sched_config import checks, garbled_line
-from pbs_hooks.server.schedulers import list_schedulers, sched_configs
+from pbs_hooks.server.schedulers import list_schedulers, read_sched_config, sched_configs
 from pbs_hooks.server.vnode_state import load_of, marking_of
 from pbs_hooks.state.folder import State
 from pbs_hooks.state.live import read_live
@@ -31,8 +31,10 @@ from placement.vnodes.bitset import count
 from placement.vnodes.folding import abridged
 
 from . import steps
-from .bundle import hook_attributes, script_of, wanted_hooks
+from .bundle import resource_commands, script_of, wanted_hooks
 from .findings import INSTALL, Finding, or_well
+from .requirements import lacking
+from .run_wait import RUN_WAIT, run_wait_commands, sites_hooks
 from .site_filters import config_faults, queue_faults
 from .trials import Trials
 
@@ -49,15 +51,11 @@ def _order(hooks: Objects, name: str) -> int:
 def order_faults(hooks: Objects) -> Iterator[Finding]:
     first = _order(hooks, SUBMIT_HOOK)
     last = _order(hooks, CHECK_HOOK)
-    for name, hook in hooks.items():
-        if name.startswith("nodefilter_") or hook.get("enabled") != "true":
-            continue
-        events = set(list_items(hook.get("event", "")))
-        order = _order(hooks, name)
-        if events & {"queuejob", "modifyjob", "resvsub", "modifyresv"} and order <= first:
+    for name in sites_hooks(hooks, "queuejob", "modifyjob", "resvsub", "modifyresv"):
+        if _order(hooks, name) <= first:
             problem = f"{name} may run before {SUBMIT_HOOK}, and would then see filters in the select."
             yield Finding("order", problem, f"Run: qmgr -c 'set hook {name} order = {first + 1}'")
-        elif "queuejob" in events and order >= last:
+        elif name in sites_hooks(hooks, "queuejob") and _order(hooks, name) >= last:
             problem = f"{name} may run after {CHECK_HOOK}, so a dry run would miss what it does."
             yield Finding("order", problem, f"Run: qmgr -c 'set hook {name} order = {last - 1}'")
 
@@ -74,15 +72,18 @@ class Doctor:
         self._trials = trials
         self._commands = commands
         self._live = read_live(commands)
-        self._hooks = read_listing(commands.qmgr(["list hook"]))
+        self._hooks = steps.list_hooks(commands)
+        self._schedulers = list_schedulers(commands)
         self._jobs = read_status(commands.run("qstat", "-f"))
         self._state = State(commands.home / STATE_FOLDER)
         self._config = Config()
 
     def examine(self) -> List[Finding]:
         return [
+            *or_well("PBS", self._pbs(), "has all that we rely on and can check"),
             *or_well("resources", self._resources(), f"all {len(RESOURCES)} are defined"),
-            *or_well("schedulers", self._schedulers(), f"each checks {TAG_KEY}"),
+            *or_well("schedulers", self._sched_configs(), f"each checks {TAG_KEY}"),
+            *or_well("schedulers", self._run_waits(), "each waits for a start only if it would without nodefilter"),
             *or_well("config", self._configs(), "valid, and the same in every hook"),
             *self._site_filters(),
             *or_well("hooks", self._hook_states(), "present and enabled"),
@@ -94,23 +95,38 @@ class Doctor:
             *self._tried(),
         ]
 
-    def _resources(self) -> Iterator[Finding]:
-        defined = {name.lower(): each for name, each in self._live.settings.resources.items()}
-        missing = [name for name in RESOURCES if name not in defined]
-        if missing:
-            yield Finding("resources", f"missing: {', '.join(missing)}.", INSTALL)
-        for name, (kind, flag) in RESOURCES.items():
-            if name in defined and (defined[name]["type"], set(defined[name].get("flag", ""))) != (kind, set(flag)):
-                wanted = f"type={kind}" + (f",flag={flag}" if flag else " with no flag")
-                yield Finding("resources", f"{name} is not {wanted}.", INSTALL)
+    def _pbs(self) -> Iterator[Finding]:
+        for lack in lacking(self._commands):
+            yield Finding("PBS", f"it {lack}.", "Upgrade PBS, or run: nodefilter uninstall")
 
-    def _schedulers(self) -> Iterator[Finding]:
-        for name, path in sched_configs(list_schedulers(self._commands), self._commands.home).items():
-            if not path.exists():
+    def _resources(self) -> Iterator[Finding]:
+        defined = steps.list_resources(self._commands)
+        try:
+            wrong = [name for name in RESOURCES if any(resource_commands([name], defined))]
+        except Error as error:
+            yield Finding("resources", str(error), f"Delete or rename it. {INSTALL}")
+            return
+        if wrong:
+            yield Finding("resources", f"missing or read-only: {', '.join(wrong)}.", INSTALL)
+
+    def _run_waits(self) -> Iterator[Finding]:
+        for name, scheduler in self._schedulers.items():
+            due = run_wait_commands({name: scheduler}, self._hooks, with_guard=True)
+            if not any(RUN_WAIT in line.split() for line in due):
+                continue
+            if scheduler[RUN_WAIT] == "none":
+                problem = f"{name} does not wait for the site's runjob hook, as we have set {RUN_WAIT} = none."
+            else:
+                problem = f"{name} waits for each start only because of our guard, so a deleted array can stall it."
+            yield Finding("schedulers", problem, INSTALL)
+
+    def _sched_configs(self) -> Iterator[Finding]:
+        for name, path in sched_configs(self._schedulers, self._commands.home).items():
+            text = read_sched_config(path)
+            if text is None:
                 problem = f"{name} has no {path}, as it has never been started."
                 yield Finding("schedulers", problem, "Start it, and then run: nodefilter install")
                 continue
-            text = path.read_text(errors="replace")
             garbled = garbled_line(text)
             if garbled:
                 cure = 'Put the whole list in one pair of quotes, as in resources: "ncpus, mem". Then install again.'
@@ -118,15 +134,15 @@ class Doctor:
             elif not checks(text, TAG_KEY):
                 yield Finding("schedulers", f"{name} ignores filters: {path} lacks {TAG_KEY} in resources:.", INSTALL)
 
-    def _file(self, hook: str, suffix: str) -> str:
-        path = self._commands.home / HOOKS_FOLDER / (hook + suffix)
-        return path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
+    def _file(self, hook: str, suffix: str) -> Path:
+        return self._commands.home / HOOKS_FOLDER / (hook + suffix)
 
     def _configs(self) -> Iterator[Finding]:
         configs: Dict[str, Config] = {}
         for name in self._present(HOOKS):
+            path = self._file(name, ".CF")
             try:
-                configs[name] = read_config(self._file(name, ".CF") or "{}")
+                configs[name] = read_config_file(path) if path.exists() else Config()
             except Error as error:
                 yield Finding("config", f"that of {name} is broken: {error}", f"{INSTALL} --config FILE")
         self._config = configs.get(SUBMIT_HOOK, self._config)
@@ -145,29 +161,20 @@ class Doctor:
         return [name for name in names if name in self._hooks]
 
     def _hook_states(self) -> Iterator[Finding]:
-        for name in wanted_hooks(self._config):
+        for name, attributes in wanted_hooks(self._config).items():
             if name not in self._hooks:
                 yield Finding("hooks", f"{name} is missing.", INSTALL)
                 continue
-            for key, value in hook_attributes(name, self._config).items():
+            for key, value in attributes.items():
                 has = self._hooks[name].get(key, "")
                 if key in ("enabled", "event", "freq") and set(has.split(",")) != set(value.split(",")):
                     yield Finding("hooks", f"{name} has {key} = {has}, and needs {value}.", INSTALL)
 
     def _versions(self) -> Iterator[Finding]:
-        try:
-            steps.require_recent_pbs(self._commands)
-        except Error as error:
-            yield Finding("versions", str(error), "Upgrade PBS, or run: nodefilter uninstall")
         for name in self._present(wanted_hooks(self._config)):
-            script = self._file(name, ".PY")
-            if script != script_of(name, self._config):
-                release = (
-                    script.partition(",")[0].lstrip("# ") if script.startswith("# nodefilter") else "another script"
-                )
-                yield Finding(
-                    "versions", f"{name} is {release}, and not this command's build of {__version__}.", INSTALL
-                )
+            path = self._file(name, ".PY")
+            if not path.exists() or path.read_bytes() != script_of(name, self._config).encode():
+                yield Finding("versions", f"{name} is not this command's build of {__version__}.", INSTALL)
 
     def _vnodes(self) -> Iterator[Finding]:
         for problem in self._live.problems.values():
@@ -191,10 +198,8 @@ class Doctor:
 
     def _tried(self) -> Iterator[Finding]:
         """A dry run makes the server save every vnode, so there is none unless the site has hooks to meet."""
-        enabled = {name: hook for name, hook in self._hooks.items() if hook.get("enabled") == "true"}
-        sites_own = [hook for name, hook in enabled.items() if name not in HOOKS]
-        has_queuejob = any("queuejob" in list_items(hook.get("event", "")) for hook in sites_own)
-        if has_queuejob and {SUBMIT_HOOK, CHECK_HOOK} <= enabled.keys():
+        are_ours_on = all(self._hooks.get(name, {}).get("enabled") == "true" for name in (SUBMIT_HOOK, CHECK_HOOK))
+        if are_ours_on and sites_hooks(self._hooks, "queuejob"):
             yield self._trials.dry_run()
         if self._trials.user:
             yield from self._trials.probe()

@@ -1,4 +1,7 @@
-"""Installing on the local PBS server. Everything is checked before the first step, so a refusal changes nothing."""
+"""Installing on the local PBS server.
+
+Everything is checked before the first step. It is safe to stop after any step, and a second run finishes the job.
+"""
 
 import functools
 import shutil
@@ -7,13 +10,13 @@ from pathlib import Path
 from typing import Iterator, Optional
 
 from nodefilter import Error
-from pbs_hooks.config import Config, read_config
-from pbs_hooks.names import PERIODIC_HOOK, RESOURCES, SITE_KEY, STATE_FOLDER, SUBMIT_HOOK
+from pbs_hooks.config import Config, read_config_file
+from pbs_hooks.names import HOOKS, PERIODIC_HOOK, SITE_KEY, STATE_FOLDER
 from pbs_hooks.period.lifetime import HOOKS_FOLDER
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.qmgr import Objects
 from pbs_hooks.server.sched_config import with_resource
-from pbs_hooks.server.schedulers import start_cycle
+from pbs_hooks.server.schedulers import list_schedulers, start_cycle
 from pbs_hooks.server.vnode_state import load_of
 from pbs_hooks.state.folder import State
 from pbs_hooks.state.live import read_live
@@ -25,60 +28,45 @@ from placement.request.select import Chunk
 from placement.request.terms import TAG_KEY, Terms
 
 from . import steps
-from .bundle import create_resource, hook_commands, wanted_hooks, write_bundle
+from .bundle import OPTIONS, READ_ONLY, hook_commands, resource_commands, write_bundle
 from .doctor import order_faults
-from .mom_hooks import MOM_HOOKS
+from .requirements import lacking
 from .site_filters import config_faults
-from .steps import Step, list_hooks, list_resources, qmgr_step, read_only_flags, require_recent_pbs, scheduler_steps
+from .steps import Step, list_hooks, list_resources, qmgr_steps, scheduler_steps
 
 _MARKING_SECONDS = 30
 _VNODES_PER_SECOND = 100
 
 
-def installed_config(commands: Commands) -> Config:
-    """So that an upgrade keeps the site's settings."""
-    path = commands.home / HOOKS_FOLDER / f"{SUBMIT_HOOK}.CF"
+def installed_config(commands: Commands) -> Optional[Config]:
+    """That of the hook which admits jobs. After an install or uninstall that was stopped, that of another."""
+    paths = [commands.home / HOOKS_FOLDER / f"{name}.CF" for name in HOOKS]
     try:
-        return read_config(path.read_text(encoding="utf-8-sig", errors="replace")) if path.exists() else Config()
+        return next((read_config_file(path) for path in reversed(paths) if path.exists()), None)
     except Error as error:
-        raise Error(f"the installed config is broken: {error}\nGive a good one with --config.") from None
+        raise Error(f"the installed config is broken: {error}\nGive a good one with: install --config FILE") from None
 
 
 def install_steps(commands: Commands, config: Config, scratch: Path) -> Iterator[Step]:
     """Make a list of them before taking any. `scratch` is an empty folder for the files that qmgr imports."""
-    require_recent_pbs(commands)
-    cluster = read_live(commands).cluster
-    for fault in config_faults(config, cluster):
+    missing = "; ".join(lacking(commands))
+    if missing:
+        raise Error(f"this PBS {missing}. nodefilter needs OpenPBS 22.05 or PBS Pro 2022.1, or a later release.")
+    for fault in config_faults(config, read_live(commands).cluster):
         raise Error(fault)
     write_bundle(scratch, config)
     hooks = list_hooks(commands)
-    wanted = wanted_hooks(config)
+    resources = list_resources(commands)
     state = State(commands.home / STATE_FOLDER)
 
-    for line in _resource_commands(list_resources(commands)):
-        yield qmgr_step(commands, line)
+    yield from qmgr_steps(commands, resource_commands(READ_ONLY, resources))
     yield from scheduler_steps(commands, f"add {TAG_KEY} to", with_resource)
     yield Step(f"write the snapshot in {state.folder}", functools.partial(_first_snapshot, commands, state, hooks))
-    for name in wanted:
-        for line in hook_commands(name, config, hooks, scratch):
-            yield qmgr_step(commands, line)
-    for name in MOM_HOOKS:
-        if name in hooks and name not in wanted:
-            yield qmgr_step(commands, f"delete hook {name}")
+    yield from qmgr_steps(commands, hook_commands(config, hooks, list_schedulers(commands), scratch))
+    yield from qmgr_steps(commands, resource_commands(OPTIONS, resources))
     yield Step(f"show the config to users in the server's {SITE_KEY}", functools.partial(_show_site, commands, config))
     yield Step("wait until the vnodes have their marks", functools.partial(_await_marks, state, config))
     yield Step("start a scheduling cycle, unless scheduling is off", functools.partial(start_cycle, commands))
-
-
-def _resource_commands(existing: Objects) -> Iterator[str]:
-    for name, (type_name, flag) in RESOURCES.items():
-        flags = set(existing.get(name, {}).get("flag", ""))
-        if name not in existing:
-            yield create_resource(name)
-        elif existing[name]["type"] != type_name or flags not in (set(flag), read_only_flags(name)):
-            raise Error(f"the server has a resource '{name}' of its own, and nodefilter needs that name.")
-        elif flags != set(flag):
-            yield f'set resource {name} flag = "{flag}"'  # Unlike unset, this works while a job names it.
 
 
 def _first_snapshot(commands: Commands, state: State, hooks: Objects) -> None:

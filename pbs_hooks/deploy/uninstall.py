@@ -1,28 +1,33 @@
-"""Removing nodefilter from the local PBS server: close the door, hold the jobs, and only then take the guard away."""
+"""Removing nodefilter from the local PBS server: close the door, hold the jobs, and only then take the guard away.
+
+It is safe to stop after any step, and a second run finishes the job.
+"""
 
 import contextlib
 import functools
 import shutil
 import time
-from typing import Dict, Iterator, List, Optional
+from typing import Iterator, List, Optional, Tuple
 
-from nodefilter import Error
+from nodefilter.errors import Error, printable
 from pbs_hooks.job.job import Job
-from pbs_hooks.names import ALTERNATIVE_KEYS, CAP_KEY, HOOKS, RESOURCES, SITE_KEY, STATE_FOLDER, SUBMIT_HOOK
+from pbs_hooks.names import CAP_KEY, HOOKS, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.period.lock import await_period
 from pbs_hooks.period.user_cap import restoring
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.qmgr import read_server
 from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.sched_config import without_resource
+from pbs_hooks.server.schedulers import list_schedulers
 from placement.request.select import FILTER_KEYS, parse_select
 from placement.request.terms import TAG_KEY, is_mark, without_terms
 
 from . import steps
+from .bundle import OPTIONS, is_as_we_define
 from .mom_hooks import MOM_HOOKS
-from .steps import Step, list_hooks, list_resources, qmgr_step, read_only_flags, scheduler_steps
+from .run_wait import run_wait_commands
+from .steps import Step, list_hooks, list_resources, qmgr_steps, scheduler_steps
 
-# A job that has passed our hook shows in qstat only when qsub has sent its script.
 _PAUSES_FOR_QSUB = 5
 
 
@@ -35,54 +40,93 @@ def _our_jobs(commands: Commands) -> List[Job]:
     return [job for job in _jobs(commands) if job.is_guarded]
 
 
-def dependent_jobs(commands: Commands) -> Dict[str, str]:
-    """The jobs with a filter that have not ended, each with its state."""
-    return {job.id: job.state for job in _our_jobs(commands)}
+def _default_filters(commands: Commands) -> List[Tuple[str, str, str]]:
+    """Those of the server and the queues, each as qmgr's object, attribute and value."""
+    settings = read_server(commands.qmgr(["print server"]))
+    objects = {"server": settings.server, **{f"queue {name}": each for name, each in settings.queues.items()}}
+    keys = [f"resources_default.{name}" for name in FILTER_KEYS if name in our_resources(commands)]
+    return [(name, key, each[key]) for name, each in objects.items() for key in keys if key in each]
+
+
+def dependents(commands: Commands) -> List[str]:
+    """Whatever has a filter, with what uninstall would do to it."""
+    listed = read_status(commands.run("pbs_rstat", "-f"))
+    reservations = [name for name, each in listed.items() if Job.from_reservation(name, each).is_guarded]
+    return [
+        *(f"job {job.id} ({job.state}) gets an operator hold" for job in _our_jobs(commands)),
+        *(f"reservation {name} keeps to the vnodes that match it today" for name in reservations),
+        *(f"{name} loses its {key} = {printable(text)}" for name, key, text in _default_filters(commands)),
+    ]
+
+
+def our_resources(commands: Commands) -> List[str]:
+    """Those that are defined, without any that the site has under one of our names."""
+    defined = list_resources(commands).items()
+    return [name for name, each in defined if is_mark(name) or (name in RESOURCES and is_as_we_define(name, each))]
 
 
 def uninstall_steps(commands: Commands) -> Iterator[Step]:
     hooks = list_hooks(commands)
-    resources = list_resources(commands)
+    resources = our_resources(commands)
+    options = [name for name in resources if name in OPTIONS]
     # Without the hook PBS itself refuses a filter in a select, but would take a job-wide one and ignore it.
-    for name in (*FILTER_KEYS, *ALTERNATIVE_KEYS):
-        if name in resources:
-            yield qmgr_step(commands, _read_only_command(name))
+    yield from qmgr_steps(commands, [f"unset {name} {key}" for name, key, _ in _default_filters(commands)])
+    yield from qmgr_steps(commands, [f"set resource {name} flag = r" for name in options])
+    yield Step("wait for any qsub that is under way", _await_qsub)
+    yield from _deletions(commands, options)
     if SUBMIT_HOOK in hooks:
-        yield qmgr_step(commands, f"delete hook {SUBMIT_HOOK}")
+        yield from qmgr_steps(commands, [f"delete hook {SUBMIT_HOOK}"])
     yield Step("put an operator hold on every job with a filter", functools.partial(_hold_jobs, commands))
-    for name in reversed([*MOM_HOOKS, *HOOKS]):
-        if name in hooks and name != SUBMIT_HOOK:
-            yield qmgr_step(commands, f"delete hook {name}")
+    others = [name for name in reversed([*MOM_HOOKS, *HOOKS]) if name in hooks and name != SUBMIT_HOOK]
+    yield from qmgr_steps(commands, [f"delete hook {name}" for name in others])
+    yield from qmgr_steps(commands, run_wait_commands(list_schedulers(commands), hooks, with_guard=False))
     yield Step("wait for any period that is under way", functools.partial(await_period, commands.home, steps.pause))
     yield Step("end our waits", functools.partial(_end_waits, commands))
     yield Step("give plain jobs their own select back", functools.partial(_remove_terms, commands))
     if CAP_KEY in resources:
         yield Step("give the user cap back", functools.partial(_restore_cap, commands))
-    yield from scheduler_steps(commands, f"take {TAG_KEY} off", without_resource)
     folder = commands.home / STATE_FOLDER
     if folder.exists():
         yield Step(f"remove {folder}", functools.partial(shutil.rmtree, str(folder)))
-    if SITE_KEY in resources:
-        yield qmgr_step(commands, f"unset server resources_available.{SITE_KEY}")
-    for name in resources:
-        if name in RESOURCES or is_mark(name):
-            yield Step(f"qmgr: delete resource {name}", functools.partial(_delete_resource, commands, name))
+    yield from _deletions(commands, [name for name in resources if name not in options])
+    for step in scheduler_steps(commands, f"take {TAG_KEY} off", without_resource):
+        yield Step(step.description, functools.partial(_unless_tags_stay, commands, step))
 
 
-def _read_only_command(name: str) -> str:
-    return f"set resource {name} flag = {''.join(sorted(read_only_flags(name)))}"
+def _deletions(commands: Commands, names: List[str]) -> Iterator[Step]:
+    return (Step(f"qmgr: delete resource {name}", functools.partial(_delete, commands, name)) for name in names)
+
+
+def _delete(commands: Commands, name: str) -> Optional[str]:
+    try:
+        commands.qmgr([f"delete resource {name}"])
+    except Error as error:
+        if "busy" not in str(error).lower():
+            raise
+        return "  It stays, read-only, as a job or a reservation names it."
+    return None
+
+
+def _unless_tags_stay(commands: Commands, step: Step) -> Optional[str]:
+    """They still keep a reservation on its vnodes when the scheduler confirms it again."""
+    return f"  Not yet, as {TAG_KEY} stays." if TAG_KEY in list_resources(commands) else step.run()
+
+
+def _await_qsub() -> None:
+    """Until qsub has sent its script, a job is not in qstat, and PBS would delete a resource that it names."""
+    for _ in range(_PAUSES_FOR_QSUB):
+        steps.pause()
 
 
 def _hold_jobs(commands: Commands) -> str:
-    for _ in range(_PAUSES_FOR_QSUB):
-        steps.pause()
+    _await_qsub()
     held = []
     for job in _our_jobs(commands):
         try:
             commands.run("qhold", "-h", "o", job.id)
         except Error:
             # It may have ended meanwhile. One that runs is on the right vnodes.
-            if dependent_jobs(commands).get(job.id, "R") not in ("R", "E"):
+            if any(each.id == job.id and each.state not in ("R", "E") for each in _jobs(commands)):
                 raise
         else:
             held.append(f"  held {job.id}")
@@ -110,14 +154,3 @@ def _remove_terms(commands: Commands) -> None:
 def _restore_cap(commands: Commands) -> None:
     server = read_server(commands.qmgr(["print server"])).server
     commands.qmgr([change.line for change in restoring(server)])
-
-
-def _delete_resource(commands: Commands, name: str) -> Optional[str]:
-    try:
-        commands.qmgr([f"delete resource {name}"])
-    except Error as error:
-        if "busy" not in str(error).lower():
-            raise
-        commands.qmgr([_read_only_command(name)])
-        return "  A job, perhaps in the history, still names it. It is now read-only: uninstall again later."
-    return None

@@ -13,6 +13,8 @@ from .sched_config import checked_resources
 STOCK_RESOURCES = frozenset({"ncpus", "mem", "arch", "host", "vnode", TAG_KEY})
 # In place of all names, for a config with no such line.
 EVERY_RESOURCE = "*"
+# For sched_config, as it gives every byte back as it was.
+ENCODING = "latin-1"
 
 
 def list_schedulers(commands: Commands) -> Objects:
@@ -27,7 +29,7 @@ def sched_configs(schedulers: Objects, home: Path) -> Dict[str, Path]:
 
 def checked_by_all(schedulers: Objects, home: Path) -> Optional[AbstractSet[str]]:
     """The resources that every scheduler insists on, or None if no config can be read."""
-    texts = [_read(path) for path in sched_configs(schedulers, home).values()]
+    texts = [read_sched_config(path) for path in sched_configs(schedulers, home).values()]
     if all(text is None for text in texts):
         return None
     lists = [STOCK_RESOURCES if text is None else checked_resources(text) for text in texts]
@@ -35,9 +37,10 @@ def checked_by_all(schedulers: Objects, home: Path) -> Optional[AbstractSet[str]
     return frozenset.intersection(*limited) if limited else frozenset({EVERY_RESOURCE})
 
 
-def _read(path: Path) -> Optional[str]:
+def read_sched_config(path: Path) -> Optional[str]:
+    """None if it is out of reach."""
     try:
-        return path.read_text(errors="replace")
+        return path.read_bytes().decode(ENCODING)
     except OSError:
         return None
 

@@ -2,17 +2,16 @@ import contextlib
 import json
 import os
 import re
+import time
 from unittest import mock
 
 import pytest
 
-from nodefilter import Error
 from pbs_hooks.deploy.install import installed_config
-from pbs_hooks.deploy.steps import check_version, require_recent_pbs
 from pbs_hooks.names import HOOKS, WRITER_HOOKS
 from pbs_hooks.period.lock import await_period, turn
 from pbs_hooks.server.commands import Commands
-from pbs_hooks.testkit import HOOK, RSC
+from pbs_hooks.testkit import HOOK, JOB, QUEUE, RESV, RSC, Reservation
 from pbs_hooks.testkit.restore import Settings
 from tests.conftest import ROOT
 
@@ -98,12 +97,12 @@ def test_uninstall_first_says_which_jobs_depend_on_us(site, cli):
     before = everything()
     assert cli("uninstall") == (
         1,
-        f"Depending on nodefilter: 1 job.\n  {job} (Q)\n"
-        "Nothing was changed. Let them end, or give --force to hold them and go on.\n",
+        f"These have a filter. With --force:\n  job {job} (Q) gets an operator hold\nNothing was changed.\n",
         "",
     )
     assert everything() == before
-    assert cli("uninstall", "--force")[0] == 0
+    status, out, _ = cli("uninstall", "--force")
+    assert status == 0 and "removed" not in out and "cannot go yet: " in out
     assert (site.job(plain)["job_state"], site.job(job)["job_state"], our_hooks(site)) == ("Q", "H", [])
     assert site.server.status(RSC, id="node_filter")[0]["flag"] == "r"
     assert (cli("install")[0], site.server.status(RSC, id="node_filter")[0].get("flag")) == (0, None)
@@ -114,6 +113,7 @@ def test_a_resource_of_the_sites_own_stops_the_install(bare, cli):
     before = everything()
     error = "nodefilter: the server has a resource 'nfilter' of its own, and nodefilter needs that name.\n"
     assert (cli("install"), everything()) == ((2, "", error), before)
+    assert (cli("uninstall")[0], everything()) == (0, before)
 
 
 def test_aliases_are_checked_against_the_server_before_import(bare, cli):
@@ -122,10 +122,14 @@ def test_aliases_are_checked_against_the_server_before_import(bare, cli):
         assert (status, our_hooks(bare), problem in error) == (2, [], True)
 
 
-def applied(site, script):
-    """As `qmgr < script` in the script's folder."""
+def lines_of(script):
+    """As qmgr reads them in the script's folder."""
     lines = [line for line in script.read_text().splitlines() if line and line[0] != "#"]
-    site.qmgr(*(line.replace(" default ", f" default {script.parent}{os.sep}") for line in lines))
+    return [re.sub(r"(?<=^import )(.* default )", rf"\1{script.parent}{os.sep}", line) for line in lines]
+
+
+def applied(site, script):
+    site.qmgr(*lines_of(script))
 
 
 def test_the_bundle_can_be_applied_by_hand(bare, cli, tmp_path):
@@ -153,7 +157,8 @@ def test_other_forms_of_the_resources_line(bare, cli, line):
     site = bare.install()
     assert site.vnodes(site.qsub("-l select=1:ncpus=28:node_filter=host==b*3")) == ["bro3"]
     assert site.models(site.qsub("-l select=1:model=has")) == {"has"}
-    assert cli("doctor")[0] == cli("uninstall", "--force")[0] == 0
+    site.server.delete([each["id"] for each in site.server.status(JOB)], wait=True)
+    assert cli("doctor")[0] == cli("uninstall")[0] == 0
     assert site.sched_config.read_text() == before
 
 
@@ -165,60 +170,32 @@ def test_a_scheduler_that_has_never_been_started_stops_no_install(bare, cli):
     assert "unstarted has no " in cli("doctor")[1]
 
 
-@pytest.mark.parametrize("installed", [False, True], ids=["first install", "upgrade"])
-def test_an_install_that_fails_half_way_leaves_the_site_as_it_was(bare, cli, monkeypatch, installed):
-    if installed:
-        bare.install(retire_after=77)
-    before = everything()
-    qmgr = Commands.qmgr
-
-    def failing(self, lines):
-        if lines and lines[0].endswith("nodefilter_queuejob.py"):
-            raise Error("qmgr failed: the disk is full")
-        return qmgr(self, lines)
-
-    monkeypatch.setattr(Commands, "qmgr", failing)
-    status, _, error = cli(
-        "install", "--config", bare.write("other.json", '{"period": 1, "report": {"enabled": true}}')
-    )
-    assert (status, error) == (2, "nodefilter: qmgr failed: the disk is full\nThe steps so far have been undone.\n")
-    bare.until(everything, before)
-    assert bare.state.exists() == installed
-
-
-def test_no_job_slips_in_while_nodefilter_is_removed(site, cli, monkeypatch):
-    site.write("job.sh", "#!/bin/sh\nsleep 999\n")
-    run = Commands.run
-    accepted = []
-
-    def with_submissions(self, name, *arguments, **more):
-        if name == "qhold" or "hook" in str(arguments) or "filter" in str(arguments) or "sched" in str(arguments):
-            for options in ("-l select=1:node_filter=host==b*3", "-l node_filter=host==b*3"):
-                if len(accepted) < 12 or name != "qhold":
-                    accepted.extend(site.server.shell(f"qsub {options} job.sh").stdout.split())
-        return run(self, name, *arguments, **more)
-
-    monkeypatch.setattr(Commands, "run", with_submissions)
+def test_uninstall_unsets_a_queues_filter_and_says_so_first(site, cli):
+    site.queue("new", **{"resources_default.node_filter": "model!=san"})
+    job = site.qsub("-h -q new")
+    status, out, _ = cli("uninstall")
+    assert status == 1 and "  queue new loses its resources_default.node_filter = model!=san\n" in out
     assert cli("uninstall", "--force")[0] == 0
-    monkeypatch.setattr(Commands, "run", run)
-    site.server.sleep(2)
-    places = {site.job(job).get("exec_vnode", site.job(job)["job_state"]) for job in accepted}
-    assert accepted and places <= {"H", "(bro3:ncpus=1)"}
+    assert "resources_default.node_filter" not in site.server.status(QUEUE, id="new")[0]
+    assert "o" in site.job(job)["Hold_Types"]
 
 
-def test_an_old_release_of_pbs_is_refused():
-    for version in ("22.05.11", "23.06.06", "2022.1.3.2023", "2024.1.0", ""):
-        check_version(version)
-    for version in ("19.1.3", "20.0.1", "2021.1.3"):
-        with pytest.raises(Error, match=f"this is PBS {version}. nodefilter needs OpenPBS 22.05 or PBS Pro 2022.1"):
-            check_version(version)
-
-
-def test_22_05_is_told_from_20_0_0_although_it_gives_that_version(tmp_path):
-    commands = mock.Mock(exec_folder=tmp_path, qmgr=lambda _: "Server pbs\n    pbs_version = 20.0.0\n")
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin" / "pbs_python").write_bytes(b"resvsub\0modifyresv\0")
-    require_recent_pbs(commands)
-    (tmp_path / "bin" / "pbs_python").write_bytes(b"resvsub\0")
-    with pytest.raises(Error, match="this is PBS 20.0.0. nodefilter needs"):
-        require_recent_pbs(commands)
+@pytest.mark.pbs_live
+def test_a_reservation_keeps_off_what_it_excluded_after_uninstall(site, cli):
+    site.qmgr("set server reserve_retry_time = 2")
+    site.vnodes(site.qsub("-l node_filter=host==bro[2-3]"))
+    start = int(time.time()) + 600
+    select = "1:ncpus=16:node_filter=host==bro[2-3]"
+    attributes = {"Resource_List.select": select, "reserve_start": start, "reserve_end": start + 60}
+    reservation = site.server.submit(Reservation(attrs=attributes))
+    first = site.server.expect(RESV, {"reserve_state": "RESV_CONFIRMED"}, reservation)["resv_nodes"][1:5]
+    site.server.delete([each["id"] for each in site.server.status(JOB)], wait=True)
+    status, out, _ = cli("uninstall")
+    assert status == 1 and f"  reservation {reservation} keeps to the vnodes that match it today\n" in out
+    assert cli("uninstall", "--force")[0] == 0
+    site.qmgr(f"set node {first} state = offline")
+    (other,) = {"bro2", "bro3"} - {first}
+    site.server.expect(RESV, {"resv_nodes": f"({other}:ncpus=16)"}, reservation)
+    site.server.delete(reservation, wait=True)
+    assert cli("uninstall")[1].endswith("nodefilter is removed.\n")
+    assert "nf_set" not in site.sched_config.read_text()

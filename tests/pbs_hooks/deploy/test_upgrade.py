@@ -34,24 +34,22 @@ JOBS = {
 }
 
 
-@pytest.fixture(scope="module")
-def old_bundle(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run(["git", "-C", str(ROOT), "archive", RELEASE], stdout=subprocess.PIPE)
+def install_release(site, commit, config, folder):
+    """By hand, from the bundle that the commit's own code writes."""
+    archive = subprocess.run(["git", "-C", str(ROOT), "archive", commit], stdout=subprocess.PIPE)
     if archive.returncode:
-        pytest.skip(f"this needs a git clone that has the commit {RELEASE}")
+        pytest.skip(f"this needs a git clone that has the commit {commit}")
     subprocess.run(["tar", "-x", "-C", str(folder)], input=archive.stdout, check=True)
-    (folder / "site.json").write_text(json.dumps(CONFIG))
-    code = "from pbs_hooks.cli import main; main(['bundle', '--config', 'site.json', '--output', 'bundle'])"
+    code = f"from pbs_hooks.cli import main; main(['bundle', '--config', {str(config)!r}, '--output', 'bundle'])"
     subprocess.run([sys.executable, "-c", code], cwd=str(folder), stdout=subprocess.DEVNULL, check=True)
-    return folder / "bundle" / "install.qmgr"
+    applied(site, folder / "bundle" / "install.qmgr")
+    site.server.add_sched_resource("nf_set")
 
 
-def test_an_upgrade_loses_nothing(bare, cli, old_bundle):
+def test_an_upgrade_loses_nothing(bare, cli, tmp_path):
     site = bare
     site.qmgr('set server max_run_res.ncpus = "[u:PBS_GENERIC=200]"')
-    applied(site, old_bundle)
-    site.server.add_sched_resource("nf_set")
+    install_release(site, RELEASE, site.write("old.json", json.dumps(CONFIG)), tmp_path)
     site.until(lambda: (site.state / "snapshot").exists(), True)
     running = site.qsub("-l select=1:node_filter=ncpus==16")
     site.vnodes(running)
