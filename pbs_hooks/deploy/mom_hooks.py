@@ -5,13 +5,14 @@ from typing import Dict
 
 import attr
 
-from pbs_hooks.config import Config, Confinement, Switch
+from pbs_hooks.config import Config, Confinement
 
 from .script import OUR_PACKAGES, all_sources, build_script
 
+BEGIN_HOOK = "nodefilter_begin"
 LAUNCH_HOOK = "nodefilter_launch"
 REPORT_HOOK = "nodefilter_report"
-MOM_HOOKS = (LAUNCH_HOOK, REPORT_HOOK)
+MOM_HOOKS = (BEGIN_HOOK, LAUNCH_HOOK, REPORT_HOOK)
 # PBS's cgroups hook has order 100, and must come first.
 _USUAL = {"alarm": "30", "order": "200"}
 _ON_MOMS = (
@@ -29,23 +30,23 @@ _PACKAGES_ON_MOMS = (*OUR_PACKAGES, "placement/request", "placement/vnodes")
 def wanted_mom_hooks(config: Config) -> Dict[str, Dict[str, str]]:
     """Each with its attributes."""
     hooks = {}
+    if config.environment.enabled:
+        hooks[BEGIN_HOOK] = {"event": "execjob_begin", **_USUAL}
     if config.confinement.enabled:
         hooks[LAUNCH_HOOK] = {"event": "execjob_launch,execjob_attach", **_USUAL}
-    elif config.environment.enabled:
-        hooks[LAUNCH_HOOK] = {"event": "execjob_launch", **_USUAL}
     if config.report.enabled:
         hooks[REPORT_HOOK] = {"event": "execjob_epilogue", "user": "pbsuser", **_USUAL}
     return hooks
 
 
 def mom_script(config: Config) -> str:
-    return _script(config.environment, config.confinement)
+    return _script(config.confinement)
 
 
 @functools.lru_cache(maxsize=None)
-def _script(environment: Switch, confinement: Confinement) -> str:
+def _script(confinement: Confinement) -> str:
     """The packages are empty here, as their own `__init__` would load the parser."""
     sources = {name: text for name, text in all_sources() if name.startswith(_ON_MOMS) and "launcher" not in name}
     sources.update({f"{name}/__init__.py": "" for name in _PACKAGES_ON_MOMS})
-    config = {"environment": attr.asdict(environment), "confinement": attr.asdict(confinement)}
+    config = {"confinement": attr.asdict(confinement)}
     return build_script("pbs_hooks/mom/launcher.py", sources, [], f", {config!r}")

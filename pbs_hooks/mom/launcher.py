@@ -1,13 +1,14 @@
-"""The top of each script for execution hosts. Whatever a policy does, the event is accepted."""
+"""The top of each script for execution hosts. A policy that fails costs no job its start."""
 
 import os
 
 from pbs_hooks.hook.loader import load
+from pbs_hooks.mom.environment import RECORD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
-    from typing import Any, Callable, Dict, List
+    from typing import Any, Callable, Dict, Optional
 else:
     import _signal as signal  # `signal` only adds enums to it, and importing those is a quarter of our cost.
 
@@ -16,16 +17,12 @@ STATE_FOLDER = "mom_priv/nodefilter"
 SECONDS = 8
 
 
-def policies(pbs: "Any", event: "Any", config: "Dict[str, Any]") -> "List[str]":
-    """Confinement comes first, since the rankfile names its cores."""
-    if event.type == pbs.EXECJOB_EPILOGUE:
-        return ["report"]
-    names = []
-    if config["confinement"]["enabled"]:
-        names.append("confinement")
-    if event.type == pbs.EXECJOB_LAUNCH and config["environment"]["enabled"] and event.job.Resource_List["nf_request"]:
-        names.append("environment")
-    return names
+def policy_for(pbs: "Any", event: "Any") -> "Optional[str]":
+    """A plain job leaves here when it begins, unless qsub -V has brought along the variables of one of ours."""
+    if event.type != pbs.EXECJOB_BEGIN:
+        return "report" if event.type == pbs.EXECJOB_EPILOGUE else "confinement"
+    is_ours = event.job.Resource_List["nf_request"] or RECORD in (event.job.Variable_List or ())
+    return "environment" if is_ours else None
 
 
 def time_out(_number: int, _frame: object) -> None:
@@ -38,6 +35,8 @@ def guarded(pbs: "Any", name: str, work: "Callable[[], Any]") -> "Any":
     try:
         return work()
     except Exception as error:
+        if hasattr(error, "refuses_job"):
+            pbs.event().reject(f"nodefilter: {error}. Remove it.")
         pbs.logjobmsg(pbs.event().job.id, f"nodefilter: {name} failed, and the job goes on without it: {error!a}")
         return None
     finally:
@@ -56,6 +55,7 @@ def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]", co
             os.makedirs(folder, mode=0o700, exist_ok=True)
         load(package, "pbs_hooks.mom.events", sources, folder).handle(pbs, policy, config.get(policy, {}), folder)
 
-    for policy in guarded(pbs, "reading the job", lambda: policies(pbs, event, config)) or ():
+    policy = guarded(pbs, "reading the job", lambda: policy_for(pbs, event))
+    if policy:
         guarded(pbs, policy, apply)
     event.accept()

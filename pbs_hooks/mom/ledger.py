@@ -6,6 +6,7 @@ No hook has to give cores back: an entry counts only as long as the MoM has its 
 import fcntl
 import marshal
 import os
+import sys
 
 from .topology import Cpu, choose
 
@@ -13,19 +14,22 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Dict, List, Optional, Sequence, Tuple
 
-# A job that is suspended or ending still has its entry, but PBS may have given its cores to the next.
+# A suspended job still has its entry, but PBS may have given its cores to the next.
 _AT_REST = 0.01
+_SUSPENDED = 0x200
 
 
 def is_known(mom_priv: str, job: str) -> bool:
-    return os.path.exists(os.path.join(mom_priv, "jobs", job + ".JB"))
+    """The first host has the folder of a job's tasks a moment before it has the job's file."""
+    return any(os.path.exists(f"{mom_priv}/jobs/{job}{suffix}") for suffix in (".JB", ".TK"))
 
 
-def _runs(pid: int) -> bool:
+def is_suspended(mom_priv: str, job: str) -> bool:
+    """The MoM's file of a job begins with its version and its flags."""
     try:
-        with open(f"/proc/{pid}/stat", errors="replace") as file:
-            return file.read().rpartition(")")[2].split()[0] not in "TZ"
-    except OSError:
+        with open(f"{mom_priv}/jobs/{job}.JB", "rb") as file:
+            return bool(int.from_bytes(file.read(8)[4:], sys.byteorder) & _SUSPENDED)
+    except FileNotFoundError:
         return False
 
 
@@ -57,19 +61,18 @@ class Ledger:
         finally:
             os.close(self._lock)
 
-    def grant(self, job: str, pid: int, wanted: int, cpus: "Sequence[Cpu]") -> "Tuple[List[int], Optional[str]]":
+    def grant(self, job: str, wanted: int, cpus: "Sequence[Cpu]") -> "Tuple[List[int], Optional[str]]":
         """The job's processors, the same for each of its tasks, and what to log if there are too few."""
-        own = self._entries.pop(job, {"cpus": [], "pids": []})
-        pids = [*filter(_runs, own["pids"]), pid]
+        own = self._entries.pop(job, {"cpus": []})
         if len(own["cpus"]) == min(wanted, len(cpus)):
-            self._entries[job] = {"cpus": own["cpus"], "pids": pids}
+            self._entries[job] = own
             return own["cpus"], None
         burden: Dict[int, float] = {}
-        for entry in self._entries.values():
-            weight = 1 if any(map(_runs, entry["pids"])) else _AT_REST
+        for other, entry in self._entries.items():
+            weight = _AT_REST if is_suspended(os.path.dirname(self._folder), other) else 1
             burden.update({number: burden.get(number, 0) + weight for number in entry["cpus"]})
         chosen = choose(cpus, wanted, burden)
-        self._entries[job] = {"cpus": chosen, "pids": pids}
+        self._entries[job] = {"cpus": chosen}
         free = sum(burden.get(cpu.number, 0) < 1 for cpu in cpus)
         shortage = (
             f"PBS gave the job {wanted} cores here, and only {free} of the host's {len(cpus)} are free. It runs anyway."

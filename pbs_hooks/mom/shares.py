@@ -35,25 +35,15 @@ def _share(host: str, group: "List[Allotment]", chunk: "Dict[str, str]") -> Shar
     return Share(host, tuple(each.vnode for each in group), ncpus, ranks, threads, chunk.get("mem", "0"))
 
 
-def launching_host(exec_host2: str, node_number: str) -> str:
-    """A MoM's host, its Mom and its vnodes can all differ in name. PBS_NODENUM is its place among the job's MoMs."""
-    moms: List[str] = []
-    for each in exec_host2.split("+"):
-        mom = each.partition("/")[0]
-        if mom not in moms:
-            moms.append(mom)
-        if len(moms) > int(node_number):
-            break
-    return moms[int(node_number)].partition(":")[0]
-
-
-def attaching_host(shares: "Sequence[Share]", node_name: str) -> str:
-    """An attached process has no PBS_NODENUM, so this looks for the MoM whose address is one of this host's."""
+def this_host(shares: "Sequence[Share]", node_name: str) -> str:
+    """A MoM's host, its Mom and its vnodes can all differ in name. So, failing a name, this goes by address."""
+    for share in shares:
+        if node_name in (share.host, share.host.partition(".")[0], *share.vnodes):
+            return str(share.host)
     import socket
 
     # Each try may ask a name server.
-    likely = [share.host for share in shares if share.host.startswith(node_name) or node_name in share.vnodes]
-    for host in [*likely, *(share.host for share in shares)]:
+    for host in sorted({share.host for share in shares}, key=lambda host: not host.startswith(node_name)):
         try:
             with socket.socket() as probe:
                 probe.bind((host, 0))

@@ -1,6 +1,7 @@
 """This host's processors, and choosing among them."""
 
 import collections
+import glob
 import os
 
 TYPE_CHECKING = False
@@ -43,6 +44,16 @@ def read_topology(root: str = "/sys/devices/system") -> "Tuple[Cpu, ...]":
             if number not in found:
                 found.update(dict.fromkeys(_listed(path) if os.path.exists(path) else [number], number))
     return tuple(sorted(Cpu(packages[n], nodes.get(n, 0), cores[n], n) for n in online))
+
+
+def cpuset_of(job: str, root: str = "/sys/fs/cgroup") -> "Set[int]":
+    """The processors that PBS's cgroups hook has given to the job, if any."""
+    short = job.partition(".")[0].replace("[", ".").rstrip("]")
+    for name in (glob.escape(job), short, f"{short}.[0-9]*"):
+        for place in (f"cpuset/*/jobid/{name}/*cpus", f"*/job*/{name}/cpuset.cpus"):
+            for path in sorted(glob.glob(f"{root}/{place}")):
+                return _listed(path)
+    return set()
 
 
 def own_cores(cpus: "Sequence[Cpu]", cpuset: "AbstractSet[int]", pinned: "AbstractSet[int]") -> "List[Core]":

@@ -31,7 +31,16 @@ from .mom.events import Events
 from .mom.mom import Mom
 
 _STEP = 0.5
-_FOLDERS = ("server_priv/hooks/tmp", "sched_priv", "mom_priv/jobs", "mom_priv/hooks/tmp", "spool", "aux", "fakes")
+_FOLDERS = (
+    "server_priv/hooks/tmp",
+    "sched_priv",
+    "mom_priv/jobs",
+    "mom_priv/hooks/tmp",
+    "spool",
+    "tmp",
+    "aux",
+    "fakes",
+)
 _SCHEMAS = {
     "job": schemas.JOB,
     "resv": schemas.RESERVATION,
@@ -73,7 +82,11 @@ class StandIn(Backend):
 
     def _assemble(self, runs_scripts: bool) -> None:
         self._database = database = Database(self.home, self.workdir)
-        conf = {**self.conf, "PBS_ENVIRONMENT": str(self.home / "pbs_environment"), "PBS_TMPDIR": "/var/tmp"}
+        conf = {
+            **self.conf,
+            "PBS_ENVIRONMENT": str(self.home / "pbs_environment"),
+            "PBS_TMPDIR": str(self.home / "tmp"),
+        }
         conf.update(dict.fromkeys(("PBS_MOM_HOME", "PBS_SERVER_HOST_NAME", "PBS_PRIMARY", "PBS_SCP"), ""))
         conf.update(PBS_CP="/bin/cp", PBS_RCP=str(self.exec_folder / "sbin" / "pbs_rcp"))
         self._machine = machine = Machine(database, self.clock, conf, self.conf_file)

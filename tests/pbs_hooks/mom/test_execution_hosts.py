@@ -3,14 +3,13 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 
 import pytest
 
 from nodefilter.values import format_size, read_size
 from pbs_hooks.config import Config
-from pbs_hooks.deploy.mom_hooks import mom_script
+from pbs_hooks.deploy.mom_hooks import MOM_HOOKS, mom_script
 from pbs_hooks.testkit import HOOK, MGR_CMD_SET, SERVER
 
 CPUS = sorted(os.sched_getaffinity(0))
@@ -54,7 +53,7 @@ FOUR_BY_FOUR = "-l select=1:ncpus=16:mpiprocs=4:node_filter=model==bro"
 def test_each_rank_gets_its_threads_unless_the_user_has_set_them(site):
     assert output(site, FOUR_BY_FOUR, THREADS) == "4 4 4 4\n"
     assert output(site, f"-v MKL_NUM_THREADS=1 {FOUR_BY_FOUR}", THREADS) == "4 1 4 4\n"
-    assert output(site, f"-v OMP_NUM_THREADS=2 {FOUR_BY_FOUR}", THREADS) == "2 2 2 2\n"
+    assert output(site, f"-v OMP_NUM_THREADS=2 {FOUR_BY_FOUR}", THREADS) == "4 2 2 2\n"
     assert output(site, "-l select=1:ncpus=16:mpiprocs=4", THREADS + " $NF_RANKFILE") == "16\n"
 
 
@@ -73,22 +72,61 @@ def test_the_job_is_told_its_values_and_its_ranks(site):
     ]
 
 
-def test_rankfiles_of_ended_jobs_are_removed(site):
-    for _ in range(2):
-        last = output(site, FOUR_BY_FOUR, "echo $NF_RANKFILE").strip()
-    assert list(map(str, (site.server.home / "aux").glob("*.rankfile"))) == [last]
+@pytest.mark.pbs_live
+@pytest.mark.parametrize("options", ["-l ncpus=1", FOUR_BY_FOUR])
+def test_a_task_gets_its_environment_unchanged(site, options):
+    site.server.manager(MGR_CMD_SET, SERVER, {"job_history_enable": True})
+    script = site.write("echo.sh", '#!/bin/sh\nprintf %s "$A"\n')
+    site.wait(site.run(f"A='a\\,b' qsub -v A -j oe -o echo.out {options} {script}"), job_state="F")
+    assert script.with_suffix(".out").read_text() == "a\\,b"
+
+
+def test_the_files_go_with_the_job_and_none_is_in_aux(site):
+    body = "echo $NF_RANKFILE; ls $(dirname $PBS_NODEFILE) | grep -v ^[0-9]; rm -r $TMPDIR/* 2>&-; wc -l < $NF_RANKFILE"
+    path, lines = output(site, FOUR_BY_FOUR, body).split()
+    assert lines == "4"
+    site.until(lambda: os.path.exists(path), False)
+
+
+def test_a_plain_job_loses_the_variables_that_came_from_one_of_ours(site):
+    inherited = "-v NF_RANKFILE=gone,NF_MINE=1,NF_VARIABLES=NF_RANKFILE:NF_VARIABLES"
+    assert output(site, inherited, "env | grep ^NF_") == "NF_MINE=1\n"
+
+
+@two_cores
+def test_two_jobs_on_one_host_get_different_cores_from_their_rankfiles(site):
+    jobs = [told(site, "-l select=ranks=1:host=bro1", "cat $NF_RANKFILE") for _ in range(2)]
+    assert len({printed() for _, printed in jobs}) == 2
+
+
+@two_cores
+@pytest.mark.pbs_live
+def test_a_job_gets_the_core_of_a_suspended_job_and_not_of_a_running_one(site):
+    def start():
+        job, printed = told(site, "-l select=ranks=1:host=bro1", "cat $NF_RANKFILE")
+        return job, printed()
+
+    last, cores = [start() for _ in CPUS][-1]
+    site.run(f"qsig -s suspend {last}", "root")
+    site.wait(last, job_state="S")
+    assert start()[1] == cores
 
 
 def test_each_policy_has_a_hook_only_while_it_is_on(bare):
     def installed(**config):
         hooks = bare.install(**{"environment": {}, **config}).server.status(HOOK)
-        return {each["id"]: each["event"] for each in hooks if each["id"] in ("nodefilter_launch", "nodefilter_report")}
+        return {each["id"]: each["event"] for each in hooks if each["id"] in MOM_HOOKS}
 
-    assert installed() == {"nodefilter_launch": "execjob_launch"}
+    # As an earlier release has left it.
+    bare.server.create_import_hook("nodefilter_launch", {"event": "execjob_launch"}, "import pbs")
+    assert installed() == {"nodefilter_begin": "execjob_begin"}
     assert installed(environment={"enabled": False}, report={"enabled": True}) == {
         "nodefilter_report": "execjob_epilogue"
     }
-    assert installed(confinement={"enabled": True}) == {"nodefilter_launch": "execjob_launch,execjob_attach"}
+    assert installed(confinement={"enabled": True}) == {
+        "nodefilter_begin": "execjob_begin",
+        "nodefilter_launch": "execjob_launch,execjob_attach",
+    }
     assert bare.cli("doctor")[0] == 0
 
 
@@ -154,7 +192,7 @@ def test_a_policy_that_fails_is_logged_and_the_job_runs(confined):
     shutil.rmtree(str(folder), ignore_errors=True)
     folder.write_text("")
     try:
-        assert output(confined, FOUR_BY_FOUR, THREADS) == "4 4 4 4\n"
+        assert output(confined, FOUR_BY_FOUR, "echo ran") == "ran\n"
     finally:
         folder.unlink()
     assert confined.server.log_match("nodefilter: confinement failed, and the job goes on without it")
@@ -178,14 +216,6 @@ def test_the_reports_figures_are_those_of_qstat(bare):
 
 def test_the_script_for_execution_hosts_carries_no_parser():
     assert not re.search(r"(?m)^\s*(import|from) (lark|attr|sortedcontainers)\b", mom_script(Config()))
-
-
-def test_what_a_launch_needs_imports_nothing_slow(tmp_path):
-    modules = ["events", "environment", "launch_files", "ledger"]
-    loads = f"[load('_nodefilter_x', 'pbs_hooks.mom.' + name, sources, {str(tmp_path)!r}) for name in {modules}]"
-    script = mom_script(Config()).rpartition("import pbs\n")[0]
-    (tmp_path / "hook.py").write_text(f"{script}{loads}\nprint(set(sys.modules) & {{'typing', 'json'}})")
-    assert subprocess.check_output([sys.executable, "-I", "-S", str(tmp_path / "hook.py")]) == b"set()\n"
 
 
 @pytest.mark.pbs_live

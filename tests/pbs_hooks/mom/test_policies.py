@@ -1,15 +1,17 @@
 """What the policies decide, on hosts and clusters that a test machine is not."""
 
 import os
+import struct
 
 import pytest
 
-from pbs_hooks.mom.environment import thread_counts
-from pbs_hooks.mom.launch_files import machinefile, rankfile, ranks_of, write
+from pbs_hooks.mom.environment import earlier_ones, thread_counts
+from pbs_hooks.mom.job_folder import ForeignFolder, plain_path, tmpdir_of, write_files
+from pbs_hooks.mom.launch_files import machinefile, rankfile, ranks_of
 from pbs_hooks.mom.ledger import Ledger
 from pbs_hooks.mom.report import report
-from pbs_hooks.mom.shares import Share, attaching_host, launching_host, shares_of
-from pbs_hooks.mom.topology import own_cores, read_topology
+from pbs_hooks.mom.shares import Share, shares_of, this_host
+from pbs_hooks.mom.topology import cpuset_of, own_cores, read_topology
 from placement.capacity.user_cap import CapRules, PresentCap, Use, next_cap
 
 
@@ -32,10 +34,10 @@ def cpus(tmp_path):
 def grant(tmp_path, cpus):
     (tmp_path / "jobs").mkdir()
 
-    def run(job, wanted, pid=None):
+    def run(job, wanted):
         (tmp_path / "jobs" / f"{job}.JB").touch()
         with Ledger(str(tmp_path / "nodefilter")) as ledger:
-            return ledger.grant(job, pid or os.getpid(), wanted, cpus)
+            return ledger.grant(job, wanted, cpus)
 
     return run
 
@@ -51,19 +53,20 @@ def test_a_job_too_large_for_a_numa_node_spans_as_few_as_it_can(grant):
     assert grant("a", 6)[0] == [0, 1, 2, 3, 4, 6]
 
 
-def test_the_cores_of_a_dead_job_are_used_before_anyone_shares(grant):
+def test_the_cores_of_a_suspended_job_are_used_before_anyone_shares(grant, tmp_path):
     grant("a", 8)
-    dead, _ = grant("b", 8, pid=2**22 + 1)
-    assert grant("c", 8) == (dead, None)
+    at_rest, _ = grant("b", 8)
+    (tmp_path / "jobs" / "b.JB").write_bytes(struct.pack("ii", 2200, 0x201))
+    assert grant("c", 8) == (at_rest, None)
 
 
 def test_simultaneous_starts_get_disjoint_cores(grant):
-    parent, children = os.getpid(), []
+    children = []
     for job in range(16):
         children.append(os.fork())
         if not children[-1]:
             try:
-                grant(str(job), 1, parent)
+                grant(str(job), 1)
             finally:
                 os._exit(0)
     for child in children:
@@ -81,43 +84,84 @@ SHARES = shares_of(
 
 def test_each_host_has_its_own_share():
     assert [Share("a.site", ("a[0]", "a[1]"), 4, 1, 4, "64gb"), *[Share("b.site", ("b",), 4, 2, 2, "0")] * 2] == SHARES
-    assert [launching_host(EXEC_HOST2, number) for number in "01"] == ["a.site", "b.site"]
+    assert [this_host(SHARES, name) for name in ("a[1]", "b")] == ["a.site", "b.site"]
 
 
-def test_an_attached_process_finds_its_mom_by_address():
+def test_a_mom_of_another_name_is_found_by_its_address():
     elsewhere, here = (Share(host, ("n1",), 1, 1, 1, "0") for host in ("192.0.2.1", "localhost"))
-    assert attaching_host([elsewhere, here], "another-name") == "localhost"
+    assert this_host([elsewhere, here], "another-name") == "localhost"
     with pytest.raises(LookupError):
-        attaching_host([elsewhere], "n1")
+        this_host([elsewhere], "n2")
 
 
 def test_the_rankfile_names_the_jobs_own_cores_by_their_place_in_its_cpuset(cpus):
     assert [core.slot for core in own_cores(cpus, {1, 3, 5, 9, 11}, {3, 5, 11})] == [1, 2]
-    assert rankfile(ranks_of(SHARES, [], "a.site", own_cores(cpus, set(range(16)), {1, 3, 5, 7}))).splitlines() == [
+    assert rankfile(ranks_of(SHARES, "a.site", own_cores(cpus, set(range(16)), {1, 3, 5, 7}))).splitlines() == [
         "rank 0=a.site slot=4,5,6,7",
         *(f"rank {n + 1}=b.site slot={2 * n},{2 * n + 1}" for n in range(4)),
     ]
 
 
-def test_the_machinefile_binds_each_host_in_its_own_way_under_its_name_in_the_node_file(cpus):
+def test_the_machinefile_binds_each_host_in_its_own_way(cpus):
     cores = own_cores(cpus, set(range(16)), {1, 3, 5, 7})
-    ranks = ranks_of(SHARES, ["a-ib", *["b-ib"] * 4], "a.site", cores)
-    assert machinefile(ranks) == "a-ib:1 binding=user:1+3+5+7\nb-ib:4 binding=core:2\n"
+    ranks = ranks_of(SHARES, "a.site", cores)
+    assert machinefile(ranks) == "a.site:1 binding=user:1+3+5+7\nb.site:4 binding=core:2\n"
     unlike = [*SHARES, Share("b.site", ("b",), 1, 1, 1, "0")]
-    assert machinefile(ranks_of(unlike, [], "a.site", cores)).endswith("b.site:5 binding=none\n")
+    assert machinefile(ranks_of(unlike, "a.site", cores)).endswith("b.site:5 binding=none\n")
 
 
-def test_the_path_of_a_rankfile_has_no_hyphen_or_bracket_from_the_jobs_id(tmp_path):
-    for folder in ("aux", "mom_priv/jobs"):
-        (tmp_path / folder).mkdir(parents=True)
-    assert write(str(tmp_path), "7[1].pbs-01", "rankfile", "") == f"{tmp_path}/aux/nf_7_1__pbs_01.rankfile"
+@pytest.mark.parametrize(
+    "job, path",
+    [
+        ("7[1].pbs", "cpuset/pbs_jobs.service/jobid/7[1].pbs/cpuset.cpus"),
+        ("7.pbs", "cpuset/pbs_jobs.service/jobid/7.pbs/cpus"),
+        ("7.pbs", "pbs_jobs.service/jobid/7.pbs/cpuset.cpus"),
+        ("7.pbs", "pbs_jobs.service/jobs/7.1/cpuset.cpus"),
+        ("7[3].pbs", "pbs_jobs.service/jobs/7.3/cpuset.cpus"),
+    ],
+)
+def test_the_cpuset_of_a_job_is_found(tmp_path, job, path):
+    (tmp_path / path).parent.mkdir(parents=True)
+    (tmp_path / path).write_text("2-3,8\n")
+    assert (cpuset_of(job, str(tmp_path)), cpuset_of("71.pbs", str(tmp_path))) == ({2, 3, 8}, set())
 
 
-def test_a_task_gets_its_own_hosts_threads_but_keeps_what_the_script_has_exported():
-    first_host = {"NCPUS": "4", **thread_counts([4], {"NCPUS": "4", "OMP_NUM_THREADS": "4"}, {})}
-    assert set(thread_counts([2], first_host, {}).values()) == {"2"}
-    assert "MKL_NUM_THREADS" not in thread_counts([2], {**first_host, "MKL_NUM_THREADS": "1"}, {})
-    assert thread_counts([2], {**first_host, "OMP_NUM_THREADS": "3"}, {})["OMP_NUM_THREADS"] == "3"
+def test_tmpdir_follows_the_moms_config(tmp_path):
+    assert tmpdir_of("7.pbs", str(tmp_path), "/var/tmp") == "/var/tmp/pbs.7.pbs"
+    (tmp_path / "config").write_text('# $tmpdir /old\n$tmpdir  "/scratch/"\r\n')
+    assert tmpdir_of("7.pbs", str(tmp_path), "/var/tmp") == "/scratch/pbs.7.pbs"
+
+
+@pytest.mark.parametrize("link", ["pbs.7", "pbs.7/.nodefilter"])
+def test_no_link_in_the_place_of_a_folder_is_followed(tmp_path, link):
+    (tmp_path / "other").mkdir()
+    (tmp_path / link).parent.mkdir(exist_ok=True)
+    (tmp_path / link).symlink_to(tmp_path / "other")
+    with pytest.raises(ForeignFolder):
+        write_files(str(tmp_path / "pbs.7"), "root", {"rankfile": "new"})
+    assert not os.listdir(str(tmp_path / "other"))
+
+
+def test_a_link_in_the_place_of_a_file_is_replaced(tmp_path):
+    (tmp_path / "other").write_text("old")
+    (tmp_path / ".nodefilter").mkdir()
+    (tmp_path / ".nodefilter/rankfile").symlink_to(tmp_path / "other")
+    write_files(str(tmp_path), "root", {"rankfile": "new"})
+    assert [(tmp_path / name).read_text() for name in ("other", ".nodefilter/rankfile")] == ["old", "new"]
+
+
+def test_an_awkward_path_gets_a_link_until_its_job_has_gone(tmp_path):
+    for job in ("7[1].pbs-01", "7[2].pbs-01"):
+        path = plain_path(f"{tmp_path}/pbs.{job}/.nodefilter", job, str(tmp_path))
+    assert path == f"{tmp_path}/nodefilter_links/7_2_.pbs_01"
+    assert os.listdir(os.path.dirname(path)) == ["7_2_.pbs_01"]
+
+
+def test_variables_from_another_job_are_ours_unless_its_script_has_changed_them():
+    ours = thread_counts(4, {"OMP_NUM_THREADS": "8", "NCPUS": "8"})
+    assert set(ours.values()) == {"4"}
+    inherited = {**ours, "NF_VARIABLES": ":".join(ours), "MKL_NUM_THREADS": "1"}
+    assert earlier_ones(inherited) == ["NF_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS"]
 
 
 def test_a_report_has_a_hint_for_each_figure_that_is_far_off_and_keeps_a_filter_as_text():

@@ -69,6 +69,12 @@ def test_each_mom_gives_a_task_its_own_cores_threads_and_ranks(site):
     site.server.log_match("the job goes on without it", existence=False)
 
 
+def test_a_task_is_confined_as_on_its_own_host_whatever_its_launcher_passes_on(site):
+    task = site.write("task", "env -u OMP_NUM_THREADS nproc")
+    line = f"{pbs('pbs_tmrsh')} $(tail -n 1 $PBS_NODEFILE) PBS_NODENUM=0 /bin/sh {task}"
+    assert output(site, select("ncpus=1", "ncpus=2"), line) == "2\n"
+
+
 @pytest.mark.parametrize("vnode", HOSTS)
 def test_each_mom_confines_an_attached_process_and_names_itself_as_the_node_file_does(site, vnode):
     attach = f"taskset -c {CPUS[0]} {pbs('pbs_attach')} -j $PBS_JOBID -s env -u OMP_NUM_THREADS nproc"

@@ -185,6 +185,7 @@ class Mom:
             job.change({"Exit_status": str(exits.DELETED_BY_HOOK)})
         self._deliver(job)
         self._events.fire_for("execjob_end", job)
+        shutil.rmtree(str(self._database.home / "tmp" / f"pbs.{job.id}"), ignore_errors=True)
         self._launcher.file("mom_priv/jobs", job, ".JB").unlink()
 
     def _deliver(self, job: Record) -> None:
