@@ -18,6 +18,7 @@ from .findings import Finding
 
 _PLAIN = "1:ncpus=1"
 _SECONDS_TO_START = 60
+_REFUSED = "was refused"
 _QUIET_JOB = ("-N", "nf_probe", "-o", "/dev/null", "-e", "/dev/null", "-l", "walltime=00:05:00")
 _ALLOW = "Have it allow nf_set, nf_ready and nf_m01 to nf_m31 in a select, and nf_request and nf_plan on a job."
 _GIVE_OPTIONS = "Give what the site asks of every job, as in: nodefilter doctor --probe USER -- -A ACCOUNT -q QUEUE"
@@ -49,9 +50,17 @@ class Trials:
 
     def probe(self) -> Iterator[Finding]:
         try:
+            self.commands.run("qmgr", "-c", "list server", user=self.user)
+        except Error as error:
+            yield Finding(
+                "probe", printable(str(error)), f"It needs runuser, and an account for {self.user} on this host."
+            )
+            return
+        try:
             vnode = self._started(_PLAIN)
         except Error as error:
-            yield Finding("probe", f"a plain job {error}", f"If the cluster is busy, try later. {_GIVE_OPTIONS}")
+            cure = _GIVE_OPTIONS if str(error).startswith(_REFUSED) else "If the cluster is busy, try later."
+            yield Finding("probe", f"a plain job {error}", cure)
             return
         yield Finding("probe", f"a plain job started on {vnode}")
         # Keeping off one vnode takes every hook of ours, and that on which the plain job ran is likely to be free.
@@ -67,7 +76,7 @@ class Trials:
         try:
             job = self._qsub(select)
         except Error as error:
-            raise Error(f"was refused: {printable(str(error))}") from None
+            raise Error(f"{_REFUSED}: {printable(str(error))}") from None
         try:
             attributes = self._await_start(job)
         finally:

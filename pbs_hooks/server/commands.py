@@ -35,6 +35,8 @@ class Commands:
     def run(self, name: str, *arguments: str, given: str = "", user: Optional[str] = None) -> str:
         """Only root can give a `user`."""
         as_user = ["runuser", "-u", user, "--"] if user else []
+        # runuser is in sbin, which cron and su leave off the PATH.
+        path = os.environ.get("PATH", os.defpath) + (":/usr/sbin:/sbin" if user else "")
         try:
             done = subprocess.run(
                 [*as_user, str(self.exec_folder / "bin" / name), *arguments],
@@ -46,7 +48,7 @@ class Commands:
                 errors="replace",
                 timeout=_TIMEOUT,
                 # The times that we hand to qalter are UTC, which has no hour that happens twice.
-                env={**os.environ, "TZ": "UTC"},
+                env={**os.environ, "TZ": "UTC", "PATH": path},
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise Error(f"cannot run {name}: {excerpt(str(error), 300)}") from None

@@ -1,5 +1,7 @@
 """What `doctor` finds out about the site's hooks, the period and real jobs."""
 
+import pytest
+
 from pbs_hooks.server.sched_config import without_resource
 from pbs_hooks.testkit import JOB, MATCH_RE, TEST_USER
 from tests.pbs_hooks.period.test_period_faults import with_fault
@@ -81,3 +83,12 @@ def test_a_job_that_the_guard_keeps_refusing_is_reported(site, cli):
     job = site.qsub("-l node_filter=host==b*3")
     site.wait(job, job_state="W", **{"Resource_List.nf_request": (MATCH_RE, "refusals=[3-6]")})
     assert f"FAULT jobs {job}: the guard keeps refusing it." in said(cli)[1]
+
+
+@pytest.mark.pbs_live
+def test_the_probe_finds_runuser_off_the_path_and_blames_no_busy_cluster_for_an_unknown_user(site, cli, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", "/nowhere")
+        assert "ok probe a plain job started" in said(cli, "--probe", TEST_USER)[1]
+    status, out = said(cli, "--probe", "nobody_here")
+    assert status == 1 and "It needs runuser, and an account for nobody_here on this host." in out and "busy" not in out
