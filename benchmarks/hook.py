@@ -18,11 +18,11 @@ from pbs_hooks.server.vnode_state import load_of
 from pbs_hooks.state.site import Site
 from pbs_hooks.state.snapshot import Snapshot
 from placement.capacity.load import Load
-from placement.marks.marking import Marking
 from placement.planner.chunks import read_specs
 from placement.planner.context import Context
 from placement.planner.plan import plan
 from placement.request.request import Request
+from placement.tags.tagging import Tagging
 
 from .clusters import cluster, nodes
 
@@ -117,7 +117,7 @@ def spreads():
 
 def memory(size):
     world = cluster(size)
-    text = Snapshot(world, Marking(), load_of(nodes(size), world.inventory)).encode()
+    text = Snapshot(world, Tagging(), load_of(nodes(size), world.inventory)).encode()
     tracemalloc.start()
     snapshot = Snapshot.decode(text)
     for number in range(150):

@@ -92,7 +92,7 @@ def choices(site):
         site.shell(f"qsub -l select=2:ncpus=16,place=scatter:excl,walltime={n} -- /bin/sleep 9999" for n in walltimes)
     site.until(lambda: time.sleep(5) or not site.count("-s", "Q"), 3600)
     site.qmgr("set server scheduling = false")
-    snapshot = site.server.home / "server_priv/nodefilter" / "snapshot.3"
+    snapshot = site.server.home / "server_priv/nodefilter" / "snapshot.4"
     before = snapshot.stat().st_mtime
     site.enable(*HOOKS)
     site.until(lambda: snapshot.stat().st_mtime > before)

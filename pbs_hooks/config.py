@@ -1,5 +1,6 @@
 """The site's config: JSON, format version 1."""
 
+import contextlib
 import json
 import re
 from pathlib import Path
@@ -12,10 +13,12 @@ from nodefilter.aliases import aliases_used
 from nodefilter.errors import did_you_mean, excerpt
 from nodefilter.grammar import KEYWORDS
 from nodefilter.syntax import alternatives
+from placement.capacity.cluster import Cluster
 from placement.capacity.user_cap import CapRules
-from placement.marks.tags import Limits
 from placement.request.chunk_filter import ChunkFilter, keeping_off
 from placement.request.layout import OVERSUBSCRIPTION
+from placement.tags.ahead import Sets, sets_ahead
+from placement.tags.allocator import Limits
 
 VERSION = 1
 _MOST_DIGITS = 20
@@ -78,6 +81,19 @@ class Config:
         if is_plain_job and not self.spare.plain_jobs:
             return ()
         return tuple(keeping_off(text, self.aliases) for text in self.spare.filters)
+
+    def tags_ahead(self, cluster: Cluster) -> Sets:
+        """The sets that are to have a tag at all times. Among them are those of the aliases and the queues' filters."""
+        spare = self.keeping_off_spare(is_plain_job=False)
+        site_filters = []
+        for texts in [
+            *((name,) for name in self.aliases),
+            *sorted({each.default_filters() for each in cluster.queues.values()}),
+        ]:
+            # `doctor` reports a queue's filter that is broken.
+            with contextlib.suppress(Error):
+                site_filters.append(ChunkFilter.of(texts, self.aliases))
+        return sets_ahead(cluster, site_filters, spare)
 
     def to_json(self) -> str:
         return json.dumps({"version": VERSION, **attr.asdict(self)}, indent=2) + "\n"

@@ -1,10 +1,9 @@
 """The names that we add to a PBS server."""
 
 from nodefilter.grammar import KEYWORDS
-from placement.marks.groups import GROUPS
-from placement.marks.pool import POOL
 from placement.request.select import FILTER_KEYS, LATER_SELECTS, LATER_WALLTIMES
-from placement.request.terms import READY_KEY, TAG_KEY
+from placement.request.terms import TAG_KEY
+from placement.tags.groups import GROUPS
 
 REQUEST_KEY = "nf_request"
 PLAN_KEY = "nf_plan"
@@ -13,23 +12,29 @@ SITE_KEY = "nf_site"
 CAP_KEY = "nf_cap"
 WAIT_KEY = "node_filter_wait"
 ALTERNATIVE_KEYS = (*LATER_SELECTS, *LATER_WALLTIMES)
+# In a new job's `nf_plan`: it can never run in its queue, unless a later hook changes that.
+IN_DOUBT = "/doubt=1"
 # This one is never defined. So even with our hooks off, PBS refuses a dry run and does not queue it.
 CHECK_KEY = "node_filter_check"
 # With this value the dry run shows the site's hooks every term that a select can get. It is for `doctor`.
 CHECK_EVERY_TERM = "terms"
-SELECT_WITH_EVERY_TERM = ":".join(["1:ncpus=1", *(f"{name}=False" for name in (*POOL, READY_KEY)), f"{TAG_KEY}=s0"])
-# The hold with which `hook/stopgap.py` moves an array out of the way.
-ARRAY_HOLD = "p"
+SELECT_WITH_EVERY_TERM = f"1:ncpus=1:{TAG_KEY}=s0"
 STATE_FOLDER = "server_priv/nodefilter"
-# Files there that the launcher uses too.
-PLAIN_QUEUES = "plain_queues"
+# Files there. The first three wake the period: for our jobs, for all, and for a job that may need another choice.
+WAKE = "wake"
 WAKE_WHOLE = "wake_whole"
+WAKE_REVIEW = "wake_review"
+REFUSED = "refused."
+PLAIN_QUEUES = "plain_queues"
+WAITING_SCHEDULERS = "waiting_schedulers"
+# The guard's reason to refuse a start that needs only another cycle.
+JUST_ALTERED = "the job was altered while the scheduler was placing it."
+DEFAULT_PARTITION = "pbs-default"
 
 # Name: (type, flag). Flag m sends a resource to the MoMs. qsub turns the rest of a cut filter into a resource named
 # after its first word, and a hook can drop that only if such a resource exists. Hence the keywords.
 RESOURCES = {
     **dict.fromkeys((TAG_KEY, *GROUPS), ("string_array", "hr")),
-    **dict.fromkeys((READY_KEY, *POOL), ("boolean", "hr")),
     **dict.fromkeys((REQUEST_KEY, PLAN_KEY), ("string", "rm")),
     **dict.fromkeys((RESERVED_KEY, SITE_KEY, CAP_KEY), ("string", "r")),
     **dict.fromkeys((*FILTER_KEYS, WAIT_KEY, *ALTERNATIVE_KEYS, *KEYWORDS), ("string", "")),
@@ -48,5 +53,5 @@ HOOKS = {
     "nodefilter_runjob": {"event": "runjob", "alarm": "30"},
     **dict.fromkeys((*WRITER_HOOKS, PERIODIC_HOOK), {"event": "periodic", "alarm": "2700", "freq": "1"}),
     CHECK_HOOK: {"event": "queuejob", "alarm": "30", "order": "1000"},
-    SUBMIT_HOOK: {"event": "queuejob,modifyjob,movejob,resvsub,modifyresv", "alarm": "30"},
+    SUBMIT_HOOK: {"event": "queuejob,modifyjob,movejob,resvsub,modifyresv,resv_confirm", "alarm": "30"},
 }

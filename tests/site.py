@@ -1,7 +1,6 @@
 """A test site on either back end of the kit, with shorthands for what our tests do most."""
 
 import collections
-import contextlib
 import json
 import shlex
 import shutil
@@ -9,10 +8,12 @@ import time
 
 import pytest
 
+from pbs_hooks.deploy.script import hook_script
 from pbs_hooks.job.stored import StoredRequest
+from pbs_hooks.state.folder import State
+from pbs_hooks.state.records import Records
 from pbs_hooks.testkit import HOOK, JOB, MGR_CMD_CREATE, MGR_CMD_SET, NODE, QUEUE, RSC, SERVER, TEST_USER
 from placement.request.select import parse_select
-from placement.request.terms import Terms
 
 PERIOD = 1
 _RESOURCES = {"model": "string", "switch": "string", "bigmem": "boolean", "ngpus": "long"}
@@ -92,14 +93,13 @@ class Site:
         self.server.sleep(2)
 
     def _await_whole_period(self):
-        """Each begins by removing this file. If no period can run, this gives up after some seconds."""
-        holds = self.state / "holds"
-        with contextlib.suppress(OSError):
-            holds.touch()
-        for _ in range(60):
-            self.server.sleep(0.25)
-            if not holds.exists():
-                return
+        began = time.time()
+
+        def has_passed():
+            last = Records(State(self.state)).last_period()
+            return last is not None and last.ended - last.seconds >= began
+
+        self.until(has_passed, True)
 
     def run(self, line, user=TEST_USER):
         done = self.server.shell(line, user)
@@ -170,19 +170,30 @@ class Site:
         asked = {key: value for key, value in fields.items() if key.startswith("nf_") or key in ("model", "bigmem")}
         return sorted(each["id"] for each in self.server.status(NODE) if _has_all(each, asked))
 
-    def terms(self, job):
-        return Terms.of(parse_select(self.select(job))[0])
-
-    def marks(self):
-        """For each vnode, our booleans and tags on it."""
-        ours = "resources_available.nf_"
-        nodes = self.server.status(NODE)
-        return {each["id"]: {key: text for key, text in each.items() if key.startswith(ours)} for each in nodes}
+    def tag(self, job):
+        return parse_select(self.select(job))[0].get("nf_set")
 
     def trail(self, job):
         """Our lines about the job in the server's log."""
         start = f";{job};nodefilter: "
         return [line.partition(start)[2] for line in self.server._backend.log() if start in line]
+
+    def inject(self, hook, module, function, wrapper):
+        """Has a hook call `wrapper` in place of a function of ours. That is the text of a lambda, which gets it."""
+        top, _, launch = hook_script().rpartition("launch(pbs, ")
+        package = launch.partition(",")[0][:-1] + "x'"
+        owner, _, name = f"load({package}, {module!r}, sources, {str(self.state)!r}).{function}".rpartition(".")
+        # PBS empties a script's globals after each event.
+        wrapping = f"lambda real: lambda *given: ({wrapper})(real, *given)"
+        lines = [
+            f"owner = {owner}",
+            "if not hasattr(owner, 'has_a_fault'):",
+            "    owner.has_a_fault = True",
+            f"    owner.{name} = eval({wrapping!r}, {{}})(owner.{name})",
+            f"launch(pbs, {package}, sources)",
+        ]
+        script = self.write("faulty.py", top + "\n".join(lines) + "\n")
+        self.qmgr(f"import hook {hook} application/x-python default {script}")
 
     def until(self, found, wanted):
         for _ in range(240):

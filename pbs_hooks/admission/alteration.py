@@ -1,12 +1,13 @@
 """The first step for a qalter: the job's request is restated as a whole, with the change in it."""
 
-from typing import Dict, Iterator, Optional, Sequence, Tuple
+from typing import Dict, Mapping, Optional, Sequence
 
 import attr
 
 from nodefilter.errors import Error
 from pbs_hooks.job.alternatives import with_walltime_kept
-from pbs_hooks.job.job import Job, JobChunks, hold_out_seconds
+from pbs_hooks.job.job import Job, hold_out_seconds
+from pbs_hooks.job.record import Record, digest
 from pbs_hooks.job.stored import StoredPlan
 from pbs_hooks.names import ALTERNATIVE_KEYS, PLAN_KEY, REQUEST_KEY, WAIT_KEY
 from pbs_hooks.qsub.old_style import chunk_resources
@@ -14,25 +15,38 @@ from pbs_hooks.qsub.options import Submission
 from pbs_hooks.qsub.quoting import Recovered, recover
 from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
-from placement.planner.chunks import layout_keys, unplanned, uses_layout
-from placement.request.select import FILTER_KEYS, Chunk, Field, format_select, has_filter, parse_select, unquoted
+from placement.planner.chunks import uses_layout
+from placement.request.select import (
+    FILTER_KEYS,
+    LATER_SELECTS,
+    Chunk,
+    format_select,
+    has_filter,
+    parse_select,
+    unquoted,
+)
 from placement.request.select_text import keys_in
-from placement.request.terms import is_term
+from placement.request.terms import is_term, without_terms
 
 from .reading import Changes, JobRequest, read_request, refuse_ours, restored_selects
+from .restating import NO_FILTER, edited, has_shape_of, restated
 
-# qalter refuses an empty value inside a select, so this stands for "no filter".
-NO_FILTER = "pbs.any"
-# What planning needs to know of a job, beside its chunks and its place.
+# What a decision needs to know of a job, beside its chunks and its place.
 _KEPT = (WAIT_KEY, "walltime", "min_walltime")
 
 
-def check_period_alteration(altered: Submission, job: Job) -> None:
-    """The period says in `nf_plan` how it last saw the job, so that it never undoes what someone has done since."""
-    if altered.user != "root":
+def period_alteration(altered: Submission, job: Job, left_for_owner: Mapping[str, str]) -> Mapping[str, str]:
+    """For a qalter that sets `nf_plan`. Gives the resources that the period wants set in the owner's name.
+
+    The period says in `nf_plan` how it last saw the job, so that it never undoes what someone has done since.
+    """
+    is_as_owner = bool(left_for_owner) and altered.resources == {PLAN_KEY: "pending"}
+    if not is_as_owner and altered.user != "root":
         refuse_ours(altered.resources)
-    if StoredPlan.digest_in(altered.resources[PLAN_KEY]) != job.digest:
+    resources = left_for_owner if is_as_owner else altered.resources
+    if StoredPlan.digest_in(resources[PLAN_KEY]) != digest(job):
         raise Error("the job was altered while its new binding was being worked out.")
+    return resources if is_as_owner else {}
 
 
 def read_alteration(altered: Submission, job: Job, site: Site) -> Optional[JobRequest]:
@@ -40,74 +54,106 @@ def read_alteration(altered: Submission, job: Job, site: Site) -> Optional[JobRe
     refuse_ours(altered.resources)
     hold_out_seconds(altered.resources)
     given = recover(altered, site.cluster)
-    # The chunks for `ranks` are laid out to suit `place`, and we may have added a group= to it.
-    has_ranks = "ranks" in keys_in(job.stored_request().request.select or "")
+    before = job.stored_request().request
     is_grouped = StoredPlan.is_grouped(job.resources.get(PLAN_KEY))
-    needs_layout = "place" in given.resources and (has_ranks or is_grouped)
-    if (
-        not given.filters
-        and given.resources.keys().isdisjoint(["select", "nodes", *ALTERNATIVE_KEYS])
-        and not needs_layout
-    ):
+    # The chunks for `ranks` are laid out to suit `place`, and we may have added a group= to it.
+    needs_layout = "place" in given.resources and ("ranks" in keys_in(before.select or "") or is_grouped)
+    if not (given.filters or needs_layout or given.resources.keys() & {"select", "nodes", *ALTERNATIVE_KEYS}):
         return None
     _check_alterable(job, given, site.cluster)
 
-    new_select = given.resources.get("select")
-    alternatives = _alternatives_as_given(job, site)
-    if alternatives:
-        select = _first_alternative(new_select, alternatives["select"])
-    else:
-        select = format_select(_edited(parse_select(new_select), job, site) if new_select else _restated(job, site))
-    filters = given.filters or job.stored_request().request.filters
-    filters = tuple(text for text in filters if not _removes(text))
-    kept = {name: job.resources[name] for name in _KEPT if name in job.resources}
-    kept["place"] = _own_place(job, site)
-    restated = Recovered({**kept, **alternatives, **given.resources, "select": select}, filters, ())
-
+    resources = _Restating(job, site).resources(given.resources)
+    filters = tuple(text for text in given.filters or before.filters if not _removes(text))
     changes = _outdated(job)
-    changes["select"] = select
     changes.update(restored_selects(altered, given))
-    if alternatives:
-        changes["walltime"] = given.resources.get("walltime") or alternatives["walltime"]
-    if is_grouped and "place" not in given.resources:
-        changes["place"] = kept["place"] or site.cluster.queue(job.queue).default_place
+    if before.alternatives:
+        changes["walltime"] = resources["walltime"]
+    if is_grouped:
+        changes["place"] = resources["place"] or site.cluster.queue(job.queue).default_place
     if given.filters:
         changes.update(dict.fromkeys(FILTER_KEYS))
         changes[FILTER_KEYS[0]] = filters[-1] if filters else None
-    request = read_request(restated, job.queue, site.cluster, _aliases(job, given, site)).after(changes).by(job.owner)
+    changes["select"] = resources["select"]
+    asked = read_request(Recovered(resources, filters, ()), job, site.cluster, _aliases(job, given, site)).after(
+        changes
+    )
     after = {key: changes.get(key, job.resources.get(key)) for key in FILTER_KEYS}
     own = {key: str(text) for key, text in after.items() if text and unquoted(str(text)) in filters}
-    return attr.evolve(request, job_wide=own, before=job.stored_request().request)
+    keeps_its_size = _keeps_its_size(job, asked.chunks, site.cluster)
+    return attr.evolve(asked, job_wide=own, before=before, keeps_its_size=keeps_its_size)
 
 
-def _alternatives_as_given(job: Job, site: Site) -> Dict[str, str]:
-    """As resources, which are empty for what was not given. A job without `select2` has none."""
-    if not job.stored_request().request.alternatives:
-        return {}
-    chunks = job.chunks(site.cluster, site.config.aliases)
-    request = with_walltime_kept(chunks.request, chunks.stored_plan.alternative or 0, job.resources)
-    resources = {}
-    for suffix, each in zip(("", "2", "3", "4"), request.alternatives):
-        resources.update({f"select{suffix}": each.select, f"walltime{suffix}": each.walltime or ""})
-    return resources
+@attr.frozen
+class _Restating:
+    """It reads the job's record only if it has to, so that a job whose record is broken can be given a new request."""
+
+    job: Job
+    site: Site
+
+    def resources(self, given: Mapping[str, str]) -> Dict[str, str]:
+        """All that the job is to be decided by."""
+        job = self.job
+        resources = {name: job.resources[name] for name in _KEPT if name in job.resources}
+        resources.update(given)
+        # Some sites' hooks give a job back the place that qstat shows.
+        if given.get("place") in (None, job.resources.get("place")):
+            resources["place"] = self._own_place()
+        chunks = parse_select(given["select"]) if given.get("select") else ()
+        if job.is_ours:
+            chunks = tuple(map(without_terms, chunks))
+        if job.stored_request().request.alternatives:
+            others = {name: text for name, text in given.items() if name != "select"}
+            return {**resources, **self._alternatives(chunks), **others}
+        return {**resources, "select": format_select(self._chunks(chunks))}
+
+    def _record(self) -> Record:
+        return Record.of(self.job, self.site.cluster, self.site.config.aliases)
+
+    def _own_place(self) -> str:
+        if StoredPlan.is_grouped(self.job.resources.get(PLAN_KEY)):
+            return self._record().own_place
+        place = self.job.resources.get("place", "")
+        return "" if place == self.site.cluster.queue(self.job.queue).default_place else place
+
+    def _chunks(self, given: Sequence[Chunk]) -> Sequence[Chunk]:
+        """A select with no filter in it is an edit of the rewritten one."""
+        if not given:
+            return restated(self._record(), self.site.cluster)
+        if any(chunk.filters for chunk in given) or not self.job.is_ours:
+            return list(map(_without_removed_filters, given))
+        return list(edited(given, self._record(), self.site.cluster))
+
+    def _alternatives(self, given: Sequence[Chunk]) -> Dict[str, str]:
+        """As resources, which are empty for what was not given."""
+        record = self._record()
+        request = with_walltime_kept(record.request, record.alternative, self.job.resources)
+        resources = {}
+        for suffix, each in zip(("", "2", "3", "4"), request.alternatives):
+            resources.update({f"select{suffix}": each.select, f"walltime{suffix}": each.walltime or ""})
+        if given and _only_adds_to(given, record):
+            resources[("select", *LATER_SELECTS)[record.alternative]] = format_select(self._chunks(given))
+        elif given and has_filter(resources["select"]) and not any(chunk.filters for chunk in given):
+            raise Error(
+                "this select takes the place of the job's first alternative, which has a filter. "
+                f"Give its node_filter again, or node_filter={NO_FILTER} for none."
+            )
+        elif given:
+            resources["select"] = format_select(map(_without_removed_filters, given))
+        return resources
 
 
-def _first_alternative(new_select: Optional[str], first: str) -> str:
-    """The select that qstat shows may be of any alternative, so a new one cannot be an edit that keeps the filters."""
-    if new_select and has_filter(first) and not has_filter(new_select):
-        raise Error(
-            "this select takes the place of the job's first alternative, which has a filter. "
-            f"Give its node_filter again, or node_filter={NO_FILTER} for none."
-        )
-    return new_select or first
+def _only_adds_to(given: Sequence[Chunk], record: Record) -> bool:
+    """Whether it is the select that qstat shows, which may be of any alternative."""
+    shown = ({field for field in planned.chunk.fields if not is_term(field.key)} for planned in record.present)
+    return has_shape_of(given, [planned.chunk for planned in record.present]) and all(
+        fields <= set(chunk.fields) for fields, chunk in zip(shown, given)
+    )
 
 
-def _own_place(job: Job, site: Site) -> str:
-    queue = site.cluster.queue(job.queue)
-    if StoredPlan.is_grouped(job.resources.get(PLAN_KEY)):
-        return job.own_place(job.chunks(site.cluster, site.config.aliases), queue)
-    place = job.resources.get("place", "")
-    return "" if place == queue.default_place else place
+def _keeps_its_size(job: Job, chunks: Sequence[Chunk], cluster: Cluster) -> bool:
+    """The defaults for `ncpus` and `ompthreads` come with a new shape. A filter alone changes no job's size."""
+    has_layout = any(uses_layout(chunk, cluster) for chunk in chunks)
+    return not has_layout and has_shape_of(chunks, parse_select(job.resources["select"]))
 
 
 def start_after_alteration(altered: Submission, job: Job, now: int) -> Optional[int]:
@@ -144,57 +190,6 @@ def _outdated(job: Job) -> Changes:
     return dict.fromkeys([*ours, *job.stored_request().added])
 
 
-def _fields_named(chunk: Chunk, keys: Sequence[str]) -> Tuple[Field, ...]:
-    return tuple(field for field in chunk.fields if field.key in keys)
-
-
-def _restated(job: Job, site: Site) -> Iterator[Chunk]:
-    """The request's chunks, with what other hooks have changed in them since."""
-    cluster = site.cluster
-    chunks = job.chunks(cluster, site.config.aliases)
-    if chunks.reshaped:
-        raise Error("another hook has reshaped the job's select, so give the whole request again as -l select=.")
-    written = chunks.request.chunks() if chunks.request.select else [Chunk("", ())] * len(chunks.specs)
-    for own, spec in zip(written, chunks.reopened(cluster)):
-        chunk = spec.chunk
-        if uses_layout(own, cluster) and own.get("mem") is None:
-            chunk = chunk.without("mem")
-        if spec.ranks:
-            chunk = attr.evolve(chunk, written_count="")
-        yield attr.evolve(chunk, fields=chunk.fields + _fields_named(own, (*layout_keys(cluster), *FILTER_KEYS)))
-
-
-def _edited(chunks: Sequence[Chunk], job: Job, site: Site) -> Iterator[Chunk]:
-    """A select with no filter in it is an edit of the rewritten one, and its chunks keep their filters."""
-    gives_filters = any(chunk.filters for chunk in chunks)
-    present = parse_select(job.resources["select"])
-    own_terms = {field for chunk in present for field in chunk.fields if is_term(field.key)}
-    bare = [
-        attr.evolve(chunk, fields=tuple(each for each in chunk.fields if each not in own_terms)) for chunk in chunks
-    ]
-    if gives_filters or not job.is_ours:
-        return map(_without_removed_filters, bare)
-    return _with_old_filters(bare, job.chunks(site.cluster, site.config.aliases), site.cluster)
-
-
 def _without_removed_filters(chunk: Chunk) -> Chunk:
     kept = [field for field in chunk.fields if field.key not in FILTER_KEYS or not _removes(field.value)]
     return attr.evolve(chunk, fields=tuple(kept))
-
-
-def _with_old_filters(chunks: Sequence[Chunk], old: JobChunks, cluster: Cluster) -> Iterator[Chunk]:
-    written = old.request.chunks()
-    pairs_up = len(chunks) == len(old.planned_chunks)
-    if not pairs_up and len({each.filters for each in written}) > 1:
-        raise Error(
-            f"the job's chunks have different filters, and this select has {len(chunks)} "
-            f"in place of {len(old.planned_chunks)}. "
-            f"Give each chunk its node_filter again, or node_filter={NO_FILTER} for none."
-        )
-    for number, chunk in enumerate(chunks):
-        planned = old.planned_chunks[number if pairs_up else 0]
-        spec = attr.evolve(old.specs[planned.source], ranks=None, whole_node=False)
-        ours = set(planned.chunk.fields) - set(unplanned(planned, spec, cluster).fields)
-        fields = tuple(field for field in chunk.fields if field not in ours)
-        filters = _fields_named(written[min(planned.source, len(written) - 1)], FILTER_KEYS)
-        yield attr.evolve(chunk, fields=fields + filters)

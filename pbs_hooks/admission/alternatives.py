@@ -1,14 +1,17 @@
-"""Reading `select2`, `walltime2` and the others, and choosing the alternative that a job begins with."""
+"""Reading `select2`, `walltime2` and the others, and checking them for PBS."""
 
-from typing import Mapping, Tuple
+from typing import Mapping, Sequence, Tuple
 
 from nodefilter.errors import Error, excerpt
 from pbs_hooks.job.acceptance import check_chunks
+from pbs_hooks.job.alternatives import options_of
+from pbs_hooks.job.record import Record
 from pbs_hooks.server.times import read_duration
+from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
-from placement.planner.chunks import ChunkSpec
+from placement.planner.plan import plan
 from placement.request.request import WholeAlternative
-from placement.request.select import LATER_SELECTS, LATER_WALLTIMES
+from placement.request.select import LATER_SELECTS, LATER_WALLTIMES, Chunk
 
 
 def read_alternatives(resources: Mapping[str, str]) -> Tuple[WholeAlternative, ...]:
@@ -32,9 +35,20 @@ def read_alternatives(resources: Mapping[str, str]) -> Tuple[WholeAlternative, .
     return tuple(alternatives)
 
 
-def check_as_a_select(specs: Tuple[ChunkSpec, ...], cluster: Cluster) -> None:
-    """To PBS `select2` is only a string, and the period that puts it in place is root. So we check it for PBS."""
-    chunks = [spec.chunk for spec in specs]
+def check_alternatives(record: Record, site: Site, now: int) -> None:
+    """To PBS `select2` is only a string. So we refuse now what it would refuse when the job is to get that."""
+    options = options_of(record, site, now) if record.request.alternatives else ()
+    for key, option in zip(("select", *LATER_SELECTS), options):
+        try:
+            _check_as_a_select([spec.chunk for spec in option.specs], site.cluster)
+        except Error as error:
+            raise Error(f"{key}: {error}" if option.number else str(error)) from None
+        found = plan(option.specs, option.request.filters, option.context)
+        for fault in () if found.never else option.faults(found):
+            raise Error(f"{key}: PBS would refuse the job for the queue {record.queue.name}: {fault}.")
+
+
+def _check_as_a_select(chunks: Sequence[Chunk], cluster: Cluster) -> None:
     for field in (field for chunk in chunks for field in chunk.fields):
         if cluster.forbids(field.key):
             raise Error(f"users may not ask for '{field.key}' in a select. Remove it.")

@@ -13,11 +13,10 @@ from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
 from placement.request.layout import lay_out
 from placement.request.request import in_chunk
-from placement.request.select import parse_select
+from placement.request.select import format_select, parse_select
 
 from .reading import Changes, read_submission
-from .steps import Admission, admit
-from .writing import select_changes
+from .steps import Admission, admit, typed
 
 
 def admit_plain(submission: Submission, site: Site, now: int) -> Admission:
@@ -26,7 +25,9 @@ def admit_plain(submission: Submission, site: Site, now: int) -> Admission:
     resources = {**submission.resources, **{name: str(value) for name, value in laid_out.items()}}
     with contextlib.suppress(Error):
         admission = admit(read_submission(attr.evolve(submission, resources=resources), site), site, now)
-        if admission.compiled and (admission.compiled.has_terms or PLAN_KEY in admission.changes):
+        if admission.desired and (
+            any(each.needs_tag for each in admission.desired.chunks) or PLAN_KEY in admission.changes
+        ):
             return attr.evolve(admission, changes={**laid_out, **admission.changes})
     return Admission(laid_out)
 
@@ -49,4 +50,6 @@ def _lay_out(submission: Submission, cluster: Cluster, config: Config) -> Change
         chunks.append(laid_out)
     if tuple(chunks) == written:
         return {}
-    return select_changes(select, written, chunks, cluster)
+    if select:
+        return {"select": format_select(chunks)}
+    return typed({field.key: field.value for field in chunks[0].fields if field not in written[0].fields}, cluster)

@@ -6,14 +6,13 @@ import attr
 
 from nodefilter.errors import Error, excerpt
 from nodefilter.values import ResourceType
-from pbs_hooks.job.job import hold_out_seconds, walltime_of
+from pbs_hooks.job.job import Job, hold_out_seconds
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY, RESERVED_KEY, RESOURCES, WAIT_KEY
 from pbs_hooks.qsub.old_style import chunk_resources, convert_nodes, single_chunk
 from pbs_hooks.qsub.options import Submission
 from pbs_hooks.qsub.quoting import Recovered, recover
 from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
-from placement.capacity.outlook import Run
 from placement.capacity.queues import Queue
 from placement.planner.chunks import layout_keys
 from placement.request.request import Request
@@ -29,28 +28,22 @@ Changes = Dict[str, Union[str, int, None]]
 
 @attr.frozen
 class JobRequest:
-    """What a job asks for. `chunks` are those of its select, or the one that PBS would make for a job without.
+    """What a `job` asks for. `chunks` are those of its select, or the one that PBS would make for a job without.
 
-    `changes` are due whatever is planned, such as dropping what qsub made of a filter that it cut.
-    `job_wide` has the resources that the job has of its own. For a qalter, `before` is the request that it had.
+    `changes` are due whatever is decided, such as dropping what qsub made of a filter that it cut. `job_wide` has the
+    resources that it has of its own. For a qalter, `before` is the request that it had, and if it `keeps_its_size` the
+    layout defaults do not apply. A reservation has a `window`: its start and its length.
     """
 
+    job: Job
+    queue: Queue
     request: Request
     chunks: Tuple[Chunk, ...]
-    queue: Queue
-    place: str
-    holds_out: bool
     changes: Changes
-    run: Run = attr.Factory(Run)
     job_wide: Mapping[str, str] = attr.Factory(dict)
     before: Optional[Request] = None
-
-    @property
-    def is_reservation(self) -> bool:
-        return self.run.reserved_from is not None
-
-    def by(self, user: str) -> "JobRequest":
-        return attr.evolve(self, run=attr.evolve(self.run, user=user))
+    keeps_its_size: bool = False
+    window: Optional[Tuple[int, Optional[int]]] = None
 
     def after(self, changes: Changes) -> "JobRequest":
         return attr.evolve(self, changes={**changes, **self.changes})
@@ -73,11 +66,11 @@ def refuse_ours(resources: Mapping[str, str]) -> None:
 def read_submission(submission: Submission, site: Site) -> JobRequest:
     refuse_ours(submission.resources)
     recovered = recover(submission, site.cluster)
-    job = read_request(recovered, submission.queue, site.cluster, site.config.aliases)
+    job = read_request(recovered, Job.new(submission.user, submission.queue), site.cluster, site.config.aliases)
     # The job shows the whole filter, and not what qsub left of it.
     restored: Changes = {key: recovered.filters[-1] for key in FILTER_KEYS if key in submission.resources}
     restored.update(restored_selects(submission, recovered))
-    return attr.evolve(job.after(restored).by(submission.user), job_wide=submission.resources)
+    return attr.evolve(job.after(restored), job_wide=submission.resources)
 
 
 def restored_selects(submission: Submission, recovered: Recovered) -> Changes:
@@ -86,23 +79,18 @@ def restored_selects(submission: Submission, recovered: Recovered) -> Changes:
     return {key: typed[key] for key in LATER_SELECTS if key in typed and typed[key] != submission.resources[key]}
 
 
-def read_request(recovered: Recovered, queue_name: str, cluster: Cluster, aliases: Mapping[str, str]) -> JobRequest:
-    queue = cluster.queue(queue_name)
+def read_request(recovered: Recovered, job: Job, cluster: Cluster, aliases: Mapping[str, str]) -> JobRequest:
+    """For a `job` that is to have the `recovered` resources."""
+    queue = cluster.queue(job.queue)
+    hold_out_seconds(recovered.resources)
     converted = _as_select(recovered.resources, queue, cluster)
     _refuse_unsetting(converted, cluster)
-    resources = {**recovered.resources, **converted}
-    alternatives = read_alternatives({name: text for name, text in resources.items() if text})
+    resources = {name: text for name, text in {**recovered.resources, **converted}.items() if text}
+    alternatives = read_alternatives(resources)
     request = Request(resources.get("select"), recovered.filters, alternatives=alternatives).using(aliases)
     chunks = request.chunks() if request.select else (single_chunk(recovered.resources, cluster.inventory),)
-    return JobRequest(
-        request,
-        chunks,
-        queue,
-        place=resources.get("place") or "",
-        holds_out=hold_out_seconds(recovered.resources) > 0,
-        changes={**dict.fromkeys(recovered.dropped), **converted},
-        run=Run(walltime=walltime_of(recovered.resources, queue)),
-    )
+    changes: Changes = {**dict.fromkeys(recovered.dropped), **converted}
+    return JobRequest(attr.evolve(job, resources=resources), queue, request, chunks, changes)
 
 
 def _as_select(resources: Mapping[str, str], queue: Queue, cluster: Cluster) -> Dict[str, Optional[str]]:

@@ -9,19 +9,21 @@ from typing import Optional
 import attr
 
 from nodefilter.errors import Error
-from pbs_hooks.job.job import Job, JobChunks
+from pbs_hooks.job.decide import keep
+from pbs_hooks.job.job import Job
+from pbs_hooks.job.record import Record
 from pbs_hooks.job.stored import StoredRequest
 from pbs_hooks.names import ALTERNATIVE_KEYS, PLAN_KEY, REQUEST_KEY, RESERVED_KEY, WAIT_KEY
 from pbs_hooks.qsub.old_style import chunk_resources, single_chunk
 from pbs_hooks.qsub.options import Submission
 from pbs_hooks.qsub.quoting import recover
 from pbs_hooks.state.site import Site
-from placement.capacity.outlook import Run
+from placement.capacity.cluster import UNROUTED
 from placement.request.select import FILTER_KEYS, format_select
-from placement.request.terms import TAG_KEY, is_term
+from placement.request.terms import TAG_KEY, is_term, tags_in
 
 from .reading import Changes, JobRequest, read_request, refuse_ours
-from .steps import Admission, admit, admit_as_bound
+from .steps import Admission, admit, written
 
 _OF_THE_JOB_ALONE = (REQUEST_KEY, PLAN_KEY, WAIT_KEY, *ALTERNATIVE_KEYS)
 
@@ -29,20 +31,26 @@ _OF_THE_JOB_ALONE = (REQUEST_KEY, PLAN_KEY, WAIT_KEY, *ALTERNATIVE_KEYS)
 def admit_reservation(submission: Submission, converted: Optional[Job], site: Site, now: int) -> Admission:
     """For `-W qmove=`, pbs_rsub has copied each resource of the `converted` job that it was not given itself."""
     if converted is None or not converted.is_ours:
-        return admit(_read(submission, site), site, now)
+        return _as_reserved(admit(_read(submission, site), site, now), site)
     copied = [key for key in submission.resources if key in _OF_THE_JOB_ALONE or is_term(key)]
     if submission.resources.get("select") != converted.resources["select"]:
         own = {key: text for key, text in submission.resources.items() if key not in copied}
-        return admit(_read(attr.evolve(submission, resources=own), site).after(dict.fromkeys(copied)), site, now)
+        asked = _read(attr.evolve(submission, resources=own), site)
+        return _as_reserved(admit(asked.after(dict.fromkeys(copied)), site, now), site)
     copied += [key for key in FILTER_KEYS if key in submission.resources]
-    chunks = converted.chunks(site.cluster, site.config.aliases)
-    return admit_as_bound(_read_converted(chunks, site).after(dict.fromkeys(copied)), chunks, site, now)
+    return _as_reserved(_admit_as_bound(converted, dict.fromkeys(copied), site, now), site)
 
 
-def _read_converted(chunks: JobChunks, site: Site) -> JobRequest:
-    select = chunks.request.select or format_select(spec.chunk for spec in chunks.specs)
-    request = attr.evolve(chunks.request, select=select, alternatives=())
-    return JobRequest(request, request.chunks(), site.cluster.any_queue, place="", holds_out=False, changes={})
+def _admit_as_bound(converted: Job, changes: Changes, site: Site, now: int) -> Admission:
+    """The job keeps its select in the reservation, so that must have the same vnodes."""
+    record = Record.of(converted, site.cluster, site.config.aliases)
+    select = record.request.select or format_select(spec.chunk for spec in record.specs)
+    request = attr.evolve(record.request, select=select, alternatives=())
+    desired = keep(record, site, now)
+    desired = attr.evolve(desired, option=attr.evolve(desired.option, request=request, number=0))
+    job = Job.new(converted.owner, UNROUTED, {"select": select})
+    reserved = Record(job, site.cluster.any_queue, request, record.specs, window=(now, None))
+    return written(changes, reserved, desired, site, now)
 
 
 def _read(submission: Submission, site: Site) -> JobRequest:
@@ -58,31 +66,25 @@ def _read(submission: Submission, site: Site) -> JobRequest:
         changes.update(dict.fromkeys(chunk_resources(recovered.resources, inventory)))
         select = format_select([single_chunk(recovered.resources, inventory)])
         recovered = attr.evolve(recovered, resources={**recovered.resources, "select": select})
-    job = read_request(recovered, submission.queue, site.cluster, site.config.aliases).after(changes)
-    start, seconds = submission.window or (0, None)
+    # PBS gives it the defaults of the server, and of no queue.
+    asked = read_request(recovered, Job.new(submission.user, UNROUTED), site.cluster, site.config.aliases)
     # With no start it is confirmed as soon as possible.
-    return attr.evolve(job, run=Run(submission.user, walltime=seconds or job.run.walltime, reserved_from=start))
+    return attr.evolve(asked.after(changes), window=submission.window or (0, None))
 
 
-def reservation_changes(admission: Admission, site: Site) -> Changes:
-    compiled = admission.compiled
-    if compiled is None:
-        return admission.changes
-    never = compiled.planned.plan.never
-    if never:
-        raise Error(never.replace("the job can never run", "the reservation would be denied"))
-    has_tag = any(chunk.get(TAG_KEY) for chunk in compiled.chunks)
-    if has_tag and not site.cluster.checks(TAG_KEY):
-        # No hook sees the vnodes of a reservation before it has them.
+def _as_reserved(admission: Admission, site: Site) -> Admission:
+    """With its request and its plan in `nf_reserved`."""
+    if admission.desired is None:
+        return admission
+    select = str(admission.changes["select"])
+    if tags_in(select) and not site.cluster.checks(TAG_KEY):
+        # No hook can refuse the vnodes of a reservation.
         raise Error(f"the scheduler would ignore the filter. Ask the admin to put {TAG_KEY} on its resources: line.")
-    changes = dict(admission.changes)
-    plan = changes.get(PLAN_KEY)
+    plan = admission.changes.get(PLAN_KEY)
     stored = StoredRequest(
-        compiled.planned.parsed.job.request,
+        admission.desired.option.request,
         plan=str(plan) if plan else None,
-        rewritten=format_select(compiled.chunks) if len(compiled.chunks) > 1 else None,
+        rewritten=select if len(admission.desired.chunks) > 1 else None,
     )
-    changes[RESERVED_KEY] = stored.encode()
-    changes[REQUEST_KEY] = None
-    changes[PLAN_KEY] = None
-    return changes
+    changes = {**admission.changes, RESERVED_KEY: stored.encode(), REQUEST_KEY: None, PLAN_KEY: None}
+    return attr.evolve(admission, changes=changes)

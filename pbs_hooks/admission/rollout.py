@@ -20,31 +20,31 @@ _FORMS = {
 }
 
 
-def check_rollout(job: JobRequest, site: Site) -> None:
+def check_rollout(asked: JobRequest, site: Site) -> None:
     """For a job that uses us."""
-    is_new_to_us = job.before is None or is_plain(job.before, site.cluster)
-    if is_new_to_us and not _has_access(job, site.config.access):
-        raise Error(_no_access(job, site.config.access))
+    is_new_to_us = asked.before is None or is_plain(asked.before, site.cluster)
+    if is_new_to_us and not _has_access(asked, site.config.access):
+        raise Error(_no_access(asked, site.config.access))
     off = {name for name, is_on in site.config.features.items() if not is_on}
     if not off:
         return
-    refused = off & (_features(job.request, site.cluster) - _features(job.before, site.cluster))
+    refused = off & (_features(asked.request, site.cluster) - _features(asked.before, site.cluster))
     if refused:
         name = min(refused)
         raise Error(f"this site has turned off {_FORMS[name]} (features.{name}). Do without, or ask the admin.")
 
 
-def _has_access(job: JobRequest, access: Access) -> bool:
-    if access == Access() or job.run.user in access.users:
+def _has_access(asked: JobRequest, access: Access) -> bool:
+    if access == Access() or asked.job.owner in access.users:
         return True
-    if not job.is_reservation and job.queue.name in access.queues:
+    if not asked.window and asked.queue.name in access.queues:
         return True
-    return bool(access.groups) and not set(access.groups).isdisjoint(groups_of(job.run.user))
+    return bool(access.groups) and not set(access.groups).isdisjoint(groups_of(asked.job.owner))
 
 
-def _no_access(job: JobRequest, access: Access) -> str:
+def _no_access(asked: JobRequest, access: Access) -> str:
     refusal = "this site lets only some users, groups or queues use filters and layout keys (access)."
-    if access.queues and not job.is_reservation:
+    if access.queues and not asked.window:
         return f"{refusal} Submit with {' or '.join('-q ' + name for name in access.queues)}, or ask the admin."
     return f"{refusal} Ask the admin."
 

@@ -6,8 +6,7 @@ from typing import Iterator, Mapping
 
 from nodefilter.errors import excerpt, printable
 from pbs_hooks.job.job import Job
-from pbs_hooks.names import ARRAY_HOLD
-from pbs_hooks.server.vnode_state import marking_of
+from pbs_hooks.server.vnode_state import tagging_of
 from pbs_hooks.state.live import Live
 from placement.request.select import parse_select
 from placement.request.terms import TAG_KEY, is_group, is_term, tags_in
@@ -16,10 +15,11 @@ _HOLDS = {"u": "its owner", "o": "an operator", "s": "the system", "p": "a bad p
 
 
 def _our_wait(job: Job) -> str:
-    if job.stored_request().refusals:
-        again = time.ctime(job.execution_time)
-        return f"nodefilter has refused its start, and it is tried again at {again}: {printable(job.comment)}"
-    return printable(job.comment) or "It waits for nodefilter to mark the vnodes that match."
+    stored = job.stored_request()
+    reason = printable(stored.reason or job.comment)
+    if stored.refusals:
+        return f"nodefilter has refused its start, and it is tried again at {time.ctime(job.execution_time)}: {reason}"
+    return f"nodefilter: {reason}"
 
 
 def obstacles(job: Job, attributes: Mapping[str, str], live: Live) -> Iterator[str]:
@@ -29,22 +29,22 @@ def obstacles(job: Job, attributes: Mapping[str, str], live: Live) -> Iterator[s
     for letter in holds.strip("n"):
         if letter == "s" and depend:
             yield f"It waits for other jobs: {excerpt(depend, 200)}."
-        elif letter == ARRAY_HOLD and job.is_array and job.is_ours:
-            yield "nodefilter has refused a subjob, and holds the array for a minute so that other jobs can start."
         else:
             yield f"It is held by {_HOLDS.get(letter, letter)}. To release it: qrls -h {letter} {job.id}"
     if job.is_in_our_wait:
         yield _our_wait(job)
     elif job.execution_time and job.execution_time > time.time():
         yield f"It may not start before {time.ctime(job.execution_time)}."
+    if job.stored_request().kept:
+        yield f"It keeps its size and its alternative, as you may not change them: {job.stored_request().kept}"
     if live.settings.server.get("scheduling") == "False":
         yield "The admin has turned scheduling off."
     if live.settings.queues.get(job.queue, {}).get("started", "True") != "True":
         yield f"The queue {job.queue} is not started."
     if any(chunk.get(TAG_KEY) for chunk in parse_select(job.schedselect)) and not live.cluster.checks(TAG_KEY):
         yield f"The scheduler ignores filters. Ask the admin to put {TAG_KEY} on its resources: line."
-    if job.is_eligible and not tags_in(job.schedselect) <= marking_of(live.nodes, live.cluster.inventory).tags.keys():
-        yield "No vnode has its tag. If any match, nodefilter marks them within seconds, whatever PBS says below."
+    if job.is_eligible and not tags_in(job.schedselect) <= tagging_of(live.nodes, live.cluster.inventory).tags.keys():
+        yield "No vnode has its tag. If any match, nodefilter tags them within seconds, whatever PBS says below."
     if attributes.get("comment") and job.state != "W":
         yield f"PBS says: {printable(attributes['comment'])}"
         yield from _translations(attributes["comment"])
@@ -55,14 +55,14 @@ def _translations(comment: str) -> Iterator[str]:
         if is_term(name):
             yield f"{name} is how nodefilter says which vnodes the job may use. So too few of those are free."
         elif is_group(name):
-            yield f"{name} is how nodefilter says pbs.same. So no group of vnodes with one value has room."
+            yield f"{name} is how nodefilter keeps the job to one of its choices. So none of those has room."
 
 
 def despite_never(comment: str) -> Iterator[str]:
     """For a job that we think can run."""
     if comment.startswith("Can Never Run"):
         yield (
-            'PBS\'s "Can Never Run" is from its last cycle, and nodefilter may have marked vnodes or altered the job '
+            'PBS\'s "Can Never Run" is from its last cycle, and nodefilter may have tagged vnodes or altered the job '
             "since. If it stays, the scheduler misses the fit below, or applies a rule that we do not see, such as a "
             "limit or a licence. Show the admin both."
         )

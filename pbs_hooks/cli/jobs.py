@@ -62,7 +62,7 @@ def check(options: argparse.Namespace) -> int:
     script = _script(options.arguments)
     config = load_config(options.config, source.summary)
     submitter = Submitter(getpass.getuser(), source.settings, _has_job if source.live else None)
-    load = read_load(Commands.of_this_host(), source.live, config) if source.live else None
+    load = read_load(Commands.of_this_host(), source.live) if source.live else None
 
     def judged(cluster: Cluster) -> Verdict:
         return dry_run(options.arguments, script, source.site(cluster, config, load), submitter)
@@ -153,7 +153,7 @@ def why(options: argparse.Namespace) -> int:
     live = read_live(commands)
     config = load_config(None, SiteSummary.shown_in(live.settings))
     print("\n".join([f"{job.id} is in state {job.state}.", *obstacles(job, attributes, live)]))
-    load = read_load(commands, live, config, before=job.array_id if job.is_subjob else job.id)
+    load = read_load(commands, live, without=job.array_id if job.is_subjob else job.id)
     try:
         site = Source(live.cluster, live.nodes, live.settings).site(live.cluster, config, load)
         verdict = judge_queued(job, site, int(time.time()))

@@ -8,7 +8,7 @@ from typing import Any, Iterator, List, Mapping, Sequence
 import attr
 
 from nodefilter.errors import excerpt, plural
-from pbs_hooks.deploy.status import CAUSES, Marked, Status, read_site_status
+from pbs_hooks.deploy.status import CAUSES, Status, Tagged, read_site_status
 from pbs_hooks.deploy.steps import require_server
 from pbs_hooks.server.commands import Commands
 from placement.explain.tables import Cell, Row, Section, number
@@ -20,7 +20,7 @@ _MOST_ROWS = 20
 
 
 def add_commands(commands: Any) -> None:
-    parser = add_command(commands, status, "show the marks, sets, waiting jobs and the last period")
+    parser = add_command(commands, status, "show the tags, waiting jobs and the last period")
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON")
     formats.add_argument("--prometheus", action="store_true", help="print Prometheus's text format")
@@ -40,11 +40,11 @@ def status(options: argparse.Namespace) -> int:
 
 
 def _sections(found: Status) -> Iterator[Section]:
-    yield Section(f"{found.vnodes_ready:,} of {plural(found.vnodes, 'vnode')} are sorted into kinds.")
+    yield Section(f"Vnodes: {found.vnodes:,}")
     yield Section(f"Jobs that use nodefilter: {found.jobs:,}")
-    yield _marked(f"Kinds: {len(found.kinds)}", found.kinds)
-    yield _marked(f"Other marks: {len(found.marks)}, and {found.free_marks} free", found.marks)
-    yield _marked(f"Sets: {len(found.sets)} of at most {found.most_sets}", found.sets)
+    yield _tagged(f"Kinds: {len(found.kinds)}", found.kinds)
+    yield _tagged(f"Other tags that are written ahead: {len(found.ahead)}", [each for each in found.ahead if each.jobs])
+    yield _tagged(f"Sets: {len(found.sets)} of at most {found.most_sets}", found.sets)
     waiting: List[Row] = [[each.job, each.user, each.reason] for each in found.waiting]
     yield _section(f"Waiting for nodefilter: {plural(len(waiting), 'job')}", waiting)
     period = found.period
@@ -54,12 +54,12 @@ def _sections(found: Status) -> Iterator[Section]:
     yield _section(f"Refusals by the guard: {found.refusals.total:,}", refusals)
 
 
-def _marked(title: str, marked: Sequence[Marked]) -> Section:
+def _tagged(title: str, tagged: Sequence[Tagged]) -> Section:
     rows: List[Row] = [["", number("vnodes", "faint"), number("jobs", "faint"), Cell("users", "faint")]]
-    for each in sorted(marked, key=lambda each: -len(each.jobs)):
+    for each in sorted(tagged, key=lambda each: -len(each.jobs)):
         users = excerpt(",".join(each.users), 30) or "-"
         rows.append([each.name, number(each.vnodes), number(len(each.jobs)), users, each.meaning])
-    return _section(title, rows if marked else [])
+    return _section(title, rows if tagged else [])
 
 
 def _section(title: str, rows: List[Row]) -> Section:
@@ -70,11 +70,8 @@ def _section(title: str, rows: List[Row]) -> Section:
 def _metrics(found: Status) -> Iterator[str]:
     """No label has a user's text, or a value that comes and goes."""
     yield from _metric("vnodes", "Vnodes of the server.", {"": found.vnodes})
-    yield from _metric("vnodes_ready", "Vnodes that are sorted into kinds.", {"": found.vnodes_ready})
     yield from _metric("jobs", "Jobs that use nodefilter.", {"": found.jobs})
-    marks = {"kind": len(found.kinds), "other": len(found.marks), "free": found.free_marks}
-    yield from _metric("marks", "Marks of the pool.", {f'{{use="{use}"}}': each for use, each in marks.items()})
-    yield from _metric("sets", "Sets of vnodes that have a tag.", {"": len(found.sets)})
+    yield from _metric("sets", "Sets of vnodes that have a tag because jobs have asked.", {"": len(found.sets)})
     yield from _metric("sets_limit", "The config's limits.sets.", {"": found.most_sets})
     causes = [each.cause for each in found.waiting]
     waiting = {f'{{cause="{cause}"}}': causes.count(cause) for cause in CAUSES}

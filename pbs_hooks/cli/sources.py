@@ -16,13 +16,12 @@ from pbs_hooks.server.clusters import cluster_of
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.pbsnodes import Nodes, is_json, read_nodes
 from pbs_hooks.server.qmgr import ServerSettings, read_server
-from pbs_hooks.server.vnode_state import load_of, marking_of
+from pbs_hooks.server.vnode_state import load_of, tagging_of
 from pbs_hooks.state.live import Live, read_live
 from pbs_hooks.state.site import Site
 from pbs_hooks.state.summary import SiteSummary
 from placement.capacity.cluster import Cluster
 from placement.capacity.load import Load
-from placement.marks.pool import fresh_marking
 from placement.vnodes.definitions import BUILT_IN
 
 from .example import example_nodes, example_settings
@@ -78,11 +77,10 @@ class Source:
         return SiteSummary.shown_in(self.settings)
 
     def site(self, cluster: Cluster, config: Config, load: Optional[Load] = None) -> Site:
-        """`cluster` is of these nodes. If they have no marks, it is as if nodefilter had just been installed."""
-        marking = marking_of(self.nodes, cluster.inventory)
-        if not marking.ready:
-            marking = fresh_marking(cluster.inventory)
-        return Site(cluster, load or load_of(self.nodes, cluster.inventory), marking, config)
+        """`cluster` is of these nodes. If they have no tags, it is as if nodefilter had just been installed."""
+        tagging = tagging_of(self.nodes, cluster.inventory)
+        load = load or load_of(self.nodes, cluster.inventory)
+        return Site(cluster, load, tagging, config) if tagging.tags else Site.idle(cluster, config, load)
 
     def doubts(self, asked: str, answer: Callable[[Cluster], object]) -> Iterator[str]:
         """A warning for each resource in `asked` that may be misread, or whose guessed type decides `answer`."""

@@ -1,41 +1,32 @@
 """Checking an installation. Each fault comes with its cure."""
 
-import math
+import contextlib
 import time
 from pathlib import Path
 from typing import Dict, Iterable, Iterator, List
 
 from nodefilter import __version__
-from nodefilter.errors import Error, excerpt, plural, printable
+from nodefilter.errors import Error, excerpt
 from pbs_hooks.config import Config, read_config_file
-from pbs_hooks.job.job import Job
-from pbs_hooks.names import ARRAY_HOLD, CHECK_HOOK, HOOKS, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
-from pbs_hooks.period.allocation import Needs, allocate, site_claims
-from pbs_hooks.period.altering import CANNOT_ALTER
+from pbs_hooks.names import CHECK_HOOK, HOOKS, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.period.lifetime import HOOKS_FOLDER
 from pbs_hooks.period.lock import is_child_running
-from pbs_hooks.period.memory import Memory
-from pbs_hooks.period.reading import View
-from pbs_hooks.period.reviews import Reviews
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.qmgr import Objects
-from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.sched_config import checks, garbled_line
 from pbs_hooks.server.schedulers import list_schedulers, read_sched_config, sched_configs
-from pbs_hooks.server.vnode_state import load_of, marking_of
 from pbs_hooks.state.folder import State
 from pbs_hooks.state.live import read_live
-from placement.marks.marking import Marking
 from placement.request.terms import TAG_KEY
-from placement.vnodes.bitset import count
-from placement.vnodes.folding import abridged
 
 from . import steps
 from .bundle import resource_commands, script_of, wanted_hooks
 from .findings import INSTALL, Finding, or_well
+from .health import job_faults, snapshot_findings
 from .requirements import lacking
 from .run_wait import RUN_WAIT, run_wait_commands, sites_hooks
 from .site_filters import config_faults, queue_faults
+from .status import read_jobs
 from .trials import Trials
 
 # For PBS to start the next child of a periodic hook.
@@ -60,13 +51,6 @@ def order_faults(hooks: Objects) -> Iterator[Finding]:
             yield Finding("order", problem, f"Run: qmgr -c 'set hook {name} order = {last - 1}'")
 
 
-def _is_refused_again(job: Job) -> bool:
-    try:
-        return job.state == "W" and job.is_in_our_wait and job.stored_request().refusals > 1
-    except Error:
-        return False  # Its review reports that.
-
-
 class Doctor:
     def __init__(self, commands: Commands, trials: Trials) -> None:
         self._trials = trials
@@ -74,7 +58,6 @@ class Doctor:
         self._live = read_live(commands)
         self._hooks = steps.list_hooks(commands)
         self._schedulers = list_schedulers(commands)
-        self._jobs = read_status(commands.run("qstat", "-f"))
         self._state = State(commands.home / STATE_FOLDER)
         self._config = Config()
 
@@ -91,7 +74,8 @@ class Doctor:
             *or_well("versions", self._versions(), f"the hooks are those of this command, {__version__}"),
             *or_well("vnodes", self._vnodes(), "every value can be read"),
             *or_well("period", self._period(), "running"),
-            *self._snapshot(),
+            *snapshot_findings(self._state, self._live, self._config),
+            *job_faults(read_jobs(self._commands), self._state, self._live, self._config),
             *self._tried(),
         ]
 
@@ -145,7 +129,8 @@ class Doctor:
                 configs[name] = read_config_file(path) if path.exists() else Config()
             except Error as error:
                 yield Finding("config", f"that of {name} is broken: {error}", f"{INSTALL} --config FILE")
-        self._config = configs.get(SUBMIT_HOOK, self._config)
+        with contextlib.suppress(Error):
+            self._config = configs.get(SUBMIT_HOOK) or self._state.config_in_force(self._file(SUBMIT_HOOK, ".CF"))
         for name, config in configs.items():
             if config != self._config and SUBMIT_HOOK in configs:
                 problem = f"that of {name} differs from that of {SUBMIT_HOOK}."
@@ -203,61 +188,3 @@ class Doctor:
             yield self._trials.dry_run()
         if self._trials.user:
             yield from self._trials.probe()
-
-    def _snapshot(self) -> List[Finding]:
-        wait = f"Wait {2 * self._config.period} s. If this stays, look for {PERIODIC_HOOK} in the server's log."
-        try:
-            snapshot = self._state.snapshot()
-        except Error:
-            return [Finding("snapshot", f"missing or damaged, in {self._state.folder}.", wait)]
-        age = max(0, int(time.time() - self._state.snapshot_file.stat().st_mtime))
-        if snapshot.cluster.inventory.table == self._live.cluster.inventory.table:
-            finding = Finding("snapshot", f"written {age:,} s ago, and nothing that filters use has changed since")
-        else:
-            finding = Finding("snapshot", f"written {age:,} s ago, and the vnodes have changed since.", wait)
-        return [finding, *self._marks(snapshot.marking, wait)]
-
-    def _marks(self, offered: Marking, wait: str) -> List[Finding]:
-        """Decides as a period would, and compares that with the vnodes."""
-        view = self._view()
-        reviews = Reviews(self._config)
-        reviews.update(view.our_jobs, view.cluster, math.inf)
-        memory = Memory.read(self._state)
-        needs = Needs(reviews.current, list(site_claims(view.cluster, self._config)))
-        wanted = allocate(view, needs, memory, self._config, int(time.time())).marking
-        # Those that are not offered to jobs yet, or any more, may be on their way.
-        marks = offered.marks.keys() & wanted.marks.keys()
-        tags = offered.tags.keys() & wanted.tags.keys()
-        wrong = view.marking.only(marks, tags).differences(wanted.only(marks, tags))
-        if wrong:
-            names = abridged(view.cluster.inventory.named(wrong))
-            finding = Finding("marks", f"wrong on {plural(count(wrong), 'vnode')}: {names}", wait)
-        else:
-            finding = Finding("marks", f"{plural(len(marks), 'mark')} and {plural(len(tags), 'tag')} are in place")
-        jobs = [
-            Finding("jobs", f"{name}: {text}", "Alter or delete the job.") for name, text in reviews.problems.items()
-        ]
-        cure = "If another hook refuses, have it accept root's alterations that set nf_plan."
-        for name, text in memory.problems.items():
-            if text.startswith(CANNOT_ALTER):
-                jobs.append(Finding("jobs", f"{name}: {text}", cure))
-        return [finding, *jobs, *self._stuck()]
-
-    def _stuck(self) -> Iterator[Finding]:
-        for name, attributes in self._jobs.items():
-            job = Job.from_status(name, attributes)
-            if job.is_ours and job.is_array and ARRAY_HOLD in attributes.get("Hold_Types", ""):
-                problem = f"{name}: the guard refuses its subjobs, and the period could not make it wait. It is held."
-                cure = f"Mend the other faults. If it is still held after a minute, run: qrls -h {ARRAY_HOLD} {name}"
-                yield Finding("jobs", problem, cure)
-            elif _is_refused_again(job):
-                problem = f"{name}: the guard keeps refusing it. {printable(job.comment)}"
-                yield Finding("jobs", problem, "Mend the other faults, or alter or delete the job.")
-
-    def _view(self) -> View:
-        live = self._live
-        listed = read_status(self._commands.run("pbs_rstat", "-f"))
-        jobs = [Job.from_reservation(name, attributes) for name, attributes in listed.items()]
-        jobs += [Job.from_status(name, attributes) for name, attributes in self._jobs.items()]
-        inventory = live.cluster.inventory
-        return View(live, marking_of(live.nodes, inventory), load_of(live.nodes, inventory), jobs)

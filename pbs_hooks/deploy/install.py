@@ -4,8 +4,6 @@ Everything is checked before the first step. It is safe to stop after any step, 
 """
 
 import functools
-import shutil
-import time
 from pathlib import Path
 from typing import Iterator, Optional
 
@@ -14,28 +12,19 @@ from pbs_hooks.config import Config, read_config_file
 from pbs_hooks.names import HOOKS, PERIODIC_HOOK, SITE_KEY, STATE_FOLDER
 from pbs_hooks.period.lifetime import HOOKS_FOLDER
 from pbs_hooks.server.commands import Commands
-from pbs_hooks.server.qmgr import Objects
 from pbs_hooks.server.sched_config import with_resource
 from pbs_hooks.server.schedulers import list_schedulers, start_cycle
-from pbs_hooks.server.vnode_state import load_of
 from pbs_hooks.state.folder import State
 from pbs_hooks.state.live import read_live
-from pbs_hooks.state.snapshot import Snapshot
 from pbs_hooks.state.summary import SiteSummary
-from placement.marks.compiler import compile_chunk, match_chunk
-from placement.marks.marking import Marking
-from placement.request.select import Chunk
-from placement.request.terms import TAG_KEY, Terms
+from placement.request.terms import TAG_KEY
 
-from . import steps
 from .bundle import OPTIONS, READ_ONLY, hook_commands, resource_commands, write_bundle
 from .doctor import order_faults
+from .first_period import await_tags, write_snapshot
 from .requirements import lacking
 from .site_filters import config_faults
 from .steps import Step, list_hooks, list_resources, qmgr_steps, scheduler_steps
-
-_MARKING_SECONDS = 30
-_VNODES_PER_SECOND = 100
 
 
 def installed_config(commands: Commands) -> Optional[Config]:
@@ -61,46 +50,17 @@ def install_steps(commands: Commands, config: Config, scratch: Path) -> Iterator
 
     yield from qmgr_steps(commands, resource_commands(READ_ONLY, resources))
     yield from scheduler_steps(commands, f"add {TAG_KEY} to", with_resource)
-    yield Step(f"write the snapshot in {state.folder}", functools.partial(_first_snapshot, commands, state, hooks))
+    yield Step(
+        f"write the snapshot in {state.folder}",
+        functools.partial(write_snapshot, commands, state, PERIODIC_HOOK in hooks),
+    )
     yield from qmgr_steps(commands, hook_commands(config, hooks, list_schedulers(commands), scratch))
     yield from qmgr_steps(commands, resource_commands(OPTIONS, resources))
     yield Step(f"show the config to users in the server's {SITE_KEY}", functools.partial(_show_site, commands, config))
-    yield Step("wait until the vnodes have their marks", functools.partial(_await_marks, state, config))
+    yield Step("wait until the vnodes have their tags", functools.partial(await_tags, state, config))
     yield Step("start a scheduling cycle, unless scheduling is off", functools.partial(start_cycle, commands))
-
-
-def _first_snapshot(commands: Commands, state: State, hooks: Objects) -> None:
-    """What no periodic hook has kept up is not to be trusted."""
-    outdated = state.folder / "code" if PERIODIC_HOOK in hooks else state.folder
-    shutil.rmtree(str(outdated), ignore_errors=True)
-    try:
-        state.snapshot()
-    except Error:
-        live = read_live(commands)
-        state.save(Snapshot(live.cluster, Marking(), load_of(live.nodes, live.cluster.inventory)))
 
 
 def _show_site(commands: Commands, config: Config) -> str:
     commands.qmgr([SiteSummary(config, read_live(commands).scheduled or frozenset()).qmgr_line()])
     return "\n".join(f"  Warning: {fault.text} {fault.cure}" for fault in order_faults(list_hooks(commands)))
-
-
-def _await_marks(state: State, config: Config) -> Optional[str]:
-    """From then on a filter on hardware waits for nothing, and plain jobs keep off spare vnodes."""
-    state.remove_earlier_formats()
-    deadline = time.time() + _MARKING_SECONDS + state.snapshot().cluster.inventory.size / _VNODES_PER_SECOND
-    while time.time() < deadline:
-        snapshot = state.snapshot()
-        if snapshot.marking.ready == snapshot.cluster.inventory.all and _has_spare_marked(snapshot, config):
-            state.list_plain_queues(snapshot.cluster, config)
-            return None
-        steps.pause()
-    return "  Warning: some have none yet. Run: nodefilter doctor"
-
-
-def _has_spare_marked(snapshot: Snapshot, config: Config) -> bool:
-    for each in config.keeping_off_spare(is_plain_job=False):
-        matched = match_chunk(Chunk("", ()), each, snapshot.cluster, add_plain=False)
-        if not matched.is_exact(Terms.of(compile_chunk(matched, snapshot.marking)), snapshot.marking):
-            return False
-    return True

@@ -54,7 +54,7 @@ def _with_imports_pasted(launcher: str, sources: Dict[str, str]) -> str:
         module = statement.group(1)
         names = re.findall(r"\w+", statement.group(2))
         if not all(map(str.isupper, names)):
-            return sources[module.replace(".", "/") + ".py"]
+            return _with_imports_pasted(sources[module.replace(".", "/") + ".py"], sources)
         values = vars(importlib.import_module(module))
         return "\n".join(f"{name} = {values[name]!r}" for name in names)
 

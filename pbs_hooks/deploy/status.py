@@ -6,26 +6,21 @@ from typing import Dict, Iterator, List, Optional, Sequence
 import attr
 
 from nodefilter.errors import Error, excerpt, printable
-from nodefilter.values import ResourceType, format_size
 from pbs_hooks.job.job import Job
-from pbs_hooks.names import ARRAY_HOLD, STATE_FOLDER
-from pbs_hooks.period.alterations import OUR_COMMENT
+from pbs_hooks.job.trail import asked_of
+from pbs_hooks.names import STATE_FOLDER
 from pbs_hooks.period.memory import Memory
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.qstat import read_status
-from pbs_hooks.server.vnode_state import marking_of
+from pbs_hooks.server.vnode_state import tagging_of
 from pbs_hooks.state.folder import State
 from pbs_hooks.state.live import read_live
 from pbs_hooks.state.records import Records, Refusals
 from pbs_hooks.state.summary import SiteSummary
-from placement.marks.marking import Marking
-from placement.marks.pool import POOL, Mark
-from placement.request.chunk_filter import ChunkFilter
-from placement.request.terms import marks_in, tags_in
-from placement.vnodes.bitset import NO_VNODES, VnodeSet, count
-from placement.vnodes.folding import abridged
-from placement.vnodes.inventory import Inventory
-from placement.vnodes.kinds import Kind
+from placement.request.terms import tags_in
+from placement.tags.tagging import Members
+from placement.vnodes.bitset import count
+from placement.vnodes.kinds import kinds_of
 
 CAUSES = ("marking", "limit", "refused", "problem")
 # A period is overdue after this many intervals and its own length, and a while for PBS to start a child.
@@ -34,8 +29,8 @@ _OVERDUE_SECONDS = 30
 
 
 @attr.frozen
-class Marked:
-    """A mark or a tag, with the jobs and reservations that name it."""
+class Tagged:
+    """A tag, with the jobs and reservations that name it."""
 
     name: str
     meaning: str
@@ -65,19 +60,24 @@ class PeriodStatus:
 
 @attr.frozen
 class Status:
-    """`kinds` are the marks that stand for one, `marks` the others, and `sets` the tags."""
+    """The tags are those of `kinds`, the others that are written `ahead`, and the `sets` that jobs have asked for."""
 
     vnodes: int
-    vnodes_ready: int
     jobs: int
-    kinds: List[Marked]
-    marks: List[Marked]
-    free_marks: int
-    sets: List[Marked]
+    kinds: List[Tagged]
+    ahead: List[Tagged]
+    sets: List[Tagged]
     most_sets: int
     waiting: List[Waiter]
     period: PeriodStatus
     refusals: Refusals
+
+
+def read_jobs(commands: Commands) -> List[Job]:
+    """And reservations."""
+    jobs = read_status(commands.run("qstat", "-f"))
+    reserved = read_status(commands.run("pbs_rstat", "-f"))
+    return [*map(Job.from_status, jobs, jobs.values()), *map(Job.from_reservation, reserved, reserved.values())]
 
 
 def read_site_status(commands: Commands) -> Status:
@@ -88,77 +88,55 @@ def read_site_status(commands: Commands) -> Status:
     state = State(commands.home / STATE_FOLDER)
     memory = Memory.read(state)
     inventory = live.cluster.inventory
-    marking = marking_of(live.nodes, inventory)
-    listed = read_status(commands.run("qstat", "-f"))
-    jobs = [job for job in map(Job.from_status, listed, listed.values()) if job.is_ours]
-    reserved = read_status(commands.run("pbs_rstat", "-f"))
-    users = _users_of_terms([*jobs, *map(Job.from_reservation, reserved, reserved.values())])
+    tags = tagging_of(live.nodes, inventory).tags
+    jobs = [job for job in read_jobs(commands) if job.is_ours]
+    users = _users_of_tags(jobs)
+    ahead = summary.config.tags_ahead(live.cluster)
+    kinds = set(kinds_of(inventory).values())
 
-    def marked(name: str, meaning: str, vnodes: VnodeSet) -> Marked:
-        own = users.get(name, [])
-        return Marked(name, meaning, count(vnodes), [job.id for job in own], sorted({job.owner for job in own}))
+    def tagged(tag: str) -> Tagged:
+        own = users.get(tag, [])
+        meaning = ahead.get(tags[tag]) or (asked_of(own[0]) if own else "used lately")
+        return Tagged(
+            tag, excerpt(meaning, 200), count(tags[tag]), [job.id for job in own], sorted({job.owner for job in own})
+        )
 
-    marks = {
-        name: marked(name, _meaning(mark, inventory), marking.marks.get(name, NO_VNODES))
-        for name, mark in sorted(memory.marks.items())
-    }
-    kinds = [name for name in marks if isinstance(memory.marks[name].meaning, Kind)]
-    sets = [
-        marked(name, _filter_text(tag.filter), marking.tags.get(name, NO_VNODES))
-        for name, tag in sorted(memory.tags.items())
-    ]
     return Status(
         vnodes=inventory.size,
-        vnodes_ready=count(marking.ready),
-        jobs=len(jobs),
-        kinds=[marks[name] for name in kinds],
-        marks=[each for name, each in marks.items() if name not in kinds],
-        free_marks=len(POOL) - len(marks),
-        sets=sets,
+        jobs=sum(not job.is_reservation for job in jobs),
+        kinds=[tagged(tag) for tag in sorted(tags) if tags[tag] in kinds],
+        ahead=[tagged(tag) for tag in sorted(tags) if tags[tag] in ahead and tags[tag] not in kinds],
+        sets=[tagged(tag) for tag in sorted(tags) if tags[tag] not in ahead],
         most_sets=summary.config.limits.sets,
-        waiting=[each for job in jobs for each in _waits(job, listed[job.id], marking, memory)],
+        waiting=[each for job in jobs if not job.is_reservation for each in _waits(job, tags, memory)],
         period=_period(state, memory, summary.config.period),
         refusals=Records(state).refusals(),
     )
 
 
-def _users_of_terms(jobs: Sequence[Job]) -> Dict[str, List[Job]]:
+def _users_of_tags(jobs: Sequence[Job]) -> Dict[str, List[Job]]:
     users: Dict[str, List[Job]] = {}
     for job in jobs:
-        select = job.resources.get("select", "")
-        for name in marks_in(select) | tags_in(select):
-            users.setdefault(name, []).append(job)
+        for tag in tags_in(job.resources.get("select", "")):
+            users.setdefault(tag, []).append(job)
     return users
 
 
-def _meaning(mark: Mark, inventory: Inventory) -> str:
-    if not isinstance(mark.meaning, Kind):
-        return abridged(mark.meaning)
-    values = []
-    for name, text in mark.meaning.values:
-        is_size = inventory.schema.types.get(name) is ResourceType.SIZE and text.isdigit()
-        values.append(f"{name}={format_size(int(text)) if is_size else text}" if text else f"no {name}")
-    return printable(", ".join(values))
-
-
-def _filter_text(chunk_filter: ChunkFilter) -> str:
-    return excerpt(", ".join([str(chunk_filter), *(f"{name}={text}" for name, text in chunk_filter.bound)]), 200)
-
-
-def _waits(job: Job, attributes: Dict[str, str], marking: Marking, memory: Memory) -> Iterator[Waiter]:
+def _waits(job: Job, tags: Members, memory: Memory) -> Iterator[Waiter]:
     """At most one."""
-    comment = printable(job.comment.rpartition(OUR_COMMENT)[2])
     if job.id in memory.problems:
         yield Waiter(job.id, job.owner, "problem", memory.problems[job.id])
     elif job.state == "W" and job.is_in_our_wait:
-        if job.stored_request().refusals:
-            yield Waiter(job.id, job.owner, "refused", f"the guard has refused its start: {comment}")
+        stored = job.stored_request()
+        reason = printable(stored.reason or job.comment)
+        if stored.refusals:
+            yield Waiter(job.id, job.owner, "refused", f"the guard has refused its start: {reason}")
         else:
-            yield Waiter(job.id, job.owner, "limit", comment)
-    elif job.is_array and ARRAY_HOLD in attributes.get("Hold_Types", ""):
-        yield Waiter(job.id, job.owner, "refused", "the guard has refused a subjob, so the array is held for a minute.")
-    elif job.is_eligible and not tags_in(job.schedselect) <= marking.tags.keys():
-        yield Waiter(job.id, job.owner, "marking", "no vnode has its tag. Those that match, if any, are being marked.")
+            yield Waiter(job.id, job.owner, "limit", reason)
+    elif job.is_eligible and not tags_in(job.schedselect) <= tags.keys():
+        yield Waiter(
+            job.id, job.owner, "marking", "no vnode has its tag. Those that match, if any, are being given it."
+        )
 
 
 def _period(state: State, memory: Memory, interval: int) -> PeriodStatus:

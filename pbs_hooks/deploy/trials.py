@@ -65,7 +65,7 @@ class Trials:
         yield Finding("probe", f"a plain job started on {vnode}")
         # Keeping off one vnode takes every hook of ours, and that on which the plain job ran is likely to be free.
         others = [name for name in read_nodes(self.commands.run("pbsnodes", "-av")) if name != vnode]
-        text = f"vnode!={others[-1]}" if others else "ncpus==pbs.same"
+        text = f"vnode!={others[:2][-1]}" if others else "ncpus==pbs.same"
         try:
             yield Finding("probe", f"a job with {text} started on {self._started(f'{_PLAIN}:node_filter={text}')}")
         except Error as error:

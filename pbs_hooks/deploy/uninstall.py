@@ -11,6 +11,7 @@ from typing import Iterator, List, Optional, Tuple
 
 from nodefilter.errors import Error, printable
 from pbs_hooks.job.job import Job
+from pbs_hooks.job.patch import without_our_terms
 from pbs_hooks.names import CAP_KEY, HOOKS, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.period.lock import await_period
 from pbs_hooks.period.user_cap import restoring
@@ -19,8 +20,8 @@ from pbs_hooks.server.qmgr import read_server
 from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.sched_config import without_resource
 from pbs_hooks.server.schedulers import list_schedulers
-from placement.request.select import FILTER_KEYS, parse_select
-from placement.request.terms import TAG_KEY, is_mark, without_terms
+from placement.request.select import FILTER_KEYS
+from placement.request.terms import TAG_KEY, is_mark
 
 from . import steps
 from .bundle import OPTIONS, is_as_we_define
@@ -147,7 +148,7 @@ def _remove_terms(commands: Commands) -> None:
     for job in _jobs(commands):
         if job.is_ours and not job.is_guarded and job.alterable:
             with contextlib.suppress(Error):  # It may have started.
-                changes = job.with_select([without_terms(chunk) for chunk in parse_select(job.resources["select"])])
+                changes = without_our_terms(job)
                 commands.run("qalter", *(f"-l{name}={text}" for name, text in changes.items()), job.id)
 
 

@@ -10,7 +10,7 @@ from nodefilter.errors import excerpt, printable
 from pbs_hooks.job.job import Job
 from pbs_hooks.names import CHECK_HOOK, CHECK_KEY, RESOURCES
 from pbs_hooks.qsub.options import Submission, decode_arguments
-from placement.request.terms import TAG_KEY, is_group, is_term, terms_in
+from placement.request.terms import is_group, is_term, terms_in
 
 if TYPE_CHECKING:
     from pbs_hooks.guard import Start
@@ -198,14 +198,7 @@ class Event:
             return self._pbs.place(value)
         if name == "walltime":
             return self._pbs.duration(value)
-        if name != TAG_KEY and is_term(name):
-            return value == "True"
         return value
-
-    def end_cycle(self) -> None:
-        from .launcher import end_cycle
-
-        end_cycle(self._pbs)
 
     @property
     def is_dry_run(self) -> bool:

@@ -4,12 +4,16 @@
 """
 
 import os
+import time
 
 from pbs_hooks.hook.loader import load
-from pbs_hooks.names import ALTERNATIVE_KEYS, CHECK_HOOK, PLAIN_QUEUES, STATE_FOLDER, WAKE_WHOLE, WRITER_HOOKS
+from pbs_hooks.hook.lost_values import lost_by_pbs
+from pbs_hooks.hook.refusal import refuse_like_its_array, refuse_start
+from pbs_hooks.names import ALTERNATIVE_KEYS, CHECK_HOOK, IN_DOUBT, PLAIN_QUEUES, STATE_FOLDER, WAKE_WHOLE, WRITER_HOOKS
 from placement.request.layout import LAYOUT_KEYS
 from placement.request.select import FILTER_KEYS
 from placement.request.select_text import keys_in
+from placement.request.terms import TAG_KEY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,19 +21,14 @@ if TYPE_CHECKING:
 
     Sources = Callable[[], Dict[str, str]]
 
-# qalter lets a user put a read-only resource in a select, so our terms are looked for too.
-SELECT_KEYS = (*FILTER_KEYS, "nf_set", "nf_ready")
-MARK_PREFIX = "nf_m"
+# qalter lets a user put a read-only resource in a select, so our tag is looked for too.
+SELECT_KEYS = (*FILTER_KEYS, TAG_KEY)
 OUR_RESOURCES = (*FILTER_KEYS, *ALTERNATIVE_KEYS, "nf_request", "nf_plan", "and", "or", "not", "in", "else")
 # A plain job gets an nf_plan if the period has to mend the terms that keep it off spare vnodes.
 GUARDED_RESOURCES = tuple(name for name in OUR_RESOURCES if name != "nf_plan")
-DEFAULT_PARTITION = "pbs-default"
 # PBS cuts a message at about 3,170 characters.
 LONGEST_MESSAGE = 3000
 INTERNAL_ERROR = "an internal error keeps filters from working. Ask the admin to look in the server's log."
-# The longest of the waits after a refusal, and how many refusals lead to that.
-SECONDS_AFTER_FAILURE = 1800
-MOST_REFUSALS = 6
 SECONDS_BETWEEN_FAILURES = 60
 
 UNDEFINED = object()
@@ -54,12 +53,9 @@ def select_keys(job: "Any") -> "Set[str]":
 
 def select_is_ours(job: "Any") -> bool:
     """A resource that the site has defined under the name of a layout key stays the site's."""
-    for key in select_keys(job):
-        if key in SELECT_KEYS or (key.startswith(MARK_PREFIX) and key[len(MARK_PREFIX) :].isdigit()):
-            return True
-        if key in LAYOUT_KEYS and resource(job, key) is UNDEFINED:
-            return True
-    return False
+    keys = select_keys(job)
+    has_layout = any(key in keys and resource(job, key) is UNDEFINED for key in LAYOUT_KEYS)
+    return has_layout or not keys.isdisjoint(SELECT_KEYS)
 
 
 def concerns_us(pbs: "Any", event: "Any") -> bool:
@@ -71,7 +67,8 @@ def concerns_us(pbs: "Any", event: "Any") -> bool:
     job = event.resv if event.type == pbs.RESVSUB else event.job
     if event.hook_name == CHECK_HOOK:
         listed = str(job.Resource_List).lower()
-        return "node_filter_check=" in listed or ("nf_plan=" in listed and "/group=" in str(resource(job, "nf_plan")))
+        plan = str(resource(job, "nf_plan")) if "nf_plan=" in listed else ""
+        return "node_filter_check=" in listed or "/group=" in plan or plan.endswith(IN_DOUBT)
     if event.type == pbs.RUNJOB:
         return has_any(job, GUARDED_RESOURCES)
     if event.type == pbs.MODIFYJOB and event.job_o is None:
@@ -101,11 +98,9 @@ def wants_site_filters(pbs: "Any", event: "Any") -> bool:
     return bool(queues) and ("*" in queues or str(job.queue or "").partition("@")[0] in queues)
 
 
-def follow_move(pbs: "Any", job: "Any") -> None:
-    """This hook can change nothing but the queue. So the period gives the job the terms for its new one, at once."""
+def wake_whole_period(pbs: "Any") -> None:
     try:
-        if plain_queues(pbs) or has_any(job, OUR_RESOURCES):
-            open(os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER, WAKE_WHOLE), "w").close()
+        open(os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER, WAKE_WHOLE), "w").close()
     except OSError:
         return  # The period still comes at its usual time.
 
@@ -172,8 +167,6 @@ def run_periodic(pbs: "Any", package: str, sources: "Sources") -> None:
 
 def await_repair(pbs: "Any") -> None:
     """PBS would start another child within a second, and that would fail and log in the same way."""
-    import time
-
     script = os.path.join(pbs.pbs_conf["PBS_HOME"], "server_priv/hooks", pbs.event().hook_name + ".PY")
     imported = os.path.getmtime(script)
     server = os.getppid()
@@ -183,63 +176,34 @@ def await_repair(pbs: "Any") -> None:
         time.sleep(1)
 
 
-def put_aside(job: "Any") -> None:
-    """Each refusal makes the server save every vnode. The period ends this wait once our code works again."""
-    import time
-
-    until = int(time.time()) + SECONDS_AFTER_FAILURE
-    job.Execution_Time = until
-    stored = resource(job, "nf_request")
-    if stored is not None and stored is not UNDEFINED:
-        pairs = [pair for pair in str(stored).split("&") if not pair.startswith(("wait=", "start=", "refusals="))]
-        job.Resource_List["nf_request"] = "&".join([*pairs, f"wait={until}", f"refusals={MOST_REFUSALS}"])
-
-
-def end_cycle(pbs: "Any") -> None:
-    """After refusing the scheduler a start. PBS can tell only the default scheduler.
-
-    If that is not in a cycle, the server waits for the end of one for ever, and starts no other.
-    """
-    server = pbs.server()
-    partition = str(server.queue(str(pbs.event().job.queue)).partition or DEFAULT_PARTITION)
-    # In a cycle the state is Scheduling.
-    if partition == DEFAULT_PARTITION and server.server_state != pbs.SV_STATE_ACTIVE:
-        server.scheduler_restart_cycle()
-
-
-def put_array_aside(pbs: "Any", package: str, sources: "Sources") -> None:
-    """The scheduler would try a refused subjob again and again, and no other job, for as long as a cycle may last."""
-    end_cycle(pbs)
-    try:
-        folder = os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
-        stopgap = load(package, "pbs_hooks.hook.stopgap", sources, folder)
-        stopgap.start(pbs, pbs.event().job.id, sources()["pbs_hooks/hook/stopgap.py"], server_environment())
-    except Exception:
-        log_failure(pbs)
-
-
 def launch(pbs: "Any", package: str, sources: "Sources") -> None:
     event = pbs.event()
     if event.type == pbs.PERIODIC:
         run_periodic(pbs, package, sources)
-    if event.type == pbs.MOVEJOB:
-        follow_move(pbs, event.job)
+    if event.type in (pbs.MOVEJOB, pbs.RESV_CONFIRM):
+        # These hooks can change nothing of use. The period gives a job the tag for its new queue, and checks the
+        # vnodes of a reservation.
+        if event.type == pbs.RESV_CONFIRM or plain_queues(pbs) or has_any(event.job, OUR_RESOURCES):
+            wake_whole_period(pbs)
         event.accept()
+    lost = lost_by_pbs(event.job) if event.type == pbs.QUEUEJOB and event.hook_name != CHECK_HOOK else None
+    if lost:
+        event.reject(shortened("nodefilter: " + lost))
     plain = not concerns_us(pbs, event)
     if plain and not wants_site_filters(pbs, event) and not wants_layout_defaults(pbs, event):
         event.accept()
     is_scheduled = event.type == pbs.RUNJOB and event.requestor == "Scheduler"
-    is_subjob = is_scheduled and "[" in event.job.id
+    folder = os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
+    if is_scheduled:
+        refuse_like_its_array(pbs, event.job.id, folder)
     try:
-        folder = os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
         refusal = load(package, "pbs_hooks.hook.handlers", sources, folder).handle(pbs, plain)
     except Exception:
         log_failure(pbs)
         refusal = None if plain else INTERNAL_ERROR
-        if is_scheduled and not is_subjob:
-            put_aside(event.job)
     if refusal is None:
         event.accept()
-    if is_subjob:
-        put_array_aside(pbs, package, sources)
-    event.reject(shortened("nodefilter: " + refusal))
+    elif is_scheduled:
+        refuse_start(pbs, refusal, folder)
+    else:
+        event.reject(shortened("nodefilter: " + refusal))

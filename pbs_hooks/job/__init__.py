@@ -1,4 +1,4 @@
-"""A job that the server has, with the request and the plan that we store on it.
+"""What a job should become, worked out in one place for admission, the period and the dry run.
 
-Other folders use every module.
+A `record` has all that we know of a job. `decide` says what it should become, and `patch` which attributes make it so.
 """

@@ -1,94 +1,94 @@
-"""Whole alternatives: `select2` with `walltime2`, and so on. The job has one of them at a time as its own."""
+"""The options of a job: its `select` with its `walltime`, `select2` with `walltime2`, and so on.
 
-from typing import AbstractSet, Hashable, Iterable, Iterator, Mapping, Optional, Sequence, Tuple
+Most jobs have one. Any other has one of them at a time as its own.
+"""
+
+from typing import Iterator, List, Mapping, Optional, Tuple
 
 import attr
 
+from nodefilter.errors import Error
 from pbs_hooks.server.times import read_duration
-from placement.planner.chunks import ChunkSpec, binding_key, has_choices, read_specs
+from pbs_hooks.state.site import Site
+from placement.capacity.outlook import Run
+from placement.planner.chunks import ChunkSpec, check_cost, is_plain, read_specs
 from placement.planner.context import Context
-from placement.planner.plan import Plan, assess, plan
-from placement.planner.spare import Spare, sparing
+from placement.planner.plan import Plan
+from placement.planner.rules import check_rules
+from placement.planner.spare import sparing
 from placement.request.request import Request
+from placement.request.select import LATER_SELECTS
 
-from .acceptance import over_limits
+from .acceptance import likely_destination, over_limits
 from .job import walltime_of
-
-# An alternative's number, with a binding on which it did not start.
-Tried = AbstractSet[Tuple[int, Hashable]]
+from .record import Record
 
 
 @attr.frozen
 class Option:
-    """`request` has the alternative as its select. If it is beyond a limit of the queue, that is the `fault`."""
+    """`request` has it as its select, and its `specs` keep off spare vnodes. Only alternatives have a `walltime`."""
 
+    number: int
     request: Request
-    specs: Sequence[ChunkSpec]
-    walltime: Optional[str]
+    specs: Tuple[ChunkSpec, ...]
     context: Context
-    plan: Plan
-    fault: Optional[str]
+    walltime: Optional[str] = None
 
-    @property
-    def can_run(self) -> bool:
-        return not self.fault and not self.plan.never
-
-
-@attr.frozen
-class Options:
-    """`present` has the specs of the alternative that the job has, under its number, with what others have changed."""
-
-    request: Request
-    context: Context
-    hold_out: bool
-    present: Mapping[int, Sequence[ChunkSpec]] = attr.Factory(dict)
-    tried: Tried = frozenset()
-    spare: Spare = ()
-
-    def __iter__(self) -> Iterator[Option]:
-        return map(self._option, range(len(self.request.alternatives)))
-
-    def _option(self, number: int) -> Option:
-        request = self.request.switched_to(number)
-        queue = self.context.queue
-        walltime = self.request.walltime_for(number)
-        resources = {"walltime": walltime} if walltime else {}
-        context = attr.evolve(
-            self.context,
-            run=attr.evolve(self.context.run, walltime=walltime_of(resources, queue)),
-            tried={key for each, key in self.tried if each == number},
-        )
-        specs = self.present.get(number) or self._specs(request)
-        found = attr.evolve(self._plan(specs, context), alternative=number)
-        # PBS checks no limit when root alters a job.
+    def faults(self, found: Plan) -> Iterator[str]:
+        """The limits of its queue that a whole alternative is beyond."""
+        resources = {"walltime": self.walltime} if self.walltime else {}
         chunks = [planned.chunk for planned in found.planned_chunks]
-        return Option(
-            request, specs, walltime, context, found, next(over_limits(resources, chunks, queue, context.cluster), None)
-        )
-
-    def _specs(self, request: Request) -> Sequence[ChunkSpec]:
-        specs = read_specs(request.chunks(), request.chunk_filters(), self.context.cluster, self.context.queue)
-        return sparing(specs, request.filters, self.spare, self.context)
-
-    def _plan(self, specs: Sequence[ChunkSpec], context: Context) -> Plan:
-        found = plan(specs, self.request.filters, context, self.hold_out)
-        if found.never or has_choices(specs, context.cluster) or binding_key(found.planned_chunks) in context.tried:
-            return found
-        return assess(found.planned_chunks, specs, context) or found
+        return over_limits(resources, chunks, self.context.queue, self.context.cluster)
 
 
-def best_of(options: Iterable[Option], hold_out: bool) -> Optional[Option]:
-    """The first that can start, or else the one that starts first. With `hold_out`, the first that could ever."""
-    best = None
-    for option in options:
-        if not option.can_run:
-            continue
-        if hold_out or option.plan.startable:
-            return option
-        start = option.plan.start
-        if best is None or (start is not None and (best.plan.start is None or start < best.plan.start)):
-            best = option
-    return best
+def options_of(record: Record, site: Site, now: int) -> List[Option]:
+    """Raises `Error` for whatever is wrong with one."""
+    if not record.request.alternatives:
+        return [_option(record, 0, record.request, site, now)]
+    request = record.request
+    if not record.is_new:
+        request = with_walltime_kept(request, record.alternative, record.job.resources)
+    options = []
+    for number in range(len(request.alternatives)):
+        try:
+            options.append(_option(record, number, request.switched_to(number), site, now))
+        except Error as error:
+            raise Error(f"{LATER_SELECTS[number - 1]}: {error}" if number else str(error)) from None
+    return options
+
+
+def _option(record: Record, number: int, request: Request, site: Site, now: int) -> Option:
+    cluster = site.cluster
+    walltime = request.walltime_for(number) if request.alternatives else None
+    if number == record.alternative:
+        specs = record.open_specs(cluster)
+    else:
+        rule = site.config.layout.oversubscription
+        specs = read_specs(request.chunks(), request.chunk_filters(), cluster, record.queue, rule)
+    if record.is_new:
+        check_rules(specs, cluster)
+        check_cost(specs, cluster)
+    resources = {"walltime": walltime or ""} if request.alternatives else record.job.resources
+    context = _context(record, resources, site, now)
+    context = attr.evolve(context, tried={key for each, key in record.tried if each == number})
+    return Option(number, request, _sparing(specs, record, context, site), context, walltime)
+
+
+def _context(record: Record, resources: Mapping[str, str], site: Site, now: int) -> Context:
+    start, seconds = record.window or (None, None)
+    run = Run(record.job.owner, now, seconds or walltime_of(resources, record.queue), start)
+    return Context.of(site.cluster, record.queue, record.own_place, site.load, run)
+
+
+def _sparing(specs: Tuple[ChunkSpec, ...], record: Record, context: Context, site: Site) -> Tuple[ChunkSpec, ...]:
+    """As for the queue that the job will be routed to."""
+    if not site.config.spare.filters or record.is_reservation:
+        return specs
+    job = record.job
+    queue = likely_destination(job.resources, [spec.chunk for spec in specs], job.owner, record.queue, site.cluster)
+    there = Context.of(site.cluster, queue, record.own_place, site.load, context.run)
+    spare = site.config.keeping_off_spare(is_plain(record.request, site.cluster))
+    return sparing(specs, record.request.filters, spare, there)
 
 
 def with_walltime_kept(request: Request, number: int, resources: Mapping[str, str]) -> Request:

@@ -5,6 +5,7 @@ reaches an accounting record or the way that PBS splits a resource list.
 """
 
 import contextlib
+import functools
 import itertools
 from typing import Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
 from urllib.parse import quote, unquote
@@ -59,11 +60,11 @@ def _read_alternatives(fields: Mapping[str, str]) -> Tuple[WholeAlternative, ...
 
 @attr.frozen
 class StoredRequest:
-    """`nf_request`. `wait` is the Execution_Time that we set, and `start` the owner's own.
+    """`nf_request`. `wait` is the Execution_Time that we set for a `reason`, and `start` the owner's own.
 
     `added` has the job-wide resources that say the filter of a job with no select. A reservation has no `nf_plan`, so
     it keeps its `plan` here, and the select as it was `rewritten`, from which pbs_ralter may drop specifications.
-    `refusals` counts the starts that the guard has refused.
+    `refusals` counts the starts that the guard has refused. A job is `kept` at its size for the reason given there.
     """
 
     request: Request
@@ -73,6 +74,8 @@ class StoredRequest:
     plan: Optional[str] = None
     refusals: int = 0
     rewritten: Optional[str] = None
+    reason: Optional[str] = None
+    kept: Optional[str] = None
 
     def encode(self) -> str:
         pairs = [
@@ -86,10 +89,13 @@ class StoredRequest:
             ("plan", self.plan),
             ("refusals", self.refusals or None),
             ("rewritten", self.rewritten),
+            ("reason", self.reason),
+            ("kept", self.kept),
         ]
         return _encode(pairs, "&", " !()*+/:<=>@[]{|}")
 
     @classmethod
+    @functools.lru_cache(maxsize=4)
     def decode(cls, text: str) -> "StoredRequest":
         with _decoding(text, "&") as pairs:
             fields = dict(pairs)
@@ -108,6 +114,8 @@ class StoredRequest:
                 plan=fields.get("plan"),
                 refusals=int(fields.get("refusals", 0)),
                 rewritten=fields.get("rewritten"),
+                reason=fields.get("reason"),
+                kept=fields.get("kept"),
             )
 
 
@@ -122,7 +130,7 @@ class ChunkChoice:
 
 @attr.frozen
 class Grouping:
-    """The scheduler chooses for `pbs.same`, by this `group`.
+    """The scheduler makes the job's choices, by this `group`.
 
     `place` is the job's without that, and None until we have added it. It may be its queue's: that `is_default`.
     """
@@ -158,8 +166,9 @@ class StoredPlan:
     """`nf_plan`, which changes with the select. It goes through qalter, which refuses `&`.
 
     It was made at the time `since`, in place of a state of the job with the digest `was`. `same` has the value
-    of each `pbs.same` for the execution hosts, which cannot work it out. With a `grouping` the guard adds those.
-    For a job with `select2`, the `alternative` that it has counts from 0.
+    of each `pbs.same` for the execution hosts, which cannot work it out. The guard adds those that the scheduler chose.
+    For a job with `select2`, the `alternative` that it has counts from 0. If the guard has put in what `else` has
+    given, that `is_noted`, and does not bind the job when it is queued again.
     """
 
     chosen: Tuple[ChunkChoice, ...] = ()
@@ -168,21 +177,38 @@ class StoredPlan:
     same: Pairs = ()
     grouping: Optional[Grouping] = None
     alternative: Optional[int] = None
+    is_noted: bool = False
 
     @classmethod
     def of(
-        cls, planned_chunks: Sequence[PlannedChunk], cluster: Cluster, since: int, grouping: Optional[Grouping] = None
+        cls,
+        planned_chunks: Sequence[PlannedChunk],
+        cluster: Cluster,
+        since: int,
+        grouping: Optional[Grouping] = None,
+        alternative: Optional[int] = None,
     ) -> "StoredPlan":
-        chosen = tuple(
-            ChunkChoice(planned.source, planned.filter.picks, planned.filter.bound) for planned in planned_chunks
-        )
-        return cls(chosen, since, same=tuple(same_values(planned_chunks, cluster).items()), grouping=grouping)
+        chosen = tuple(ChunkChoice(each.source, each.filter.picks, each.filter.bound) for each in planned_chunks)
+        same = tuple(same_values(planned_chunks, cluster).items())
+        return cls(chosen, since, same=same, grouping=grouping, alternative=alternative)
 
-    def has_choices_of(self, other: "StoredPlan") -> bool:
-        return (self.chosen, self.grouping, self.alternative) == (other.chosen, other.grouping, other.alternative)
+    def choices(self, specs: int) -> Tuple[ChunkChoice, ...]:
+        """For a request of so many specs. A job with nothing chosen need not store any."""
+        return self.chosen or tuple(map(ChunkChoice, range(specs)))
+
+    def has_choices_of(self, other: "StoredPlan", specs: int) -> bool:
+        return (self.chosen, self.grouping, self.alternative) == (
+            other.choices(specs),
+            other.grouping,
+            other.alternative,
+        )
 
     def encode(self) -> str:
-        pairs: List[Tuple[str, object]] = [("since", self.since), ("was", self.was)]
+        pairs: List[Tuple[str, object]] = [
+            ("since", self.since),
+            ("was", self.was),
+            ("noted", 1 if self.is_noted else None),
+        ]
         pairs.append(("alternative", None if self.alternative is None else self.alternative + 1))
         pairs += self.grouping.pairs() if self.grouping else []
         pairs += [(_SAME + name, text) for name, text in self.same]
@@ -206,10 +232,7 @@ class StoredPlan:
         return next((pair[len("was=") :] for pair in reversed(text.split("/")) if pair.startswith("was=")), None)
 
     @classmethod
-    def decode(cls, text: str, labels: Iterable[str] = ()) -> "StoredPlan":
-        """Release 0.1.0 did not encode the `labels` of `pbs.same`, in which a user may have put / or =."""
-        for label in sorted(labels, key=len, reverse=True):
-            text = text.replace(f"/{_SAME}{label}=", f"/{_SAME}{quote(label, '')}=")
+    def decode(cls, text: str) -> "StoredPlan":
         with _decoding(text, "/") as pairs:
             chosen: List[ChunkChoice] = []
             for key, value in pairs:
@@ -223,4 +246,12 @@ class StoredPlan:
             fields = dict(pairs)
             alternative = int(fields["alternative"]) - 1 if "alternative" in fields else None
             since = int(fields.get("since", 0))
-            return cls(tuple(chosen), since, fields.get("was"), same, Grouping.from_fields(fields), alternative)
+            return cls(
+                tuple(chosen),
+                since,
+                fields.get("was"),
+                same,
+                Grouping.from_fields(fields),
+                alternative,
+                "noted" in fields,
+            )

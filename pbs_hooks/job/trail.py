@@ -6,23 +6,28 @@ from typing import Iterator, Mapping, Optional
 from nodefilter.errors import Error, excerpt
 from pbs_hooks.names import PLAN_KEY
 from placement.request.request import Request
-from placement.request.select import FILTER_KEYS, LATER_SELECTS, unquoted
+from placement.request.select import FILTER_KEYS, LATER_SELECTS, format_select, parse_select, unquoted
+from placement.request.terms import TAG_KEY, with_tag, without_terms
 
 from .job import Job
-from .stored import StoredPlan
+from .stored import StoredPlan, StoredRequest
 
 _LONGEST_PART = 900
 
 
 def compiled(job: Job) -> str:
+    return f"compiled {asked_of(job)} to {_outcome(job.resources)}"
+
+
+def asked_of(job: Job) -> str:
+    """What its owner and the site have asked for."""
     try:
         request = job.stored_request().request
     except Error as error:
         return str(error)
     in_effect = [unquoted(job.resources[key]) for key in FILTER_KEYS if job.resources.get(key)]
     asked = [*_asked(request), *(f"its queue's filter {text}" for text in in_effect if text not in request.filters)]
-    source = excerpt(", ".join(asked) or "the config of spare vnodes", _LONGEST_PART)
-    return f"compiled {source} to {_outcome(job.resources)}"
+    return excerpt(", ".join(asked) or "the config of spare vnodes", _LONGEST_PART)
 
 
 def altered(request: Request, select: str) -> str:
@@ -30,13 +35,26 @@ def altered(request: Request, select: str) -> str:
     return f"compiled {asked} to select={excerpt(select, _LONGEST_PART)}, for a qalter"
 
 
-def moved(resources: Mapping[str, str], reason: str) -> str:
-    """`resources` are the job's afterwards."""
-    return f"moved to {_outcome(resources)}, as {reason}"
+def patched(resources: Mapping[str, str], changes: Mapping[str, str], reason: str) -> str:
+    """The period has made these `changes`. With a `reason`, they give the job other choices."""
+    after = {**resources, **changes}
+    if "select" not in changes and TAG_KEY in changes:
+        # PBS makes the select again from the job-wide resources.
+        after["select"] = format_select(
+            with_tag(without_terms(each), changes[TAG_KEY]) for each in parse_select(after["select"])
+        )
+    if reason:
+        return f"moved to {_outcome(after)}, as {reason}"
+    return f"compiled again to {_outcome(after)}, for its queue and the vnodes as they are now"
 
 
-def recompiled(resources: Mapping[str, str]) -> str:
-    return f"compiled again to {_outcome(resources)}, for its queue and the marks and vnodes as they are now"
+def kept(stored: StoredRequest) -> str:
+    return f"it keeps its size and its alternative, as its owner may not change them: {stored.kept}"
+
+
+def not_admitted(user: str, error: Error) -> str:
+    reason = str(error).partition("\n")[0]
+    return f"refused a request of {excerpt(user)}: {excerpt(reason, _LONGEST_PART)}"
 
 
 def refused(reason: str) -> str:

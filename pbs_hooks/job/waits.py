@@ -7,13 +7,16 @@ from typing import Dict
 
 import attr
 
-from nodefilter.errors import Error
+from nodefilter.errors import Error, excerpt
 from pbs_hooks.names import REQUEST_KEY
 
 from .job import Job
+from .record import request_to_store
 
-# Each refusal makes the server save every vnode, so each is followed by a longer wait. The launcher has the last too.
-SECONDS_AFTER_REFUSAL = (2, 8, 32, 128, 512, 1800)
+# The scheduler keeps other jobs off the vnodes of a start that we refuse, so each refusal is followed by a longer wait.
+_SECONDS_AFTER_REFUSAL = (2, 8, 32, 128, 512, 1800)
+MOST_REFUSALS = len(_SECONDS_AFTER_REFUSAL)
+LONGEST_WAIT = _SECONDS_AFTER_REFUSAL[-1]
 # PBS keeps the timer of a wait that is cut short, and queues the job again if that runs out while the job is exiting.
 # So a wait that is meant to be cut short ends long after the job.
 _SECONDS_FOR_A_SET = 30 * 24 * 3600
@@ -21,27 +24,29 @@ _SECONDS_FOR_A_SET = 30 * 24 * 3600
 
 @attr.frozen
 class Wait:
-    """`resources` note on the job that the Execution_Time `until` is ours. It has been refused `refusals` times."""
+    """`resources` note on the job that the Execution_Time `until` is ours, and for which `reason`."""
 
     until: int
+    reason: str
     resources: Dict[str, str]
-    refusals: int = 0
 
 
-def wait_after_refusal(job: Job, now: int) -> Wait:
+def wait_after_refusal(job: Job, reason: str, now: int) -> Wait:
     try:
-        stored = job.request_to_store()
+        refusals = min(job.stored_request().refusals + 1, MOST_REFUSALS)
     except Error:
-        return Wait(now + SECONDS_AFTER_REFUSAL[-1], {})
-    refusals = min(stored.refusals + 1, len(SECONDS_AFTER_REFUSAL))
-    until = now + SECONDS_AFTER_REFUSAL[refusals - 1]
-    return Wait(until, {REQUEST_KEY: attr.evolve(stored, wait=until, start=None, refusals=refusals).encode()}, refusals)
+        return Wait(now + LONGEST_WAIT, reason, {})
+    return _wait(job, now + _SECONDS_AFTER_REFUSAL[refusals - 1], reason, refusals)
 
 
-def wait_for_a_set(job: Job, now: int) -> Wait:
-    until = now + _SECONDS_FOR_A_SET
-    stored = attr.evolve(job.request_to_store(), wait=until, start=None, refusals=0)
-    return Wait(until, {REQUEST_KEY: stored.encode()})
+def wait_for_a_set(job: Job, reason: str, now: int) -> Wait:
+    return _wait(job, now + _SECONDS_FOR_A_SET, reason, refusals=0)
+
+
+def _wait(job: Job, until: int, reason: str, refusals: int) -> Wait:
+    """PBS forgets a job's comment when the server restarts, so the reason is stored too."""
+    stored = attr.evolve(request_to_store(job), wait=until, start=None, refusals=refusals, reason=excerpt(reason, 400))
+    return Wait(until, reason, {REQUEST_KEY: stored.encode()})
 
 
 def refused_at(job: Job) -> int:
@@ -49,4 +54,4 @@ def refused_at(job: Job) -> int:
     stored = job.stored_request()
     if not stored.refusals or not stored.wait:
         return 0
-    return stored.wait - SECONDS_AFTER_REFUSAL[: stored.refusals][-1]
+    return stored.wait - _SECONDS_AFTER_REFUSAL[: stored.refusals][-1]

@@ -1,4 +1,4 @@
-"""The period: it reads the server, decides on marks, tags and bindings, and applies that. Start at `period`.
+"""A period is one run of reading the server, deciding for each job, and applying that. Start at `period`.
 
-The hooks use `schedule`, `writer`, `lifetime` and `lock`. `doctor` runs `reviews` and `allocation` to compare.
+The child of the periodic hook runs one after each interval, as `schedule` says. The writer hooks use `writer`.
 """

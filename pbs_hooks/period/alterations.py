@@ -1,62 +1,76 @@
-"""What must change on each job, given the terms that it is to have. No I/O."""
+"""What must change on each job: the patch for its decision, our waits, and its comment. No I/O."""
 
-from typing import AbstractSet, Dict, Mapping, Optional, Sequence, Tuple
+import enum
+from typing import Dict, Mapping, Optional
 
 import attr
 
+from nodefilter.errors import excerpt
 from pbs_hooks.job import trail
+from pbs_hooks.job.decide import is_larger
 from pbs_hooks.job.job import Job
+from pbs_hooks.job.patch import patch
+from pbs_hooks.job.record import digest
 from pbs_hooks.job.stored import StoredPlan
 from pbs_hooks.job.waits import Wait, refused_at, wait_after_refusal, wait_for_a_set
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY
-from pbs_hooks.server.pbsnodes import section
-from placement.request.select import format_select, parse_select
-from placement.request.terms import Terms, is_term, without_terms
-from placement.vnodes.bitset import VnodeSet
+from placement.request.terms import TAG_KEY
+from placement.vnodes.bitset import NO_VNODES, VnodeSet
 
 from .allocation import Allocation
+from .decisions import Decision
 from .reading import View
-from .reviews import Review
 
 OUR_COMMENT = "nodefilter: "
-# Release 0.1.0 wrote the second.
-_OUR_COMMENTS = (OUR_COMMENT, "Waiting for nodefilter")
-_MAKING_WAY = "the guard has refused a subjob, so the array makes way for other jobs."
+# A stored reason may have been shortened, so only so much is compared.
+_START_OF_A_COMMENT = 100
+
+
+class Sort(enum.IntEnum):
+    """Of an alteration, in the order in which they are made."""
+
+    AFTER_A_REFUSAL = 0
+    AS_ROOT = 1
+    AS_OWNER = 2
+    COMMENT = 3
 
 
 @attr.frozen
 class Alteration:
-    """`attributes` are named as in `qstat -f`, and "" unsets one. The `story` is for the log."""
+    """`resources` and other `attributes` are named as in `qstat -f`, and "" unsets one. The `story` is for the log."""
 
     job: Job
-    attributes: Dict[str, str]
-    is_urgent: bool = False
+    sort: Sort
+    resources: Dict[str, str] = attr.Factory(dict)
+    attributes: Dict[str, str] = attr.Factory(dict)
     story: str = ""
 
     @property
-    def is_only_a_comment(self) -> bool:
-        return self.attributes.keys() == {"comment"}
+    def stamped(self) -> Dict[str, str]:
+        """The resources with the job's digest. Our modifyjob hook refuses them if somebody has altered it since."""
+        if self.sort is Sort.COMMENT:
+            return {}
+        plan = self.resources.get(PLAN_KEY) or self.job.resources.get(PLAN_KEY)
+        return {**self.resources, PLAN_KEY: StoredPlan.restamped(plan, digest(self.job))}
 
 
 @attr.frozen
 class Events:
-    """What has happened to jobs.
+    """What has happened to jobs, each with its reason.
 
-    The guard has just refused the `refused`. A cause of refusals may have gone at the time `mended_at`.
-    The `problems` are all that jobs have, and those of the `newly_troubled` have not been shown yet.
-    `advice` is for jobs that the scheduler does not place, by id and digest.
+    The guard has `refused` some, and a cause of refusals may have gone at the time `mended_at`. PBS has `denied` others
+    a change that we made as their owner. `comments` has what a job is to be told.
     """
 
-    refused: AbstractSet[str] = frozenset()
-    mended_at: int = 0
-    problems: Mapping[str, str] = attr.Factory(dict)
-    newly_troubled: AbstractSet[str] = frozenset()
-    advice: Mapping[Tuple[str, str], str] = attr.Factory(dict)
+    refused: Mapping[str, str]
+    mended_at: int
+    denied: Mapping[str, str]
+    comments: Mapping[str, str]
 
 
 @attr.frozen
 class Alterations:
-    """`unwritable` are the vnodes whose marks and tags no job should wait for."""
+    """`unwritable` are the vnodes whose tags no job should wait for."""
 
     view: View
     allocation: Allocation
@@ -64,113 +78,76 @@ class Alterations:
     unwritable: VnodeSet
     now: int
 
-    def of(self, job: Job, review: Optional[Review]) -> Optional[Alteration]:
-        if not job.alterable:
-            return None
-        # The guard cannot make an array wait, and each refused subjob ends the scheduler's cycle.
-        must_make_way = job.id in self.events.refused and job.is_array and job.is_eligible
-        if must_make_way:
-            # Its select is mended afterwards, since another hook may refuse that.
-            attributes = _waiting(wait_after_refusal(job, self.now), _MAKING_WAY)
-        else:
-            attributes = self._of_select(job, review) if review else {}
-            attributes.update(self._of_wait(job, review))
-        story = _story(job, attributes, review)
-        if attributes:
-            # Our modifyjob hook refuses it if the job no longer has this digest.
-            attributes.setdefault(_key(PLAN_KEY), StoredPlan.restamped(job.resources.get(PLAN_KEY), job.digest))
-        if "comment" not in attributes:
-            attributes.update(self._of_comment(job, review))
-        return Alteration(job, attributes, must_make_way, story) if attributes else None
-
-    def _of_select(self, job: Job, review: Review) -> Dict[str, str]:
-        terms = self.allocation.terms.get(job.id)
-        if terms is None:
-            return {}
-        if not review.moved and terms == [matched.terms for matched in review.present]:
-            return {}
-        # A job keeps its old terms until the new ones are on the vnodes, unless the old ones could misplace it.
-        is_exposed = not all(matched.is_safe(matched.terms, self.view.marking) for matched in review.present)
-        if not self._are_safe(review, terms) or not (is_exposed or self._are_complete(review, terms)):
-            return {}
-        chunks = [own.put_in(matched.chunk) for own, matched in zip(terms, review.wanted)]
-        present = review.chunks.stored_plan
-        moved = review.moved
-        plan = StoredPlan.of(moved.planned_chunks, self.view.cluster, self.now, moved.grouping) if moved else present
-        option = moved.option if moved else None
-        plan = attr.evolve(plan, alternative=option.plan.alternative if option else present.alternative)
-        if chunks == review.chunks.select and plan.has_choices_of(present):
-            return {}
-        resources = job.with_select(chunks)
-        if option:
-            resources[REQUEST_KEY] = attr.evolve(job.stored_request(), request=option.request).encode()
-            resources["walltime"] = option.walltime or ""
-        if moved and moved.place:
-            resources["place"] = moved.place
-        resources[PLAN_KEY] = attr.evolve(plan, was=job.digest).encode()
-        if job.is_guarded and REQUEST_KEY not in job.resources:
-            resources[REQUEST_KEY] = job.request_to_store().encode()
-        return {_key(name): text for name, text in resources.items()}
-
-    def _are_safe(self, review: Review, terms: Sequence[Terms]) -> bool:
-        return all(matched.is_safe(own, self.view.marking) for own, matched in zip(terms, review.wanted))
-
-    def _are_complete(self, review: Review, terms: Sequence[Terms]) -> bool:
-        """A vnode that is not ready does not count. The job must have its new terms before that becomes so."""
-        counted = ~self.unwritable
-        if self.view.marking.ready:
-            counted &= self.view.marking.ready
-        return not any(matched.lost(own, self.view.marking) & counted for own, matched in zip(terms, review.wanted))
-
-    def _of_wait(self, job: Job, review: Optional[Review]) -> Dict[str, str]:
+    def of(self, job: Job, decision: Optional[Decision]) -> Optional[Alteration]:
+        if job.id in self.events.refused and job.is_eligible:
+            # It is mended afterwards, since another hook may refuse that.
+            wait = wait_after_refusal(job, self.events.refused[job.id], self.now)
+            return _waiting(job, wait, Sort.AFTER_A_REFUSAL)
         if job.id in self.allocation.over_limit and job.is_eligible and job.is_guarded:
             reason = f"the job waits until earlier ones have started, as {self.allocation.over_limit[job.id]}."
-            return _waiting(wait_for_a_set(job, self.now), reason)
-        if review and job.is_in_our_wait and self._may_go_on(job, review):
-            start = job.stored_request().start or 0
-            return {"Execution_Time": str(start) if start > self.now else "", "comment": ""}
-        return {}
+            return _waiting(job, wait_for_a_set(job, reason, self.now), Sort.AS_ROOT)
+        if job.id in self.events.denied:
+            stored = attr.evolve(job.stored_request(), kept=excerpt(self.events.denied[job.id], 400))
+            return Alteration(job, Sort.AS_ROOT, {REQUEST_KEY: stored.encode()}, story=trail.kept(stored))
+        served = decision if job.id in self.allocation.tags else None
+        return (served and (self._patch(job, served) or self._end_of_wait(job, served))) or self._comment(job, decision)
 
-    def _may_go_on(self, job: Job, review: Review) -> bool:
-        terms = self.allocation.terms.get(job.id)
-        if terms is None or refused_at(job) >= max(self.events.mended_at, review.chunks.stored_plan.since):
-            return False
-        return self._are_safe(review, terms) and self._are_complete(review, terms)
+    def _patch(self, job: Job, decision: Decision) -> Optional[Alteration]:
+        """A job keeps its old tags until the new ones are on the vnodes, unless the old ones could misplace it."""
+        desired = decision.desired
+        resources = patch(decision.record, desired, self.allocation.tags[job.id], self.now)
+        if not resources or not (self._has_its_tags(job) or self._is_exposed(decision)):
+            return None
+        story = trail.patched(job.resources, resources, desired.reason if PLAN_KEY in resources else "")
+        if is_larger(desired, decision.record):
+            return Alteration(job, Sort.AS_OWNER, resources, story=story)
+        # What the scheduler has said of the old select is no evidence for the new one.
+        attributes = {"comment": ""} if job.is_eligible and job.comment else {}
+        return Alteration(job, Sort.AS_ROOT, resources, attributes, story)
 
-    def _of_comment(self, job: Job, review: Optional[Review]) -> Dict[str, str]:
-        problem = self.events.problems.get(job.id)
-        if problem:
-            # The scheduler writes over the comment of an eligible job, and the guard's refusal then says the same.
-            is_due = job.id in self.events.newly_troubled or not job.is_eligible
-            return {"comment": OUR_COMMENT + problem} if is_due and OUR_COMMENT not in job.comment else {}
-        advice = self.events.advice.get((job.id, job.digest)) if job.is_eligible else None
-        if advice:
-            return {} if job.comment.startswith(OUR_COMMENT) else {"comment": OUR_COMMENT + advice}
-        if review and job.comment.startswith(_OUR_COMMENTS) and not job.is_in_our_wait:
-            return {"comment": ""}
-        return {}
+    def _has_its_tags(self, job: Job) -> bool:
+        actual = self.view.tagging.tags
+        wanted = self.allocation.wanted.tags
+        tags = filter(None, self.allocation.tags[job.id])
+        return not any((actual.get(tag, NO_VNODES) ^ wanted[tag]) & ~self.unwritable for tag in tags)
 
+    def _is_exposed(self, decision: Decision) -> bool:
+        """Whether it may be offered vnodes that its request excludes."""
+        cluster = self.view.cluster
+        for planned in decision.record.present:
+            tag = planned.chunk.get(TAG_KEY)
+            offered = self.view.tagging.tags.get(tag, NO_VNODES) if tag else cluster.inventory.all
+            if offered & cluster.allowed_by(planned.chunk) & ~cluster.matched(planned.filter):
+                return True
+        return False
 
-def _key(resource: str) -> str:
-    return f"Resource_List.{resource}"
+    def _end_of_wait(self, job: Job, decision: Decision) -> Optional[Alteration]:
+        if not job.is_in_our_wait or not self._has_its_tags(job):
+            return None
+        if refused_at(job) >= max(self.events.mended_at, decision.record.plan.since):
+            return None
+        start = job.stored_request().start or 0
+        attributes = {"Execution_Time": str(start) if start > self.now else "", "comment": ""}
+        return Alteration(job, Sort.AS_ROOT, attributes=attributes, story="its wait is over")
 
-
-def _story(job: Job, attributes: Mapping[str, str], review: Optional[Review]) -> str:
-    if attributes.get("comment"):
-        return attributes["comment"][len(OUR_COMMENT) :]
-    changed = section(attributes, _key(""))
-    if not changed:
-        return "its wait is over" if attributes else ""
-    after = {**job.resources, **changed}
-    if "select" not in changed:
-        # PBS makes the select again from the job-wide terms.
-        terms = {name: text for name, text in after.items() if text and is_term(name)}
-        after["select"] = format_select(
-            without_terms(each).with_values(terms) for each in parse_select(after["select"])
+    def _comment(self, job: Job, decision: Optional[Decision]) -> Optional[Alteration]:
+        """The scheduler writes over that of an eligible job, and a restart of the server forgets any."""
+        text = self.events.comments.get(job.id)
+        if text is None and decision is None:
+            return None
+        if text is None and job.is_in_our_wait:
+            text = job.stored_request().reason or ""
+        if text is None:
+            is_due = job.comment.startswith(OUR_COMMENT)
+        else:
+            is_due = self.view.is_whole and text[:_START_OF_A_COMMENT] not in job.comment
+        return (
+            Alteration(job, Sort.COMMENT, attributes={"comment": OUR_COMMENT + text if text else ""})
+            if is_due
+            else None
         )
-    return trail.moved(after, review.moved.reason) if review and review.moved else trail.recompiled(after)
 
 
-def _waiting(wait: Wait, reason: str) -> Dict[str, str]:
-    resources = {_key(name): text for name, text in wait.resources.items()}
-    return {**resources, "Execution_Time": str(wait.until), "comment": OUR_COMMENT + reason}
+def _waiting(job: Job, wait: Wait, sort: Sort) -> Alteration:
+    attributes = {"Execution_Time": str(wait.until), "comment": OUR_COMMENT + wait.reason}
+    return Alteration(job, sort, wait.resources, attributes, story=f"it is made to wait: {wait.reason}")

@@ -1,15 +1,19 @@
 """Making the alterations, so that those which fail keep no other back."""
 
 import time
-from typing import Dict, List, Sequence, Set
+from typing import Dict, List, Sequence
 
 import attr
 
 from nodefilter.errors import Error
 from pbs_hooks.job.job import Job
+from pbs_hooks.job.record import digest
+from pbs_hooks.names import PLAN_KEY
+from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.ifl import Connection
+from pbs_hooks.state.folder import State
 
-from .alterations import Alteration
+from .alterations import Alteration, Sort
 from .fairness import in_turns
 from .pace import Pace
 
@@ -23,7 +27,7 @@ _MOST_DOUBLINGS = 7
 
 @attr.frozen
 class _Failure:
-    job: Job
+    alteration: Alteration
     message: str
     count: int
     retry_at: float
@@ -38,55 +42,66 @@ class Altered:
 
 
 class Alterer:
-    def __init__(self, pace: Pace) -> None:
+    def __init__(self, pace: Pace, commands: Commands, state: State) -> None:
         self._pace = pace
+        self._commands = commands
+        self._state = state
         self._failures: Dict[str, _Failure] = {}
 
     def forget_failures(self, jobs: Sequence[Job]) -> None:
         """Most failures only mean that the job had started, gone or changed. Those that are left were refusals."""
-        unchanged = {job.id: job.digest for job in jobs if job.id in self._failures and job.alterable}
-        self._failures = {name: each for name, each in self._failures.items() if unchanged.get(name) == each.job.digest}
+        unchanged = {job.id: digest(job) for job in jobs if job.id in self._failures and job.alterable}
+        self._failures = {
+            name: each for name, each in self._failures.items() if unchanged.get(name) == digest(each.alteration.job)
+        }
 
-    @property
-    def problems(self) -> Dict[str, str]:
-        return {name: CANNOT_ALTER + each.message for name, each in self._failures.items()}
-
-    @property
-    def refused_users(self) -> Set[str]:
-        return {each.job.owner for each in self._failures.values()}
+    def refusals(self, as_owner: bool) -> Dict[str, str]:
+        """What PBS has answered, for each job."""
+        failures = self._failures.items()
+        return {name: each.message for name, each in failures if (each.alteration.sort is Sort.AS_OWNER) == as_owner}
 
     def alter(self, alterations: Sequence[Alteration], connection: Connection) -> Altered:
-        due = [each for each in alterations if each.is_urgent or self._retry_at(each.job) <= time.time()]
-        due.sort(key=lambda each: (not each.is_urgent, each.job.id in self._failures, each.is_only_a_comment))
+        due = [each for each in alterations if self._retry_at(each) <= time.time()]
+        due.sort(key=lambda each: (each.sort, each.job.id in self._failures))
         made = []
         tried = 0
         for alteration in in_turns(due, lambda each: each.job.owner, _SECONDS):
             tried += 1
-            may_try = alteration.is_urgent or self._may_try(alteration.job)
-            if may_try and self._try(alteration, connection):
+            if self._may_try(alteration) and self._try(alteration, connection):
                 made.append(alteration)
         return Altered(made, left=tried < len(due))
 
-    def _retry_at(self, job: Job) -> float:
-        failure = self._failures.get(job.id)
-        return failure.retry_at if failure else 0
+    def _retry_at(self, alteration: Alteration) -> float:
+        """A hook that has refused one sort of alteration may well accept another."""
+        failure = self._failures.get(alteration.job.id)
+        return failure.retry_at if failure and failure.alteration.sort is alteration.sort else 0
 
-    def _may_try(self, job: Job) -> bool:
+    def _may_try(self, alteration: Alteration) -> bool:
         """A hook that has refused one of a user's jobs may refuse all, and each refusal stalls the server."""
-        if not any(each.job.owner == job.owner for each in self._failures.values()):
-            return True
-        return self._pace.next_time({job.owner}) <= time.time()
+        owner = alteration.job.owner
+        has_failed = any(each.alteration.job.owner == owner for each in self._failures.values())
+        return alteration.sort is Sort.AFTER_A_REFUSAL or not has_failed or self._pace.next_time({owner}) <= time.time()
 
     def _try(self, alteration: Alteration, connection: Connection) -> bool:
         job = alteration.job
         earlier = self._failures.pop(job.id, None)
         began = time.monotonic()
         try:
-            connection.alter_job(job.id, alteration.attributes)
+            self._make(alteration, connection)
         except Error as error:
             self._pace.spend(time.monotonic() - began, {job.owner}, time.time())
             count = earlier.count + 1 if earlier else 0
             retry_at = time.time() + _FIRST_RETRY_SECONDS * 2 ** min(count, _MOST_DOUBLINGS)
-            self._failures[job.id] = _Failure(job, str(error), count, retry_at)
+            self._failures[job.id] = _Failure(alteration, str(error), count, retry_at)
             return False
         return True
+
+    def _make(self, alteration: Alteration, connection: Connection) -> None:
+        job = alteration.job
+        if alteration.sort is not Sort.AS_OWNER:
+            resources = {f"Resource_List.{name}": text for name, text in alteration.stamped.items()}
+            connection.alter_job(job.id, {**resources, **alteration.attributes})
+            return
+        # PBS checks no limit for root, and a site's hooks often exempt it. Without our hook, PBS refuses this qalter.
+        self._state.leave_for_owner(job.id, alteration.stamped)
+        self._commands.run("qalter", "-l", f"{PLAN_KEY}=pending", job.id, user=job.owner)

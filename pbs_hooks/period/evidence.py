@@ -1,19 +1,27 @@
-"""Noticing that a job has not started where we expected it to, so that it tries its next choice."""
+"""Noticing that a job has not started where we expected it to, so that it gets its other choices."""
 
 import re
-from typing import Container, Dict, Hashable, Optional, Set, Tuple
+from typing import Container, Dict, Hashable, Set, Tuple
 
-from pbs_hooks.job.alternatives import Tried
-from pbs_hooks.job.forecast import STARTING_PERIODS
+import attr
+
+from pbs_hooks.job.decide import Desired
 from pbs_hooks.job.job import Job
+from pbs_hooks.job.record import Record
 from placement.planner.chunks import binding_key
-from placement.planner.plan import Plan
+from placement.request.terms import tags_in
 
-_NO_ROOM = re.compile("Insufficient amount of resource|Not enough (free|total) nodes")
-# Another binding is no help against any other reason, such as a queue that is not started.
-_OTHER_VNODES_MAY_HELP = re.compile("conflict with reservation or top job|Placement set|limit on resource|No available")
+# The scheduler's comment says nothing of a select or a tag that is newer than this.
+SECONDS_FOR_A_CYCLE = 2
+# Other vnodes are no help against any other reason, such as a queue that is not started.
+_NO_ROOM = re.compile(
+    "Insufficient amount of resource|Not enough (free|total) nodes|conflict with reservation or top job|Placement set"
+    "|No available"
+)
+_LIMITED = "limit on resource"
+_INTERVALS_TO_START = 2
 # Then every choice is open again.
-_PERIODS_REMEMBERED = 20
+_INTERVALS_REMEMBERED = 20
 
 
 def has_no_room(job: Job) -> bool:
@@ -22,34 +30,45 @@ def has_no_room(job: Job) -> bool:
 
 
 class Evidence:
-    def __init__(self, period: int) -> None:
-        self._period = period
-        # For each job, its digest and since when it has seemed able to start.
-        self._startable: Dict[str, Tuple[str, int]] = {}
+    def __init__(self, interval: int) -> None:
+        self._interval = interval
+        # Since when each tag has been on the vnodes.
+        self._written_at: Dict[str, int] = {}
+        # For each job, its binding and since when that has seemed able to start.
+        self._startable: Dict[str, Tuple[Hashable, int]] = {}
         # For each job, when the first of its bindings failed, and all that have.
         self._tried: Dict[str, Tuple[int, Set[Tuple[int, Hashable]]]] = {}
+
+    def see_tags(self, tags: Set[str], now: int) -> None:
+        self._written_at = {tag: self._written_at.get(tag, now) for tag in tags}
 
     def keep_only(self, jobs: Container[str]) -> None:
         self._startable = {name: each for name, each in self._startable.items() if name in jobs}
         self._tried = {name: each for name, each in self._tried.items() if name in jobs}
 
-    def weigh(self, job: Job, current: Optional[Plan], now: int) -> Tried:
-        """Gives the bindings on which the job has lately failed to start."""
-        if job.id in self._tried and now - self._tried[job.id][0] > _PERIODS_REMEMBERED * self._period:
-            del self._tried[job.id]
-        is_passed_over = job.is_eligible and (has_no_room(job) or _OTHER_VNODES_MAY_HELP.search(job.comment))
-        digest, since = self._startable.pop(job.id, ("", now))
-        if current and current.startable and is_passed_over:
-            since = since if digest == job.digest else now
-            self._startable[job.id] = (job.digest, since)
-            if now - since >= STARTING_PERIODS * self._period:
-                _, failed = self._tried.setdefault(job.id, (now, set()))
-                failed.add(_key(current))
-        return self._tried[job.id][1] if job.id in self._tried else frozenset()
+    def is_passed_over(self, job: Job, now: int) -> bool:
+        """Whether the scheduler has found no room for the job, although its tags were there."""
+        if not job.is_eligible or not has_no_room(job):
+            return False
+        times = (self._written_at.get(tag, now) for tag in tags_in(job.resources.get("select", "")))
+        return now - max(times, default=0) >= SECONDS_FOR_A_CYCLE
 
-    def has_failed(self, job: Job, current: Plan) -> bool:
-        return current.startable and job.id in self._tried and _key(current) in self._tried[job.id][1]
+    def added_to(self, record: Record, now: int) -> Record:
+        name = record.job.id
+        if name in self._tried and now - self._tried[name][0] > _INTERVALS_REMEMBERED * self._interval:
+            del self._tried[name]
+        is_passed_over = self.is_passed_over(record.job, now) and now - record.plan.since >= SECONDS_FOR_A_CYCLE
+        tried = frozenset(self._tried[name][1] if name in self._tried else ())
+        return attr.evolve(record, is_passed_over=is_passed_over, tried=tried)
 
-
-def _key(current: Plan) -> Tuple[int, Hashable]:
-    return current.alternative, binding_key(current.planned_chunks)
+    def weigh(self, record: Record, desired: Desired, now: int) -> None:
+        """A binding has failed if it keeps seeming able to start."""
+        name = record.job.id
+        binding = (record.alternative, binding_key(record.present))
+        earlier, since = self._startable.pop(name, (None, now))
+        is_kept_back = record.is_passed_over or (record.job.is_eligible and _LIMITED in record.job.comment)
+        if is_kept_back and desired.plan.startable and not desired.reason:
+            since = since if earlier == binding else now
+            self._startable[name] = (binding, since)
+            if now - since >= _INTERVALS_TO_START * self._interval:
+                self._tried.setdefault(name, (now, set()))[1].add(binding)

@@ -1,8 +1,9 @@
-"""One period: read the server, decide, and apply the decision."""
+"""One period: read the server, decide for each job, give out tags, patch the jobs and write the vnodes."""
 
-import contextlib
+import enum
+import math
 import time
-from typing import AbstractSet, Callable, Dict, Iterator, List, Optional, Set
+from typing import List, Mapping, Optional, Set
 
 import attr
 
@@ -10,54 +11,47 @@ from nodefilter.errors import Error
 from pbs_hooks.config import Config
 from pbs_hooks.job import trail
 from pbs_hooks.job.job import Job
-from pbs_hooks.names import RESOURCES
-from pbs_hooks.server.commands import Commands
+from pbs_hooks.names import JUST_ALTERED, REFUSED
 from pbs_hooks.server.ifl import Connection
-from pbs_hooks.server.qmgr import Objects
-from pbs_hooks.state.folder import State
+from pbs_hooks.server.qmgr import ServerSettings
 from pbs_hooks.state.records import Logged, Records
+from pbs_hooks.state.site import Site
 from pbs_hooks.state.snapshot import Snapshot
 from pbs_hooks.state.summary import SiteSummary
-from placement.capacity.load import Load
-from placement.marks.groups import written
+from placement.request.terms import tags_in
+from placement.tags.ahead import Sets
+from placement.tags.groups import written
 
-from .allocation import Allocation, Needs, allocate, site_claims
-from .alterations import Alteration, Alterations, Events
-from .altering import Altered, Alterer
-from .marker import Marker
+from . import comments
+from .allocation import Allocation, Needs, allocate
+from .alterations import Alteration, Alterations, Events, Sort
+from .altering import CANNOT_ALTER, Altered, Alterer
+from .chores import Chores, Surroundings
+from .decisions import Decisions
+from .evidence import Evidence
 from .memory import Memory
 from .pace import Pace
 from .reading import Reader, View
-from .replanning import Replanner
-from .reviews import Reviews
-from .spinning import end_spinning
-from .user_cap import move_cap
+from .tagger import Tagger
 from .writes import Writes
 
-_REVIEW_SECONDS = 0.5
+
+class Extent(enum.Enum):
+    """A period reads the `WHOLE` server, or only `OUR_JOBS`. A `REVIEW` is whole if one of those has to be weighed."""
+
+    OUR_JOBS = 1
+    REVIEW = 2
+    WHOLE = 3
 
 
 @attr.frozen
-class Surroundings:
-    """`config` is None if the site's is broken. Queued jobs carry their own aliases, so they need not wait for it."""
+class Next:
+    """When there is more to do for our jobs, when one is to be reviewed, and when all is to be read again."""
 
-    commands: Commands
-    state: State
-    config: Optional[Config]
-    log: Callable[[str], None]
-    log_job: Callable[[str, str], None]
-    pause: Callable[[], bool]
-
-
-@attr.frozen
-class Decision:
-    """`problems` has those of jobs and of vnodes. If it is not `complete`, some jobs have not had their turn."""
-
-    allocation: Allocation
-    load: Load
-    alterations: List[Alteration]
-    problems: Dict[str, str]
-    complete: bool
+    was_whole: bool
+    more_at: float
+    review_at: float
+    whole_at: float
 
 
 class Period:
@@ -66,179 +60,133 @@ class Period:
     def __init__(self, surroundings: Surroundings, connection: Connection) -> None:
         self._surroundings = surroundings
         self._state = surroundings.state
-        self._config = surroundings.config or Config()
         self._connection = connection
         self._reader = Reader(connection, surroundings.commands.home)
-        self._reviews = Reviews(self._config)
-        self._replanner = Replanner(self._config.period)
+        self.config = surroundings.config or _last_sound_config(connection)
+        self._evidence = Evidence(self.config.period)
+        self._decisions = Decisions(self._evidence)
         self._memory = Memory.read(self._state)
         pace = Pace()
-        self._alterer = Alterer(pace)
+        self._alterer = Alterer(pace, surroundings.commands, self._state)
         self.writes = Writes(self._state.folder, surroundings.pause)
-        self._marker = Marker(self.writes, pace)
+        self._tagger = Tagger(self.writes, pace)
+        self._chores = Chores(surroundings, pace)
         self._view: Optional[View] = None
-        self._load: Optional[Load] = None
-        # A new child follows an install, or the mending of whatever stopped the last one.
-        self._mended_at = int(time.time()) + 1
+        self._ahead: Sets = {}
+        self._advice = comments.Advice()
+        self._mended_at = 0
         self._arrays_aside: Set[str] = set()
-        self._cap_problems: Dict[str, str] = {}
         self._is_cycle_due = False
-        self._is_cycle_owed = False
 
-    def run(self, whole: bool, refused: AbstractSet[str]) -> Optional[float]:
-        """Unless `whole`, only our jobs are read again. Gives the time at which there is more to do, if there is."""
-        view = self._read(whole)
-        decision = self._decide(view, whole, refused)
-        return self._apply(decision, view, whole, refused)
-
-    def _read(self, whole: bool) -> View:
-        view = self._view
-        if view and not self.writes.withdraw():
-            write = self.writes.await_save(self._connection)
-            view = self._reader.marking(view, write.ordered)
-            self._marker.check(write, view)
-            self._is_cycle_due |= any(job.is_eligible for job in view.our_jobs)
-        if whole or view is None:
-            self._state.forget_holds()
-            self._view = self._reader.everything(view)
-        else:
-            self._view = self._reader.our_jobs(view)
-        if view and view.live.scheduled != self._view.live.scheduled:
-            self._mended_at = int(time.time()) + 1
-        return self._view
-
-    def _decide(self, view: View, whole: bool, refused: AbstractSet[str]) -> Decision:
+    def run(self, extent: Extent) -> Next:
+        refused = self._state.refusals()
+        view = self._read(extent)
         now = int(time.time())
-        jobs = view.our_jobs
-        complete = self._reviews.update(jobs, view.cluster, _REVIEW_SECONDS)
-        if whole or self._load is None:
-            derived = written(self._memory.derived, view.marking, view.cluster.inventory)
-            self._load = self._replanner.replan(view, self._reviews, derived, now)
-        self._alterer.forget_failures(jobs)
-        unwritable = self._marker.unwritable(view)
-        claims = [*self._state.claims(now), *site_claims(view.cluster, self._config)]
-        groups = list(self._replanner.wanted_groups)
-        needs = Needs(self._reviews.current, claims, self._alterer.refused_users, unwritable, groups)
-        allocation = allocate(view, needs, self._memory, self._config, now)
+        is_complete = self._decide(view, now)
+        needs = Needs(self._decisions.current, self._ahead, self._alterer.refusals(as_owner=False).keys())
+        allocation = allocate(view, needs, self._memory, self.config, now)
+        self._state.save(Snapshot(view.cluster, allocation.offered, view.load))
+        self._log_new_jobs(view)
 
-        troubled = self._reviews.problems
-        newly_troubled = {name for name, problem in troubled.items() if self._memory.problems.get(name) != problem}
-        events = Events(refused, self._mended_at, troubled, newly_troubled, self._replanner.advice)
-        alterations = self._alterations(jobs, Alterations(view, allocation, events, unwritable, now))
-        return Decision(allocation, self._load, alterations, self._problems(view), complete)
-
-    def _alterations(self, jobs: List[Job], alterations: Alterations) -> List[Alteration]:
-        found = []
-        for job in jobs:
-            try:
-                found.append(alterations.of(job, self._reviews.current.get(job.id)))
-            except Exception as error:
-                self._reviews.fail(job, error)
-        return [each for each in found if each]
-
-    def _problems(self, view: View) -> Dict[str, str]:
-        """A job that has not had its turn keeps the problem that it had."""
-        known = self._memory.problems
-        unreviewed = [job.id for job in view.our_jobs if job.id not in self._reviews.current and job.id in known]
-        return {
-            **{name: known[name] for name in unreviewed},
-            **view.live.problems,
-            **self._cap_problems,
-            **self._marker.problems,
-            **self._alterer.problems,
-            **self._reviews.problems,
-        }
-
-    def _apply(self, decision: Decision, view: View, whole: bool, refused: AbstractSet[str]) -> Optional[float]:
-        allocation = decision.allocation
-        self._state.save(Snapshot(view.cluster, allocation.offered, decision.load))
-        self._remember(Memory(allocation.marks, allocation.tags, decision.problems, dict(allocation.marking.derived)))
-        self._log_new_jobs([job for job in view.our_jobs if not job.is_reservation], whole)
-        if whole:
-            self._update_server(view)
-        # A job that excludes a new vnode must have its new terms before that vnode is ready. Otherwise the write goes
-        # first, as a job waits for it. The server would be saving meanwhile, so the alterations follow afterwards.
-        has_new_vnodes = bool(allocation.marking.ready & ~view.marking.ready)
-        if has_new_vnodes or refused:
-            altered = self._alterer.alter(decision.alterations, self._connection)
-            write_at = self._marker.order(view, allocation, urgent=bool(refused))
-        else:
-            write_at = self._marker.order(view, allocation, urgent=False)
-            altered = self._alter_unless_saving(decision.alterations)
-
-        for each in altered.made:
-            if each.story:
-                self._surroundings.log_job(each.job.id, each.story)
+        alterations = self._alterations(view, allocation, refused, now)
+        # The write goes first, as a job waits for it. The server would be saving meanwhile, so alterations come later.
+        write_at = None if refused and not view.is_whole else self._tagger.order(view, allocation)
+        altered = self._alter_unless_saving(alterations)
+        self._settle(refused, view, altered.made)
         back_at = self._follow_arrays(view, altered.made)
-        self._is_cycle_due |= any(not each.is_only_a_comment for each in altered.made)
-        self._start_cycle_if_due(whole, refused)
-        more_at = time.time() if altered.left or not decision.complete else None
-        return min(filter(None, [more_at, write_at, back_at]), default=None)
+        if self._is_cycle_due:
+            self._start_cycle(view)
+        if view.is_whole and self._chores.do_all(view, self.config):
+            self._start_cycle(view)
+        self._remember(view, allocation)
+
+        more_at = time.time() if altered.left or not is_complete else math.inf
+        return Next(
+            was_whole=view.is_whole,
+            more_at=min(more_at, write_at or math.inf, back_at),
+            review_at=self._review_at(view, altered.made),
+            # The guard has seen something that we have not.
+            whole_at=0 if refused and not view.is_whole else math.inf,
+        )
+
+    def _read(self, extent: Extent) -> View:
+        last = self._view
+        if last and not self.writes.withdraw():
+            write = self.writes.await_save(self._connection)
+            last = self._reader.tagging(last, write.ordered)
+            self._tagger.check(write, last)
+            self._is_cycle_due = True
+            # The write may have mended what the guard has refused an array for.
+            for name in filter(lambda name: "[" in name, self._state.refusals()):
+                self._state.take(REFUSED + name)
+        view = self._reader.everything(last) if extent is Extent.WHOLE or last is None else self._reader.our_jobs(last)
+        if extent is Extent.REVIEW and not view.is_whole:
+            self._decide(view, int(time.time()))
+            if self._review_at(view, []) <= time.time():
+                view = self._reader.everything(view)
+        if last is None or view.cluster is not last.cluster:
+            self._ahead = self.config.tags_ahead(view.cluster)
+            # A new child follows an install, or the mending of whatever stopped the last one.
+            self._mended_at = int(time.time()) + 1
+        self._view = view
+        return view
+
+    def _decide(self, view: View, now: int) -> bool:
+        """Says whether every job has had its turn."""
+        derived = written(self._memory.derived, view.tagging, view.cluster)
+        site = Site(view.cluster, view.load, attr.evolve(view.tagging, derived=derived), self.config)
+        jobs = [job for job in view.our_jobs if job.alterable or job.is_reservation]
+        self._evidence.see_tags(set(view.tagging.tags), now)
+        self._alterer.forget_failures(jobs)
+        is_complete = self._decisions.update(jobs, site, now, is_load_new=view.is_whole)
+        if view.is_whole:
+            self._advice.update(jobs, self._decisions.current, site, now)
+        return is_complete
+
+    def _alterations(
+        self, view: View, allocation: Allocation, refused: Mapping[str, str], now: int
+    ) -> List[Alteration]:
+        decisions = self._decisions
+        never = {name: comments.never_runs(each, self.config) for name, each in decisions.current.items()}
+        events = Events(
+            refused={name: reason for name, reason in refused.items() if reason != JUST_ALTERED},
+            mended_at=self._mended_at,
+            denied=self._alterer.refusals(as_owner=True),
+            comments={
+                **self._advice.texts,
+                **{name: text for name, text in never.items() if text},
+                **decisions.problems,
+            },
+        )
+        alterations = Alterations(view, allocation, events, self._tagger.unwritable(view), now)
+        found = []
+        for job in filter(lambda job: job.alterable, view.our_jobs):
+            try:
+                found.append(alterations.of(job, decisions.current.get(job.id)))
+            except Exception as error:
+                decisions.fail(job, None, error)
+        return [each for each in found if each]
 
     def _alter_unless_saving(self, alterations: List[Alteration]) -> Altered:
         if self.writes.is_pending and self.writes.is_taken_soon():
             return Altered([], left=bool(alterations))
-        return self._alterer.alter(alterations, self._connection)
+        altered = self._alterer.alter(alterations, self._connection)
+        for each in altered.made:
+            self._is_cycle_due |= each.sort is not Sort.COMMENT
+            if each.story:
+                self._surroundings.log_job(each.job.id, each.story)
+        return altered
 
-    def _start_cycle_if_due(self, whole: bool, refused: AbstractSet[str]) -> None:
-        """A refusal has ended the last cycle. If its array could not be set aside, another at once would end alike."""
-        if refused:
-            self._is_cycle_due |= any("[" not in name for name in refused)
-            self._is_cycle_owed = True
-        elif whole:
-            self._is_cycle_due |= self._is_cycle_owed
-        is_being_mended = bool(refused) and self.writes.is_pending
-        if self._is_cycle_due and not is_being_mended:
-            self._connection.start_cycle(self._reader.schedulers)
-            self._is_cycle_due = False
-            self._is_cycle_owed = False
+    def _settle(self, refused: Mapping[str, str], view: View, made: List[Alteration]) -> None:
+        """The guard's note stays for as long as its job is in the scheduler's way."""
+        in_the_way = {job.id for job in view.our_jobs if job.is_eligible} - {each.job.id for each in made}
+        known = {job.id for job in view.our_jobs}
+        for name, reason in refused.items():
+            if reason == JUST_ALTERED or (name not in in_the_way and (name in known or view.is_whole)):
+                # The scheduler has taken the job to be running, and kept others off its vnodes.
+                self._is_cycle_due |= self._state.take(REFUSED + name)
 
-    def _remember(self, memory: Memory) -> None:
-        for subject, problem in memory.problems.items():
-            if self._memory.problems.get(subject) != problem:
-                self._surroundings.log(problem if problem.startswith(subject) else f"{subject}: {problem}")
-        self._memory = memory
-        memory.save(self._state)
-
-    def _log_new_jobs(self, jobs: List[Job], whole: bool) -> None:
-        """The guard has done so for those that it has let start. Only a `whole` period sees all."""
-        records = Records(self._state)
-        logged = records.logged()
-        new = [job for job in jobs if job.number not in logged]
-        for job in new:
-            if not job.is_guarded or (job.alterable and job.state != "B"):
-                self._surroundings.log_job(job.id, trail.compiled(job))
-        if whole and jobs:
-            records.note_logged(Logged(max(job.number for job in jobs)))
-        elif new:
-            records.note_logged(Logged(logged.up_to, [*logged.later, *(job.number for job in new)]))
-
-    def _update_server(self, view: View) -> None:
-        with contextlib.suppress(Error):  # The reservation may have ended.
-            self._surroundings.commands.qmgr(list(_unset_copied_limits(view.reserved_queues)))
-        for array in end_spinning(self._reader.schedulers, self._surroundings.commands.home):
-            self._surroundings.log(f"a scheduler kept trying {array}, which has gone or is held. Its cycle is ended.")
-            self._is_cycle_due = True
-        config = self._surroundings.config
-        if config is None:
-            return
-        self._state.list_plain_queues(view.cluster, config)
-        commands = self._surroundings.commands
-        summary = SiteSummary(config, view.live.scheduled or frozenset())
-        if summary != SiteSummary.shown_in(view.live.settings):
-            commands.qmgr([summary.qmgr_line()])
-            self._is_cycle_due = True
-        messages = []
-        try:
-            messages = move_cap(commands, view, config, int(time.time()))
-            self._cap_problems = {}
-        except Error as error:
-            self._cap_problems = {"the user cap": f"the user cap stays as it is: {error}"}
-        for message in messages:
-            self._surroundings.log(message)
-            self._is_cycle_due = True
-
-    def _follow_arrays(self, view: View, made: List[Alteration]) -> Optional[float]:
+    def _follow_arrays(self, view: View, made: List[Alteration]) -> float:
         """The end of a wait starts no cycle if the array has begun. Gives the time at which the next one ends."""
         ends = {job.id: job.execution_time for job in view.our_jobs if job.is_array and job.state == "W"}
         for each in made:
@@ -246,12 +194,52 @@ class Period:
                 ends[each.job.id] = int(each.attributes["Execution_Time"])
         self._is_cycle_due |= bool(self._arrays_aside - ends.keys())
         self._arrays_aside = set(ends)
-        return min((end + 1 for end in ends.values() if end), default=None)
+        return min((end + 1 for end in ends.values() if end), default=math.inf)
+
+    def _start_cycle(self, view: View) -> None:
+        self._connection.start_cycle(view.schedulers)
+        self._is_cycle_due = False
+
+    def _review_at(self, view: View, made: List[Alteration]) -> float:
+        """A job whose tag is not on the vnodes has not had its chance yet."""
+        if any(each.resources for each in made):
+            return 0
+        tagged = [job for job in view.our_jobs if tags_in(job.resources["select"]) <= view.tagging.tags.keys()]
+        return self._decisions.review_at(tagged)
+
+    def _remember(self, view: View, allocation: Allocation) -> None:
+        unalterable = self._alterer.refusals(as_owner=False)
+        problems = {
+            **view.live.problems,
+            **self._chores.problems,
+            **self._tagger.problems,
+            **{name: CANNOT_ALTER + message for name, message in unalterable.items()},
+            **self._decisions.problems,
+        }
+        for subject, problem in problems.items():
+            if self._memory.problems.get(subject) != problem:
+                self._surroundings.log(problem if problem.startswith(subject) else f"{subject}: {problem}")
+        self._memory = Memory(allocation.idle_since, problems, dict(allocation.wanted.derived))
+        self._memory.save(self._state)
+
+    def _log_new_jobs(self, view: View) -> None:
+        """The guard has done so for those that it has let start. Only a whole period sees all."""
+        jobs: List[Job] = [job for job in view.our_jobs if not job.is_reservation]
+        records = Records(self._state)
+        logged = records.logged()
+        new = [job for job in jobs if job.number not in logged]
+        for job in new:
+            if not job.is_guarded or (job.alterable and job.state != "B"):
+                self._surroundings.log_job(job.id, trail.compiled(job))
+        if view.is_whole and jobs:
+            records.note_logged(Logged(max(job.number for job in jobs)))
+        elif new:
+            records.note_logged(Logged(logged.up_to, [*logged.later, *(job.number for job in new)]))
 
 
-def _unset_copied_limits(queues: Objects) -> Iterator[str]:
-    """`pbs_rsub --job` makes the job's resources the limits of the queue, which then takes no job whose own differ."""
-    for name, attributes in queues.items():
-        for key in attributes:
-            if key.partition(".")[2] in RESOURCES:
-                yield f"unset queue {name} {key}"
+def _last_sound_config(connection: Connection) -> Config:
+    """The server shows it to users, and so still has it when the state folder has been deleted."""
+    summary = SiteSummary.shown_in(ServerSettings(server=connection.server()))
+    if summary is None:
+        raise Error("the site's config is broken. Run: nodefilter install --config FILE")
+    return summary.config

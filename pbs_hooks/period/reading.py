@@ -3,25 +3,25 @@
 import re
 import time
 from pathlib import Path
-from typing import Iterator, List, Mapping, Optional, Sequence
+from typing import Dict, Iterator, List, Mapping, Optional, Sequence
 
 import attr
 
 from pbs_hooks.job.job import Job
 from pbs_hooks.names import REQUEST_KEY
-from pbs_hooks.server.calendars import Work, calendar_of, usage_of
+from pbs_hooks.server.calendars import Work
 from pbs_hooks.server.clusters import VnodeResources, cluster_of
 from pbs_hooks.server.ifl import Connection
 from pbs_hooks.server.pbsnodes import Nodes
 from pbs_hooks.server.qmgr import Objects, ServerSettings
 from pbs_hooks.server.resourcedef import read_resourcedef
 from pbs_hooks.server.schedulers import checked_by_all
-from pbs_hooks.server.vnode_state import load_of, marking_of
+from pbs_hooks.server.vnode_state import OUR_ARRAYS, load_with, tagging_of
 from pbs_hooks.state.live import Live, assumed_scheduled
 from placement.capacity.cluster import Cluster
 from placement.capacity.load import Load
 from placement.capacity.user_cap import Use
-from placement.marks.marking import Marking
+from placement.tags.tagging import Tagging
 
 _RESERVATION_QUEUE = re.compile(r"[RSM][0-9]+")
 # Every stored request starts with its version, as in v=1.
@@ -32,25 +32,24 @@ _FEW_VNODES = 20
 
 @attr.frozen
 class View:
-    """`marking` is what the vnodes have. `jobs` has ours, the reservations that are ours, and others that wait.
+    """`tagging` is what the vnodes have. Unless it `is_whole`, only `our_jobs` are new in it.
 
-    `reserved_queues` are the queues of reservations.
+    Those include our `reservations`. The queues of all reservations are the `reserved_queues`.
     """
 
     live: Live
-    marking: Marking
+    tagging: Tagging
     load: Load
-    jobs: Sequence[Job]
+    our_jobs: Sequence[Job]
+    schedulers: Objects = attr.Factory(dict)
+    is_whole: bool = True
     uses: Sequence[Use] = ()
+    reservations: Objects = attr.Factory(dict)
     reserved_queues: Objects = attr.Factory(dict)
 
     @property
     def cluster(self) -> Cluster:
         return self.live.cluster
-
-    @property
-    def our_jobs(self) -> List[Job]:
-        return [job for job in self.jobs if job.is_ours]
 
 
 class Reader:
@@ -60,7 +59,7 @@ class Reader:
         self._connection = connection
         self._home = home
         self._resources: Optional[VnodeResources] = None
-        self.schedulers = connection.schedulers()
+        self._booked: object = None
 
     def everything(self, last: Optional[View]) -> View:
         server = self._connection.server()
@@ -69,42 +68,53 @@ class Reader:
         names = [attributes.get("queue", "") for attributes in reservations.values()]
         reserved_queues = {name: queues.pop(name) for name in names if name in queues}
         settings = ServerSettings(read_resourcedef(self._home), queues, server)
-        live = self._live(self._connection.vnodes(), settings, reservations, last)
+        schedulers = last.schedulers if last and not _has_jobs(server) else self._connection.schedulers()
+        live = self._live(self._connection.vnodes(), settings, reservations, schedulers, last)
         jobs = self._connection.jobs() if _has_jobs(server) else {}
-        listed = [*_reserved(reservations), *_relevant(jobs)]
-        uses = list(_uses(jobs))
         has_begun_arrays = any(attributes.get("job_state") == "B" for attributes in jobs.values())
         subjobs = self._connection.running_subjobs() if has_begun_arrays else {}
-        work = Work({**jobs, **subjobs}, reservations, self.schedulers, int(time.time()), is_all=True)
-        inventory = live.cluster.inventory
-        calendar = calendar_of(live.nodes, inventory, work, live.cluster)
-        if last and inventory is last.cluster.inventory and live.nodes == last.live.nodes:
-            marking = last.marking
-            load = last.load
-        else:
-            marking = marking_of(live.nodes, inventory)
-            load = load_of(live.nodes, inventory, calendar)
-        load = attr.evolve(load, calendar=calendar, usage=usage_of(work, live.cluster))
-        return View(live, marking, load, listed, uses, reserved_queues)
+        work = Work({**jobs, **subjobs}, reservations, schedulers, int(time.time()), is_all=True)
+        is_unchanged = last is not None and live.cluster is last.cluster and live.nodes == last.live.nodes
+        return View(
+            live,
+            tagging=last.tagging if last and is_unchanged else tagging_of(live.nodes, live.cluster.inventory),
+            load=self._load(live, work, last.load if last and is_unchanged else None),
+            our_jobs=[*_reserved(reservations), *_ours(jobs)],
+            schedulers=schedulers,
+            uses=list(_uses(jobs)),
+            reservations=reservations,
+            reserved_queues=reserved_queues,
+        )
 
     def our_jobs(self, last: View) -> View:
         """For a period that was woken. The rest is as it was last seen."""
         found = self._connection.jobs_above(REQUEST_KEY, _BEFORE_ANY_REQUEST)
         unstored = [job for job in last.our_jobs if REQUEST_KEY not in job.resources and job.id not in found]
-        return attr.evolve(last, jobs=[*_reserved(self._connection.reservations()), *_relevant(found), *unstored])
+        jobs = [*_reserved(self._connection.reservations()), *_ours(found), *unstored]
+        return attr.evolve(last, our_jobs=jobs, is_whole=False)
 
-    def marking(self, last: View, written: Sequence[str]) -> View:
+    def tagging(self, last: View, written: Sequence[str]) -> View:
         """After a write. Whatever else has changed on the vnodes is left to the next whole reading."""
         if len(written) > _FEW_VNODES:
             found = self._connection.vnodes()
         else:
             found = {name: self._connection.vnodes(name).get(name, {}) for name in written}
-        nodes = {**last.live.nodes, **found}
-        inventory = last.cluster.inventory
+        nodes = {name: _with_tags(own, found[name]) if name in found else own for name, own in last.live.nodes.items()}
         live = attr.evolve(last.live, nodes=nodes)
-        return attr.evolve(last, live=live, marking=marking_of(nodes, inventory))
+        return attr.evolve(last, live=live, tagging=tagging_of(nodes, last.cluster.inventory))
 
-    def _live(self, nodes: Nodes, settings: ServerSettings, reservations: Objects, last: Optional[View]) -> Live:
+    def _load(self, live: Live, work: Work, of_these_nodes: Optional[Load]) -> Load:
+        """It stays the same object while nothing starts or ends, so that decisions which rest on it can stand."""
+        top_jobs = [attributes for attributes in work.jobs.values() if "estimated.start_time" in attributes]
+        booked = (work.running, top_jobs, work.reservations)
+        if of_these_nodes and booked == self._booked:
+            return of_these_nodes
+        self._booked = booked
+        return load_with(live.nodes, live.cluster, work)
+
+    def _live(
+        self, nodes: Nodes, settings: ServerSettings, reservations: Objects, schedulers: Objects, last: Optional[View]
+    ) -> Live:
         resources = VnodeResources.of(nodes, settings)
         if last and resources == self._resources:
             inventory = last.cluster.inventory
@@ -112,7 +122,7 @@ class Reader:
         else:
             inventory, problems = resources.usable_inventory()
         self._resources = resources
-        scheduled = checked_by_all(self.schedulers, self._home)
+        scheduled = checked_by_all(schedulers, self._home)
         cluster = cluster_of(nodes, settings, scheduled or assumed_scheduled(settings), reservations, inventory)
         if last and cluster.is_like(last.cluster):
             cluster = last.cluster
@@ -132,9 +142,14 @@ def _reserved(reservations: Objects) -> List[Job]:
     return [each for each in every if each.is_ours]
 
 
-def _relevant(jobs: Objects) -> List[Job]:
-    every = [Job.from_status(name, attributes) for name, attributes in jobs.items()]
-    return [job for job in every if not job.is_subjob and (job.is_ours or job.is_eligible)]
+def _ours(jobs: Objects) -> List[Job]:
+    every = (Job.from_status(name, attributes) for name, attributes in jobs.items())
+    return [job for job in every if job.is_ours and not job.is_subjob]
+
+
+def _with_tags(attributes: Mapping[str, str], read_again: Mapping[str, str]) -> Dict[str, str]:
+    others = {key: text for key, text in attributes.items() if key not in OUR_ARRAYS}
+    return {**others, **{key: read_again[key] for key in OUR_ARRAYS if key in read_again}}
 
 
 def _uses(jobs: Objects) -> Iterator[Use]:

@@ -6,7 +6,7 @@ keeps what it knows, and is there to see the result. This module loads no librar
 
 import json
 from pathlib import Path
-from typing import Any, Dict, List, Optional, Union
+from typing import Any, Dict, List, Optional
 
 from pbs_hooks.state import files
 
@@ -17,7 +17,7 @@ TAKEN = "order.taken"
 RECEIPT = "order.receipt"
 
 # For each vnode, the resources to set, or with None to unset.
-Order = Dict[str, Dict[str, Union[bool, str, None]]]
+Order = Dict[str, Dict[str, Optional[str]]]
 
 
 def write_when_ordered(pbs: Any, folder: str) -> bool:

@@ -11,9 +11,8 @@ from nodefilter.errors import Error
 from pbs_hooks.server.ifl import Connection
 from pbs_hooks.server.pbsnodes import AVAILABLE
 from pbs_hooks.state import files
-from placement.marks.marking import Marking, unlike
-from placement.request.terms import READY_KEY, TAG_KEY
-from placement.vnodes.bitset import NO_VNODES, VnodeSet
+from placement.request.terms import TAG_KEY
+from placement.tags.tagging import Members, Tagging, unlike
 from placement.vnodes.inventory import Inventory
 
 from .writer import ORDER, RECEIPT, Order
@@ -32,28 +31,15 @@ class Write:
     stall: float
 
 
-def order_for(actual: Marking, wanted: Marking, inventory: Inventory) -> Order:
+def order_for(actual: Tagging, wanted: Tagging, inventory: Inventory) -> Order:
     order: Order = {}
-    booleans = {
-        name: (actual.marks.get(name, NO_VNODES), wanted.marks.get(name, NO_VNODES))
-        for name in {*actual.marks, *wanted.marks}
-    }
-    booleans[READY_KEY] = (actual.ready, wanted.ready)
-    for resource, (has, wants) in sorted(booleans.items()):
-        for name in inventory.named(wants & ~has):
-            order.setdefault(name, {})[resource] = True
-        for name in inventory.named(has & ~wants):
-            order.setdefault(name, {})[resource] = None
-
     _add_array(order, TAG_KEY, actual.tags, wanted.tags, inventory)
     for resource in sorted({*actual.groups, *wanted.groups}):
         _add_array(order, resource, actual.groups.get(resource, {}), wanted.groups.get(resource, {}), inventory)
     return order
 
 
-def _add_array(
-    order: Order, resource: str, actual: Mapping[str, VnodeSet], wanted: Mapping[str, VnodeSet], inventory: Inventory
-) -> None:
+def _add_array(order: Order, resource: str, actual: Members, wanted: Members, inventory: Inventory) -> None:
     changed = unlike(actual, wanted)
     items: Dict[str, List[str]] = {name: [] for name in inventory.named(changed)}
     for item, vnodes in sorted(wanted.items()):

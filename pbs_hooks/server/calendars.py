@@ -1,7 +1,8 @@
-"""The calendar of running jobs and reservations, from what PBS says of them."""
+"""The calendar of running jobs, reservations and top jobs, from what PBS says of them."""
 
 import collections
 import functools
+import itertools
 from typing import DefaultDict, Dict, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
@@ -24,7 +25,8 @@ from .times import read_duration, read_time
 
 _OUT_OF_USE = {"down", "offline", "stale", "state-unknown", "unresolvable", "maintenance"}
 _EXCLUSIVE = {"job-exclusive", "resv-exclusive"}
-_MOST_RESERVATIONS = 48
+# Of reservations, and of top jobs. That bounds the cost of a choice.
+_MOST_HOLDS = 48
 # The scheduler's defaults.
 _EXPRESS_PRIORITY = "150"
 _EXPRESS_QUEUE = "express_queue"
@@ -46,7 +48,7 @@ class Work:
 
 
 def calendar_of(nodes: Nodes, inventory: Inventory, work: Work, cluster: Optional[Cluster] = None) -> Calendar:
-    """Without the waiting jobs. It takes the `cluster` to tell which jobs can be preempted."""
+    """It takes the `cluster` to tell which jobs can be preempted."""
     vnodes = _Vnodes(nodes, inventory)
     express = _express_priority(work.schedulers) if cluster else None
     reserved_queues = {each.get("queue") for each in work.reservations.values()}
@@ -64,13 +66,24 @@ def calendar_of(nodes: Nodes, inventory: Inventory, work: Work, cluster: Optiona
         else:
             is_exclusive = parse_place(reservation.get("Resource_List.place", "")).is_exclusive
             held = mostly_taken(reservation["resv_nodes"], is_exclusive, inventory)
-            holds.append(Hold(held, start, end, RESERVATION, firm=True))
+            holds.append(Hold(held, start, end, RESERVATION))
     # If we see every job, any other has ended since the vnodes were read.
     unseen = vnodes.beyond([*preemptible, *others], work.now if work.is_all else None)
     others += [unseen] if unseen.takes else []
     kept = mask_of((position for booking in others for position, _ in booking.takes), inventory.size)
     timeline = timeline_of(inventory, [*preemptible, *others], work.now)
-    return Calendar(timeline, vnodes.up, vnodes.up & ~kept, express, tuple(holds[:_MOST_RESERVATIONS]))
+    top_jobs = itertools.islice(_top_jobs(work, cluster), _MOST_HOLDS) if cluster else ()
+    return Calendar(timeline, vnodes.up, vnodes.up & ~kept, express, (*holds[:_MOST_HOLDS], *top_jobs))
+
+
+def _top_jobs(work: Work, cluster: Cluster) -> Iterator[Hold]:
+    """By the scheduler's own estimates. Nobody can tell in which order it will take the other waiting jobs."""
+    for job in work.jobs.values():
+        start = read_time(job.get("estimated.start_time"))
+        if start and start >= work.now and job.get("job_state") in ("Q", "B") and "estimated.exec_vnode" in job:
+            is_exclusive = parse_place(job.get("Resource_List.place", "")).is_exclusive
+            vnodes = mostly_taken(job["estimated.exec_vnode"], is_exclusive, cluster.inventory)
+            yield Hold(vnodes, start, start + _walltime(job), cluster.queue(job.get("queue", "")).priority)
 
 
 def mostly_taken(exec_vnode: str, is_exclusive: bool, inventory: Inventory) -> VnodeSet:
@@ -105,8 +118,12 @@ def _express_priority(schedulers: Objects) -> Optional[int]:
 def _end_of(job: Mapping[str, str], now: int) -> int:
     if job["job_state"] == "E":
         return now
+    return (read_time(job.get("stime")) or now) + _walltime(job)
+
+
+def _walltime(job: Mapping[str, str]) -> int:
     walltime = read_duration(job.get("Resource_List.walltime", ""))
-    return (read_time(job.get("stime")) or now) + (FOREVER if walltime is None else walltime)
+    return FOREVER if walltime is None else walltime
 
 
 def _confirmed(reservations: Objects) -> List[Tuple[int, int, Dict[str, str]]]:

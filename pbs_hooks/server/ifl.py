@@ -3,13 +3,27 @@
 A PBS command would tie up one of the host's 512 reserved ports for a minute, and take three lines in the log.
 """
 
+import time
 from typing import Any, Dict, Iterable, List, Mapping, Optional, Sequence
 
 from nodefilter.errors import Error, excerpt
 
 from .qmgr import Objects
 
-_OF_A_VNODE = ("state", "queue", "partition", "resv", "resources_available", "resources_assigned")
+# The server closes a connection that has been idle for 900 s.
+_LONGEST_IDLE_SECONDS = 600
+_OF_A_VNODE = (
+    "Mom",
+    "resv_enable",
+    "no_multinode_jobs",
+    "sharing",
+    "state",
+    "queue",
+    "partition",
+    "resv",
+    "resources_available",
+    "resources_assigned",
+)
 _OF_A_JOB = (
     "Job_Owner",
     "euser",
@@ -32,12 +46,23 @@ class Connection:
 
     def __init__(self, ifl: Any) -> None:
         self._ifl = ifl
-        self._socket = ifl.pbs_connect(None)
+        self._socket = -1
+        self._used_at = 0.0
+
+    def open(self) -> None:
+        """Call it before each use."""
+        if time.time() - self._used_at > _LONGEST_IDLE_SECONDS:
+            self.close()
         if self._socket < 0:
-            raise Error(f"cannot connect to the server (PBS error {ifl.get_pbs_errno()}).")
+            self._socket = self._ifl.pbs_connect(None)
+        if self._socket < 0:
+            raise Error(f"cannot connect to the server (PBS error {self._ifl.get_pbs_errno()}).")
+        self._used_at = time.time()
 
     def close(self) -> None:
-        self._ifl.pbs_disconnect(self._socket)
+        if self._socket >= 0:
+            self._ifl.pbs_disconnect(self._socket)
+        self._socket = -1
 
     def vnodes(self, name: str = "") -> Objects:
         """All of them, or the one that is named if it is still there."""

@@ -1,41 +1,36 @@
-"""What changes on vnodes while their resources stay: their load, and our marks and tags."""
+"""What changes on vnodes while their resources stay: their load, and our tags."""
 
-from typing import Dict, List, Optional
+from typing import Dict, Optional
 
 import attr
 
 from nodefilter.conditions import Resource
 from nodefilter.errors import Error
 from placement.capacity.calendar import Calendar
+from placement.capacity.cluster import Cluster
 from placement.capacity.load import Load
-from placement.marks.marking import Marking
-from placement.request.terms import READY_KEY, TAG_KEY, is_group, is_mark
+from placement.request.terms import TAG_KEY
+from placement.tags.groups import GROUPS
+from placement.tags.tagging import Tagging
 from placement.vnodes.bitset import NO_VNODES, VnodeSet, mask_of
 from placement.vnodes.inventory import Inventory
 from placement.vnodes.table import Column
 
-from .calendars import Work, calendar_of
+from .calendars import Work, calendar_of, usage_of
 from .pbsnodes import AVAILABLE, Nodes, list_items, section
 
 _ASSIGNED = "resources_assigned."
-_OURS = AVAILABLE + "nf_"
+OUR_ARRAYS = tuple(AVAILABLE + name for name in (TAG_KEY, *GROUPS))
 
 
-def marking_of(nodes: Nodes, inventory: Inventory) -> Marking:
-    having: Dict[str, List[int]] = {}
-    arrays: Dict[str, Column] = {}
-    for position, vnode in enumerate(inventory.table.names):
-        for key, text in nodes[vnode].items():
-            if not key.startswith(_OURS):
-                continue
-            if text == "True":
-                having.setdefault(key[len(AVAILABLE) :], []).append(position)
-            else:
-                arrays.setdefault(key[len(AVAILABLE) :], {}).setdefault(text, []).append(position)
-    marks = {name: mask_of(positions, inventory.size) for name, positions in having.items() if is_mark(name)}
-    tags = _by_item(arrays.get(TAG_KEY, {}), inventory)
-    groups = {name: _by_item(column, inventory) for name, column in arrays.items() if is_group(name)}
-    return Marking(mask_of(having.get(READY_KEY, ()), inventory.size), marks, tags, groups)
+def tagging_of(nodes: Nodes, inventory: Inventory) -> Tagging:
+    arrays: Dict[str, Dict[str, VnodeSet]] = {}
+    for name in (TAG_KEY, *GROUPS):
+        column: Column = {}
+        for position, vnode in enumerate(inventory.table.names):
+            column.setdefault(nodes[vnode].get(AVAILABLE + name, ""), []).append(position)
+        arrays[name] = _by_item(column, inventory)
+    return Tagging(arrays.pop(TAG_KEY), arrays)
 
 
 def _by_item(column: Column, inventory: Inventory) -> Dict[str, VnodeSet]:
@@ -45,6 +40,12 @@ def _by_item(column: Column, inventory: Inventory) -> Dict[str, VnodeSet]:
         for item in list_items(text):
             items[item] = items.get(item, NO_VNODES) | vnodes
     return items
+
+
+def load_with(nodes: Nodes, cluster: Cluster, work: Work) -> Load:
+    """With the calendar of the server's `work`, and what its users have running."""
+    calendar = calendar_of(nodes, cluster.inventory, work, cluster)
+    return attr.evolve(load_of(nodes, cluster.inventory, calendar), usage=usage_of(work, cluster))
 
 
 def load_of(nodes: Nodes, inventory: Inventory, calendar: Optional[Calendar] = None) -> Load:

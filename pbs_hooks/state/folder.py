@@ -1,4 +1,4 @@
-"""The state folder: the snapshot, and the notes that the server's hooks leave for the period.
+"""The state folder: the snapshot, and the notes that the server's hooks and the period leave for each other.
 
 All of it is a cache of what the jobs and the server say, so a file of another release is rebuilt, not migrated.
 """
@@ -8,40 +8,23 @@ import functools
 import json
 import os
 from pathlib import Path
-from typing import List, Optional, Sequence, Set, Tuple
+from typing import Dict, List, Mapping, Optional
 
 import attr
 
 from nodefilter.errors import Error
-from pbs_hooks.config import Config
-from pbs_hooks.names import PLAIN_QUEUES, WAKE_WHOLE
-from placement.capacity.calendar import Hold, fewer
+from pbs_hooks.config import Config, read_config_file
+from pbs_hooks.names import PLAIN_QUEUES, REFUSED
 from placement.capacity.cluster import UNROUTED, Cluster
-from placement.capacity.load import Load
-from placement.marks.compiler import own_tag
-from placement.request.chunk_filter import ChunkFilter
 
 from . import files
-from .snapshot import Snapshot, dump, holds_data, read_chunk_filter, read_holds
+from .snapshot import Snapshot
 
 # The number is the format's. During an upgrade the hooks of each release read their own.
-_SNAPSHOT = "snapshot.3"
-_OF_EARLIER_RELEASES = ("snapshot", "altered", "demands")
-_HOLDS = "holds"
-_MOST_RECENT_HOLDS = 16
+_SNAPSHOT = "snapshot.4"
+_SOUND_CONFIG = "sound_config"
 _FAILURE = "failure"
-_CLAIM = "claim."
-_REFUSED = "refused."
-_OLD_PREFIXES = ("claim-", "refused-", "aside-")
-
-
-@attr.frozen
-class Claim:
-    """Asks the period to mark the vnodes of a filter, for a reservation that will be tried again `until` that time."""
-
-    filter: ChunkFilter
-    user: str
-    until: int
+_FOR_ITS_OWNER = "for_its_owner"
 
 
 @attr.frozen
@@ -51,10 +34,6 @@ class State:
     @property
     def snapshot_file(self) -> Path:
         return self.folder / _SNAPSHOT
-
-    @property
-    def wake_file(self) -> Path:
-        return self.folder / "wake"
 
     def snapshot(self) -> Snapshot:
         try:
@@ -68,30 +47,53 @@ class State:
     def save(self, snapshot: Snapshot) -> None:
         self.update(_SNAPSHOT, snapshot.encode())
 
-    def wake_period(self) -> None:
-        """If this fails, the period still comes at its usual time."""
-        with contextlib.suppress(OSError):
-            self.wake_file.touch()
+    def config_in_force(self, imported: Optional[Path]) -> Config:
+        """The hook's own, or if that is broken, the last one that was sound."""
+        try:
+            return _read_config(imported, files.identity(imported)) if imported else Config()
+        except (Error, OSError) as error:
+            with contextlib.suppress(Error, OSError):
+                return _read_config(self.folder / _SOUND_CONFIG, files.identity(self.folder / _SOUND_CONFIG))
+            message = f"the site's config is broken, so no filter can be accepted. Tell the admin: {error}"
+            raise Error(message) from None
 
-    def wake_whole_period(self) -> None:
-        """For a job without a stored request, which a short period does not find."""
-        with contextlib.suppress(OSError):
-            (self.folder / WAKE_WHOLE).touch()
-
-    def take_wake_whole(self) -> bool:
-        return files.remove(self.folder / WAKE_WHOLE)
-
-    def list_plain_queues(self, cluster: Cluster, config: Config) -> None:
-        """Those whose plain jobs concern us, a line each, so that the launcher can let all others through at once."""
+    def publish(self, config: Config, cluster: Cluster) -> None:
+        """Keeps a sound config, and lists the queues whose plain jobs concern us. Others pass the launcher."""
+        self.update(_SOUND_CONFIG, config.to_json())
         has_filter = {name for name, queue in cluster.queues.items() if queue.default_filters()}
-        is_for_all = config.keeping_off_spare(is_plain_job=True) or UNROUTED in has_filter
-        if is_for_all:
+        if config.keeping_off_spare(is_plain_job=True) or UNROUTED in has_filter:
             self.update(PLAIN_QUEUES, "*\n")
         elif has_filter:
             names = {*has_filter, *(name for name, queue in cluster.queues.items() if queue.routes)}
             self.update(PLAIN_QUEUES, "".join(f"{name}\n" for name in sorted(names)))
         else:
             files.remove(self.folder / PLAIN_QUEUES)
+
+    def wake_period(self, note: str) -> None:
+        """`note` is one of the WAKE names. If this fails, the period still comes at its usual time."""
+        with contextlib.suppress(OSError):
+            (self.folder / note).touch()
+
+    def take(self, note: str) -> bool:
+        return files.remove(self.folder / note)
+
+    def refusals(self) -> Dict[str, str]:
+        """The jobs and arrays whose start the guard has refused, each with the reason. `hook/refusal.py` notes them."""
+        refusals = {}
+        for path in self._named(REFUSED):
+            with contextlib.suppress(*files.DAMAGE):
+                refusals[path.name[len(REFUSED) :]] = path.read_text().partition("\n")[2]
+        return refusals
+
+    def leave_for_owner(self, job_id: str, resources: Mapping[str, str]) -> None:
+        """The modifyjob hook sets them when the period runs qalter as the job's owner."""
+        self.update(_FOR_ITS_OWNER, json.dumps({job_id: resources}))
+
+    def left_for_owner(self, job_id: str) -> Dict[str, str]:
+        try:
+            return dict(json.loads(self.read(_FOR_ITS_OWNER))[job_id])
+        except files.DAMAGE:
+            return {}
 
     def note_failure(self, problem: str) -> None:
         """Of the last period, for `doctor`. Give "" if it has gone well."""
@@ -104,63 +106,10 @@ class State:
         except files.DAMAGE:
             return ""
 
-    def claim(self, claim: Claim) -> None:
-        self._write(_CLAIM + own_tag(claim.filter), dump(attr.astuple(claim)))
-
-    def claims(self, now: int) -> List[Claim]:
-        """Those that have run out are removed."""
-        claims = []
-        for path in self._named(_CLAIM):
-            claim = _read_claim(path)
-            if claim and claim.until > now:
-                claims.append(claim)
-            else:
-                files.remove(path)
-        return claims
-
-    def note_refusal(self, job_id: str) -> None:
-        """The guard has seen something that the period has not. For a subjob, give its array."""
-        with contextlib.suppress(Error):
-            self._write(_REFUSED + job_id, "")
-        self.wake_period()
-
-    def take_refusals(self) -> Set[str]:
-        paths = self._named(_REFUSED)
-        return {path.name[len(_REFUSED) :] for path in paths if files.remove(path)}
-
-    def with_recent_holds(self, load: Load) -> Load:
-        """Of the jobs that were given a binding since the load was read, so that a burst of them spreads out."""
-        holds, owed = self._recent_holds()
-        if owed is None:
-            return load
-        return attr.evolve(load, calendar=attr.evolve(load.calendar, holds=(*load.calendar.holds, *holds), owed=owed))
-
-    def add_hold(self, hold: Hold, owed: float) -> None:
-        holds, _ = self._recent_holds()
-        # They only inform a choice, which is no reason to refuse a job.
-        with contextlib.suppress(Error):
-            self._write(_HOLDS, dump([holds_data(fewer([*holds, hold], _MOST_RECENT_HOLDS)), owed]))
-
-    def forget_holds(self) -> None:
-        files.remove(self.folder / _HOLDS)
-
-    def _recent_holds(self) -> Tuple[Sequence[Hold], Optional[float]]:
-        try:
-            return _read_recent_holds(self.read(_HOLDS))
-        except files.DAMAGE:
-            return (), None
-
     def tidy(self) -> None:
         """Removes the drafts of processes that were killed."""
         for path in self._named(files.DRAFT_PREFIX):
             if not Path("/proc", path.name[len(files.DRAFT_PREFIX) :]).exists():
-                files.remove(path)
-
-    def remove_earlier_formats(self) -> None:
-        for name in _OF_EARLIER_RELEASES:
-            files.remove(self.folder / name)
-        for prefix in _OLD_PREFIXES:
-            for path in self._named(prefix):
                 files.remove(path)
 
     def read(self, name: str) -> str:
@@ -171,9 +120,6 @@ class State:
         with contextlib.suppress(*files.DAMAGE):
             if self.read(name) == text:
                 return
-        self._write(name, text)
-
-    def _write(self, name: str, text: str) -> None:
         try:
             files.replace(self.folder / name, text)
         except OSError as error:
@@ -187,20 +133,11 @@ class State:
         return [self.folder / name for name in names if name.startswith(prefix)]
 
 
-def _read_claim(path: Path) -> Optional[Claim]:
-    try:
-        chunk_filter, user, until = json.loads(path.read_text())
-        return Claim(read_chunk_filter(chunk_filter), user, int(until))
-    except files.DAMAGE:
-        return None
-
-
 @functools.lru_cache(maxsize=1)
 def _read_snapshot(path: Path, _identity: Optional[files.Identity]) -> Snapshot:
     return Snapshot.decode(path.read_text())
 
 
-@functools.lru_cache(maxsize=1)
-def _read_recent_holds(text: str) -> Tuple[Sequence[Hold], float]:
-    holds, owed = json.loads(text)
-    return read_holds(holds), float(owed)
+@functools.lru_cache(maxsize=4)
+def _read_config(path: Path, _identity: Optional[files.Identity]) -> Config:
+    return read_config_file(path)

@@ -7,10 +7,13 @@ from typing import Dict, Iterator, List, Optional, Tuple
 
 import attr
 
+from nodefilter.errors import Error
+from placement.request.chunk_filter import ChunkFilter
 from placement.request.same import candidates
 from placement.vnodes.bitset import VnodeSet
 from placement.vnodes.inventory import Inventory
 
+from .cluster import Cluster
 from .fit import Budget, GaveUp
 
 # In each cycle the scheduler walks all vnodes once for each value of a group, which plain jobs would notice.
@@ -25,24 +28,31 @@ _Sets = List[Tuple[_Key, VnodeSet]]
 
 @attr.frozen
 class DerivedGroup:
-    """Vnodes share a value if they agree on all of the resources `same`, and on one of those of the `topology`."""
+    """Vnodes share a value if they agree on all of the resources `same`, and on one of those of the `topology`.
+
+    If it keeps alternatives `apart`, they must also match the same one of those.
+    """
 
     same: Tuple[str, ...]
     topology: Tuple[str, ...] = ()
+    apart: Tuple[ChunkFilter, ...] = ()
 
 
 @functools.lru_cache(maxsize=8)
-def values_of(group: DerivedGroup, inventory: Inventory) -> Optional[Dict[str, VnodeSet]]:
-    """Each with its vnodes. None if there are too many."""
+def values_of(group: DerivedGroup, cluster: Cluster) -> Optional[Dict[str, VnodeSet]]:
+    """Each with its vnodes. None if there are too many, or if a resource that it names has been deleted."""
+    inventory = cluster.inventory
     budget = Budget(_STEPS)
     sets: _Sets = [((), inventory.all)]
     try:
+        if group.apart:
+            sets = [((ascii(attr.astuple(each)),), cluster.matched(each)) for each in group.apart]
         for name in group.same:
             sets = [each for each in _divided(sets, name, inventory, budget) if each[0][-1] != _UNSET]
         if group.topology:
             # As in PBS, the vnodes that lack a resource of the topology form a set too.
             sets = [each for name in group.topology for each in _divided(sets, name, inventory, budget)]
-    except GaveUp:
+    except (GaveUp, Error):
         return None
     return {_value(key): vnodes for key, vnodes in sets} if len(sets) <= MOST_VALUES else None
 

@@ -1,7 +1,7 @@
 """How busy the cluster is: what is free now, and what comes free when."""
 
 import functools
-from typing import Iterable, List, Mapping, Tuple
+from typing import List, Mapping, Tuple
 
 import attr
 
@@ -11,7 +11,7 @@ from placement.vnodes.bitset import VnodeSet, count
 from placement.vnodes.inventory import Inventory
 from placement.vnodes.table import Column
 
-from .calendar import Calendar, Hold
+from .calendar import Calendar
 from .limits import Usage
 from .timeline import Step, Timeline
 
@@ -48,9 +48,6 @@ class Load:
         """With only the hosts that will be idle by then."""
         idle = inventory.hosts.vnodes(self.calendar.timeline.idle_at(time)) & self.calendar.up
         return Load(inventory, idle, idle, self.calendar)
-
-    def with_holds(self, holds: Iterable[Hold], owed: float) -> "Load":
-        return attr.evolve(self, calendar=self.calendar.with_holds(holds, owed))
 
 
 def richness(inventory: Inventory, vnodes: VnodeSet) -> Tuple[float, ...]:

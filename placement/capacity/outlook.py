@@ -81,18 +81,18 @@ class Outlook:
             hosts |= timeline.left(timeline.number_at(time), "ncpus").compare(">", 0)
         return self.inventory.hosts.vnodes(hosts) & ~held(holds, time, time + self.run.walltime)
 
-    def hold(self, needs: Sequence[Need], start: int) -> Tuple[Hold, float]:
-        """For a job that starts then, and the fraction of a host that is owed afterwards."""
-        is_now = start <= self.run.now
+    def holding(self, needs: Sequence[Need]) -> Calendar:
+        """The calendar with a hold for a job that starts now."""
+        start = self.run.now
         end = start + self.run.walltime
-        holds = [each for each in self.calendar.holds_against(self.priority) if each.firm or not is_now]
         needs = self._merged(needs)[:_MOST_NEEDS] if self.calendar.timeline.steps else []
         hosts = NO_VNODES
         owed = self.calendar.owed
-        for taken in self._take(needs, start, held(holds, start, end)) or ():
+        for taken in self._take(needs, start, held(self.calendar.holds_against(self.priority), start, end)) or ():
             whole, owed = divmod(round(owed + taken.used, 9), 1)
             hosts |= lowest(taken.hosts & ~hosts, int(whole))
-        return Hold(self.inventory.hosts.vnodes(hosts), start, end, self.priority, firm=is_now), owed
+        holds = [Hold(self.inventory.hosts.vnodes(hosts), start, end, self.priority)] if hosts else []
+        return attr.evolve(self.calendar, holds=(*self.calendar.holds, *holds), owed=owed)
 
     def _times(self, holds: Sequence[Hold], before: Optional[int]) -> List[int]:
         """At which something comes free."""

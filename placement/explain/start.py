@@ -1,12 +1,11 @@
 """When a job is expected to start, and what that rests on."""
 
 import time
-from typing import List, Optional
+from typing import Optional
 
 import attr
 
 from nodefilter.errors import excerpt, plural
-from placement.capacity.calendar import RESERVATION
 from placement.capacity.limits import exceeded
 from placement.capacity.timeline import HORIZON
 from placement.planner.context import Context
@@ -27,8 +26,8 @@ def no_telling(reason: str) -> Expected:
     return Expected(None, f"There is no telling when it would start, as {reason}.")
 
 
-def expected_at(start: int, now: int, basis: str) -> Expected:
-    return Expected(start, f"Expected start: {time.ctime(start)}, in about {roughly(start - now)}.\n{basis}")
+def not_before(start: int, now: int, basis: str) -> Expected:
+    return Expected(start, f"It would not start before {time.ctime(start)}, in about {roughly(start - now)}, {basis}.")
 
 
 def expected_start(found: Plan, context: Context) -> Expected:
@@ -46,19 +45,7 @@ def expected_start(found: Plan, context: Context) -> Expected:
         return no_telling("it is not known when its vnodes come free")
     if wait_until(found.start, now) is None:
         return no_telling("it waits for jobs that have no walltime")
-    return expected_at(found.start, now, _basis(context))
-
-
-def _basis(context: Context) -> str:
-    calendar = context.load.calendar
-    holds = calendar.holds_against(context.priority)
-    parts: List[str] = ["running jobs' walltimes"]
-    if any(hold.priority == RESERVATION for hold in holds):
-        parts.append("reservations")
-    if any(hold.priority != RESERVATION for hold in holds):
-        parts.append("waiting jobs in their order")
-    text = f"That rests on {' and '.join(parts)}. It is sooner if jobs end early."
-    return text if calendar.complete else f"{text} Too many jobs wait to count them all, so it may be later."
+    return not_before(found.start, now, "unless running jobs end early")
 
 
 def wait_until(start: Optional[int], now: int) -> Optional[int]:

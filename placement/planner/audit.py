@@ -11,12 +11,12 @@ from nodefilter.conditions import Alternative, Condition, Resource, Same
 from nodefilter.errors import excerpt
 from nodefilter.values import ResourceType, Value, read_size
 from placement.capacity.cluster import Cluster
-from placement.request.chunk_filter import SAME_SIZE
+from placement.request.chunk_filter import OPEN, SAME_SIZE
 from placement.request.layout import WHOLE_NODE_TAKES
 from placement.request.same import agree, breach, label, shown_value
 
 from .choices import Choice, choices
-from .chunks import ChunkSpec
+from .chunks import ChunkSpec, PlannedChunk
 from .placed import HOST, Placed, ValueOn
 
 _AMOUNTS = (Resource("ncpus", ResourceType.LONG), Resource("mem", ResourceType.SIZE))
@@ -33,9 +33,31 @@ class Audit:
     cluster: Cluster
     value: ValueOn
 
-    def has_strayed(self, placed: Placed) -> bool:
-        """From its binding."""
-        return not self._holds(self.cluster.condition(placed.planned.filter), placed.vnodes)
+    def keeps_to_binding(self, placed: Sequence[Placed]) -> bool:
+        """Whether each chunk has the alternative, the values and the amounts that were chosen for it."""
+        conditions = {id(each.planned): self.cluster.condition(each.planned.filter) for each in placed}
+        return all(
+            self._holds(conditions[id(each.planned)], each.vnodes) and not any(self._shortfalls(each))
+            for each in placed
+        )
+
+    def with_picks_in_fact(
+        self, specs: Sequence[ChunkSpec], job_wide: Sequence[str], placed: Sequence[Placed]
+    ) -> Sequence[Placed]:
+        """For vnodes without faults. Each filter with `else` gets the first alternative that they all match."""
+        picks: Dict[Tuple[str, int], int] = {}
+        for choice in choices(specs, job_wide, self.cluster):
+            if len(choice.alternatives) > 1:
+                scope = [vnode for each in placed if each.planned.source in choice.specs for vnode in each.vnodes]
+                holding = (pick for pick, each in enumerate(choice.alternatives) if self._holds(each.condition, scope))
+                picks.update(dict.fromkeys([(choice.text, number) for number in choice.specs], next(holding, OPEN)))
+
+        @functools.lru_cache(maxsize=None)
+        def picked(planned: PlannedChunk) -> PlannedChunk:
+            own = tuple(picks.get((text, planned.source), OPEN) for text in planned.filter.filters)
+            return attr.evolve(planned, filter=attr.evolve(planned.filter, picks=own if set(own) - {OPEN} else ()))
+
+        return [attr.evolve(each, planned=picked(each.planned)) for each in placed] if picks else placed
 
     def filter_faults(
         self, specs: Sequence[ChunkSpec], job_wide: Sequence[str], placed: Sequence[Placed]
@@ -120,8 +142,6 @@ class Audit:
                 yield from self._leftovers(each)
         if spec.ranks is None:
             return
-        if not spec.ranks.allows(sum(ranks.values())):
-            yield f"the select has {sum(ranks.values())} ranks, which is not what ranks= asks for."
         for host, number in ranks.items():
             if number > spec.ranks.ceiling:
                 yield f"{excerpt(str(host))} would get {number} ranks, and ranks_per_node is {spec.ranks.ceiling}."

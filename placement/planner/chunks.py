@@ -45,10 +45,15 @@ class PlannedChunk:
     filter: ChunkFilter
 
 
+def unbound(specs: Sequence[ChunkSpec]) -> Tuple[PlannedChunk, ...]:
+    return tuple(PlannedChunk(number, spec.chunk, spec.filter) for number, spec in enumerate(specs))
+
+
 def binding_key(planned_chunks: Sequence[PlannedChunk]) -> Hashable:
     """Equal for equal bindings, whatever terms their chunks have."""
     return tuple(
-        (each.filter.picks, each.filter.bound, each.chunk.count, each.chunk.get("mpiprocs")) for each in planned_chunks
+        (each.filter.picks[: len(each.filter.own)], each.filter.bound, each.chunk.count, each.chunk.get("mpiprocs"))
+        for each in planned_chunks
     )
 
 

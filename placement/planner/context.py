@@ -79,5 +79,4 @@ class Context:
         return Outlook(self.cluster.inventory, self.load.calendar, self.place, self.run, self.priority, budget)
 
     def _held(self) -> VnodeSet:
-        firm = [hold for hold in self.load.calendar.holds_against(self.priority) if hold.firm]
-        return held(firm, self.run.now, self.run.now + self.run.walltime)
+        return held(self.load.calendar.holds_against(self.priority), self.run.now, self.run.now + self.run.walltime)

@@ -1,15 +1,16 @@
-"""Whether a waiting job should get another binding."""
+"""Whether a waiting job that we have bound should get another binding."""
 
 from typing import Optional, Sequence, Tuple
 
 import attr
 
 from placement.capacity.cluster import Cluster
-from placement.capacity.timeline import HORIZON
+from placement.capacity.limits import summed
 from placement.request.same import better_than
 from placement.vnodes.bitset import count
 
 from .chunks import ChunkSpec
+from .gpus import is_off_gpus
 from .plan import Plan
 
 # A binding that cannot start either must save this share of the wait.
@@ -17,89 +18,78 @@ _CLEARLY_SOONER = 0.1
 # Estimates waver. So a binding stands for this share of the wait that another offers, up to its job's `settling` time.
 _STANDS_FOR = 0.25
 
+Rank = Tuple[Tuple[int, ...], ...]
+
 
 @attr.frozen
 class Waiting:
     """A waiting job. `current` is how its binding stands, or None if it cannot run as it is bound.
 
-    Only an `eligible` job could start at all. It has been bound so `since` that time.
+    It `has_failed` if the scheduler did not start it where there seemed to be room. Only an `eligible` job could start
+    at all. It has had its binding for `settled_for` seconds.
     """
 
     specs: Sequence[ChunkSpec]
     current: Optional[Plan]
+    has_failed: bool
     eligible: bool
-    since: int
+    settled_for: int
     settling: int
-    cluster: Cluster
 
 
-@attr.frozen
-class _Choices:
-    """The ranks of a binding, and its `alternatives`, where lower is preferred.
+def rank_of(found: Plan, cluster: Cluster) -> Rank:
+    """In its owner's order, where lower is preferred.
 
-    Those are the whole alternative, each spec's for `else`, and for each `pbs.highest` how many vnodes are better.
+    It has the whole alternative, each spec's for `else`, and for each `pbs.highest` how many vnodes are better.
     """
-
-    alternatives: Tuple[Tuple[int, ...], ...]
-    ranks: int
-
-    @classmethod
-    def of(cls, found: Plan, specs: Sequence[ChunkSpec], cluster: Cluster) -> "_Choices":
-        picks = {}
-        better = {}
-        ranks = 0
-        for planned in found.planned_chunks:
-            # A job-wide filter comes last among a chunk's, and outranks the others.
-            picks[planned.source] = tuple(max(0, pick) for pick in reversed(planned.filter.picks))
-            for same, text in cluster.bound_values(planned.filter):
-                if same.is_ordered:
-                    better[same] = count(better_than(text, same, cluster.inventory))
-            if planned.source < len(specs) and specs[planned.source].ranks:
-                ranks += planned.chunk.count * int(planned.chunk.get("mpiprocs") or 0)
-        return cls(((found.alternative,), *picks.values(), tuple(better.values())), ranks)
-
-    def is_preferred_to(self, other: "_Choices") -> bool:
-        if self.alternatives != other.alternatives:
-            return self.alternatives < other.alternatives
-        return self.ranks > other.ranks
+    picks = {}
+    better = {}
+    for planned in found.planned_chunks:
+        # A job-wide filter comes last among a chunk's, and outranks the others.
+        picks[planned.source] = tuple(max(0, pick) for pick in reversed(planned.filter.picks))
+        for same, text in cluster.bound_values(planned.filter):
+            if same.is_ordered:
+                better[same] = count(better_than(text, same, cluster.inventory))
+    return ((found.alternative,), *picks.values(), tuple(better.values()))
 
 
-def could_improve(job: Waiting) -> bool:
-    """Whether planning again is worth its cost."""
-    if job.current is None:
-        return True
-    if job.eligible and (job.current.preempts or not job.current.startable):
-        return True
-    choices = _Choices.of(job.current, job.specs, job.cluster)
-    has_later_alternative = any(any(picks) for picks in choices.alternatives)
-    most_ranks = sum(spec.ranks.most for spec in job.specs if spec.ranks)
-    return has_later_alternative or choices.ranks < most_ranks
-
-
-def should_move(job: Waiting, best: Plan, now: int) -> bool:
-    if best.never:
-        return False
-    if job.current is None:
-        return True
-    present = _Choices.of(job.current, job.specs, job.cluster)
-    offered = _Choices.of(best, job.specs, job.cluster)
-    is_stuck = job.eligible and not job.current.startable
+def reason_to_move(job: Waiting, best: Plan, cluster: Cluster, now: int) -> Optional[str]:
+    """None if the job is to stay as it is."""
+    current = job.current
+    if current is None:
+        return "it could not run as it was"
+    if job.has_failed and best.startable:
+        return "the scheduler did not start it where there seemed to be room"
+    is_preferred = _preference(best, job.specs, cluster) < _preference(current, job.specs, cluster)
+    is_stuck = job.eligible and not current.startable
+    if best.startable and current.startable and best.preempts != current.preempts:
+        return "another choice can start without preempting" if current.preempts else None
+    if best.startable and is_stuck:
+        return "another choice can start now"
     if best.startable:
-        if best.preempts != job.current.preempts and job.current.startable:
-            return job.current.preempts
-        return is_stuck or offered.is_preferred_to(present)
+        return "a choice that it prefers can start now" if is_preferred else None
     if not is_stuck:
+        return None
+    if rank_of(best, cluster) == rank_of(current, cluster) and _ranks(best, job.specs) < _ranks(current, job.specs):
+        return "it waits for its least number of ranks"
+    return "another choice is expected to start sooner" if _is_sooner(job, best, is_preferred, now) else None
+
+
+def _is_sooner(job: Waiting, best: Plan, is_preferred: bool, now: int) -> bool:
+    if best.start is None or job.settled_for < min(job.settling, _STANDS_FOR * (best.start - now)):
         return False
-    if best.start is None:
-        return offered.alternatives == present.alternatives and offered.ranks < present.ranks
-    wait = best.start - now
-    if now - job.since < min(job.settling, _STANDS_FOR * wait):
-        return False
-    if job.current.start is None:
+    if job.current is None or job.current.start is None:
         return True
-    present_wait = job.current.start - now
-    if wait > HORIZON and offered.alternatives == present.alternatives and offered.ranks < present.ranks:
-        return True
-    if offered.is_preferred_to(present):
-        return wait <= present_wait
-    return wait < (1 - _CLEARLY_SOONER) * present_wait
+    if is_preferred:
+        return best.start <= job.current.start
+    return best.start - now < (1 - _CLEARLY_SOONER) * (job.current.start - now)
+
+
+def _preference(found: Plan, specs: Sequence[ChunkSpec], cluster: Cluster) -> Tuple[Rank, bool, float]:
+    may_take_gpus = not any(is_off_gpus(planned.filter) for planned in found.planned_chunks)
+    return rank_of(found, cluster), may_take_gpus, -_ranks(found, specs)
+
+
+def _ranks(found: Plan, specs: Sequence[ChunkSpec]) -> float:
+    laid_out = [each.chunk for each in found.planned_chunks if each.source < len(specs) and specs[each.source].ranks]
+    return summed(laid_out, "mpiprocs")

@@ -1,20 +1,18 @@
 """Planning a job: the best binding of its choices, or why there is none."""
 
 import contextlib
-from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Set, Tuple
+from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 import attr
 
 from nodefilter.conditions import Rule
-from placement.capacity.calendar import Hold
 from placement.capacity.fit import Budget, Fit, GaveUp, Need
-from placement.capacity.timeline import HORIZON
+from placement.capacity.load import Load
 from placement.request.chunk_filter import NOWHERE, ChunkFilter
 
-from .chunks import ChunkSpec, PlannedChunk, has_choices, has_preferences, rules_used, uses_same
+from .chunks import ChunkSpec, PlannedChunk, has_choices, has_preferences, rules_used, unbound, uses_same
 from .context import Context
 from .defaults import contested, default_in_the_way, need_of, without_defaults
-from .grouping import unbound
 from .never import Never, short_of_room, why_never
 from .partial import EVER, Goal
 from .ranks import keeps_ceiling
@@ -40,17 +38,15 @@ _NO_LAYOUT = (
 class Plan:
     """`never` says why the job cannot run, and `short` which specs are to blame. Its chunks then keep it waiting.
 
-    If it `gave_up`, `never` says that instead, and proves nothing. With a `group` the scheduler chooses, and the chunks
-    are not bound. Otherwise the job has these `needs` from the time `start`, which is None if there is no telling.
-    If it is `startable` that is now, though it may be only because it `preempts`. For a job with `select2`,
-    `alternative` counts from 0.
+    If it `gave_up`, `never` says that instead, and proves nothing. Otherwise the job has these `needs` from the time
+    `start`, which is None if there is no telling. If it is `startable` that is now, though it may be only because it
+    `preempts`. For a job with `select2`, `alternative` counts from 0.
     """
 
     planned_chunks: Tuple[PlannedChunk, ...]
     never: Optional[str] = None
     short: Tuple[int, ...] = ()
     gave_up: bool = False
-    group: Optional[str] = None
     startable: bool = False
     preempts: bool = False
     start: Optional[int] = None
@@ -99,49 +95,15 @@ def _plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context,
         if hold_out:
             goals = (attr.evolve(goal, picks=found.picks, values=found.values) for goal in goals)
         best = _first_reached(search, goals, context)
-        return _grown(best, specs, job_wide, context) if best else _plan_of(search, Timed(found, None), EVER)
+        return best or _plan_of(search, Timed(found, None), EVER)
     if search.unsure:
         return _gave_up(specs, _NO_LAYOUT)
     never = why_never(search, specs, context)
     return Plan(_parked(specs, uses_same(specs, context.cluster)), never.reason, never.specs)
 
 
-def _grown(found: Plan, specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> Plan:
-    """A range that has to wait was planned with its least. More may come free at the same time."""
-    start = found.start
-    if found.startable or start is None or start > context.run.now + HORIZON or context.tried or not _has_range(specs):
-        return found
-    then = attr.evolve(
-        context, load=context.load.at(start, context.cluster.inventory), run=attr.evolve(context.run, now=start)
-    )
-    grown = _first_reached(Search(specs, job_wide, then), [Goal(at_once=True)], then)
-    # Another alternative may have room by then too, which the job might be holding out against.
-    if grown is None or _picks(grown) != _picks(found) or rules_used(specs, context.cluster) - {Rule.SAME}:
-        return found
-    return attr.evolve(grown, startable=False)
-
-
-def _picks(found: Plan) -> Set[Tuple[int, Tuple[int, ...]]]:
-    return {(planned.source, planned.filter.picks) for planned in found.planned_chunks}
-
-
 def _has_range(specs: Sequence[ChunkSpec]) -> bool:
     return any(spec.ranks and spec.ranks.least < spec.ranks.most for spec in specs)
-
-
-def plan_on_arrival(
-    specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context, hold_out: bool
-) -> Tuple[Plan, Context]:
-    """A later hook or a qmove may yet take a job to another queue. So a refusal must hold in any of them.
-
-    The exception is a filter that its queue's default would overrule, which its owner could not guess.
-    """
-    if has_choices(specs, context.cluster) or contested(specs, context):
-        in_its_queue = plan(specs, job_wide, context, hold_out)
-        if not in_its_queue.never or in_its_queue.gave_up or _is_kept_off_by_a_default(specs, job_wide, context):
-            return in_its_queue, context
-    anywhere = context.in_any_queue()
-    return plan(specs, job_wide, anywhere, hold_out), anywhere
 
 
 def assess(planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec], context: Context) -> Optional[Plan]:
@@ -154,12 +116,11 @@ def assess(planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec], c
     return attr.evolve(found, planned_chunks=tuple(planned_chunks)) if found else None
 
 
-def hold_for(found: Plan, context: Context) -> Optional[Tuple[Hold, float]]:
-    """What the job takes from those after it, and the fraction of a host that is then owed."""
-    if found.start is not None:
-        with contextlib.suppress(GaveUp):
-            return context.outlook(Budget(CALENDAR_BUDGET)).hold(found.needs, found.start)
-    return None
+def with_room_taken(found: Plan, context: Context) -> Load:
+    """The load that later jobs find, once this one has started."""
+    with contextlib.suppress(GaveUp):
+        return attr.evolve(context.load, calendar=context.outlook(Budget(CALENDAR_BUDGET)).holding(found.needs))
+    return context.load
 
 
 def _keeps_ceilings(planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec], context: Context) -> bool:

@@ -26,34 +26,30 @@ Spare = Sequence[ChunkFilter]
 _BySpec = Dict[ChunkSpec, Spare]
 
 
-def sparing(
-    specs: Sequence[ChunkSpec], job_wide: Sequence[str], spare: Spare, context: Context
-) -> Tuple[ChunkSpec, ...]:
-    return tuple(map(with_spare, specs, spare_for(specs, job_wide, spare, context))) if spare else tuple(specs)
-
-
-def with_spare(spec: ChunkSpec, spare: Spare) -> ChunkSpec:
+def _with_spare(spec: ChunkSpec, spare: Spare) -> ChunkSpec:
     return attr.evolve(spec, filter=functools.reduce(ChunkFilter.imposing, spare, spec.filter))
 
 
-def spare_for(specs: Sequence[ChunkSpec], job_wide: Sequence[str], spare: Spare, context: Context) -> List[Spare]:
-    """For each spec, those of `spare` that it gets."""
-    if context.queue.reserved or context.run.reserved_from is not None:
-        return [()] * len(specs)
+def sparing(
+    specs: Sequence[ChunkSpec], job_wide: Sequence[str], spare: Spare, context: Context
+) -> Tuple[ChunkSpec, ...]:
+    """Each spec with those of `spare` that it can do without."""
+    if not spare or context.queue.reserved or context.run.reserved_from is not None:
+        return tuple(specs)
 
     def can_run(chosen: _BySpec) -> bool:
-        narrowed = {spec: with_spare(spec, own) for spec, own in chosen.items()}
+        narrowed = {spec: _with_spare(spec, own) for spec, own in chosen.items()}
         return could_ever_run([narrowed[spec] for spec in specs], job_wide, context)
 
     wanted: _BySpec = {spec: list(_not_asked_for(spec, spare, context.cluster)) for spec in dict.fromkeys(specs)}
     if not any(wanted.values()) or can_run(wanted):
-        return [wanted[spec] for spec in specs]
+        return tuple(_with_spare(spec, wanted[spec]) for spec in specs)
     kept: _BySpec = dict.fromkeys(wanted, ())
     for these, each in _trials(wanted, spare):
         more = {**kept, **{spec: [*kept[spec], each] for spec in these}}
         if can_run(more):
             kept = more
-    return [kept[spec] for spec in specs]
+    return tuple(_with_spare(spec, kept[spec]) for spec in specs)
 
 
 def _trials(wanted: _BySpec, spare: Spare) -> List[Tuple[List[ChunkSpec], ChunkFilter]]:
@@ -66,7 +62,7 @@ def _trials(wanted: _BySpec, spare: Spare) -> List[Tuple[List[ChunkSpec], ChunkF
 
 
 def _not_asked_for(spec: ChunkSpec, spare: Spare, cluster: Cluster) -> Iterator[ChunkFilter]:
-    asked = cluster.own_resources(spec.filter) | _in_chunk(spec, cluster)
+    asked = asked_for(spec, cluster)
     for each in spare:
         # If a resource that it names has been deleted, `doctor` says so.
         with contextlib.suppress(Error):
@@ -74,9 +70,9 @@ def _not_asked_for(spec: ChunkSpec, spare: Spare, cluster: Cluster) -> Iterator[
                 yield each
 
 
-def _in_chunk(spec: ChunkSpec, cluster: Cluster) -> Set[str]:
-    """Templates often have ngpus=0, which asks for none."""
-    asked = set()
+def asked_for(spec: ChunkSpec, cluster: Cluster) -> Set[str]:
+    """The resources that its owner names in its filter or its chunk. Templates often have ngpus=0, which is none."""
+    asked = cluster.own_resources(spec.filter)
     for field in spec.chunk.fields:
         resource = cluster.inventory.schema.find(field.key)
         if resource and resource.read(field.value):

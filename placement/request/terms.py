@@ -1,17 +1,15 @@
-"""The terms that we add to a chunk, so that the scheduler keeps it to its filter."""
+"""The term that we add to a chunk, so that the scheduler keeps it to its filter."""
 
 import re
-from typing import Dict, Optional, Set, Tuple
-
-import attr
+from typing import Optional, Set
 
 from .select import Chunk
 from .select_text import keys_in, split_select
 
 TAG_KEY = "nf_set"
-READY_KEY = "nf_ready"
-_MARK = re.compile(r"nf_m[0-9]{2}")
 _GROUP = re.compile(r"nf_g[0-9]")
+# The booleans that stored jobs and reservations may name in place of a tag. See `pbs_hooks/job/migration.py`.
+_MARK = re.compile(r"nf_m[0-9]{2}|nf_ready")
 
 
 def is_mark(name: str) -> bool:
@@ -24,16 +22,12 @@ def is_group(name: str) -> bool:
 
 
 def is_term(name: str) -> bool:
-    return name.startswith("nf_") and (name in (TAG_KEY, READY_KEY) or is_mark(name))
+    return name.startswith("nf_") and (name == TAG_KEY or is_mark(name))
 
 
 def terms_in(select: str) -> Set[str]:
-    """The names of the terms in any chunk. This and the next two take any text."""
+    """The names of the terms in any chunk. This and the next take any text."""
     return set(filter(is_term, keys_in(select)))
-
-
-def marks_in(select: str) -> Set[str]:
-    return set(filter(is_mark, keys_in(select)))
 
 
 def tags_in(select: str) -> Set[str]:
@@ -45,33 +39,6 @@ def without_terms(chunk: Chunk) -> Chunk:
     return chunk.without(*keys) if keys else chunk
 
 
-@attr.frozen
-class Terms:
-    """A chunk keeps off the vnodes that have any of `marks`, and to those that have `tag`.
-
-    A new vnode has no marks yet. So a chunk that relies on marks also asks for vnodes that are `ready`.
-    """
-
-    marks: Tuple[str, ...] = ()
-    ready: bool = False
-    tag: Optional[str] = None
-
-    @classmethod
-    def of(cls, chunk: Chunk) -> "Terms":
-        marks = tuple(field.key for field in chunk.fields if is_mark(field.key))
-        return cls(marks, chunk.get(READY_KEY) is not None, chunk.get(TAG_KEY))
-
-    def resources(self) -> Dict[str, str]:
-        resources = dict.fromkeys(self.marks, "False")
-        if self.ready:
-            resources[READY_KEY] = "True"
-        if self.tag:
-            resources[TAG_KEY] = self.tag
-        return resources
-
-    def put_in(self, chunk: Chunk) -> Chunk:
-        """In place of the terms that the chunk has."""
-        return without_terms(chunk).with_values(self.resources())
-
-
-NO_TERMS = Terms()
+def with_tag(chunk: Chunk, tag: Optional[str]) -> Chunk:
+    """For a chunk that has no terms."""
+    return chunk.with_values({TAG_KEY: tag}) if tag else chunk

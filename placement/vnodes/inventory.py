@@ -15,7 +15,6 @@ from nodefilter.values import ResourceType, Value, version_key
 from .bitset import VnodeSet, count, first_vnodes, intersection, mask_of, positions_of, union
 from .hosts import Hosts
 from .index import Index
-from .kinds import Kinds
 from .table import Table, tabulate
 
 # Every vnode has 1 of this. No resource of PBS's can have such a name.
@@ -50,7 +49,6 @@ class Inventory:
         self.index = functools.lru_cache(maxsize=64)(self._index)
         self.values = functools.lru_cache(maxsize=64)(self._values)
         self._leaf = functools.lru_cache(maxsize=512)(self._match_leaf)
-        self.kinds = Kinds(self)
         self._positions: Dict[str, int] = {}
 
     @classmethod

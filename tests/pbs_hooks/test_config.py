@@ -2,7 +2,7 @@ import pytest
 
 from nodefilter import Error
 from pbs_hooks.config import Config, read_config
-from placement.marks.tags import Limits
+from placement.tags.allocator import Limits
 
 
 def test_version_1_stays_readable():

@@ -106,10 +106,10 @@ def outgrown(site):
         site.change(vnode, switch="new")
 
 
-def test_a_select_that_no_longer_says_the_filter_is_corrected(site):
+def test_a_tag_that_no_longer_says_the_filter_is_moved(site):
     outgrown(site)
     job = site.qsub("-l select=1:node_filter=switch!=new")
-    site.wait(job, **{"Resource_List.select": (MATCH_RE, "nf_set=")})
+    site.wait(job, job_state="W", comment=(MATCH_RE, "does not match the filter"))
     site.periodic(True)
     assert site.vnodes(job) == ["bro2"]
 
@@ -119,7 +119,7 @@ def test_a_subjobs_select_is_never_changed(site):
     array = site.qsub("-J 1-2 -l select=1:node_filter=switch!=new")
     site.until(lambda: len(list(site.state.glob("refused.*"))), 1)
     subjobs = [array.replace("[]", f"[{number}]") for number in (1, 2)]
-    assert [site.select(job) for job in (array, *subjobs)] == ["1"] * 3
+    assert list(map(site.select, subjobs)) == [site.select(array)] * 2
     site.periodic(True)
     assert list(map(site.vnodes, subjobs)) == [["bro2"], ["bro2"]]
 
@@ -128,7 +128,7 @@ def test_an_array_that_the_guard_keeps_refusing_makes_way_for_other_jobs(site):
     site.sched_config.write_text(without_resource(site.sched_config.read_text(), "nf_set"))
     site.server.manager(MGR_CMD_SET, SCHED, {"log_events": 767})
     array = site.qsub("-J 1-50 -l select=1:ncpus=16:node_filter=host==b*3")
-    site.wait(array, comment=(MATCH_RE, "the guard has refused a subjob"))
+    site.wait(array, comment=(MATCH_RE, "does not match the filter"))
     site.wait(site.qsub(""), job_state="R")
     site.server.add_sched_resource("nf_set")
     assert site.vnodes(array.replace("[]", "[1]")) == ["bro3"]

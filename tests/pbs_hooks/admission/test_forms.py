@@ -5,7 +5,7 @@ import time
 import pytest
 
 from pbs_hooks.job.stored import StoredPlan
-from pbs_hooks.testkit import MATCH_RE, RESV, UNSET
+from pbs_hooks.testkit import MATCH_RE, RESV, TEST_USER, TEST_USER1, UNSET
 from tests.site import SMALL, at
 
 SAN, HAS, BRO = ([f"{model}{n}" for n in (1, 2, 3)] for model in ("san", "has", "bro"))
@@ -196,17 +196,50 @@ def test_an_alternative_is_no_way_round_the_limits_of_a_queue(site):
 NOTHING_LONG = """
 import pbs
 walltime = pbs.event().job.Resource_List["walltime"]
-if walltime is not None and walltime > pbs.duration("02:30:00"):
+if pbs.event().requestor != "root" and walltime is not None and walltime > pbs.duration("02:30:00"):
     pbs.event().reject("that is too long")
 """
 
 
-def test_an_alternative_is_no_way_round_the_sites_hooks(site):
+def test_an_alternative_is_no_way_round_a_sites_hook_that_exempts_root(site, cli):
     site.server.create_import_hook("site", {"event": "queuejob,modifyjob", "order": 5}, NOTHING_LONG)
-    job = site.qsub(f"-h {NEW_OR_OLD}")
     filler = site.fill(*BRO)
-    site.server.rlsjob(job)
-    site.server.log_match("the job cannot be altered: .*that is too long", regexp=True)
+    site.period()
+    job = site.qsub(f"{NEW_OR_OLD} -l node_filter_wait=2")
+    site.server.log_match("it keeps its size and its alternative, as its owner may not .*that is too long", regexp=True)
+    assert "It keeps its size and its alternative, as you may not change them: " in cli("why", job)[1]
     assert site.refusal(NEW_OR_OLD) == "that is too long"
     site.server.delete(filler)
     assert (site.models(job), *walltime_and_alternative(site, job)) == ({"bro"}, "02:00:00", 0)
+
+
+def test_a_range_grows_no_further_than_the_limit_on_queued_resources(site):
+    filler = site.fill(*BRO)
+    site.period()
+    job = site.qsub("-l select=ranks=8-80:model=bro", TEST_USER1)
+    site.scheduling(False)
+    site.qmgr(f'set server max_queued_res.ncpus = "[u:{TEST_USER1}=50]"')
+    site.qsub("-h -l select=40:ncpus=1", TEST_USER1)
+    site.server.delete(filler, wait=True)
+    site.period(3)
+    site.scheduling(True)
+    assert 8 <= sum(site.ranks(job).values()) <= 10
+
+
+def test_a_range_grows_in_its_owners_name(site):
+    site.server.create_import_hook("who", {"event": "modifyjob", "order": 5}, WHO_GROWS)
+    filler = site.fill(*BRO)
+    site.period()
+    job = site.qsub("-l select=ranks=8-80:model=bro")
+    assert site.resources(job)["mpiprocs"] == "8"
+    site.scheduling(False)
+    site.server.delete(filler, wait=True)
+    site.wait(job, **{"Resource_List.mpiprocs": 80, "Account_Name": TEST_USER})
+    assert site.refused(f"qalter -l nf_plan=pending {job}").startswith("the job was altered while")
+
+
+WHO_GROWS = """
+import pbs
+if pbs.event().job.Resource_List["select"] is not None:
+    pbs.event().job.Account_Name = pbs.event().requestor
+"""

@@ -59,6 +59,9 @@ def test_after_a_qmove_the_job_has_the_default_place_of_its_new_queue(site, peri
     site.periodic(period_is_on)
     site.server.movejob(job, "whole")
     site.scheduling(True)  # qmove starts no cycle.
+    if not period_is_on:
+        site.wait(job, job_state="W", comment=(MATCH_RE, "the default place of its former queue"))
+        site.periodic(True)
     assert (len(set(site.vnodes(job))), len(site.models(job))) == (2, 1)
     assert place(site, job).startswith("scatter:excl")
 
@@ -113,7 +116,10 @@ def test_a_derived_group_serves_for_numbers_and_for_several_resources_and_follow
     site.wait(job, **{"Resource_List.place": "scatter:group=nf_g1"})
     site.fill("san2", "has2")
     site.change("bro2", model="has", ncpus=24, mem="512gb")
-    site.until(lambda: len({site.marks()[name]["resources_available.nf_g1"] for name in ("bro2", "has3")}), 1)
+    site.until(
+        lambda: len({site.server.status("node", id=name)[0]["resources_available.nf_g1"] for name in ("bro2", "has3")}),
+        1,
+    )
     site.period()
     site.server.rlsjob(job)
     assert sorted(site.vnodes(job)) == ["bro2", "has3"]

@@ -107,10 +107,9 @@ def test_a_user_cannot_forge_our_resources(site):
             assert site.refused(line)
     assert site.refusal(f"-l select=1:nf_set={tag}") == 'Resource invalid in "select" specification: nf_set'
     assert site.refused(f"qalter -l select=1:nf_set={tag} {plain}").startswith("nf_set is set by nodefilter.")
-    assert site.refused(f"qalter -l select=1:nf_set=s0000000 {filtered}").startswith("nf_set is set by nodefilter.")
-    for term in ("nf_m01", "nf_ready"):
-        assert site.refused(f"qalter -l select=1:{term}=False {plain}").startswith(f"{term} is set by nodefilter.")
     assert [site.resources(filtered), site.resources(plain)] == before
+    site.run(f"qalter -l select=1:nf_set=s0000000 {filtered}")
+    assert site.tag(filtered) == tag
 
 
 def test_every_subjob_of_an_array_obeys(site):
@@ -198,12 +197,31 @@ def test_a_reservation_with_a_filter(site):
     assert site.server.expect(JOB, {"job_state": "R"})
 
 
-def test_a_reservation_that_excludes_a_host_is_confirmed_at_the_second_try(site):
-    select = "2:ncpus=16:node_filter=model==san.and.host!=san1"
-    with pytest.raises(PbsSubmitError, match="being marked. Run the same pbs_rsub again in a few seconds."):
-        reserve(site, select=select)
+@pytest.mark.parametrize(
+    "select, vnodes",
+    [
+        ("2:ncpus=16:node_filter=model==san.and.host!=san1", "san2 san3"),
+        ("3:ncpus=16:node_filter=host==san[2-3]|bro1", "bro1 san2 san3"),
+        ("6:ncpus=24:node_filter=model==bro.or.model==has", "bro1 bro2 bro3 has1 has2 has3"),
+        ("8:ncpus=16:node_filter=host!=has2.and.ngpus==0", "bro1 bro2 bro3 has1 has3 san1 san2 san3"),
+    ],
+)
+def test_a_reservation_whose_vnodes_have_no_tag_is_confirmed_at_the_first_try(site, cli, select, vnodes):
+    site.periodic(False)
+    held = reserve(site, select=select)["resv_nodes"]
+    assert " ".join(sorted(part[1:].partition(":")[0] for part in held.split("+"))) == vnodes
+    site.periodic(True)
     site.period()
-    assert "san1" not in reserve(site, select=select)["resv_nodes"]
+    assert cli("doctor")[0] == 0
+
+
+def test_a_reservation_in_pieces_takes_hosts_that_are_free(site):
+    site.fill("san2")
+    site.period()
+    assert reserve(site, select="1:ncpus=16:node_filter=host==san[2-3]")["resv_nodes"].startswith("(san3")
+    site.period()
+    with pytest.raises(PbsSubmitError, match="too few of the vnodes that match are free in its window"):
+        reserve(site, select="1:ncpus=16:node_filter=host==san[2-3]")
 
 
 def test_a_reservation_that_needs_no_set_or_can_have_none(site):
@@ -219,5 +237,5 @@ def test_other_hooks_get_a_plain_select(site):
     chunks = [chunk.split(":") for chunk in site.job(job)["Account_Name"].split(";")]
     assert [(chunk[0], sorted(field.split("=")[0] for field in chunk[1:])) for chunk in chunks] == [
         ("1", ["nf_set"]),
-        ("1", ["mem", "mpiprocs", "ncpus", "ompthreads"]),
+        ("1", ["mem", "mpiprocs", "ncpus", "nf_set", "ompthreads"]),
     ]

@@ -43,7 +43,7 @@ def test_a_binding_that_is_no_better_is_left_alone(site):
 
 
 def test_a_burst_spreads_over_the_models_and_the_plainest_goes_first(site):
-    site.periodic(False)
+    site.install(period=300)
     jobs = [site.qsub("-l select=3:ncpus=16:node_filter=model==pbs.same+1:ncpus=1:model=rom") for _ in range(3)]
     assert [body(site, job) for job in jobs] == [{"san"}, {"has"}, {"bro"}]
 

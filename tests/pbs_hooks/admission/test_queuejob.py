@@ -5,8 +5,9 @@ import time
 import pytest
 
 from pbs_hooks.job.job import Job
+from pbs_hooks.job.record import digest
 from pbs_hooks.job.stored import StoredRequest
-from pbs_hooks.testkit import JOB, MATCH_RE, SERVER, TEST_USER, TEST_USER1
+from pbs_hooks.testkit import JOB, SERVER, TEST_USER, TEST_USER1
 from placement.request.request import Request
 from tests.site import at
 
@@ -42,36 +43,31 @@ def test_a_filter_that_needs_no_tag_starts_without_a_period(site):
         "model==bro": ":model=bro",
         "model==has.and..not.bigmem": ":model=has:bigmem=False",
         "vnode==gpu1[1]": ":vnode=gpu1[1]",
-        "ncpus.ge.0": "",
     }.items():
         job = site.qsub(f"-l select=1:ncpus=1:ompthreads=1:node_filter={text}")
         assert site.wait(job, job_state="R")["Resource_List.select"] == "1:ncpus=1:ompthreads=1" + added
 
 
-def test_a_filter_on_hardware_needs_no_write_and_no_period(site):
+def test_a_comparison_on_hardware_or_an_alias_needs_no_write_and_no_period(bare):
+    site = bare.install(aliases={"odd": "host==san1|bro2"})
     site.periodic(False)
-    before = site.marks()
     for text, models in {
         "ncpus==24": {"has"},
-        "model==bro.or.ngpus.gt.0": {"bro", "gpu"},
+        "model!=san": {"has", "bro"},
         "mem.ge.200gb.and.model!=rom": {"has"},
         "mem/ncpus.lt.3gb.and.ncpus.gt.0": {"san"},
+        "odd": {"san", "bro"},
     }.items():
         job = site.qsub(f"-l select=1:node_filter={text}")
-        assert site.models(job) <= models and site.terms(job).tag is None
-    assert site.marks() == before
+        assert site.models(job) <= models and site.select(job) == f"1:nf_set={site.tag(job)}"
 
 
 @pytest.mark.parametrize("key", ["select=1:node_filter", "node_filter"])
-def test_an_excluded_host_is_the_only_one_written_and_its_mark_is_shared(site, key):
-    before = site.marks()
-    first = site.qsub(f"-h -l {key}=host!=san2")
-    site.until(lambda: set(before) - set(site.admitted(first)), {"san2"})
-    assert [name for name, own in site.marks().items() if own != before[name]] == ["san2"]
-    assert "nf_set" not in str(site.resources(first))
+def test_a_filter_that_was_used_before_needs_no_write(site, key):
+    site.server.delete(site.wait(site.qsub(f"-l {key}=host!=san1"), job_state="R")["id"], wait=True)
+    site.period(2)
     site.periodic(False)
-    second = site.qsub(f"-h -l {key}=host!=san2.and.ncpus.ge.16", TEST_USER1)
-    assert set(site.terms(first).marks) < set(site.terms(second).marks)
+    assert site.vnodes(site.qsub(f"-l {key}=host!=san1", TEST_USER1)) != ["san1"]
 
 
 def test_a_value_never_becomes_part_of_the_select(bare):
@@ -128,7 +124,7 @@ def test_a_job_that_waits_for_a_tag_keeps_its_place(site):
     second = site.qsub("-l select=1:ncpus=28:vnode=bro2")
     before = site.job(first)
     assert (before["job_state"], before.get("Execution_Time")) == ("Q", None)
-    assert "nodefilter marks them within seconds" in site.cli("why", first)[1]
+    assert "nodefilter tags them within seconds" in site.cli("why", first)[1]
     site.periodic(True)
     site.period()
     assert site.job(first)["etime"] == before["etime"]
@@ -140,9 +136,10 @@ def test_a_burst_is_served_at_once(site):
     site.scheduling(False)
     site.periodic(False)
     for _ in range(210):
-        site.qsub("-l select=1:node_filter=host!=san1")
+        job = site.qsub("-l select=1:node_filter=host!=san1")
     site.periodic(True)
-    site.server.expect(JOB, {"Resource_List.select": (MATCH_RE, "nf_ready")}, max_attempts=30, interval=1)
+    site.until(lambda: "san2" in site.admitted(job), True)
+    assert {each["Resource_List.select"] for each in site.server.status(JOB)} == {site.select(job)}
 
 
 def test_neither_a_hold_nor_scheduling_false_is_overridden(site):
@@ -217,7 +214,7 @@ def test_the_end_of_our_wait_never_wipes_a_start_time_set_meanwhile(bare):
     seen = Job.from_status(second, {**site.job(second), "Execution_Time": str(site.stored(second).wait)})
     later = int(time.time()) + 9000
     site.run(f"qalter -a {at(later)} {second}")
-    stale = f"qalter -a {at(later - 9999)} -l nf_plan=v=1/was={seen.digest} {second}"
+    stale = f"qalter -a {at(later - 9999)} -l nf_plan=v=1/was={digest(seen)} {second}"
     assert site.refused(stale, "root").startswith("the job was altered")
     site.server.delete(first)
     site.period()

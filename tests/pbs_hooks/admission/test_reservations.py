@@ -5,7 +5,7 @@ import time
 import pytest
 
 from nodefilter import Error
-from pbs_hooks.admission.reservation import admit_reservation, reservation_changes
+from pbs_hooks.admission.reservation import admit_reservation
 from pbs_hooks.admission.shrinking import shrunk_select
 from pbs_hooks.config import Config
 from pbs_hooks.job.job import Job
@@ -19,7 +19,7 @@ TWO_MODELS = "2:ncpus=16:node_filter=model==has+3:ncpus=16:node_filter=model==br
 def shrunk(example, *selects):
     """A reservation with the first select, after a pbs_ralter to each of the others."""
     site = Site.idle(example, Config())
-    changes = reservation_changes(admit_reservation(Submission({"select": selects[0]}), None, site, 0), site)
+    changes = admit_reservation(Submission({"select": selects[0]}), None, site, 0).changes
     for given in selects[1:]:
         reservation = Job.from_reservation("R1", {f"Resource_List.{key}": text or "" for key, text in changes.items()})
         changes["select"] = shrunk_select(given, changes["select"], reservation, site)

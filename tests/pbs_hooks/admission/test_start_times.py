@@ -47,6 +47,7 @@ def test_the_job_waits_for_the_model_that_comes_free_first_and_later_jobs_do_not
     site.period()
     job = site.qsub(f"{choice} {HOUR}")
     later = [site.qsub(f"-l select=1:ncpus=28:model=bro {HOUR}") for _ in range(3)]
+    site.period()
     site.periodic(False)
     site.server.delete(soon)
     assert body(site, job) == {"bro"}
@@ -57,7 +58,7 @@ def test_a_job_moves_when_another_choice_becomes_clearly_earlier(site):
     has = occupy(site, HAS, "2:00:00")
     occupy(site, BRO, "5:00:00")
     site.period()
-    job = site.qsub(f"{CHOICES['else']} {HOUR}")
+    job = site.qsub(f"{CHOICES['head']} {HOUR}")
     assert "model=has" in site.select(job)
     site.run(f"qalter -l walltime=10:00:00 {has}", "root")
     site.wait(job, **{"Resource_List.select": (MATCH_RE, "model=bro")})
@@ -126,7 +127,6 @@ def test_else_falls_back_when_the_free_nodes_are_held_for_a_top_job(site):
     top = site.qsub(f"-l select=3:ncpus=24:model=has {HOUR}", TEST_USER1)
     site.wait(top, **{"estimated.start_time": (SET, None)})
     site.period()
-    site.periodic(False)
     line = """-l 'select=1:ncpus=24:node_filter="model==has else model==bro"' -l walltime="""
     assert (site.models(site.qsub(line + "3600")), site.models(site.qsub(line + "100"))) == ({"bro"}, {"has"})
 
@@ -198,15 +198,11 @@ def test_check_and_why_say_when_the_job_and_each_choice_would_start(site, cli):
     free = int(time.mktime(time.strptime(site.wait(bro, stime=(SET, None))["stime"]))) + 3 * 3600
     options = ["-l", "select=3:ncpus=24:node_filter=model==pbs.same", "-l", "place=scatter", *HOUR.split()]
     answer = checked(site, cli, *options)
-    assert (answer["start"], answer["same"], answer["chunks"][0]["vnodes"]) == (free, {"model": "bro"}, BRO)
+    assert (answer["start"], answer["same"]) == (free, {})
     lines = [" ".join(line.split()) for line in answer["message"].splitlines()]
     assert {"bro fits in about 3 hours", "has fits in about 10 hours"} < set(lines)
-    assert "That rests on running jobs' walltimes. It is sooner if jobs end early." in lines
-
-    first, second = (site.qsub(" ".join(options)) for _ in range(2))
-    assert f"Expected start: {time.ctime(free)}, in about 3 hours." in cli("why", first)[1]
-    assert f"Expected start: {time.ctime(free + 3600)}, in about 4 hours." in cli("why", second)[1]
-    assert checked(site, cli, *options)["start"] == free + 2 * 3600
+    said = f"It would not start before {time.ctime(free)}, in about 3 hours, unless running jobs end early."
+    assert said in lines and said in cli("why", site.qsub(" ".join(options)))[1]
 
 
 def test_there_is_no_telling_behind_jobs_without_a_walltime(site, cli):
@@ -217,9 +213,14 @@ def test_there_is_no_telling_behind_jobs_without_a_walltime(site, cli):
 
 
 def test_running_subjobs_are_in_the_calendar(site):
-    occupy(site, HAS, "2:00:00")
-    array = site.qsub("-J 1-3 -l select=1:ncpus=28:model=bro -l walltime=10:00:00")
+    has = occupy(site, HAS, "2:00:00")
+    array = site.qsub("-J 1-3 -l select=1:ncpus=28:model=bro -l walltime=5:00:00")
     site.vnodes(array.replace("[]", "[3]"))
     site.period()
-    job = site.qsub(f"""-l 'select=3:ncpus=24:node_filter="model==bro else model==has"' {HOUR}""")
+    site.run(f"qalter -l walltime=10:00:00 {has}", "root")
+    site.period()
+    assert "model=bro" in site.select(site.qsub(f"-h {CHOICES['head']} {HOUR}"))
+    site.run(f"qalter -l walltime=1:00:00 {has}", "root")
+    site.period()
+    job = site.qsub(f"{CHOICES['head']} {HOUR}")
     assert "model=has" in site.select(job)

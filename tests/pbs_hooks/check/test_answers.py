@@ -132,9 +132,10 @@ def test_doctor_names_a_fault_and_its_cure_works(site, cli, subject):
 def test_doctor_compares_the_snapshot_and_the_tags_with_the_truth(site, cli):
     site.vnodes(site.qsub("-l node_filter=ncpus==28"))
     site.periodic(False)
+    site.qmgr("unset node san1 resources_available.nf_set")
+    assert "FAULT tags wrong on 1 vnode: san1" in " ".join(cli("doctor")[1].split())
     site.change("san1", model="bro", ncpus=28, mem="128gb")
-    out = " ".join(cli("doctor")[1].split())
-    assert "the vnodes have changed since. Wait 2 s." in out and "FAULT marks wrong on 1 vnode: san1" in out
+    assert "the vnodes have changed since. Wait 2 s." in " ".join(cli("doctor")[1].split())
 
 
 def test_a_route_that_every_destinations_limits_refuse(site, cli):

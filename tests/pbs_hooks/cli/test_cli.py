@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from placement.request.select import parse_select
-from placement.request.terms import Terms
 from placement.vnodes.folding import fold
 from tests.conftest import DATA
 
@@ -87,7 +86,7 @@ def test_check_prints_the_rewritten_select_and_the_vnodes_of_each_chunk(cli):
     )
     status, out, _ = cli("check", "--example", "--json", "--", "-l", select)
     data = json.loads(out)
-    terms = Terms.of(parse_select(data["select"])[0]).resources()
+    terms = {"nf_set": parse_select(data["select"])[0].get("nf_set")}
     spelt = ":".join(map("=".join, terms.items()))
     assert (status, data["accepted"], data["same"]) == (0, True, {})
     assert data["select"] == f"1:ncpus=28:ompthreads=1:{spelt}+2:ncpus=64:ompthreads=1:gpu_model=v100"

@@ -4,7 +4,6 @@ import pytest
 
 from pbs_hooks.server.sched_config import without_resource
 from pbs_hooks.testkit import JOB, MATCH_RE, TEST_USER
-from tests.pbs_hooks.period.test_period_faults import with_fault
 
 ONLY_LISTED = """
 import pbs
@@ -18,7 +17,7 @@ import pbs
 if not pbs.event().job.Account_Name:
     pbs.event().reject("give an account")
 """
-OURS = ["nf_set", "nf_ready", *(f"nf_m{n:02}" for n in range(1, 32))]
+OURS = ["nf_set"]
 
 
 def said(cli, *arguments):
@@ -34,7 +33,7 @@ def test_a_hook_that_allows_only_listed_resources_is_found_out(site, cli):
     site_hook(site, ONLY_LISTED.format(allowed=["ncpus", *OURS[:-1]]))
     status, out = said(cli)
     assert status == 1
-    assert "FAULT site hooks one refuses a job with our resources: nf_m31 is not allowed Have it allow nf_set," in out
+    assert "FAULT site hooks one refuses a job with our resources: nf_set is not allowed Have it allow nf_set," in out
     site_hook(site, ONLY_LISTED.format(allowed=["ncpus", *OURS]))
     assert (cli("doctor")[0], site.server.status(JOB)) == (0, [])
 
@@ -65,8 +64,7 @@ def test_the_probe_reports_a_filtered_job_that_does_not_start(site, cli, monkeyp
 
 
 def test_a_period_that_fails_is_reported(site, cli):
-    line = "        view = self._read(whole)\n"
-    with_fault(site, line, f"        1 / 0\n{line}")
+    site.inject("nodefilter_periodic", "pbs_hooks.period.period", "Period.run", "lambda *given: 1 / 0")
     site.server.log_match("the period has failed")
     assert "FAULT period the last has failed: an internal error: ZeroDivisionError" in said(cli)[1]
 

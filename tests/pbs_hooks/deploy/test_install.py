@@ -87,7 +87,7 @@ def test_no_period_runs_beside_one_that_an_upgrade_has_left_running(site):
         site.install()
         job = site.qsub("-l node_filter=host==b*1")
         site.server.sleep(4)
-        assert not any(site.tags().values())
+        assert site.admitted(job) == []
     assert site.models(job) == {"bro"}
 
 

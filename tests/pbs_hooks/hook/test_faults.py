@@ -46,6 +46,8 @@ def block_state(site):
 
 
 def break_config(site):
+    """And loses the last one that was sound."""
+    (site.state / "sound_config").unlink()
     for name in HOOKS:
         site.server.import_hook_config(name, {"no_match": "maybe"})
     cause = 'no_match must be "reject" or "queue".'
@@ -89,6 +91,8 @@ def test_a_fault_is_survived(site, fault):
 
 def test_a_config_that_is_no_json_is_named_also_after_python_has_restarted(site):
     job = site.qsub("-h -l node_filter=ncpus==28")
+    site.periodic(False)
+    (site.state / "sound_config").unlink()
     for name in HOOKS:
         site.server.import_hook_config(name, "{")
     for number in range(2):
@@ -104,6 +108,25 @@ def test_a_broken_config_does_not_stop_queued_jobs(site):
     break_config(site)
     site.periodic(True)
     assert site.models(job) == {"bro"}
+
+
+@pytest.mark.parametrize("loses_state", [False, True])
+def test_the_last_sound_config_stays_in_force(bare, cli, loses_state):
+    site = bare.install(aliases={"new": "ncpus==28"}, spare={"filters": ["bigmem"], "plain_jobs": True})
+    site.queue("fast", **{"resources_default.node_filter": "new"})
+    site.period()
+    queued, plain = site.qsub("-h -q fast -l select=1"), site.qsub("-h -l select=1")
+    for name in HOOKS:
+        site.server.import_hook_config(name, "{")
+    if loses_state:
+        site.periodic(False)
+        delete_state(site)
+        site.periodic(True)
+    site.period(2)
+    site.server.rlsjob(queued)
+    assert site.models(queued) == site.models(site.qsub("-l node_filter=new")) == {"bro"}
+    assert "has3" not in site.admitted(plain) and "has2" in site.admitted(plain)
+    assert [line.split()[1] for line in cli("doctor")[1].splitlines() if "FAULT" in line] == ["config"] * len(HOOKS)
 
 
 def test_a_failure_of_our_code_is_logged_on_one_line(site):
@@ -130,27 +153,18 @@ def test_without_the_periodic_hook_known_filters_run_and_new_ones_wait(site):
     assert site.models(new) == {"has"}
 
 
-def test_tags_edited_by_hand_misplace_nothing_and_are_put_right(site):
-    job = site.qsub("-h -l node_filter=host==b*1")
+@pytest.mark.parametrize("text", ["host==b*1", "ncpus==28"])
+def test_tags_edited_by_hand_misplace_nothing_and_are_put_right(site, text):
+    job = site.qsub(f"-h -l node_filter={text}")
     site.period()
+    before = site.tags()
     site.periodic(False)
     site.change("san1", nf_set=site.resources(job)["nf_set"] + ",junk")
     site.server.manager(MGR_CMD_UNSET, NODE, "resources_available.nf_set", "bro1")
     site.server.rlsjob(job)
     site.wait(job, comment=(MATCH_RE, "san1 does not match"))
     site.periodic(True)
-    assert (site.models(job), site.tags()["san1"]) == ({"bro"}, set())
-
-
-def test_marks_edited_by_hand_misplace_nothing_and_are_put_right(site):
-    job = site.qsub("-h -l node_filter=ncpus==28")
-    before = site.marks()
-    site.periodic(False)
-    site.server.manager(MGR_CMD_UNSET, NODE, [key for key in before["san1"] if "nf_m" in key], "san1")
-    site.server.rlsjob(job)
-    site.wait(job, comment=(MATCH_RE, "san1 does not match"))
-    site.periodic(True)
-    assert (site.models(job), site.marks()) == ({"bro"}, before)
+    assert (site.models(job), site.tags()) == ({"bro"}, before)
 
 
 def children(pid):
@@ -160,7 +174,7 @@ def children(pid):
 def in_mid_publish(site):
     """The ids of the server and of its periodic children, while the writer has an order for 500 vnodes."""
     site.add(hosts("idle", 500, 1, "1gb"))
-    site.until(lambda: "resources_available.nf_ready" in site.marks()["idle500"], True)
+    site.until(lambda: bool(site.tags()["idle500"]), True)
     site.period(2)
     server = int((site.server.home / "server_priv" / "server.lock").read_text())
     site.qsub("-h -l node_filter=host==idle[1-200]")
@@ -191,7 +205,7 @@ def kill_the_server(site):
 def mislabel(site):
     tags = set.union({"junk"}, *site.tags().values())
     site.change("san1", nf_set=",".join(sorted(tags)))
-    site.server.manager(MGR_CMD_UNSET, NODE, [key for key in site.marks()["san2"] if "nf_m" in key], "san2")
+    site.server.manager(MGR_CMD_UNSET, NODE, "resources_available.nf_set", "san2")
 
 
 def use_up_the_sets(site):
@@ -213,7 +227,7 @@ UNDER_LOAD = {
     ),
     "config broken": (break_config, lambda site: site.install()),
     "periodic hook off": (lambda site: site.periodic(False), lambda site: site.periodic(True)),
-    "marks and tags edited": (mislabel, None),
+    "tags edited": (mislabel, None),
     "vnode changed": (lambda site: site.change("bro1", switch="gone"), None),
     "upgrade": (lambda site: site.install(retire_after=60), None),
     "set limit": (use_up_the_sets, lambda site: site.install()),

@@ -1,9 +1,11 @@
 """No job and no vnode can stop a period."""
 
+import os
 import time
 
-from pbs_hooks.deploy.script import hook_script
-from pbs_hooks.names import WRITER_HOOKS
+import pytest
+
+from pbs_hooks.names import PERIODIC_HOOK, WRITER_HOOKS
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.state.folder import State
 from pbs_hooks.testkit import MATCH_RE, MGR_CMD_DELETE, NODE, RESV, RSC, TEST_USER1, UNSET, Reservation
@@ -48,7 +50,7 @@ def test_a_problem_that_has_gone_is_no_longer_shown(site):
     job = site.qsub("-h -l node_filter=switch==sw1")
     site.server.manager(MGR_CMD_DELETE, RSC, id="switch")
     site.wait(job, comment=(MATCH_RE, "^nodefilter: unknown resource 'switch'"))
-    site.qmgr("create resource switch type=string,flag=h")
+    site.qmgr("create resource switch type=string,flag=h", "set node san1 resources_available.switch = sw1")
     site.wait(job, comment=(UNSET, None))
 
 
@@ -98,8 +100,7 @@ def test_a_tag_is_not_offered_until_it_is_seen_on_its_vnodes(site):
     first = site.qsub("-l select=1:node_filter=host==b*1")
     site.period(2)
     second = site.qsub("-h -l select=1:node_filter=host==br*1")
-    assert (site.job(first)["job_state"], State(site.state).snapshot().marking.tags) == ("Q", {})
-    assert "being marked" in site.refused("pbs_rsub -R 203001010000.00 -D 60 -l select=1:node_filter=host==b*1")
+    assert site.job(first)["job_state"] == "Q" and site.tag(first) not in State(site.state).snapshot().tagging.tags
     site.qmgr(f"set hook {WRITER_HOOKS[0]} enabled = true")
     assert site.vnodes(first) == ["bro1"]
     site.until(lambda: site.admitted(second), ["bro1"])
@@ -120,16 +121,13 @@ def test_a_job_that_cannot_be_altered_gets_its_tag_written(site):
     assert sorted(site.vnodes(site.qsub(f"-N frozen {NEW_FILTER}"))) == ["bro2", "bro3"]
 
 
-def with_fault(site, text, faulty):
-    assert text in hook_script()
-    script = hook_script().replace(text, faulty).replace("(pbs, '_nodefilter_", "(pbs, '_nodefilter_x")
-    site.qmgr(f"import hook nodefilter_periodic application/x-python default {site.write('faulty.py', script)}")
+def failing_while(switch):
+    return f"lambda real, *given: 1 / (not __import__('os').path.exists({str(switch)!r})) and real(*given)"
 
 
 def test_an_exception_in_the_period_itself_is_logged_once_and_the_next_starts_afresh(site):
     switch = site.write("broken", "")
-    line = "        view = self._read(whole)\n"
-    with_fault(site, line, f"        1 / (not __import__('os').path.exists({str(switch)!r}))\n{line}")
+    site.inject(PERIODIC_HOOK, "pbs_hooks.period.period", "Period.run", failing_while(switch))
     site.server.sleep(6)
     assert logged(site, "nodefilter: the period has failed: an internal error: ZeroDivisionError") == 1
     switch.unlink()
@@ -137,12 +135,11 @@ def test_an_exception_in_the_period_itself_is_logged_once_and_the_next_starts_af
 
 
 def test_a_vnode_that_takes_no_writes_is_given_up_and_others_are_served(site):
-    line = "for name in order if name in event.vnode_list}"
-    script = hook_script().replace(line, line[:-1] + " and name != 'new1'}").replace("'_nodefilter_", "'_nodefilter_x")
+    without_it = "lambda real, pbs, order: real(pbs, {name: order[name] for name in order if name != 'new1'})"
     for name in WRITER_HOOKS:
-        site.qmgr(f"import hook {name} application/x-python default {site.write('faulty.py', script)}")
+        site.inject(name, "pbs_hooks.period.writer", "_write", without_it)
     site.add({"new1": {"ncpus": 64, "mem": "1gb"}})
-    assert logged(site, "nodefilter: new1 takes no marks or tags, so some filters keep off it.") == 1
+    assert logged(site, "nodefilter: new1 takes no tags, so some filters keep off it.") == 1
     periods_go_on(site)
 
 
@@ -153,17 +150,27 @@ def test_a_damaged_record_of_the_user_cap_stops_nothing_else(site):
     periods_go_on(site)
 
 
-def test_a_qalter_between_the_periods_reading_and_its_alteration_is_kept(site):
-    job = site.qsub("-h -l select=1:node_filter=ncpus.lt.64")
-    qalter = [str(Commands.of_this_host().exec_folder / "bin/qalter"), "-l", "select=2:node_filter=ncpus.lt.20", job]
-    once = site.write("once", "")
-    line = "        has_new_vnodes = "
-    overlap = (
-        f"        if decision.alterations and __import__('os').path.exists({str(once)!r}):\n"
-        f"            __import__('os').unlink({str(once)!r})\n"
-        f"            __import__('subprocess').check_call({qalter!r})\n"
+@pytest.mark.parametrize("change, kept", [("select=2:node_filter=ncpus.gt.1", "2:"), ("walltime=200", "00:03:20")])
+def test_a_qalter_between_the_periods_reading_and_its_alteration_is_kept(site, change, kept):
+    site.queue("new", **{"resources_default.node_filter": "model==bro"})
+    job = site.qsub("-h -l select=1:node_filter=ncpus.lt.64 -l walltime=100")
+    qalter = [str(Commands.of_this_host().exec_folder / "bin/qalter"), "-l", change, job]
+    once = str(site.write("once", ""))
+    is_first = f"alterations and __import__('os').path.exists({once!r}) and not __import__('os').unlink({once!r})"
+    overlap = f"({is_first}) and __import__('subprocess').check_call({qalter!r}) or real(self, alterations, connection)"
+    site.inject(
+        PERIODIC_HOOK,
+        "pbs_hooks.period.altering",
+        "Alterer.alter",
+        f"lambda real, self, alterations, connection: {overlap}",
     )
-    with_fault(site, line, overlap + line)
-    site.change("san1", ncpus=64)
-    site.until(lambda: set(site.admitted(job)) & set(SMALL), {"san2", "san3"})
-    assert not once.exists() and site.select(job).startswith("2:")
+    site.run(f"qmove new {job}")
+    site.until(lambda: set(site.admitted(job)) & set(SMALL), {"bro1", "bro2", "bro3"})
+    assert not os.path.exists(once) and site.resources(job)[change.partition("=")[0]].startswith(kept)
+
+
+@pytest.mark.parametrize("chore", ["_show_site", "_move_cap", "_unset_copied_limits"])
+def test_a_chore_that_fails_stops_no_other_work(site, chore):
+    site.inject(PERIODIC_HOOK, "pbs_hooks.period.chores", f"Chores.{chore}", failing_while(site.write("broken", "")))
+    assert logged(site, "stays as it is: an internal error: ZeroDivisionError") == 1
+    periods_go_on(site)

@@ -1,4 +1,4 @@
-"""Marks and tags follow the filters as vnodes come, go and change."""
+"""Tags follow the filters as vnodes come, go and change."""
 
 import shutil
 import time
@@ -6,7 +6,6 @@ import time
 import pytest
 
 from pbs_hooks.testkit import MGR_CMD_DELETE, MGR_CMD_UNSET, NODE, RESV, RSC, Reservation
-from placement.request.terms import marks_in
 from tests.site import SMALL
 
 BRO = ["bro1", "bro2", "bro3"]
@@ -20,27 +19,26 @@ def test_a_tag_follows_its_filter_without_a_change_to_the_job(site):
     site.change("san1", switch="new")
     site.server.manager(MGR_CMD_DELETE, NODE, id="bro2")
     site.until(lambda: site.admitted(job), ["new1", "san1"])
-    assert site.terms(job).tag and site.select(job) == select
+    assert site.tag(job) and site.select(job) == select
 
 
 @pytest.mark.parametrize("key", ["select=1:node_filter", "node_filter"])
-def test_marks_stay_right_as_vnodes_come_change_and_go(site, key):
+def test_a_tag_stays_right_as_vnodes_come_change_and_go(site, key):
     job = site.qsub(f"-h -l {key}=ncpus==28")
-    assert site.terms(job).marks and site.admitted(job) == BRO
+    assert site.tag(job) and site.admitted(job) == BRO
     site.add({"new1": {"ncpus": 28, "mem": "1gb"}, "new2": {"ncpus": 64, "mem": "1gb"}})
     assert "new2" not in site.admitted(job)
     site.change("bro2", ncpus=14)
     site.server.manager(MGR_CMD_DELETE, NODE, id="bro3")
     site.until(lambda: site.admitted(job), ["bro1", "new1"])
-    job_wide = {name for name in site.resources(job) if name.startswith(("nf_m", "nf_set", "nf_ready"))}
-    assert job_wide == (set(site.terms(job).resources()) if key == "node_filter" else set())
+    assert site.resources(job).get("nf_set") == (site.tag(job) if key == "node_filter" else None)
 
 
 def test_a_new_kind_is_never_open_to_a_job_that_excludes_it(site):
     site.fill(*BRO)
     job = site.qsub("-l select=1:ncpus=28:node_filter=ncpus==28")
     site.add({"new1": {"ncpus": 64, "mem": "1gb"}})
-    site.until(lambda: "resources_available.nf_ready" in site.marks()["new1"], True)
+    site.until(lambda: bool(site.tags()["new1"]), True)
     site.period()
     assert (site.admitted(job), "refusals" in site.resources(job)["nf_request"]) == (BRO, False)
 
@@ -59,7 +57,7 @@ def test_a_rolling_upgrade_alters_no_job_that_does_not_ask_about_it(bare):
     assert site.admitted(site.qsub("-h -l select=1:node_filter=os==9")) == ["bro1", "san1", "san2"]
 
 
-def test_more_kinds_than_marks(bare):
+def test_a_cluster_of_many_kinds(bare):
     bare.add({f"odd{cores}": {"ncpus": cores, "mem": f"{2 * cores}gb"} for cores in range(40, 80)})
     site = bare.install()
     job = site.qsub("-h -l select=1:node_filter=ncpus.ge.77.or.model==bro")
@@ -82,8 +80,8 @@ def test_a_reservation_keeps_off_a_new_kind_although_it_cannot_be_altered(site):
     job = site.qsub("-h -l select=1:node_filter=ncpus!=16")
     site.add({"new1": {"ncpus": 64, "mem": "1gb"}})
     site.until(lambda: "new1" in site.admitted(job), True)
-    named = {f"resources_available.{name}" for name in marks_in(select["Resource_List.select"])}
-    assert named & site.marks()["new1"].keys()
+    tag = select["Resource_List.select"].partition("nf_set=")[2]
+    assert sorted(name for name, tags in site.tags().items() if tag in tags) == BRO
 
 
 def test_a_vnode_that_comes_to_match_is_used_without_another_event(site):
@@ -100,40 +98,42 @@ def test_filters_share_a_tag_until_they_disagree(site, key):
     first = site.qsub(f"-h -l {key}=host==b*2.or.switch==new")
     site.period()
     second = site.qsub(f"-h -l {key}=host==br*2")
-    assert site.terms(first).tag and site.select(first) == site.select(second)
+    assert site.tag(first) and site.select(first) == site.select(second)
     site.change("san1", switch="new")
     site.until(lambda: (site.admitted(first), site.admitted(second)), (["bro2", "san1"], ["bro2"]))
     assert ("nf_set" in site.resources(second)) == (key == "node_filter")
 
 
-def test_a_filter_that_stops_matching_everything_gets_terms(site):
-    job = site.qsub("-h -l select=1:node_filter=ncpus.lt.64")
-    assert "nf_" not in site.select(job)
+def test_a_filter_that_matches_everything_keeps_off_a_vnode_that_changes_and_one_that_comes(site):
+    job = site.qsub("-h -l select=1:node_filter=ncpus.lt.64.and.ngpus.ge.0")
+    site.add({"new1": {"ncpus": 64, "mem": "1gb"}})
+    assert "new1" not in site.admitted(job)
     site.change("san1", ncpus=64)
-    site.until(lambda: set(site.tags()) - set(site.admitted(job)), {"san1"})
+    site.until(lambda: set(site.tags()) - set(site.admitted(job)), {"san1", "new1"})
 
 
 def test_a_tag_that_nothing_needs_is_retired(bare):
     site = bare.install(retire_after=12)
     kept, ended = site.qsub("-h -l node_filter=host==b*2"), site.qsub("-h -l node_filter=host==h*1")
     site.period()
+    tag = site.tag(ended)
     site.server.delete(ended)
     site.period()
-    assert site.tags()["has1"]
-    site.until(lambda: site.tags()["has1"], set())
+    assert tag in site.tags()["has1"]
+    site.until(lambda: tag in site.tags()["has1"], False)
     assert site.admitted(kept) == ["bro2"]
 
 
-def test_marks_are_found_again_after_the_state_folder_is_lost(site):
+def test_tags_are_found_again_after_the_state_folder_is_lost(site):
     jobs = [site.qsub(f"-h -l select=1:node_filter={text}") for text in ("ncpus==28", "host!=bro2", "host==h*1")]
     site.period()
-    before = site.marks(), list(map(site.select, jobs))
+    before = site.tags(), list(map(site.select, jobs))
     site.periodic(False)
     shutil.rmtree(str(site.state))
     site.periodic(True)
     site.until(lambda: site.cli("doctor")[0], 0)
     site.period()
-    assert (site.marks(), list(map(site.select, jobs))) == before
+    assert (site.tags(), list(map(site.select, jobs))) == before
 
 
 SPY = """

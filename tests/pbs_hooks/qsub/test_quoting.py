@@ -25,7 +25,7 @@ MEANT = {
     "select=1:mpiprocs=1:model=has:nfilter": [(1, BIG), (100, ALL)],
     # No model has 100 vnodes here. test_example_cluster.py starts this one.
     "select=1:mpiprocs=2:nfilter": [(1, ""), (100, "")],
-    "select=ranks=4-12": [(1, ALL)],
+    "select=ranks=4-12": [(1, ALL.replace(" gpu1[0] gpu1[1]", ""))],
     "select=1600": [(1600, ALL)],
     "select=1:node_filter=mem>=512gb+2": [(1, BIG), (2, ALL)],
     "select=1:node_filter=mem>=512gb and ncpus": [(1, BIG), (2, ALL)],
@@ -77,7 +77,7 @@ def allowed(site, job):
     """For each chunk, the vnodes that carry all that it asks for besides amounts."""
     site.wait(job, job_state="Q")
     if "nf_set" in site.select(job):
-        site.period()
+        site.period(2)
     found = []
     for number, chunk in enumerate(site.select(job).split("+")):
         admitted = [name for name in site.admitted(job, number) if name in SMALL]
@@ -103,6 +103,8 @@ def directive(site, line):
 
 @pytest.mark.parametrize("where", ["bash", "directive"])
 def test_each_row_gives_what_was_meant_or_shows_the_quoting(site, where):
+    # With no room elsewhere, a job does not keep off the GPUs.
+    site.fill(*SMALL)
     site.install(no_match="queue").scheduling(False)
     for row in (row for row in SEEN if row["where"] == where):
         line = row["typed"] if where == "bash" else directive(site, row["typed"])

@@ -95,7 +95,7 @@ def test_a_listing_that_cannot_be_read_names_the_right_command(cli, tmp_path, co
         (["-lselect=ncpus=2:nfilter=model==bro"], "ncpus=2:model=bro"),
         (["-IVl", "select=1:nfilter=model==bro+63"], "1:model=bro+63"),
         (["-l", "walltime=1:00:00,select=1:mem=5G:bigmem=1+1:mem=24576000KB"], "1:mem=5G:bigmem=1+1:mem=24576000KB"),
-        (["-l", "select=vnode=gpu01[0]:nfilter=model==pbs.any"], "vnode=gpu01[0]"),
+        (["-l", "select=vnode=gpu01[0]:nfilter=bigmem==false"], "vnode=gpu01[0]:bigmem=False"),
     ],
 )
 def test_selects_in_the_wild(cli, arguments, select):

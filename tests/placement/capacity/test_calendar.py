@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from placement import Inventory
-from placement.capacity.calendar import RESERVATION, Calendar, Hold, fewer
+from placement.capacity.calendar import Calendar, Hold
 from placement.capacity.fit import Budget, Need
 from placement.capacity.load import CORES
 from placement.capacity.outlook import Outlook, Run
@@ -42,7 +42,7 @@ def test_the_earliest_start_is_the_first_second_with_room(running, held, job, pl
         return {"scatter": sum(map(bool, room)), "pack": max(room)}.get(place, sum(room)) >= chunks
 
     bookings = [Booking(end, [(host, {"ncpus": n})]) for host, jobs in enumerate(running) for n, end in jobs]
-    entered = [Hold(1 << host, start, start + n, 0, firm=True) for host, start, n in held]
+    entered = [Hold(1 << host, start, start + n, 0) for host, start, n in held]
     found = outlook(bookings, entered, place, walltime).earliest([need(chunks, cores)])
     assert found == next(filter(has_room, range(1, 20)), None)
 
@@ -51,8 +51,7 @@ def test_small_jobs_hold_a_host_once_they_have_filled_it():
     view = outlook([])
     held = []
     for _ in range(8):
-        hold, owed = view.hold([need(1, 2)], 0)
-        view = attr.evolve(view, calendar=view.calendar.with_holds([hold], owed))
+        view = attr.evolve(view, calendar=view.holding([need(1, 2)]))
         held.append(union(each.vnodes for each in view.calendar.holds))
     assert held == [0, 0, 0, 1, 1, 1, 1, 3]
 
@@ -62,14 +61,6 @@ def test_many_ends_share_steps_and_none_is_early_or_much_too_late():
     times = timeline_of(INVENTORY, [Booking(end, [(0, {})]) for end in ends], 0).times
     assert len(times) <= 50
     assert all(any(end <= time <= 1.2 * end for time in times) for end in ends)
-
-
-def test_many_holds_become_few_that_cover_them_and_reservations_stay_apart():
-    reservations = [Hold(1, n, n + 1, RESERVATION, firm=True) for n in range(5)]
-    jobs = [Hold(2 << n, n, 2 * n + 1, 0, firm=False) for n in range(300)]
-    kept = fewer([*reservations, *jobs])
-    assert len(kept) == 96 and set(reservations) < set(kept)
-    assert all(any(job.vnodes & k.vnodes and k.start <= job.start and job.end <= k.end for k in kept) for job in jobs)
 
 
 @given(st.sets(st.integers(0, 70)), st.integers(0, 9))

@@ -2,6 +2,7 @@
 
 import itertools
 import shlex
+from unittest import mock
 
 import attr
 import pytest
@@ -24,7 +25,9 @@ from tests.brute_force import can_place
 def verdict(cluster, select, place="free", more="", load=None, **config):
     arguments = shlex.split(f"-l 'select={select}' -l place={place} {more}")
     site = Site.idle(cluster, Config(**config))
-    return dry_run(arguments, "", attr.evolve(site, load=load or site.load))
+    # As where group= cannot say the choices, so that the planner makes them all.
+    with mock.patch("pbs_hooks.job.decide.leave_open", return_value=None):
+        return dry_run(arguments, "", attr.evolve(site, load=load or site.load))
 
 
 def shown(result):

@@ -1,10 +1,11 @@
-"""The terms that a chunk gets admit exactly the vnodes that its filter matches."""
+"""The tag that a chunk gets admits exactly the vnodes that its filter matches."""
 
 import functools
 import itertools
 from unittest import mock
 
 import attr
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,26 +13,31 @@ from nodefilter import parse
 from nodefilter.resolver import resolve
 from pbs_hooks.admission.reading import read_submission
 from pbs_hooks.admission.steps import admit
+from pbs_hooks.check.dry_run import dry_run
 from pbs_hooks.config import Config
 from pbs_hooks.job.job import Job
 from pbs_hooks.period.allocation import Needs, allocate
 from pbs_hooks.period.alterations import Alterations, Events
+from pbs_hooks.period.decisions import Decisions
+from pbs_hooks.period.evidence import Evidence
 from pbs_hooks.period.fairness import in_turns
 from pbs_hooks.period.memory import Memory
 from pbs_hooks.period.pace import Pace
 from pbs_hooks.period.reading import View
-from pbs_hooks.period.reviews import Reviews
 from pbs_hooks.period.writes import order_for
 from pbs_hooks.qsub.options import Submission
 from pbs_hooks.server.clusters import cluster_of
 from pbs_hooks.server.live_vnodes import LiveVnodes
 from pbs_hooks.server.qmgr import ServerSettings
-from pbs_hooks.server.vnode_state import load_of, marking_of
+from pbs_hooks.server.vnode_state import load_of, tagging_of
 from pbs_hooks.state.live import Live
 from pbs_hooks.state.site import Site
-from placement.marks.marking import Marking
-from placement.marks.pool import POOL, fresh_marking
+from placement import Inventory
 from placement.request.select import parse_select
+from placement.request.terms import tags_in
+from placement.tags.allocator import Limits
+from placement.tags.tagging import Tagging
+from placement.vnodes.kinds import kinds_of
 from tests.nodefilter.test_laws import KINDS, clusters, filters, vnodes
 from tests.site import available
 
@@ -42,49 +48,55 @@ CHECKED = {"ncpus", "mem", "host", "vnode", "os", "nf_set"}
 class Simulation:
     """Admission and the period's decisions, on vnodes and jobs that are plain dictionaries."""
 
-    def __init__(self, rows, pool_size):
+    def __init__(self, rows, config=CONFIG):
+        self.config = config
         types = {name: each.value for name, each in KINDS.items()}
-        types.update(dict.fromkeys(["nf_ready", *POOL[:pool_size]], "boolean"))
         self.settings = ServerSettings({name: {"type": each, "flag": "h"} for name, each in types.items()})
         self.rows = {name: {"host": name, "vnode": name, **row} for name, row in rows.items()}
         self.ours = {}
         self.jobs = {}
         self.memory = Memory()
-        self.offered = Marking()
+        self.offered = Tagging()
         self.now = 1
+        self.numbers = itertools.count()
+        self.writes = 0
 
     def view(self):
         nodes = {name: available({**row, **self.ours.get(name, {})}) for name, row in self.rows.items()}
         cluster = cluster_of(nodes, self.settings, CHECKED)
         live = Live(cluster, nodes, self.settings, CHECKED, {})
         inventory = cluster.inventory
-        return View(live, marking_of(nodes, inventory), load_of(nodes, inventory), list(self.jobs.values()))
+        return View(live, tagging_of(nodes, inventory), load_of(nodes, inventory), list(self.jobs.values()))
 
     def submit(self, text):
         view = self.view()
-        site = Site(view.cluster, view.load, self.offered, CONFIG)
+        site = Site(view.cluster, view.load, self.offered, self.config)
         submission = Submission({"select": "1", "node_filter": text})
-        name = str(len(self.jobs))
+        name = str(next(self.numbers))
         # What is a typo today may have been accepted before a vnode came.
         with mock.patch("pbs_hooks.admission.steps.refuse_typos"):
             changes = admit(read_submission(submission, site), site, 0).changes
-        self.jobs[name] = Job(name, "user", "Q", "", changes, "1")
+        self.jobs[name] = Job(name, "user", "Q", "", {"node_filter": text, **changes}, "1")
         return name
 
     def period(self):
         self.now += 10
         view = self.view()
-        reviews = Reviews(Config())
-        reviews.update(view.jobs, view.cluster, 99)
-        assert not reviews.problems
-        allocation = allocate(view, Needs(reviews.current), self.memory, CONFIG, self.now)
-        self.memory = Memory(allocation.marks, allocation.tags)
+        decisions = Decisions(Evidence(1))
+        assert decisions.update(
+            view.our_jobs, Site(view.cluster, view.load, view.tagging, self.config), self.now, False
+        )
+        assert not decisions.problems
+        needs = Needs(decisions.current, self.config.tags_ahead(view.cluster))
+        allocation = allocate(view, needs, self.memory, self.config, self.now)
+        self.memory = Memory(allocation.idle_since)
         self.offered = allocation.offered
-        alterations = Alterations(view, allocation, Events(), 0, self.now)
-        for each in filter(None, [alterations.of(job, reviews.current[job.id]) for job in view.jobs]):
-            changes = {key.partition(".")[2]: text for key, text in each.attributes.items()}
-            self.jobs[each.job.id] = attr.evolve(each.job, resources={**each.job.resources, **changes})
-        for name, changes in order_for(view.marking, allocation.marking, view.cluster.inventory).items():
+        alterations = Alterations(view, allocation, Events({}, 0, {}, {}), 0, self.now)
+        for each in filter(None, [alterations.of(job, decisions.current[job.id]) for job in view.our_jobs]):
+            self.jobs[each.job.id] = attr.evolve(each.job, resources={**each.job.resources, **each.stamped})
+        order = order_for(view.tagging, allocation.wanted, view.cluster.inventory)
+        self.writes += bool(order)
+        for name, changes in order.items():
             written = {**self.ours.get(name, {}), **changes}
             self.ours[name] = {key: str(value) for key, value in written.items() if value}
 
@@ -116,9 +128,9 @@ rounds = st.lists(st.tuples(st.lists(filters, max_size=3), changes, st.booleans(
 
 
 @settings(max_examples=120)
-@given(clusters, rounds, st.sampled_from([0, 3, 8, 31]))
-def test_terms_admit_exactly_what_the_filter_matches_also_after_vnodes_change(rows, steps, pool_size):
-    site = Simulation(rows, pool_size)
+@given(clusters, rounds)
+def test_a_tag_admits_exactly_what_the_filter_matches_also_after_vnodes_change(rows, steps):
+    site = Simulation(rows)
     site.settle()
     for texts, changed, forgets in steps:
         for job in list(map(site.submit, texts)):
@@ -134,39 +146,59 @@ def test_terms_admit_exactly_what_the_filter_matches_also_after_vnodes_change(ro
             site.memory = Memory()
         site.settle()
         assert list(map(site.admitted, site.jobs)) == list(map(site.matching, site.jobs))
+        writes = site.writes
+        site.settle()
+        assert site.writes == writes
 
 
 def hosts(number):
     return {f"v{n}": {"ncpus": "4", "mem": "1gb"} for n in range(number)}
 
 
-def test_a_mark_is_not_reused_while_a_job_names_it_and_is_once_none_does():
-    site = Simulation(hosts(60), 8)
+def test_a_filter_that_was_used_lately_is_written_once_and_only_so_many_of_those_stay():
+    site = Simulation(hosts(60))
     site.settle()
     kept = site.submit("host!=v0")
-    site.settle()
-    select = site.jobs[kept].resources["select"]
-    for number in range(1, 30):
+    for number in [*range(1, 30), 28]:
+        writes = site.writes
         job = site.submit(f"host!=v{number}")
         site.settle()
-        assert "nf_set" not in site.jobs[job].resources["select"]
         del site.jobs[job]
-    assert (site.jobs[kept].resources["select"], set(site.rows) - site.admitted(kept)) == (select, {"v0"})
+    site.settle()
+    assert site.writes <= writes + 1 and set(site.rows) - site.admitted(kept) == {"v0"}
+    assert len(site.ours["v59"]["nf_set"].split(",")) == 1 + 1 + 16
 
 
-def test_forty_exclusions_are_all_served_in_the_end():
-    site = Simulation(hosts(60), 31)
+def test_forty_exclusions_are_all_served_within_the_limit():
+    site = Simulation(hosts(60), attr.evolve(CONFIG, limits=Limits(sets_per_user=40)))
     site.settle()
     jobs = [site.submit(f"host!=v{number}") for number in range(40)]
     site.settle()
     assert [set(site.rows) - site.admitted(job) for job in jobs] == [{f"v{number}"} for number in range(40)]
 
 
-def test_one_mark_covers_a_whole_model(example):
-    inventory = example.inventory
-    has = inventory.with_names(inventory.match(parse("model==has")))
-    cover = fresh_marking(inventory).cover(wanted=inventory.all & ~has, excluded=has)
-    assert (len(cover.marks), cover.left) == (1, 0)
+def test_a_kind_is_a_class_of_hardware_however_many_there_are_and_unset_is_zero():
+    rows = {
+        f"v{n}": {"ncpus": 1 + n // 2, "mem": f"{65_000 + n}mb", **({"ngpus": 0} if n % 2 else {})} for n in range(200)
+    }
+    kinds = kinds_of(Inventory.from_mapping(rows))
+    assert list(kinds.items()) == [(f"ncpus={n + 1}", 3 << 2 * n) for n in range(100)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["mem>=120gb", "mem<100gb", "model!=san", "ncpus>=20", "ncpus==24", "ncpus<=24", "ngpus>0", "ngpus==0", "cheap"]
+    + ["model==pbs.same", "model==has and mem>=500gb", "ncpus>=1"],
+)
+def test_a_likely_filter_has_one_tag_that_is_written_ahead(example, text):
+    site = Site.idle(example, Config(aliases={"cheap": "model in [san,bro]"}))
+    (tag,) = tags_in(dry_run(["-l", f'select=2:node_filter="{text}"'], "", site).select)
+    assert tag in site.tagging.tags
+
+
+def test_no_vnode_has_many_tags_ahead(example):
+    sets = Config().tags_ahead(example)
+    assert max(sum(vnodes >> position & 1 for vnodes in sets) for position in range(example.inventory.size)) <= 32
 
 
 def test_a_flood_stalls_the_server_for_a_small_share_and_a_newcomer_is_served_at_once():

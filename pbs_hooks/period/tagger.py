@@ -4,11 +4,9 @@ import collections
 import time
 from typing import AbstractSet, Counter, Dict, Optional
 
-import attr
-
 from nodefilter.errors import excerpt
-from placement.marks.marking import Marking
-from placement.vnodes.bitset import VnodeSet
+from placement.tags.tagging import Tagging
+from placement.vnodes.bitset import VnodeSet, union
 
 from .allocation import Allocation
 from .pace import Pace
@@ -17,15 +15,15 @@ from .writes import Write, Writes, order_for
 
 # A vnode that is newer than the writers' children misses one write of each.
 _MOST_TRIES = 4
-# In place of a user, for new vnodes and for a stray that the guard has refused.
+# In place of a user, for vnodes that have no tag yet.
 _THE_SITE = ""
 
 
-class Marker:
+class Tagger:
     def __init__(self, writes: Writes, pace: Pace) -> None:
         self._writes = writes
         self._pace = pace
-        self._wanted: Optional[Marking] = None
+        self._wanted = Tagging()
         self._users: AbstractSet[str] = frozenset()
         self._misses: Counter[str] = collections.Counter()
 
@@ -35,40 +33,28 @@ class Marker:
     @property
     def problems(self) -> Dict[str, str]:
         names = [name for name, misses in self._misses.items() if misses >= _MOST_TRIES]
-        return {name: f"{excerpt(name)} takes no marks or tags, so some filters keep off it." for name in names}
+        return {name: f"{excerpt(name)} takes no tags, so some filters keep off it." for name in names}
 
-    def order(self, view: View, allocation: Allocation, urgent: bool) -> Optional[float]:
+    def order(self, view: View, allocation: Allocation) -> Optional[float]:
         """Orders what is due. If that has to wait, it gives the time until which."""
-        actual = view.marking
-        wanted = allocation.marking
-        # A free mark that is left on vnodes does no harm. It goes with the next write.
-        wrong = actual.only(wanted.marks, actual.tags).differences(wanted) & ~self.unwritable(view)
+        wrong = view.tagging.differences(allocation.wanted) & ~self.unwritable(view)
         if not wrong:
             return None
         users = set(allocation.waiting_users)
-        if wrong & wanted.ready & ~actual.ready:
+        if wrong & ~union(view.tagging.tags.values()):
             users.add(_THE_SITE)
         allowed_at = self._pace.next_time(users)
-        if allowed_at > time.time() and not urgent:
+        if allowed_at > time.time():
             return allowed_at
-        if not urgent and self._can_tags_wait(users, allocation.users_waiting_for_tags):
-            wanted = attr.evolve(wanted, tags=actual.tags)
-            users -= allocation.users_waiting_for_tags
-        self._writes.place(order_for(actual, wanted, view.cluster.inventory))
-        self._wanted = wanted
+        self._writes.place(order_for(view.tagging, allocation.wanted, view.cluster.inventory))
+        self._wanted = allocation.wanted
         self._users = users
         return None
-
-    def _can_tags_wait(self, users: AbstractSet[str], waiting_for_tags: AbstractSet[str]) -> bool:
-        """Tags go onto many vnodes, which takes long. So a flood's tags are not added to another user's one mark."""
-        if _THE_SITE in users or not waiting_for_tags:
-            return False
-        return self._pace.next_time(waiting_for_tags) > time.time()
 
     def check(self, write: Write, view: View) -> None:
         """`view` shows the vnodes after the write."""
         self._pace.spend(write.stall, self._users, time.time())
-        missed = set(view.cluster.inventory.named(view.marking.differences(self._wanted or Marking())))
+        missed = set(view.cluster.inventory.named(view.tagging.differences(self._wanted)))
         for name in write.ordered:
             if name in missed:
                 self._misses[name] += 1

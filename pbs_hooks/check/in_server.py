@@ -1,0 +1,41 @@
+"""What the last of the queuejob hooks says of a job, which the site's own hooks have had by then."""
+
+import contextlib
+from pathlib import Path
+
+from nodefilter.errors import Error, excerpt
+from pbs_hooks.names import CHECK_EVERY_TERM, CHECK_KEY
+from pbs_hooks.qsub.options import Submission
+from pbs_hooks.server.resourcedef import read_resourcedef
+from pbs_hooks.state.site import Site
+
+from .resources import Definitions
+from .verdict import Verdict, as_queued, judge_queued, judge_submitted
+
+
+def answer(submission: Submission, site: Site, home: Path, now: int) -> str:
+    """To a dry run."""
+    if submission.check == CHECK_EVERY_TERM:
+        return "the site's hooks have let every term through."
+    if submission.check not in ("", "ever", "now"):
+        return f"{CHECK_KEY} takes ever or now, not '{excerpt(submission.check or '')}'."
+    definitions = Definitions.of(read_resourcedef(home), is_complete=True)
+    try:
+        if submission.unknown:
+            raise definitions.unknown(submission.unknown.partition("=")[0])
+        # What is read-only may have been set by a hook.
+        definitions.check_job_wide((name, text) for name, text in submission.resources.items() if name == "place")
+        verdict = judge_submitted(submission, site, definitions, now)
+    except Error as error:
+        verdict = Verdict.refusal(error)
+    return verdict.text(must_start_now=submission.check == "now")
+
+
+def refuse_if_never(submission: Submission, site: Site, now: int) -> None:
+    """For a job that could never run in the queue that it was submitted to. What else is wrong is left to PBS."""
+    verdict = None
+    with contextlib.suppress(Error):
+        if not site.cluster.queue(submission.queue).routes:
+            verdict = judge_queued(as_queued(submission, site), site, now)
+    if verdict and not verdict.accepted:
+        raise Error(verdict.message)

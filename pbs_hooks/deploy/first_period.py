@@ -1,0 +1,44 @@
+"""What an install does until the period has taken over."""
+
+import shutil
+import time
+from typing import Optional
+
+from nodefilter import Error
+from pbs_hooks.config import Config
+from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.vnode_state import load_of
+from pbs_hooks.state import files
+from pbs_hooks.state.folder import State
+from pbs_hooks.state.live import read_live
+from pbs_hooks.state.snapshot import Snapshot
+from placement.tags.tagging import Tagging
+
+from . import steps
+
+_TAGGING_SECONDS = 30
+_VNODES_PER_SECOND = 100
+
+
+def write_snapshot(commands: Commands, state: State, is_upgrade: bool) -> None:
+    """What no periodic hook has kept up is not to be trusted."""
+    shutil.rmtree(str(state.folder / "code" if is_upgrade else state.folder), ignore_errors=True)
+    try:
+        state.snapshot()
+    except Error:
+        live = read_live(commands)
+        state.save(Snapshot(live.cluster, Tagging(), load_of(live.nodes, live.cluster.inventory)))
+
+
+def await_tags(state: State, config: Config) -> Optional[str]:
+    """From then on a filter on hardware waits for nothing, and plain jobs keep off spare vnodes."""
+    for path in set(state.folder.glob("snapshot*")) - {state.snapshot_file}:
+        files.remove(path)
+    deadline = time.time() + _TAGGING_SECONDS + state.snapshot().cluster.inventory.size / _VNODES_PER_SECOND
+    while time.time() < deadline:
+        snapshot = state.snapshot()
+        if config.tags_ahead(snapshot.cluster).keys() <= set(snapshot.tagging.tags.values()):
+            state.publish(config, snapshot.cluster)
+            return None
+        steps.pause()
+    return "  Warning: some have none yet. Run: nodefilter doctor"
