@@ -2,7 +2,7 @@
 
 import abc
 from pathlib import Path
-from typing import Iterable, List, Mapping, Optional, Sequence
+from typing import Dict, Iterable, List, Mapping, Optional, Sequence
 
 import attr
 
@@ -33,14 +33,27 @@ class Context:
 HERE = Context()
 
 
+class Dealer:
+    """Gives the hosts that a test adds to the MoMs in turn. `moms` may grow meanwhile."""
+
+    def __init__(self, moms: Sequence[str]) -> None:
+        self._moms = moms
+        self._dealt: Dict[str, str] = {}
+
+    def mom_of(self, vnode: Mapping[str, str]) -> str:
+        following = self._moms[len(self._dealt) % len(self._moms)]
+        return self._dealt.setdefault(vnode["resources_available.host"], following)
+
+
 class Backend(abc.ABC):
     """`home` is PBS_HOME. Commands run in `workdir`, which every user can write.
 
-    `hostnames` has each MoM's own vnode, and `hostname` the one on the server's host.
+    `hostnames` has each MoM's own vnode, and `hostname` the one on the server's host. A `host` is one of those
+    names, and by default the server's.
     """
 
     hostname: str
-    hostnames: Sequence[str]
+    hostnames: List[str]
     home: Path
     exec_folder: Path
     workdir: Path
@@ -55,8 +68,16 @@ class Backend(abc.ABC):
         """One of PBS's commands, as typed in bash."""
 
     @abc.abstractmethod
-    def declare(self, vnodes: Mapping[str, Mapping[str, str]]) -> None:
-        """Adds vnodes to the MoMs."""
+    def use_moms(self, number: int) -> bool:
+        """Whether there are that many now."""
+
+    @abc.abstractmethod
+    def home_on(self, host: str) -> Path:
+        """PBS_HOME there."""
+
+    @abc.abstractmethod
+    def declare(self, vnodes: Mapping[str, Mapping[str, str]], host: Optional[str] = None) -> None:
+        """Adds vnodes to the MoM of `host`, or else to all in turn."""
 
     @abc.abstractmethod
     def fake(self, name: str, script: str) -> Path:
@@ -67,28 +88,28 @@ class Backend(abc.ABC):
         """Running jobs go on."""
 
     @abc.abstractmethod
-    def reload_mom(self, settings: Mapping[str, str]) -> None:
-        """Adds these to the config of the MoM on this host, and sends it SIGHUP."""
+    def reload_mom(self, settings: Mapping[str, str], host: Optional[str] = None) -> None:
+        """Adds these to the MoM's config, and sends it SIGHUP."""
 
     @abc.abstractmethod
-    def stop(self, daemon: str, signal: str = "TERM") -> None:
-        """On this host."""
+    def stop(self, daemon: str, signal: str = "TERM", host: Optional[str] = None) -> None:
+        """With TERM, a MoM kills its jobs."""
 
     @abc.abstractmethod
-    def start(self, daemon: str) -> None:
-        """One that has been stopped."""
+    def start(self, daemon: str, host: Optional[str] = None, keeps_jobs: bool = False) -> None:
+        """One that has been stopped. `keeps_jobs` is pbs_mom's -p."""
 
     @abc.abstractmethod
-    def is_up(self, daemon: str) -> bool:
-        """On this host."""
+    def is_up(self, daemon: str, host: Optional[str] = None) -> bool:
+        """Unless the test has stopped it."""
 
     @abc.abstractmethod
     def sleep(self, seconds: float) -> None:
         """Lets the server get on with its work."""
 
     @abc.abstractmethod
-    def read_log(self, name: str) -> List[str]:
-        """The lines since the test began."""
+    def read_log(self, name: str, host: Optional[str] = None) -> List[str]:
+        """The lines since the test began. Without a `host`, those of all MoMs."""
 
     @abc.abstractmethod
     def require(self, obj_type: str, attributes: Iterable[str]) -> None:

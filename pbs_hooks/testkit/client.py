@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+import unittest
 from pathlib import Path
 from typing import Callable, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Type, Union
 
@@ -14,7 +15,7 @@ from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.sched_config import with_resource
 from pbs_hooks.server.schedulers import sched_configs
 
-from .backend import ACCOUNTING, Backend, Result
+from .backend import ACCOUNTING, MOM, Backend, Result
 from .errors import PbsAlterError, PbsError, PbsManagerError, PbsRunError, PbsSubmitError
 from .expectation import EQ, differences
 from .names import (
@@ -158,6 +159,11 @@ class PbsServer:
         copy.make(read_nodes(nodes) if nodes else {}, read_server(settings) if settings else ServerSettings())
         return copy.left_out
 
+    def use_moms(self, number: int) -> None:
+        """The stand-in then has that many MoMs. On a real server with fewer, the test is skipped."""
+        if not self._backend.use_moms(number):
+            raise unittest.SkipTest(f"needs a server with {number} MoMs")
+
     def fake_command(self, name: str, script: str) -> Path:
         """Gives the MoMs' hooks a shell script as the command `name`, which may be an absolute path. Gives its path."""
         if "/" in name and not name.startswith("/"):
@@ -272,11 +278,16 @@ class PbsServer:
         existence: bool = True,
         max_attempts: Optional[int] = None,
         interval: float = _INTERVAL,
+        host: Optional[str] = None,
     ) -> Optional[str]:
-        """Waits for a line of this test in the server's or the MoM's log. Without `existence`, there must be none."""
+        """Waits for a line of this test in any daemon's log, or in that of the MoM on `host`.
+
+        Without `existence`, there must be none.
+        """
         __tracebackhide__ = True
         attempts = max_attempts or (_ATTEMPTS if existence else 1)
-        return self._match(self._backend.log, _Sought(msg, regexp, existence), attempts, interval)
+        read = functools.partial(self._backend.read_log, MOM, host) if host else self._backend.log
+        return self._match(read, _Sought(msg, regexp, existence), attempts, interval)
 
     def accounting_match(
         self,

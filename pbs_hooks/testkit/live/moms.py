@@ -46,12 +46,17 @@ class Mom:
         self._run(f"{self._program} -s remove {name}")
 
     def restart(self) -> None:
-        self._run("kill -INT $(cat mom.lock)", "timeout 120 sh -c 'while [ -e mom.lock ]; do sleep 0.05; done'")
-        self.start("-p")
+        self.stop("INT")
+        self.start(keeps_jobs=True)
 
-    def start(self, option: str = "") -> None:
+    def stop(self, signal: str) -> None:
+        """A process that has ended and that nobody has reaped has no program."""
+        gone = "while [ -e /proc/$0/exe ]; do sleep 0.05; done"
+        self._run("pid=$(cat mom.lock)", f"kill -{shlex.quote(signal)} $pid", f"timeout 120 sh -c '{gone}' $pid")
+
+    def start(self, keeps_jobs: bool) -> None:
         # As a daemon it would keep our streams open.
-        self._run(f"{self._program} {option} > /dev/null 2>&1")
+        self._run(f"{self._program} {'-p' * keeps_jobs} > /dev/null 2>&1")
 
     def reload(self) -> None:
         """Returns when it has taken the signal."""

@@ -9,14 +9,14 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Callable, Dict, Iterable, Iterator, List, Mapping, Sequence, Set, Tuple
+from typing import Callable, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Set, Tuple
 
 from nodefilter.errors import Error
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.pbsnodes import read_nodes
 from pbs_hooks.server.qstat import read_status
 
-from ..backend import ACCOUNTING, HERE, MOM, SCHEDULER, SERVER, Backend, Context, Result
+from ..backend import ACCOUNTING, HERE, MOM, SCHEDULER, SERVER, Backend, Context, Dealer, Result
 from ..errors import PbsManagerError
 from ..names import ROOT_USER, TEST_USER, TEST_USER1
 from ..restore import Settings
@@ -25,7 +25,6 @@ from .moms import Mom, find_moms
 
 _USERS = (TEST_USER, TEST_USER1)
 _PATIENCE = 120
-_HOST = "resources_available.host"
 _LOGS = {SERVER: "server_logs", SCHEDULER: "sched_logs", ACCOUNTING: "server_priv/accounting"}
 
 
@@ -48,10 +47,11 @@ class Live(Backend):
         self._mom_logs_before = [mom.log_size() for mom in moms]
         self._vnodes_before = set(read_nodes(commands.run("pbsnodes", "-av")))
         self._declared: List[Tuple[Mom, str]] = []
-        self._moms_of_hosts: Dict[str, Mom] = {}
+        self._dealer = Dealer(self.hostnames)
         self._terminals: Dict[int, "subprocess.Popen[bytes]"] = {}
         self._delivery = HookDelivery(self.home, moms)
-        self._stopped: Set[str] = set()
+        # Each daemon that the test has stopped, with its host.
+        self._stopped: Set[Tuple[str, str]] = set()
         # Puts back the files that the test has changed on the MoMs' hosts.
         self._undo = contextlib.ExitStack()
         self._jobs_before = set(self._jobs())
@@ -78,8 +78,21 @@ class Live(Backend):
         return Result(done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace"))
 
     def await_hooks(self) -> None:
-        if not self._stopped & {SERVER, MOM}:
+        if self._are_all_up():
             self._until(self._delivery.is_complete, "the MoMs to get the hooks")
+
+    def _are_all_up(self) -> bool:
+        """The server and the MoMs."""
+        return all(daemon == SCHEDULER for daemon, _ in self._stopped)
+
+    def _mom(self, host: Optional[str]) -> Mom:
+        return self._moms[self.hostnames.index(host or self.hostname)]
+
+    def use_moms(self, number: int) -> bool:
+        return len(self._moms) >= number
+
+    def home_on(self, host: str) -> Path:
+        return self.home
 
     def _interactive(self, argv: Sequence[str], user: str) -> Result:
         """qsub -I needs a terminal, and stays until the job ends."""
@@ -101,11 +114,11 @@ class Live(Backend):
     def _logs(self, name: str) -> List[Path]:
         return sorted((self.home / _LOGS[name]).iterdir())[-2:]
 
-    def read_log(self, name: str) -> List[str]:
+    def read_log(self, name: str, host: Optional[str] = None) -> List[str]:
         lines: List[str] = []
         if name == MOM:
             for mom, since in zip(self._moms, self._mom_logs_before):
-                lines += mom.log(since)
+                lines += mom.log(since) if host in (None, mom.vnode) else []
             return lines
         for path in self._logs(name):
             with path.open("rb") as file:
@@ -132,9 +145,9 @@ class Live(Backend):
             )
         return Path(name) if os.path.isabs(name) else path
 
-    def reload_mom(self, settings: Mapping[str, str]) -> None:
+    def reload_mom(self, settings: Mapping[str, str], host: Optional[str] = None) -> None:
         lines = "".join(f"{key} {value}\n" for key, value in settings.items())
-        self._edit(self._moms[0], self.home / "mom_priv" / "config", lambda text: text + lines)
+        self._edit(self._mom(host), self.home / "mom_priv" / "config", lambda text: text + lines)
 
     def _edit(self, mom: Mom, path: Path, change: Callable[[str], str]) -> None:
         before = mom.read(path)
@@ -146,32 +159,36 @@ class Live(Backend):
     def _pid(self, daemon: str) -> int:
         return int((self.home / f"{daemon}_priv" / f"{daemon}.lock").read_text())
 
-    def stop(self, daemon: str, signal: str = "TERM") -> None:
+    def stop(self, daemon: str, signal: str = "TERM", host: Optional[str] = None) -> None:
+        self._stopped.add((daemon, host or self.hostname))
+        if daemon == MOM:
+            self._mom(host).stop(signal)
+            return
         pid = self._pid(daemon)
-        self._stopped.add(daemon)
         os.kill(pid, signals.Signals["SIG" + signal])
         self._until(lambda: not _is_running(pid), f"the {daemon} to stop")
 
-    def start(self, daemon: str) -> None:
-        if daemon not in self._stopped:
+    def start(self, daemon: str, host: Optional[str] = None, keeps_jobs: bool = False) -> None:
+        if self.is_up(daemon, host):
             return
-        program = str(self.exec_folder / "sbin" / f"pbs_{daemon}")
-        subprocess.run([program], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        if daemon == MOM:
+            self._mom(host).start(keeps_jobs)
+        else:
+            program = str(self.exec_folder / "sbin" / f"pbs_{daemon}")
+            subprocess.run([program], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         if daemon == SERVER:
             self._until(lambda: not self.run(["qstat", "-B"], ROOT_USER).returncode, "the server")
-        self._stopped.discard(daemon)
-        if not self._stopped & {SERVER, MOM}:
+        self._stopped.discard((daemon, host or self.hostname))
+        if self._are_all_up():
             self.await_mom()
 
-    def is_up(self, daemon: str) -> bool:
-        return daemon not in self._stopped
+    def is_up(self, daemon: str, host: Optional[str] = None) -> bool:
+        return (daemon, host or self.hostname) not in self._stopped
 
-    def declare(self, vnodes: Mapping[str, Mapping[str, str]]) -> None:
-        """The MoMs get a host each in turn."""
-        for own in vnodes.values():
-            self._moms_of_hosts.setdefault(own[_HOST], self._moms[len(self._moms_of_hosts) % len(self._moms)])
+    def declare(self, vnodes: Mapping[str, Mapping[str, str]], host: Optional[str] = None) -> None:
+        owners = {name: host or self._dealer.mom_of(own) for name, own in vnodes.items()}
         for mom in self._moms:
-            share = {name: own for name, own in vnodes.items() if self._moms_of_hosts[own[_HOST]] is mom}
+            share = {name: own for name, own in vnodes.items() if owners[name] == mom.vnode}
             if share:
                 self._declare_on(mom, share)
 
@@ -225,8 +242,8 @@ class Live(Backend):
 
     def clear(self) -> None:
         """Removes the test's jobs and reservations."""
-        for daemon in (SERVER, SCHEDULER, MOM):
-            self.start(daemon)
+        for daemon, host in sorted(self._stopped, reverse=True):  # The server first.
+            self.start(daemon, host)
         self._commands.qmgr(["set server scheduling = false"])
         self._until(self._cleared, "the jobs to go")
         self._until(lambda: not any(map(Mom.has_jobs, self._moms)), "the MoMs to end the jobs")

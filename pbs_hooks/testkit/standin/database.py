@@ -1,17 +1,17 @@
 """What the stand-in keeps. Every object is its attributes as text, under the names that PBS prints."""
 
-import os
 from pathlib import Path
 from typing import Dict, Iterator, List, Mapping, Optional, Set, Tuple
 
 import attr
 
 from ..errors import NotModelled
+from .hosts import FIRST, HARDWARE, Host
 from .logs import Logs
 
 Attributes = Dict[str, str]
 
-HOST = "standin"
+HOST = FIRST
 VERSION = "23.06.06"
 RESOURCES = "Resource_List."
 AVAILABLE = "resources_available."
@@ -99,17 +99,14 @@ def changed(attributes: Mapping[str, str], changes: Mapping[str, str]) -> Attrib
 
 @attr.define(eq=False)
 class Record:
-    """A job or a reservation. `defaults` has the resources that PBS filled in, and will fill in again.
-
-    `used_by_hooks` has those of resources_used that a hook has set, and the MoM then leaves alone.
-    """
+    """A job or a reservation. `defaults` has the resources that PBS filled in, and will fill in again."""
 
     id: str
     attributes: Attributes
     script: str = ""
     defaults: Set[str] = attr.Factory(set)
     parent: Optional["Record"] = None
-    used_by_hooks: Set[str] = attr.Factory(set)
+    is_deleted: bool = False
     # A subjob follows its array until it is first run.
     follows_parent: bool = False
 
@@ -122,6 +119,10 @@ class Record:
         return self.attributes.get("job_state", "")
 
     @property
+    def schedselect(self) -> str:
+        return self.attributes["schedselect"]
+
+    @property
     def owner(self) -> str:
         return self.attributes["euser"]
 
@@ -130,14 +131,13 @@ class Record:
 
 
 class Database:
-    def __init__(self, home: Path, workdir: Path) -> None:
-        self.home = home
-        self.workdir = workdir
-        self.hardware = {"arch": "linux", "mem": "16777216kb", "ncpus": str(os.cpu_count())}
-        own = {**self.hardware, "host": HOST, "vnode": HOST}
-        self.nodes = {HOST: {AVAILABLE + key: value for key, value in sorted(own.items())}}
-        # What the MoM itself says of its vnodes, which is all that its hooks see of them.
-        self.declared: Dict[str, Attributes] = {}
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.workdir = folder / "work"
+        self.exec_folder = folder / "exec"
+        self.hosts: Dict[str, Host] = {}
+        self.nodes: Dict[str, Attributes] = {}
+        self.home = home = self.add_host().home
         self.queues = {"workq": {"queue_type": "Execution", "enabled": "True", "started": "True"}}
         self.resources: Dict[str, Attributes] = {}
         self.hooks: Dict[str, Attributes] = {}
@@ -152,11 +152,29 @@ class Database:
         self.is_in_cycle = False
         # The scheduler's `resources:` line, as it last read it. Without one it checks all.
         self.checked: Optional[Set[str]] = None
-        # Each daemon that has been stopped, and since when.
-        self.stopped: Dict[str, float] = {}
+        # The server and the scheduler, if they have been stopped.
+        self.stopped: Set[str] = set()
         # Kinds of object, each with an attribute that qmgr was given and could not model.
         self.left_out: Set[Tuple[str, str]] = set()
         self.logs = Logs(home, HOST, self.server)
+
+    def add_host(self) -> Host:
+        name = f"{HOST}{len(self.hosts) + 1}" if self.hosts else HOST
+        host = self.hosts[name] = Host(name, self._folder / name if self.hosts else self._folder, self.exec_folder)
+        self.add_vnode(name, host, {AVAILABLE + key: text for key, text in sorted({**HARDWARE, "host": name}.items())})
+        return host
+
+    def add_vnode(self, name: str, host: Host, attributes: Attributes) -> None:
+        self.nodes[name] = {"Mom": host.name, **attributes, AVAILABLE + "vnode": name}
+
+    def host_of(self, vnode: str) -> Host:
+        return self.hosts[self.nodes[vnode]["Mom"]]
+
+    def vnodes_on(self, host: Host) -> List[str]:
+        return [name for name, vnode in self.nodes.items() if vnode["Mom"] == host.name]
+
+    def is_usable(self, vnode: str) -> bool:
+        return vnode in self.nodes and self.host_of(vnode).is_up and self.nodes[vnode].get("state") != "offline"
 
     def resource_names(self) -> List[str]:
         return [*_BUILT_IN, *self.resources]
@@ -198,7 +216,7 @@ class Database:
             self.jobs.pop(each.id, None)
 
     def running(self) -> Iterator[Record]:
-        return (job for job in self.jobs.values() if job.state == "R")
+        return (job for job in self.jobs.values() if job.state in ("R", "E") and "[]" not in job.id)
 
-    def hook_file(self, name: str, suffix: str, folder: str = "server_priv") -> Path:
-        return self.home / folder / "hooks" / (name + suffix)
+    def hook_file(self, name: str, suffix: str) -> Path:
+        return self.home / "server_priv" / "hooks" / (name + suffix)

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Iterable, Iterator, List, Mapping, Optional, Sequence
 from unittest import mock
 
-from ..backend import HERE, MOM, SCHEDULER, SERVER, Backend, Context, Result
+from ..backend import HERE, MOM, SCHEDULER, SERVER, Backend, Context, Dealer, Result
 from ..errors import NotModelled, PbsManagerError
 from .api import schemas
+from .api.scope import Scope
 from .clock import Clock, real_sleep
-from .commands import settings
+from .commands import hook_settings, settings
 from .commands.calls import Call
 from .commands.commands import QUERIES, Commands
 from .commands.ifl import Ifl
@@ -23,24 +24,16 @@ from .hooks.journal import Journal
 from .hooks.periodic import Periodic
 from .hooks.runner import Hooks
 from .hooks.surroundings import Machine
+from .hosts import Host
 from .jobs.admission import Admission
 from .jobs.lifecycle import Lifecycle
 from .jobs.reservations import Reservations
 from .jobs.scheduler import Scheduler
 from .mom.events import Events
-from .mom.mom import Mom
+from .mom.moms import Moms
 
 _STEP = 0.5
-_FOLDERS = (
-    "server_priv/hooks/tmp",
-    "sched_priv",
-    "mom_priv/jobs",
-    "mom_priv/hooks/tmp",
-    "spool",
-    "tmp",
-    "aux",
-    "fakes",
-)
+_FOLDERS = ("server_priv/hooks/tmp", "sched_priv", "fakes")
 _SCHEMAS = {
     "job": schemas.JOB,
     "resv": schemas.RESERVATION,
@@ -58,13 +51,14 @@ class StandIn(Backend):
     is_live = False
 
     def __init__(self, folder: Path, runs_scripts: bool) -> None:
+        self._database = database = Database(folder)
         self.hostname = HOST
         self.hostnames = [HOST]
-        self.home = folder / "home"
-        self.exec_folder = folder / "exec"
-        self.workdir = folder / "work"
-        self.conf_file = folder / "pbs.conf"
-        self.conf = {"PBS_HOME": str(self.home), "PBS_EXEC": str(self.exec_folder), "PBS_SERVER": HOST}
+        self.home = database.home
+        self.exec_folder = database.exec_folder
+        self.workdir = database.workdir
+        self.first_host = database.hosts[HOST]
+        self._dealer = Dealer(self.hostnames)
         self._make_files()
         self.clock = Clock()
         self.takes_sleeps = False
@@ -76,27 +70,19 @@ class StandIn(Backend):
         for name in _FOLDERS:
             (self.home / name).mkdir(parents=True)
         self.workdir.mkdir()
-        self.conf_file.write_text("".join(f"{key}={value}\n" for key, value in self.conf.items()))
         (self.home / "server_priv" / "resourcedef").touch()
         (self.home / "sched_priv" / "sched_config").write_text('resources: "ncpus, mem, arch, host, vnode, aoe, eoe"\n')
 
     def _assemble(self, runs_scripts: bool) -> None:
-        self._database = database = Database(self.home, self.workdir)
-        conf = {
-            **self.conf,
-            "PBS_ENVIRONMENT": str(self.home / "pbs_environment"),
-            "PBS_TMPDIR": str(self.home / "tmp"),
-        }
-        conf.update(dict.fromkeys(("PBS_MOM_HOME", "PBS_SERVER_HOST_NAME", "PBS_PRIMARY", "PBS_SCP"), ""))
-        conf.update(PBS_CP="/bin/cp", PBS_RCP=str(self.exec_folder / "sbin" / "pbs_rcp"))
-        self._machine = machine = Machine(database, self.clock, conf, self.conf_file)
+        database = self._database
+        self._machine = machine = Machine(database, self.clock)
         processes.make_traps(machine)
         self.processes = processes.Processes(machine, self._spawned, self._event)
         self.hooks = hooks = Hooks(database, self.clock, machine, self.processes.is_any_running)
         self._events = Events(database, hooks)
-        self._mom = Mom(database, self._events, machine, runs_scripts)
+        self._moms = Moms(database, self._events, machine, runs_scripts)
         admission = Admission(database, hooks)
-        self._lifecycle = Lifecycle(database, hooks, admission, self._mom)
+        self._lifecycle = Lifecycle(database, hooks, admission, self._moms)
         self._reservations = Reservations(database, hooks, admission, self._lifecycle.delete)
         self._scheduler = Scheduler(database, self._lifecycle, self._reservations)
         self._manager = Qmgr(database)
@@ -111,15 +97,16 @@ class StandIn(Backend):
         )
         on_server = functools.partial(vnode_lists.start_periodic, database, hooks)
         self._periodic = Periodic(
-            database, hooks, {"periodic": on_server, "exechost_periodic": self._events.start_periodic}
+            database, hooks, {"periodic": on_server, "exechost_periodic": self._moms.start_periodic}
         )
         hooks.more_modules["pbs_ifl"] = Ifl(database, admission, self._manager, lambda: self._check_caller("pbs_ifl"))
 
-    def _event(self) -> Optional[str]:
+    def _event(self) -> Optional[Scope]:
         return self.hooks.inside[-1] if self.hooks.inside else None
 
     def _check_caller(self, command: str) -> None:
-        event = self._event()
+        scope = self._event()
+        event = scope.event if scope else ""
         if not event or event.endswith("periodic") or event == "exechost_startup":
             return
         if not event.startswith("execjob"):
@@ -149,16 +136,40 @@ class StandIn(Backend):
             raise NotModelled(f"what bash would make of: {line}")
         return self.run(words, user)
 
-    def declare(self, vnodes: Mapping[str, Mapping[str, str]]) -> None:
+    def use_moms(self, number: int) -> bool:
+        while len(self.hostnames) < number:
+            host = self._database.add_host()
+            self.hostnames.append(host.name)
+            self._send_hooks(host)
+            self._events.start_up(host)
+        return True
+
+    def _send_hooks(self, host: Host) -> None:
+        had = [path.stem for path in host.hook_file("*", ".HK").parent.glob("*.HK")]
+        for name in {*had, *self._database.hooks}:
+            hook_settings.send(self._database, name, host)
+
+    def _host(self, name: Optional[str]) -> Host:
+        return self._database.hosts[name or HOST]
+
+    def home_on(self, host: str) -> Path:
+        return self._host(host).home
+
+    def declare(self, vnodes: Mapping[str, Mapping[str, str]], host: Optional[str] = None) -> None:
         database = self._database
+        told = {}
         for name, attributes in vnodes.items():
             try:
                 checked = dict(settings.checked(database, "node", *pair) for pair in attributes.items())
             except Refused as reason:
                 raise PbsManagerError(f"{name}: {reason}") from None
-            database.nodes.setdefault(name, {AVAILABLE + "arch": "linux", AVAILABLE + "vnode": name}).update(checked)
-            database.declared.setdefault(name, {}).update(checked)
-        self.reload_mom({})
+            owner = told[name] = self._host(host or self._dealer.mom_of(attributes))
+            if name not in database.nodes:
+                database.add_vnode(name, owner, {AVAILABLE + "arch": "linux"})
+            database.nodes[name].update(checked)
+            owner.declared.setdefault(name, {}).update(checked)
+        for owner in dict.fromkeys(told.values()):
+            self.reload_mom({}, owner.name)
 
     def fake(self, name: str, script: str) -> Path:
         machine = self._machine
@@ -166,48 +177,51 @@ class StandIn(Backend):
         path.write_text(script)
         path.chmod(0o755)
         machine.fakes[name] = path
-        self.reload_mom({})
+        self.restart_mom()
         return Path(name) if os.path.isabs(name) else path
 
     def restart_mom(self) -> None:
-        self.reload_mom({})
+        for name in self.hostnames:
+            self.reload_mom({}, name)
 
-    def reload_mom(self, settings: Mapping[str, str]) -> None:
+    def reload_mom(self, settings: Mapping[str, str], host: Optional[str] = None) -> None:
         for key, value in settings.items():
             if key != "$logevent":
                 raise NotModelled(f"{key} in the MoM's config")
-            self._database.logs.mom_events = int(value, 0)
-        self._events.start_up()
+            self._host(host).log_events = int(value, 0)
+        self._events.start_up(self._host(host))
         self._catch_up()
 
-    def stop(self, daemon: str, signal: str = "TERM") -> None:
-        if daemon == MOM and signal != "KILL" and any(self._database.running()):
-            raise NotModelled("stopping a MoM that has jobs, other than with SIGKILL")
-        self._database.stopped.setdefault(daemon, self.clock.now())
+    def stop(self, daemon: str, signal: str = "TERM", host: Optional[str] = None) -> None:
+        if daemon != MOM:
+            self._database.stopped.add(daemon)
+        elif self._host(host).is_up:
+            self._moms.stop_mom(self._host(host), kills_jobs=signal == "TERM")
+            self._catch_up()
 
-    def start(self, daemon: str) -> None:
+    def start(self, daemon: str, host: Optional[str] = None, keeps_jobs: bool = False) -> None:
         database = self._database
-        if daemon == MOM and any(database.running()):
-            raise NotModelled("starting a MoM whose jobs have not been requeued")
-        database.stopped.pop(daemon, None)
+        database.stopped.discard(daemon)
         if daemon == SERVER:
             self.hooks.restart()
         elif daemon == SCHEDULER:
             self._manager.reload_scheduler()
-        else:
-            self._events.start_up()
+        elif not self._host(host).is_up:
+            self._moms.start_mom(self._host(host), keeps_jobs)
+            self._send_hooks(self._host(host))
+            self._events.start_up(self._host(host))
         database.cycle_due = True
         self._catch_up()
 
-    def is_up(self, daemon: str) -> bool:
-        return daemon not in self._database.stopped
+    def is_up(self, daemon: str, host: Optional[str] = None) -> bool:
+        return self._host(host).is_up if daemon == MOM else daemon not in self._database.stopped
 
     def sleep(self, seconds: float) -> None:
         """While a job's script is really running, the clock is the real one."""
         end = self.clock.now() + seconds
         while True:
             step = max(0.0, min(_STEP, end - self.clock.now()))
-            if self._mom.has_processes:
+            if self._moms.has_processes:
                 real_sleep(min(step, 0.05))
             else:
                 self.clock.skip(step)
@@ -238,11 +252,14 @@ class StandIn(Backend):
             database.cycle_due = False
             self._last_cycle = self.clock.now()
             self._scheduler.cycle()
+            self._lifecycle.catch_up()
 
-    def read_log(self, name: str) -> List[str]:
+    def read_log(self, name: str, host: Optional[str] = None) -> List[str]:
         if name == SCHEDULER:
             raise NotModelled("the scheduler's log")
-        return self._database.logs.read(name)
+        if name != MOM:
+            return self._database.logs.files[name].read()
+        return [line for each in ([host] if host else self.hostnames) for line in self._host(each).log_file.read()]
 
     def require(self, obj_type: str, attributes: Iterable[str]) -> None:
         lacking = _SCHEMAS[obj_type].lacking if obj_type in _SCHEMAS else frozenset()
@@ -262,8 +279,8 @@ class StandIn(Backend):
         return self.hooks.journal
 
     def shut_down(self) -> None:
-        self._periodic.shut_down()
-        self._mom.shut_down()
+        self.hooks.shut_down()
+        self._moms.shut_down()
 
 
 @contextlib.contextmanager
@@ -278,7 +295,8 @@ def stand_in(folder: Path, runs_scripts: bool = True) -> Iterator[StandIn]:
         "time.sleep": server.any_sleep,
     }
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, PBS_CONF_FILE=str(server.conf_file), **server.conf))
+        host = server.first_host
+        stack.enter_context(mock.patch.dict(os.environ, {"PBS_CONF_FILE": str(host.conf_file), **host.written_conf}))
         for target, replacement in replacements.items():
             stack.enter_context(mock.patch(target, replacement))
         stack.callback(server.shut_down)

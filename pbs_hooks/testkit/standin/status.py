@@ -3,14 +3,14 @@
 import collections
 from typing import Dict, Iterable, List, Tuple
 
-from ..backend import MOM
 from . import texts
 from .database import ASSIGNED, AVAILABLE, HOST, VERSION, Attributes, Database, Record
+from .hosts import HARDWARE, PORT
 
 # For each vnode and resource.
 Amounts = Dict[Tuple[str, str], float]
 
-_SUBSTATES = {"T": "0", "Q": "10", "H": "20", "W": "30", "R": "42", "E": "50", "X": "69", "B": "70"}
+_SUBSTATES = {"T": "0", "Q": "10", "H": "20", "W": "30", "R": "42", "E": "53", "X": "69", "B": "70"}
 _HELD_BY_DEPENDENCY = "22"
 _COUNTED = {"Transit": "T", "Queued": "Q", "Held": "H", "Waiting": "W", "Running": "R", "Exiting": "E", "Begun": "B"}
 _COUNTED_SUBJOBS = {"Queued": "Q", "Running": "R", "Exiting": "E", "Expired": "X"}
@@ -37,10 +37,10 @@ def of_nodes(database: Database, names: Iterable[str]) -> Dict[str, Attributes]:
     nodes = {}
     for name in names:
         own = database.nodes[name]
-        node = nodes[name] = {"Mom": HOST, "Port": "15002", "pbs_version": VERSION, "ntype": "PBS", **own}
+        node = nodes[name] = {"Mom": own["Mom"], "Port": PORT, "pbs_version": VERSION, "ntype": "PBS", **own}
         node["state"] = _state(database, own, used[name, "ncpus"])
-        if name == HOST:
-            node["pcpus"] = database.hardware["ncpus"]
+        if name in database.hosts:
+            node["pcpus"] = HARDWARE["ncpus"]
         for key, holders in (("jobs", jobs), ("resv", reservations)):
             if name in holders:
                 node[key] = ", ".join(holders[name])
@@ -53,7 +53,7 @@ def of_nodes(database: Database, names: Iterable[str]) -> Dict[str, Attributes]:
 
 
 def _state(database: Database, node: Attributes, busy_cores: float) -> str:
-    states = ["down"] if MOM in database.stopped else []
+    states = [] if database.hosts[node["Mom"]].is_up else ["down"]
     if node.get("state") == "offline":
         states.append("offline")
     if not states and 0 < int(node.get(AVAILABLE + "ncpus", 0)) <= busy_cores:

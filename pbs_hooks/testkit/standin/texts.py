@@ -32,6 +32,8 @@ _FORMS = {
 UNITS = ("", "k", "m", "g", "t", "p")
 
 Fields = List[Tuple[str, str]]
+# A vnode, with what it gives to a chunk.
+Share = Tuple[str, Dict[str, str]]
 
 
 def size_parts(text: str) -> Tuple[int, str, str]:
@@ -94,13 +96,16 @@ def select_of(specifications: List[Tuple[int, Fields]]) -> str:
     return "+".join(":".join([str(count), *map("=".join, fields)]) for count, fields in specifications)
 
 
-def exec_chunks(exec_vnode: str) -> List[List[Tuple[str, Dict[str, str]]]]:
-    """For each chunk, its vnodes with what each gives."""
-    groups = (text.strip("()").split("+") for text in re.findall(r"\([^()]*\)|[^()+]+", exec_vnode))
+def exec_chunk_texts(exec_vnode: str) -> List[str]:
+    return re.findall(r"\([^()]*\)|[^()+]+", exec_vnode)
+
+
+def exec_chunks(exec_vnode: str) -> List[List[Share]]:
+    groups = (text.strip("()").split("+") for text in exec_chunk_texts(exec_vnode))
     return [[_share(*piece.split(":")) for piece in group] for group in groups]
 
 
-def _share(vnode: str, *fields: str) -> Tuple[str, Dict[str, str]]:
+def _share(vnode: str, *fields: str) -> Share:
     return vnode, {key: value for key, _, value in (field.partition("=") for field in fields)}
 
 

@@ -8,12 +8,12 @@ from pbs_hooks.testkit.standin.accounts import group_of
 GROUP = group_of("pbsuser")
 OPEN = {"queue_type": "execution", "enabled": True, "started": True}
 PREAMBLE = """
-import os, pbs, subprocess, sys, time
+import os, pbs, re, subprocess, sys, time
 e = pbs.event()
 j = getattr(e, "job", None)
 here = pbs.get_local_nodename()
 def say(*values):
-    pbs.logmsg(pbs.LOG_DEBUG, "said<%s>" % " ".join(map(str, values)).replace(here, "HOST"))
+    pbs.logmsg(pbs.LOG_DEBUG, "said<%s>" % re.sub(here + r"(?![0-9])", "HOST", " ".join(map(str, values))))
 def attempt(code):
     try:
         *statements, expression = code.split("; ")
@@ -35,7 +35,7 @@ def said(server):
 
 def job(script=None, user="pbsuser", **attributes):
     """A name in lower case is a resource's, unless it is one of these."""
-    plain = ("queue", "project", "group_list", "array_indices_submitted", "depend", "umask")
+    plain = ("queue", "project", "group_list", "array_indices_submitted", "depend", "umask", "tolerate_node_failures")
     request = Job(
         user, {k if k in plain or not k.islower() else f"Resource_List.{k}": v for k, v in attributes.items()}
     )

@@ -213,3 +213,22 @@ def test_a_reservation_keeps_only_its_own_time(pbs_server):
     endless = pbs_server.submit(job())
     pbs_server.expect(JOB, {"job_state": "R"}, pbs_server.submit(job(walltime=200)))
     assert pbs_server.expect(JOB, {"job_state": "Q", "comment": (MATCH_RE, "Not Running")}, endless)
+
+
+def test_a_value_with_a_space_is_accounted_in_quotes(pbs_server):
+    hook(pbs_server, "queuejob", "j.Resource_List['site'] = 'a b'")
+    assert 'Resource_List.site="a b"' in pbs_server.accounting_match(f";Q;{pbs_server.submit(job())};")
+
+
+def test_a_scheduler_that_waits_proposes_a_refused_subjob_again_at_once(pbs_server):
+    pbs_server.manager(MGR_CMD_SET, SERVER, {"scheduling": False})
+    code = """
+    with open(j.Variable_List["PBS_O_WORKDIR"] + "/proposed", "a") as proposed:
+        proposed.write("x")
+        proposed.tell() < 3 and e.reject()
+    """
+    hook(pbs_server, "runjob", code)
+    array = pbs_server.submit(job(array_indices_submitted="1-2"))
+    pbs_server.submit(job())
+    pbs_server.manager(MGR_CMD_SET, SERVER, {"scheduling": True})
+    assert pbs_server.expect(JOB, {"job_state": "R"}, array.replace("[]", "[1]"))

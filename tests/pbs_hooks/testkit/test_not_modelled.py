@@ -88,8 +88,7 @@ def test_a_jobs_script_cannot_run_a_pbs_command(server):
     [
         ("execjob_begin", "j.Resource_List['walltime'] = 5", "setting job.Resource_List in a hook for execjob_begin"),
         ("execjob_begin", "j.rerun()", "job.rerun in a hook for execjob_begin that accepts"),
-        ("execjob_launch", "e.progname = '/bin/true'", "a launch hook that changes progname or argv"),
-        ("execjob_epilogue", "j.resources_used['bogus'] = 1", "resources_used.bogus, which is not defined"),
+        ("execjob_epilogue", "j.rerun()", "job.rerun in a hook for execjob_epilogue"),
     ],
 )
 def test_on_the_mom(server, event, code, what):

@@ -25,6 +25,8 @@ MOM_EVENTS = {
     "execjob_preterm": 1024,
     "execjob_launch": 2048,
     "execjob_attach": 1 << 14,
+    "execjob_resize": 1 << 17,
+    "execjob_abort": 1 << 18,
     "exechost_periodic": 4096,
     "exechost_startup": 8192,
 }
@@ -32,8 +34,6 @@ EVENTS = {**SERVER_EVENTS, **MOM_EVENTS}
 # A hook may compare with these, but the stand-in never fires them.
 OTHER_EVENTS = {
     "provision": 32,
-    "execjob_resize": 1 << 17,
-    "execjob_abort": 1 << 18,
     "execjob_postsuspend": 1 << 19,
     "execjob_preresume": 1 << 20,
     "management": 1 << 21,

@@ -2,7 +2,6 @@
 
 from typing import Any, Dict, Optional
 
-from ..database import HOST
 from . import values
 from .constants import EVENTS
 from .scope import Scope
@@ -23,7 +22,7 @@ class Event:
 
     def __init__(self, scope: Scope, requestor: Optional[str], **parameters: Any) -> None:
         vars(self).update(type=EVENTS[scope.event], hook_type="site", requestor=requestor)
-        vars(self).update(requestor_host=requestor and HOST, _scope=scope, _param=parameters)
+        vars(self).update(requestor_host=requestor and scope.host.name, _scope=scope, _param=parameters)
 
     def _begin(self, hook_name: str, freq: Optional[int]) -> None:
         vars(self).update(hook_name=hook_name, freq=freq, _refusal=None)

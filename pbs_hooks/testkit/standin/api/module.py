@@ -2,7 +2,7 @@
 
 import re
 import types
-from typing import Any, Dict, Mapping, Optional
+from typing import Any, Dict, Optional
 
 from ...errors import NotModelled
 from ...names import words
@@ -31,13 +31,12 @@ _PARTS = ("v1", "_exc_types", "_base_types", "_svr_types")
 
 
 class Module(types.ModuleType):
-    def __init__(self, event: Event, conf: Mapping[str, str], config_file: Optional[str]) -> None:
+    def __init__(self, event: Event, config_file: Optional[str]) -> None:
         super().__init__("pbs")
         self._event = event
         self._scope = event._scope
-        self._conf = conf
         self.hook_config_filename = config_file
-        self.pbs_conf = dict(conf)
+        self.pbs_conf = self.get_pbs_conf()
         vars(self).update(_NAMES, **dict.fromkeys(_PARTS, self))
         # For `from pbs import *`, which looks no further than the module's own dictionary.
         vars(self).update({name: getattr(self, name) for name in vars(Module) if not name.startswith("_")})
@@ -63,29 +62,25 @@ class Module(types.ModuleType):
         return lists.exec_vnode(self._scope, text)
 
     def get_local_nodename(self) -> str:
+        return self._scope.host.name
+
+    get_local_host_name = get_local_nodename
+
+    def get_pbs_server_name(self) -> str:
         return HOST
 
-    get_local_host_name = get_pbs_server_name = get_local_nodename
-
     def get_pbs_conf(self) -> Dict[str, str]:
-        return dict(self._conf)
+        return dict(self._scope.host.conf)
 
     def logmsg(self, level: int, message: str) -> None:
         if not isinstance(level, int) or not isinstance(message, str):
             raise TypeError("logmsg takes a level and a str")
         level = logs.SYSTEM | logs.ADMIN if level in constants.SEVERITIES.values() else level
-        self._log(level, "Hook", "pbs_python" if self._scope.on_mom else f"Server@{HOST}", message)
+        self._scope.log(level, "Hook", "pbs_python" if self._scope.on_mom else f"Server@{HOST}", message)
 
     def logjobmsg(self, job_id: str, message: str) -> None:
         if not isinstance(job_id, str) or not isinstance(message, str):
             raise TypeError("logjobmsg takes a job's id and a str")
         if not job_id:
             raise ValueError("no jobid given!")
-        self._log(logs.JOB, "Job", job_id, message)
-
-    def _log(self, level: int, kind: str, name: str, message: str) -> None:
-        written = self._scope.database.logs
-        if self._scope.on_mom:
-            written.mom(level, kind, name, message, "pbs_python")
-        else:
-            written.server(level, kind, name, message)
+        self._scope.log(logs.JOB, "Job", job_id, message)

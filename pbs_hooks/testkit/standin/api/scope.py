@@ -3,6 +3,7 @@
 from typing import Any, Dict
 
 from ..database import Database
+from ..hosts import Host
 from .constants import MOM_EVENTS
 
 
@@ -14,11 +15,19 @@ class Scope:
     it back. A list keeps the types that it got when it was first indexed.
     """
 
-    def __init__(self, database: Database, event: str) -> None:
+    def __init__(self, database: Database, event: str, host: Host) -> None:
         self.database = database
         self.event = event
+        self.host = host
         self.on_mom = event in MOM_EVENTS
         self.is_decided = False
         self.as_text = False
         self.server: Any = None
         self.queues: Dict[str, Any] = {}
+
+    def log(self, level: int, kind: str, name: str, message: str) -> None:
+        """As the Python that runs the hook."""
+        if self.on_mom:
+            self.host.log(level, kind, name, message, "pbs_python")
+        else:
+            self.database.logs.server(level, kind, name, message)

@@ -20,7 +20,7 @@ from .calls import Call, asked_resources, read_submission
 from .qmgr import Qmgr
 
 QUERIES = ("qstat", "qselect", "pbsnodes", "pbs_rstat")
-_OF_JOBS = ("qsub", "qalter", "qdel", "qhold", "qrls", "qmove", "qrun", "qrerun")
+_OF_JOBS = ("qsub", "qalter", "qdel", "qhold", "qrls", "qmove", "qrun", "qrerun", "pbs_release_nodes")
 _NAMES = (*QUERIES, *_OF_JOBS, "qmgr", "pbs_rsub", "pbs_ralter", "pbs_rdel")
 
 
@@ -85,8 +85,8 @@ class Commands:
 
         def delete(job: Record) -> None:
             if job.state != "F" or "-x" not in dict(options):
-                self._lifecycle.delete(job, call.user)
-            if "-x" in dict(options) and not job.parent:
+                self._lifecycle.delete(job, call.user, ("-W", "force") in options)
+            if "-x" in dict(options) and not job.parent and job.state == "F":
                 self._database.forget(job)
 
         self._each(jobs, call, delete)
@@ -121,7 +121,17 @@ class Commands:
 
     def qrerun(self, call: Call) -> None:
         _check_root(call)
-        self._each(call.options("W:")[1], call, self._lifecycle.requeue)
+        options, jobs = call.options("W:")
+        self._each(jobs, call, lambda job: self._lifecycle.requeue(job, ("-W", "force") in options))
+
+    def pbs_release_nodes(self, call: Call) -> None:
+        options, vnodes = call.options("j:a")
+        flags = dict(options)
+        if "-j" not in flags or ("-a" in flags) == bool(vnodes):
+            raise NotModelled("pbs_release_nodes, other than with -j and either -a or vnodes")
+        job = self._database.find_job(flags["-j"])
+        authorize(job, call.user)
+        self._lifecycle.release_nodes(job, vnodes or None)
 
     def qrun(self, call: Call) -> None:
         _check_root(call)

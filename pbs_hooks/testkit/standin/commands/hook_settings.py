@@ -9,6 +9,7 @@ from .. import logs, texts
 from ..api.constants import EVENTS, MOM_EVENTS, OTHER_EVENTS
 from ..database import HOST, Attributes, Database, Refused
 from ..hooks.interpreter import compiled
+from ..hosts import PORT, Host
 from .settings import Setting
 
 SUFFIXES = {"application/x-python": ".PY", "application/x-config": ".CF"}
@@ -142,17 +143,22 @@ def remove(database: Database, name: str) -> None:
 
 
 def _send(database: Database, name: str) -> None:
-    """The MoM has copies of the files of its own hooks."""
+    for host in database.hosts.values():
+        send(database, name, host)
+
+
+def send(database: Database, name: str, host: Host) -> None:
+    """A MoM has copies of the files of its own hooks. One that is down gets them when it is back."""
     is_the_moms = name in database.hooks and _has_any(database.hooks[name], MOM_EVENTS)
-    for suffix in (".HK", *SUFFIXES.values()):
+    for suffix in (".HK", *SUFFIXES.values()) if host.is_up else ():
         original = database.hook_file(name, suffix)
-        copy = database.hook_file(name, suffix, "mom_priv")
+        copy = host.hook_file(name, suffix)
         if not (is_the_moms and original.exists()):
             if copy.exists():
                 copy.unlink()
-                database.logs.mom(logs.DEBUG, "Hook", copy.name, "delete hook-related file request received")
+                host.log(logs.DEBUG, "Hook", copy.name, "delete hook-related file request received")
         elif not copy.exists() or copy.read_bytes() != original.read_bytes():
             shutil.copyfile(str(original), str(copy))
-            database.logs.mom(logs.DEBUG, "Hook", copy.name, "copy hook-related file request received")
-            sent = f"successfully sent hook file {original} to {HOST}:15002"
+            host.log(logs.DEBUG, "Hook", copy.name, "copy hook-related file request received")
+            sent = f"successfully sent hook file {original} to {host.name}:{PORT}"
             database.logs.server(logs.DEBUG, "Req", f"Server@{HOST}", sent)

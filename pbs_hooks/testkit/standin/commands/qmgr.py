@@ -7,7 +7,7 @@ from pbs_hooks.server.sched_config import checked_resources
 
 from ...errors import NotModelled
 from ...names import ROOT_USER
-from .. import logs, status
+from .. import logs, status, texts
 from ..database import AVAILABLE, HOST, RESOURCES, UNAUTHORIZED, Attributes, Database, Refused
 from . import hook_settings, listings, settings
 
@@ -179,8 +179,10 @@ class Qmgr:
         records = [*database.jobs.values(), *database.reservations.values()]
         if kind == "queue" and any(each.attributes["queue"] == name and each.state != "F" for each in records):
             raise Refused("Cannot delete busy object", _BUSY)
-        if kind in ("server", "sched") or (kind, name) == ("node", HOST):
+        if kind in ("server", "sched") or (kind == "node" and name in database.hosts):
             raise NotModelled(f"deleting the {kind} {name}")
+        if kind == "node" and any(name in texts.vnodes_of(job.attributes["exec_vnode"]) for job in database.running()):
+            raise Refused("Cannot delete busy object", _BUSY)
         for attributes in [database.server, *database.nodes.values()] if kind == "resource" else ():
             attributes.pop(AVAILABLE + name, None)
         del self._objects[kind][name]

@@ -1,11 +1,18 @@
-"""The child in which PBS runs a periodic hook. Here it is a thread, which runs only while the test's own waits for it.
+"""The child in which PBS runs a periodic hook, or one at a job's end.
 
+Here it is a thread, which runs only while the test's own waits for it.
 So a hook that sleeps lets the test go on, and wakes when the stand-in's clock says so.
 """
 
+import _signal  # type: ignore[import-not-found]
+import math
+import signal
 import threading
 import time
-from typing import Any, Callable, ContextManager, Optional
+from typing import Any, Callable, ContextManager, Dict, Iterator, List, Optional
+
+from ...errors import NotModelled
+from .surroundings import Patch, patched
 
 
 class Ended(BaseException):
@@ -24,6 +31,8 @@ class Child(threading.Thread):
         self._wakes_at = 0.0
         self._is_killed = False
         self._failure: Optional[BaseException] = None
+        self._handlers: Dict[int, Any] = {}
+        self._alarm_at = math.inf
         self.has_ended = False
         self.start()
 
@@ -42,21 +51,61 @@ class Child(threading.Thread):
         """Until it sleeps or ends, if its sleep is over."""
         if self.has_ended or time.time() < self._wakes_at:
             return
-        with self._surroundings():
+        with self._surroundings(), patched(self._signal_patches()):
             self._its_turn.release()
             self._our_turn.acquire()
         if self._failure:
             raise self._failure
+
+    def steps(self) -> Iterator[None]:
+        """Yields while it sleeps."""
+        self.go_on()
+        while not self.has_ended:
+            yield
+            self.go_on()
 
     def kill(self) -> None:
         self._is_killed = True
         self._wakes_at = 0
         self.go_on()
 
+    def _signal_patches(self) -> List[Patch]:
+        """A thread gets no signals. So a hook's own alarm is noted, and goes off only while the hook sleeps."""
+        return [
+            (_signal, "signal", self._set_handler),
+            *((each, "alarm", self._set_alarm) for each in (signal, _signal)),
+        ]
+
+    def _set_handler(self, number: int, handler: Any) -> Any:
+        before = self._handlers.get(number, _signal.SIG_DFL)
+        self._handlers[number] = handler
+        return before
+
+    def _set_alarm(self, seconds: int) -> int:
+        left = self._alarm_at - time.time()
+        self._alarm_at = time.time() + seconds if seconds else math.inf
+        return math.ceil(left) if 0 < left < math.inf else 0
+
     def sleep(self, seconds: float) -> None:
+        end = time.time() + seconds
+        if self._alarm_at <= end:
+            self._sleep(self._alarm_at - time.time())
+            self._alarm_at = math.inf
+            handler = self._handlers.get(signal.SIGALRM)
+            if not callable(handler):
+                raise NotModelled("a signal.alarm without a handler")
+            handler(signal.SIGALRM, None)
+        self._sleep(end - time.time())
+
+    def _sleep(self, seconds: float) -> None:
         if not self._is_killed:
             self._wakes_at = time.time() + seconds
             self._our_turn.release()
             self._its_turn.acquire()
         if self._is_killed:
             raise Ended
+
+
+def unfinished(several: List[Iterator[None]]) -> List[Iterator[None]]:
+    """Takes a step of each, and gives those that have more."""
+    return [steps for steps in several if next(steps, steps) is not steps]

@@ -7,7 +7,7 @@ from typing import Dict, Iterator, List, Optional
 
 import attr
 
-from ...backend import MOM, SERVER
+from ...backend import SERVER
 from .. import texts
 from ..api import views
 from ..api.event import Event
@@ -38,8 +38,8 @@ class Journal:
 
     @contextlib.contextmanager
     def entry(self, event: Event) -> Iterator[None]:
-        log = MOM if event._scope.on_mom else SERVER
-        earlier = len(self._logs.read(log))
+        log = event._scope.host.log_file if event._scope.on_mom else self._logs.files[SERVER]
+        earlier = len(log.read())
         before = _objects(event)
         refusal = None
         error = ""
@@ -50,7 +50,7 @@ class Journal:
             error = _described(reason.__cause__) if reason.__cause__ else ""
             raise
         finally:
-            logged = list(_messages(self._logs.read(log)[earlier:], event.hook_name))
+            logged = list(_messages(log.read()[earlier:], event.hook_name))
             run = Run(event._scope.event, refusal, error, before, _objects(event), logged)
             with self._path.open("a") as file:
                 print(json.dumps(attr.asdict(run)), file=file)

@@ -1,23 +1,23 @@
-"""When periodic hooks run, on the server and on the MoM: a child for each, one at a time."""
+"""When periodic hooks run, on the server and on the MoMs: a child for each, one at a time."""
 
 import time
 from typing import Callable, Dict, List, Tuple
 
-from ...backend import MOM, SERVER
-from ..database import Database
+from ...backend import SERVER
+from ..database import HOST, Database
+from ..hosts import Host
 from .children import Child
 from .runner import Hooks
 
-_DAEMONS = {"periodic": SERVER, "exechost_periodic": MOM}
-
-# An event, and the name of a hook.
-Key = Tuple[str, str]
+# An event, the name of a hook, and where it runs.
+Key = Tuple[str, str, Host]
+Starter = Callable[[str, Host], Child]
 
 
 class Periodic:
     """`starters` has, for each of the two events, what starts the child of a hook."""
 
-    def __init__(self, database: Database, hooks: Hooks, starters: Dict[str, Callable[[str], Child]]) -> None:
+    def __init__(self, database: Database, hooks: Hooks, starters: Dict[str, Starter]) -> None:
         self._database = database
         self._hooks = hooks
         self._starters = starters
@@ -28,7 +28,12 @@ class Periodic:
         self._children: List[Child] = []
 
     def _keys(self, event: str) -> List[Key]:
-        return [] if _DAEMONS[event] in self._database.stopped else [(event, name) for name in self._hooks.of(event)]
+        database = self._database
+        if event == "periodic":
+            hosts = [] if SERVER in database.stopped else [database.hosts[HOST]]
+        else:
+            hosts = [host for host in database.hosts.values() if host.is_up]
+        return [(event, name, host) for name in self._hooks.of(event) for host in hosts]
 
     def start_new(self) -> None:
         """A MoM runs a periodic hook as soon as it gets its script. The server waits for one interval."""
@@ -43,7 +48,7 @@ class Periodic:
 
     def go_on(self) -> None:
         now = time.time()
-        keys = [key for event in _DAEMONS for key in self._keys(event)]
+        keys = [key for event in self._starters for key in self._keys(event)]
         self._last_turn = {key: self._last_turn.get(key, now) for key in keys}
         for key in keys:
             interval = int(self._database.hooks[key[1]]["freq"])
@@ -56,15 +61,11 @@ class Periodic:
             child.go_on()
         self._children = [child for child in self._children if not child.has_ended]
 
-    def shut_down(self) -> None:
-        for child in self._children:
-            child.kill()
-
     def _is_running(self, key: Key) -> bool:
         return key in self._latest and not self._latest[key].has_ended
 
     def _start(self, key: Key) -> None:
-        event, name = key
+        event, name, host = key
         if not self._is_running(key):
-            self._latest[key] = self._starters[event](name)
+            self._latest[key] = self._starters[event](name, host)
             self._children.append(self._latest[key])

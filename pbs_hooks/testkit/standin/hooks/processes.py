@@ -14,7 +14,8 @@ from ...backend import Result
 from ...errors import NotModelled
 from ...names import ROOT_USER
 from ...names import words as word_set
-from ..api.constants import MOM_EVENTS
+from ..api.scope import Scope
+from ..hosts import Host
 from .surroundings import Machine
 
 _POPEN = subprocess.Popen
@@ -74,13 +75,13 @@ def make_traps(machine: Machine) -> None:
 
 
 def traps_folder(machine: Machine) -> Path:
-    return Path(machine.conf["PBS_EXEC"]) / "bin"
+    return machine.exec_folder / "bin"
 
 
 class Processes:
-    """`event` gives the kind of the event whose hook is running, if any."""
+    """`event` gives the event whose hook is running, if any."""
 
-    def __init__(self, machine: Machine, run: Run, event: Callable[[], Optional[str]]) -> None:
+    def __init__(self, machine: Machine, run: Run, event: Callable[[], Optional[Scope]]) -> None:
         self._machine = machine
         self._run = run
         self._event = event
@@ -98,10 +99,13 @@ class Processes:
             self._check_path(as_user(command)[1][0], options.get("env") or os.environ)
             user = self._user_after(options.get("preexec_fn"))
             return _Process(self._run, ["runuser", "-u", user, "--", *command] if user else command, options)
-        if not self._event():
+        event = self._event()
+        if not event:
             return _POPEN(args, *more, **options)
-        options["env"] = self._fenced(options.get("env") or os.environ)
-        self._of_hooks.append(_POPEN(self._faked(words, bool(options.get("shell"))), *more, **options))
+        options["env"] = self._fenced(options.get("env") or os.environ, event.host)
+        self._of_hooks.append(
+            _POPEN(self._faked(words, bool(options.get("shell"))) if event.on_mom else words, *more, **options)
+        )
         return self._of_hooks[-1]
 
     def _user_after(self, preexec_fn: Optional[Callable[[], object]]) -> Optional[str]:
@@ -139,23 +143,22 @@ class Processes:
 
     def _check_path(self, program: str, environment: Mapping[str, str]) -> None:
         event = self._event()
-        if event and "/" not in program and environment.get("PATH") == self._machine.path(event in MOM_EVENTS):
+        if event and "/" not in program and environment.get("PATH") == self._machine.path(event.on_mom):
             raise NotModelled(
                 f"whether {program} is on a hook's PATH, which PBS takes from pbs_environment. "
                 "A hook finds it in pbs.pbs_conf['PBS_EXEC'] + '/bin'"
             )
 
-    def _fenced(self, environment: Mapping[str, str]) -> Dict[str, str]:
+    def _fenced(self, environment: Mapping[str, str], host: Host) -> Dict[str, str]:
         """Whatever the process runs in turn finds the traps, or else no server."""
-        machine = self._machine
-        path = f"{traps_folder(machine)}:{environment.get('PATH', os.defpath)}"
-        fenced = {name: value for name, value in environment.items() if name not in machine.conf}
-        return {**fenced, "PATH": path, "PBS_CONF_FILE": str(machine.conf_file)}
+        path = f"{traps_folder(self._machine)}:{environment.get('PATH', os.defpath)}"
+        fenced = {name: value for name, value in environment.items() if name not in host.conf}
+        return {**fenced, "PATH": path, "PBS_CONF_FILE": str(host.conf_file)}
 
     def _faked(self, words: List[str], in_shell: bool) -> List[str]:
         """A fake that has only a name is found through the PATH."""
         first = words[0]
-        for name, path in self._machine.fakes.items() if self._event() in MOM_EVENTS else ():
+        for name, path in self._machine.fakes.items():
             if os.path.isabs(name) and in_shell:
                 first = str(path).join(re.split(rf"(?<![\w./-]){re.escape(name)}(?![\w./-])", first))
             elif os.path.isabs(name) and first == name:

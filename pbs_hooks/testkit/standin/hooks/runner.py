@@ -1,7 +1,6 @@
 """Running the hooks of an event, in their order."""
 
 import contextlib
-import functools
 import os
 import threading
 import time
@@ -14,12 +13,14 @@ from ..api.module import Module
 from ..api.scope import Scope
 from ..clock import Clock, real_sleep
 from ..database import HOST, Database, Refused
+from ..hosts import Host
 from .children import Child, Ended
 from .interpreter import SHARED, Interpreter
 from .journal import Journal
 from .surroundings import Machine
 
 real_exit = os._exit
+_IN_CHILDREN = ("periodic", "exechost_periodic", "execjob_epilogue", "execjob_end")
 _SCRIPT_ERROR = "PBS server internal error (15011) in Error evaluating Python script, "
 
 # Is told, after each hook, its name and whether it accepted.
@@ -31,15 +32,16 @@ class Rejected(Refused):
 
 
 class Failed(Refused):
-    """The hook `hook` raised an exception, or ran past its alarm."""
+    """The hook `hook` raised an exception, or ran past its alarm. On a MoM, its process ends with `status`."""
 
-    def __init__(self, hook: str, how: str) -> None:
+    def __init__(self, hook: str, how: str, status: int) -> None:
         super().__init__(f"request rejected as filter hook '{hook}' {how}. Please inform Admin")
         self.hook = hook
+        self.status = status
 
 
 class Hooks:
-    """`inside` has the kinds of the events that are under way, outermost first.
+    """`inside` has the events that are under way, outermost first.
 
     `is_waiting` says whether a hook has a process of its own that is still running.
     """
@@ -54,7 +56,8 @@ class Hooks:
         self._process = os.getpid()
         # When the alarm of the hook in each thread goes off.
         self._alarms: Dict[int, float] = {}
-        self.inside: List[str] = []
+        self.inside: List[Scope] = []
+        self._children: List[Child] = []
         self.more_modules: Dict[str, Any] = {}
         self.journal: Optional[Journal] = None
 
@@ -65,8 +68,8 @@ class Hooks:
         with_script = (name for name in names if self._database.hook_file(name, ".PY").exists())
         return sorted(with_script, key=lambda name: int(hooks[name]["order"]))
 
-    def scope(self, kind: str) -> Scope:
-        return Scope(self._database, kind)
+    def scope(self, kind: str, host: Optional[Host] = None) -> Scope:
+        return Scope(self._database, kind, host or self._database.hosts[HOST])
 
     def fire(self, event: Event, sequel: Optional[Sequel] = None) -> None:
         """Raises `Refused` if a hook rejects."""
@@ -86,7 +89,7 @@ class Hooks:
                 sequel(name, True)
 
     def start_child(self, name: str, event: Event, conclude: Callable[[Optional[Refused]], None]) -> Child:
-        """For a periodic hook. `conclude` gets its refusal or None, unless it leaves with `os._exit`."""
+        """For a hook that may sleep while all else goes on. `conclude` gets its refusal or None, unless it exits."""
         interpreter = Interpreter() if event._scope.on_mom else SHARED
         isolated = interpreter.fork()
         entry = self._entry(event._scope, name)
@@ -104,15 +107,20 @@ class Hooks:
             else:
                 conclude(None)
 
-        return Child(work, running)
+        self._children = [*(child for child in self._children if not child.has_ended), Child(work, running)]
+        return self._children[-1]
+
+    def shut_down(self) -> None:
+        for child in self._children:
+            child.kill()
 
     def _entry(self, scope: Scope, name: str) -> Callable[[], ContextManager[None]]:
-        surroundings = self.machine.surroundings(self._config_file(scope, name), scope.on_mom)
+        surroundings = self.machine.surroundings(self._config_file(scope, name), scope)
 
         @contextlib.contextmanager
         def entered() -> Iterator[None]:
             before = NotModelled.last
-            self.inside.append(scope.event)
+            self.inside.append(scope)
             try:
                 with surroundings.entered():
                     yield
@@ -125,7 +133,7 @@ class Hooks:
         return entered
 
     def _config_file(self, scope: Scope, name: str) -> Optional[str]:
-        path = self._database.hook_file(name, ".CF", "mom_priv" if scope.on_mom else "server_priv")
+        path = scope.host.hook_file(name, ".CF") if scope.on_mom else self._database.hook_file(name, ".CF")
         return str(path) if path.exists() else None
 
     def restart(self) -> None:
@@ -152,8 +160,8 @@ class Hooks:
 
     def _execute(self, name: str, event: Event, interpreter: Interpreter, alarm: int) -> None:
         scope = event._scope
-        log = functools.partial(self._log, scope)
-        modules = {"pbs": Module(event, self.machine.conf, self._config_file(scope, name)), **self.more_modules}
+        log = scope.log
+        modules = {"pbs": Module(event, self._config_file(scope, name)), **self.more_modules}
         failure: Optional[BaseException] = None
         log(logs.DEBUG3, "Hook", name, "started")
         with self._alarm(alarm) as deadline:
@@ -167,12 +175,12 @@ class Hooks:
         log(logs.DEBUG3, "Hook", name, "finished")
         if time.time() >= deadline:
             log(logs.DEBUG2, "Hook", name, f"alarm call while running {scope.event} hook '{name}', request rejected")
-            raise Failed(name, "got an alarm call")
+            raise Failed(name, "got an alarm call", 253)
         if failure:
             for part in (type(failure), failure):
                 log(logs.ERROR, "Svr", "pbs_python" if scope.on_mom else f"Server@{HOST}", f"{_SCRIPT_ERROR}{part}")
             log(logs.DEBUG2, "Hook", name, f"{scope.event} hook '{name}' encountered an exception, request rejected")
-            raise Failed(name, "encountered an exception") from failure
+            raise Failed(name, "encountered an exception", 254) from failure
 
     @contextlib.contextmanager
     def _alarm(self, seconds: int) -> Iterator[float]:
@@ -186,16 +194,9 @@ class Hooks:
             if outer:
                 self._alarms[thread] = outer
 
-    def _log(self, scope: Scope, level: int, kind: str, name: str, message: str) -> None:
-        if scope.on_mom:
-            self._database.logs.mom(level, kind, name, message, "pbs_python")
-        else:
-            self._database.logs.server(level, kind, name, message)
-
     def _log_refusal(self, scope: Scope, name: str, refusal: str) -> None:
-        written = self._database.logs
         plain = f"{scope.event} request rejected by '{name}'"
-        write = written.mom if scope.on_mom else written.server
+        write = scope.host.log if scope.on_mom else self._database.logs.server
         level = logs.DEBUG2 if scope.on_mom or scope.event == "periodic" else logs.DEBUG3
         write(level, "Hook", name, plain)
         if refusal != plain and not scope.event.startswith("execjob"):
@@ -211,7 +212,7 @@ class Hooks:
         thread = threading.current_thread()
         if self._is_waiting():
             real_sleep(length)
-        elif isinstance(thread, Child) and self.inside[-1].endswith("periodic"):
+        elif isinstance(thread, Child) and self.inside[-1].event in _IN_CHILDREN:
             thread.sleep(length)
         else:
             self._clock.skip(length)
@@ -222,6 +223,6 @@ class Hooks:
         """In place of `os._exit`."""
         if os.getpid() != self._process or not self.is_in_hook():
             real_exit(status)
-        if self.inside[-1].endswith("periodic"):
+        if self.inside[-1].event.endswith("periodic"):
             raise Ended
-        raise NotModelled(f"os._exit in a hook for {self.inside[-1]}")
+        raise NotModelled(f"os._exit in a hook for {self.inside[-1].event}")

@@ -13,8 +13,10 @@ from typing import Any, Callable, Dict, Iterator, List, Mapping, NoReturn, Optio
 
 from ...errors import NotModelled
 from .. import accounts
+from ..api.scope import Scope
 from ..clock import Clock
-from ..database import HOST, Database
+from ..database import Database
+from ..hosts import Host
 
 DEFAULT_PATH = "/bin:/usr/bin"
 _CONF_FILE = "/etc/pbs.conf"
@@ -25,11 +27,10 @@ Patch = Tuple[Any, str, Any]
 class Machine:
     """What is the same for all hooks. `fakes` has the file that stands for each command that a test has faked."""
 
-    def __init__(self, database: Database, clock: Clock, conf: Mapping[str, str], conf_file: Path) -> None:
+    def __init__(self, database: Database, clock: Clock) -> None:
         self._database = database
         self._clock = clock
-        self.conf = conf
-        self.conf_file = conf_file
+        self.exec_folder = database.exec_folder
         self.fakes: Dict[str, Path] = {}
         self.fakes_folder = database.home / "fakes"
         self._mark = database.home / "not-modelled"
@@ -38,14 +39,15 @@ class Machine:
     def path(self, on_mom: bool) -> str:
         return f"{self.fakes_folder}:{DEFAULT_PATH}" if on_mom and self.fakes else DEFAULT_PATH
 
-    def surroundings(self, config_file: Optional[str], on_mom: bool) -> "Surroundings":
-        environment = {"PATH": self.path(on_mom), "PBS_CONF_FILE": str(self.conf_file)}
+    def surroundings(self, config_file: Optional[str], scope: Scope) -> "Surroundings":
+        on_mom = scope.on_mom
+        environment = {"PATH": self.path(on_mom), "PBS_CONF_FILE": str(scope.host.conf_file)}
         if config_file:
             environment["PBS_HOOK_CONFIG_FILE"] = config_file
         if "TZ" in os.environ:  # This process has only one time zone.
             environment["TZ"] = os.environ["TZ"]
-        folder = self._database.home / ("mom_priv" if on_mom else "server_priv") / "hooks" / "tmp"
-        return Surroundings(environment, str(folder), self._patches(on_mom))
+        folder = scope.host.home / ("mom_priv" if on_mom else "server_priv") / "hooks" / "tmp"
+        return Surroundings(environment, str(folder), self._patches(scope.host, on_mom))
 
     def mark(self, what: str) -> None:
         """How a process other than the test's says that something is not modelled."""
@@ -57,16 +59,16 @@ class Machine:
             self._mark.unlink()
             raise NotModelled(what)
 
-    def _patches(self, on_mom: bool) -> List[Patch]:
-        files = {**(self.fakes if on_mom else {}), _CONF_FILE: self.conf_file}
+    def _patches(self, host: Host, on_mom: bool) -> List[Patch]:
+        files = {**(self.fakes if on_mom else {}), _CONF_FILE: host.conf_file}
         files = {name: path for name, path in files.items() if os.path.isabs(name)}
         readers = ((builtins, "open"), (io, "open"), (os, "stat"), (os, "access"))
         system = os.uname()
         return [
             *((module, name, _redirected(getattr(module, name), files)) for module, name in readers),
-            (socket, "gethostname", lambda: HOST),
-            (platform, "node", lambda: HOST),
-            (os, "uname", lambda: type(system)((system[0], HOST, *system[2:]))),
+            (socket, "gethostname", lambda: host.name),
+            (platform, "node", lambda: host.name),
+            (os, "uname", lambda: type(system)((system[0], host.name, *system[2:]))),
             (os, "execv", self._refuse_exec),
             (os, "execve", self._refuse_exec),
             (pwd, "getpwnam", self._knowing_users(pwd.getpwnam)),
@@ -107,7 +109,8 @@ class Surroundings:
     def entered(self) -> Iterator[None]:
         self._swap()
         try:
-            yield
+            with patched(self._patches):
+                yield
         finally:
             self._swap()
 
@@ -121,7 +124,16 @@ class Surroundings:
         folder = os.getcwd()
         os.chdir(self._folder)
         self._folder = folder
-        replaced = [(module, name, getattr(module, name)) for module, name, _ in self._patches]
-        for module, name, value in self._patches:
+
+
+@contextlib.contextmanager
+def patched(patches: List[Patch]) -> Iterator[None]:
+    """As `mock.patch`, which would take much of the time of a short hook."""
+    replaced = [(module, name, getattr(module, name)) for module, name, _ in patches]
+    try:
+        for module, name, value in patches:
             setattr(module, name, value)
-        self._patches = replaced
+        yield
+    finally:
+        for module, name, value in replaced:
+            setattr(module, name, value)

@@ -7,12 +7,13 @@ from .. import logs, status, texts
 from ..api import views
 from ..api.event import Event
 from ..database import AVAILABLE, Attributes, Database, Refused, changed
+from ..hosts import Host
 from .children import Child
 from .runner import Hooks
 
 
-def start_periodic(database: Database, hooks: Hooks, name: str) -> Child:
-    scope = hooks.scope("periodic")
+def start_periodic(database: Database, hooks: Hooks, name: str, host: Host) -> Child:
+    scope = hooks.scope("periodic", host)
     vnodes = {
         vnode: views.Vnode(scope, vnode, attributes, given=True)
         for vnode, attributes in status.of_nodes(database, database.nodes).items()

@@ -20,7 +20,14 @@ def _fields(job: Record, *more: str) -> Dict[str, str]:
 
 
 def _sorted(job: Record, prefix: str) -> Dict[str, str]:
-    return {key: job.attributes[key] for key in sorted(job.attributes, key=str.lower) if key.startswith(prefix)}
+    keys = sorted(job.attributes, key=str.lower)
+    return {key: _quoted(job.attributes[key]) for key in keys if key.startswith(prefix)}
+
+
+def _quoted(value: str) -> str:
+    if " " not in value or value[0] == value[-1] == "'":
+        return value
+    return f"'{value}'" if '"' in value else f'"{value}"'
 
 
 def queued(database: Database, job: Record) -> None:
@@ -31,10 +38,10 @@ def started(database: Database, job: Record) -> None:
     database.logs.account("S", job.id, _fields(job, "stime", "exec_host", "exec_vnode"))
 
 
-def ended(database: Database, job: Record, letter: str) -> None:
+def ended(database: Database, job: Record, letter: str, exit_status: str = "") -> None:
     """`letter` is E, or R for a job that will run again."""
     attributes = job.attributes
-    outcome = {"Exit_status": attributes.get("Exit_status", "0"), **_sorted(job, USED)}
+    outcome = {"Exit_status": exit_status or attributes.get("Exit_status", "0"), **_sorted(job, USED)}
     fields = _fields(job, "stime", "exec_host", "exec_vnode")
     fields.update(session=attributes.get("session_id", "0"), end=str(int(time.time())), **outcome)
     database.logs.account(letter, job.id, {**fields, "run_count": attributes.get("run_count", "0")})

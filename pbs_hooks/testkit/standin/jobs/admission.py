@@ -151,7 +151,7 @@ class Admission:
 
     def settle(self, job: Record) -> None:
         """Works out the state of a job that is not running."""
-        if job.state in ("R", "B", "F", "X"):
+        if job.state in ("R", "E", "B", "F", "X"):
             return
         waiting = int(job.attributes.get("Execution_Time", 0)) > time.time()
         state = "H" if job.attributes.get("Hold_Types", "n") != "n" else "W" if waiting else "Q"
@@ -187,20 +187,8 @@ class Admission:
         trial.change(stored)
         if "group_list" in stored:
             trial.change({"egroup": _group(trial, job.owner)})
-        self._fill_again(trial, "select" in changed)
+        resources.fill_again(database, trial, "select" in changed)
         return trial
-
-    def _fill_again(self, job: Record, has_new_select: bool) -> None:
-        """As in PBS, the sum of a resource that only the old select named stays until the job changes queue."""
-        database = self._database
-        before = job.resources
-        summed = {name for name in before if has_new_select and "h" in database.flags(name)}
-        stale = {name: before[name] for name in before if name in job.defaults and "n" in database.flags(name)}
-        job.defaults |= summed
-        resources.fill_defaults(database, job, database.queues[job.attributes["queue"]])
-        kept = {name: text for name, text in stale.items() if name not in job.resources}
-        job.change({RESOURCES + name: text for name, text in kept.items()})
-        job.defaults |= kept.keys()
 
     def correct(self, job: Record, changes: Attributes, hook: str) -> None:
         """Applies what a hook has set on a job that the server already has."""
@@ -209,7 +197,7 @@ class Admission:
             changes = {key: text for key, text in changes.items() if key != RESOURCES + "select"}
         job.defaults -= section(changes, RESOURCES).keys()
         job.change(resources.accepted(self._database, changes, changes))
-        self._fill_again(job, RESOURCES + "select" in changes)
+        resources.fill_again(self._database, job, RESOURCES + "select" in changes)
         self.settle(job)
 
     def log_changes(self, job: Record, changes: Attributes, hook: str) -> None:

@@ -2,7 +2,6 @@
 
 from typing import Dict, Iterator, List, Optional, Sequence, Set
 
-from ...backend import MOM
 from ...errors import NotModelled
 from .. import texts
 from ..database import AVAILABLE, Database, Record
@@ -19,9 +18,9 @@ def _vnodes_of(record: Record) -> Set[str]:
 
 def open_vnodes(database: Database, queue: str) -> Iterator[str]:
     """Those on which a job in this queue can start."""
-    nodes = {} if MOM in database.stopped else database.nodes
+    nodes = database.nodes
     own = queue if any(each.get("queue") == queue for each in nodes.values()) else None
-    return (name for name, each in nodes.items() if each.get("queue") == own and each.get("state") != "offline")
+    return (name for name, each in nodes.items() if each.get("queue") == own and database.is_usable(name))
 
 
 class FirstFit:

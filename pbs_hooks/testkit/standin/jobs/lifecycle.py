@@ -3,17 +3,18 @@
 import contextlib
 import itertools
 import time
-from typing import Set
+from typing import List, Optional, Sequence, Set
 
-from ...backend import MOM
 from ...errors import NotModelled
 from .. import logs, status, texts
 from ..api import views
 from ..api.event import Event
 from ..database import AVAILABLE, HOST, RESOURCES, USED, Attributes, Database, Record, Refused, section
 from ..hooks.runner import Hooks
-from ..mom import exits
-from ..mom.mom import Mom
+from ..hosts import PORT
+from ..mom import exits, releasing
+from ..mom.moms import Moms
+from ..mom.runs import Run
 from . import accounting
 from .admission import Admission
 
@@ -22,18 +23,29 @@ _ONLY_IF_REJECTED = {"Hold_Types", "Execution_Time", "depend", "project"}
 _ONLY_IF_ACCEPTED = {"Output_Path", "Error_Path"}
 _OF_A_RUN = ("exec_vnode", "exec_host", "exec_host2", "session_id", "jobdir", "stime")
 _SUBSTATES = {"terminated": "91", "finished": "92", "failed": "93"}
+_BAD_STATE = "Request invalid for state of job"
+_NO_MOM = "Server could not connect to MOM"
+# The substates in which a jobobit hook finds a job that has ended, and one that will run again.
+_EXITED = "53"
+_REQUEUED = "63"
 
 
 class Lifecycle:
-    def __init__(self, database: Database, hooks: Hooks, admission: Admission, mom: Mom) -> None:
+    def __init__(self, database: Database, hooks: Hooks, admission: Admission, moms: Moms) -> None:
         self._database = database
         self._hooks = hooks
         self._admission = admission
-        self._mom = mom
+        self._moms = moms
+
+    def is_discarding(self, job: Record) -> bool:
+        """It cannot start again until its MoMs have done with its last run."""
+        return self._moms.is_discarding(job)
 
     def start(self, job: Record, exec_vnode: str, requestor: str) -> None:
         database = self._database
-        if MOM in database.stopped:
+        if self.is_discarding(job):
+            raise Refused(_BAD_STATE)
+        if any(vnode in database.nodes and not database.host_of(vnode).is_up for vnode in texts.vnodes_of(exec_vnode)):
             raise Refused("Execution server rejected request")
         if job.parent and job.follows_parent:
             job.follows_parent = False
@@ -55,10 +67,10 @@ class Lifecycle:
             job.parent.change({"job_state": "B", "comment": f"Job Array Began at {when}"})
             job.parent.change({"stime": job.attributes["stime"]})
             accounting.started(database, job.parent)
-        refusal = self._mom.begin(job)
+        refusal = self._moms.begin(job)
         if refusal is None:
             accounting.started(database, job)
-            self._mom.start(job)
+            self._moms.start(job)
         else:
             self._turn_back(job, refusal)
 
@@ -102,7 +114,7 @@ class Lifecycle:
             cores = sum(int(given.get("ncpus", 0)) for _, given in group)
             share = f"/{number}" if cores == 1 else f"/{number}*{cores}"
             by_host.append(host + share)
-            by_mom.append(f"{HOST}:15002{share}")
+            by_mom.append(f"{database.host_of(group[0][0]).name}:{PORT}{share}")
         return {"exec_host": "+".join(by_host), "exec_host2": "+".join(by_mom)}
 
     def _turn_back(self, job: Record, refusal: int) -> None:
@@ -114,18 +126,42 @@ class Lifecycle:
         else:
             self._try_again(job)
 
-    def requeue(self, job: Record) -> None:
+    def _runs(self, job: Record) -> List[Run]:
+        """Its own, or its subjobs'."""
+        runs = (self._moms.run_of(each.id) for each in [*self._database.subjobs(job), job])
+        return [run for run in runs if run]
+
+    def requeue(self, job: Record, by_force: bool) -> None:
         """qrerun."""
-        running = [each for each in self._database.subjobs(job) or [job] if each.state == "R"]
-        if not running:
-            raise Refused("Request invalid for state of job")
-        if job.attributes.get("Rerunable") == "False":
+        runs = [run for run in self._runs(job) if run.job.state == "R"]
+        if not runs:
+            raise Refused(_BAD_STATE)
+        if job.attributes.get("Rerunable") == "False" and not by_force:
             raise Refused("job is not rerunnable")
-        for each in running:
-            self._mom.stop(each, exits.RERUN)
-            self._after_run(each, "R")
-            each.change({"Exit_status": ""})
-            self._queue_again(each)
+        if not by_force and not all(run.first.host.is_up for run in runs):
+            raise Refused(_NO_MOM)
+        for run in runs:
+            if by_force:
+                self._requeue_at_once(run, exits.RERUN)
+            elif run.status is None:
+                self._moms.stop(run, exits.RERUN)
+            else:
+                raise NotModelled("qrerun of a job that is ending, other than by force")
+        self._hear_moms()
+
+    def _requeue_at_once(self, run: Run, accounted_status: int) -> None:
+        job = run.job
+        self._moms.discard(run)
+        self._obituary(job, "R", _REQUEUED)
+        accounting.ended(self._database, job, "R", str(accounted_status))
+        self._queue_again(job)
+
+    def release_nodes(self, job: Record, vnodes: Optional[Sequence[str]]) -> None:
+        """Without `vnodes`, all that are on sisters."""
+        run = self._moms.run_of(job.id)
+        if not run or run.status is not None:
+            raise Refused(_BAD_STATE)
+        self._moms.release(run, releasing.without_vnodes(self._database, job, vnodes))
 
     def _try_again(self, job: Record) -> None:
         """After a start that has failed."""
@@ -141,29 +177,46 @@ class Lifecycle:
         job.change({"job_state": "T"})
         self._admission.settle(job)
 
-    def delete(self, job: Record, user: str = "") -> None:
-        """At the request of a `user`, or else of the server."""
+    def delete(self, job: Record, user: str = "", by_force: bool = False) -> None:
+        """At the request of a `user`, or else of the server. A job that runs stays until its MoMs have ended it."""
+        database = self._database
+        runs = self._runs(job)
         if job.state in ("F", "X"):
             raise Refused("Job has finished")
+        if not by_force and not all(run.first.host.is_up for run in runs):
+            if not user or len(runs) < len([each for each in database.subjobs(job) if each.state != "X"]):
+                raise NotModelled("deleting a job whose MoM is down, unless a user asks and all of it is running")
+            raise Refused(_NO_MOM)
         if user:
-            self._database.logs.server(logs.JOB, "Job", job.id, f"Job to be deleted at request of {user}@{HOST}")
-            self._database.logs.account("D", job.id, {"requestor": f"{user}@{HOST}"})
-        for each in [*self._database.subjobs(job), job]:
-            if each.state == "R":
-                self._mom.stop(each, exits.KILLED)
-                self._after_run(each, "E")
+            database.logs.server(logs.JOB, "Job", job.id, f"Job to be deleted at request of {user}@{HOST}")
+            database.logs.account("D", job.id, {"requestor": f"{user}@{HOST}"})
+        for each in [job, *database.subjobs(job)]:
+            each.is_deleted = True
+            if runs and each.parent and each.state not in ("R", "E", "X"):
+                each.change({"job_state": "X", "substate": _SUBSTATES["terminated"]})
+        for run in runs:
+            self._end(run, by_force)
+        if runs:
+            self._hear_moms()
+        else:
+            self._finish(job, "terminated")
+
+    def _end(self, run: Run, by_force: bool) -> None:
+        if not by_force:
+            self._moms.stop(run, exits.KILLED)
+            return
+        job = run.job
+        self._moms.discard(run)
+        self._obituary(job, "E", _EXITED)
+        job.change({"Exit_status": str(exits.KILLED_BY_FORCE)})
+        accounting.ended(self._database, job, "E")
         self._finish(job, "terminated")
 
-    def _after_run(self, job: Record, letter: str) -> None:
-        """`letter` is that of the accounting record."""
+    def _obituary(self, job: Record, state: str, substate: str) -> None:
         job.change({"obittime": str(int(time.time()))})
-        self._obituary(job)
-        accounting.ended(self._database, job, letter)
-
-    def _obituary(self, job: Record) -> None:
         if self._hooks.of("jobobit"):
             scope = self._hooks.scope("jobobit")
-            view = views.job_of(scope, job, given={"job_state": "E", "substate": "53"})
+            view = views.job_of(scope, job, given={"job_state": state, "substate": substate})
             with contextlib.suppress(Refused):
                 self._hooks.fire(Event(scope, "", job=view))
 
@@ -173,13 +226,14 @@ class Lifecycle:
         for subjob in subjobs:
             subjob.change({"job_state": "F", "substate": subjob.attributes.get("substate", _SUBSTATES[how])})
         if "[]" in job.id and "stime" in job.attributes:
-            self._after_run(job, "E")
+            self._obituary(job, "E", _EXITED)
+            accounting.ended(database, job, "E")
         comment = job.attributes.get("comment")
         job.change({"job_state": "X" if job.parent else "F", "substate": _SUBSTATES[how]})
         job.change({"comment": f"{comment} and {how}" if comment else ""})
         database.cycle_due = True
         if job.parent and all(each.state == "X" for each in database.subjobs(job.parent)):
-            self._finish(job.parent, "finished")
+            self._finish(job.parent, "terminated" if job.parent.is_deleted else "finished")
         for other in [each for each in database.jobs.values() if job.id in each.attributes.get("depend", "")]:
             self._release(other, job)
         if job.state == "F" and database.server.get("job_history_enable") != "True":
@@ -201,10 +255,8 @@ class Lifecycle:
     def catch_up(self) -> None:
         """With what the clock has brought."""
         database = self._database
-        if MOM in database.stopped:
-            self._give_up_on_mom()
-        for job in self._mom.ended():
-            self._conclude(job)
+        self._give_up_on_moms()
+        self._hear_moms()
         for job in [job for job in database.jobs.values() if job.state == "W"]:
             self._admission.settle(job)
         routing = {name for name, queue in database.queues.items() if queue.get("queue_type") == "Route"}
@@ -212,24 +264,48 @@ class Lifecycle:
             with contextlib.suppress(Refused):
                 self._admission.route(job)
 
-    def _conclude(self, job: Record) -> None:
-        self._mom.stop(job)
+    def _hear_moms(self) -> None:
+        for run in self._moms.ended():
+            self._conclude(run)
+
+    def _conclude(self, run: Run) -> None:
+        job = run.job
         exit_status = int(job.attributes["Exit_status"])
-        runs_again = exit_status in exits.REQUEUES
-        self._after_run(job, "R" if runs_again else "E")
-        if runs_again:
+        was_restarted = exit_status == exits.MOM_RESTARTED and job.attributes.get("Rerunable") != "False"
+        runs_again = (was_restarted or exit_status in (exits.RERUN, *exits.FAILED_STARTS)) and not job.is_deleted
+        if runs_again and run.is_aborted and run.had_sisters:
+            self._database.logs.server(logs.JOB, "Job", job.id, "Job requeued, execution node  down")
+        self._obituary(job, "E", _REQUEUED if runs_again else _EXITED)
+        accounting.ended(self._database, job, "R" if runs_again else "E")
+        if not runs_again:
+            self._finish(job, "terminated" if job.is_deleted else "failed" if exit_status else "finished")
+        elif exit_status in exits.FAILED_STARTS:
             self._try_again(job)
         else:
-            self._finish(job, "failed" if exit_status else "finished")
+            self._queue_again(job)
 
-    def _give_up_on_mom(self) -> None:
+    def _give_up_on_moms(self) -> None:
+        """After node_fail_requeue."""
         database = self._database
         patience = int(database.server.get("node_fail_requeue", 0))
-        if not patience or time.time() < database.stopped[MOM] + patience:
+        down = [
+            host for host in database.hosts.values() if host.stopped_at and time.time() >= host.stopped_at + patience
+        ]
+        for job in list(database.running()) if patience and down else ():
+            run = self._moms.run_of(job.id)
+            if run and run.first.host in down:
+                self._give_up_on(run)
+
+    def _give_up_on(self, run: Run) -> None:
+        job = run.job
+        is_rerunnable = job.attributes.get("Rerunable") != "False"
+        fate = f"Job {'requeued' if is_rerunnable else 'deleted'}, execution node {run.first.host.name} down"
+        self._database.logs.server(logs.JOB, "Job", job.id, fate)
+        job.change({"Exit_status": str(exits.MOM_DOWN)})
+        if is_rerunnable:
+            self._requeue_at_once(run, 0)
             return
-        for job in list(database.running()):
-            if job.attributes.get("Rerunable") == "False":
-                raise NotModelled("a job that is not rerunnable on a MoM that is down")
-            self._mom.forget(job)
-            accounting.ended(database, job, "R")
-            self._queue_again(job)
+        self._moms.discard(run)
+        self._obituary(job, "R", "42")
+        self._database.logs.account("D", job.id, {})
+        self._finish(job, "failed")

@@ -4,7 +4,6 @@ import contextlib
 import time
 from typing import Callable, Dict, List, Mapping
 
-from ...backend import MOM
 from ...errors import NotModelled
 from ...names import ROOT_USER
 from .. import logs, texts
@@ -178,7 +177,7 @@ class Reservations:
     def _check_whole(self, reservation: Record) -> None:
         database = self._database
         for name in texts.vnodes_of(reservation.attributes.get("resv_nodes", "")):
-            if MOM in database.stopped or database.nodes.get(name, {}).get("state") == "offline":
+            if name in database.nodes and not database.is_usable(name):
                 raise NotModelled("a degraded reservation")
 
     def _begin(self, reservation: Record) -> None:

@@ -110,6 +110,18 @@ def fill_defaults(database: Database, record: Record, queue: Attributes) -> None
     record.change({"schedselect": texts.select_of(chunks)})
 
 
+def fill_again(database: Database, job: Record, has_new_select: bool) -> None:
+    """As in PBS, the sum of a resource that only the old select named stays until the job changes queue."""
+    before = job.resources
+    summed = {name for name in before if has_new_select and "h" in database.flags(name)}
+    stale = {name: before[name] for name in before if name in job.defaults and "n" in database.flags(name)}
+    job.defaults |= summed
+    fill_defaults(database, job, database.queues[job.attributes["queue"]])
+    kept = {name: text for name, text in stale.items() if name not in job.resources}
+    job.change({RESOURCES + name: text for name, text in kept.items()})
+    job.defaults |= kept.keys()
+
+
 def _select_of_nodes(nodes: str) -> str:
     found = _NODES.fullmatch(nodes)
     if not found:

@@ -1,5 +1,6 @@
 """A cycle: each job, in the order of submission, starts on the first vnodes that hold it."""
 
+import contextlib
 import time
 from typing import List, Optional
 
@@ -12,6 +13,8 @@ from .first_fit import FirstFit, open_vnodes
 from .lifecycle import Lifecycle
 from .reservations import Reservations, overlapping
 
+# After so many refusals of one subjob in a row, they are taken to go on.
+_PROPOSALS = 4
 _SPINS = (
     "other jobs behind a subjob that a runjob hook rejects without pbs.server().scheduler_restart_cycle(). "
     "OpenPBS's scheduler then tries that subjob, and no other job, until sched_cycle_length is over"
@@ -48,7 +51,7 @@ class Scheduler:
             if database.cycle_ended:
                 return
             try:
-                self._schedule(job)
+                self._insist(job)
             except _SubjobRejected as reason:
                 (job.parent or job).change({"comment": f"Not Running: {reason}"})
                 if any(other.parent is not job.parent for other in ready[number:]):
@@ -58,9 +61,20 @@ class Scheduler:
             except Refused as reason:
                 job.change({"comment": f"Not Running: {reason}"})
 
+    def _insist(self, job: Record) -> None:
+        """A scheduler that hears of a refused subjob proposes it again at once."""
+        for _ in range(_PROPOSALS - 1):
+            with contextlib.suppress(_SubjobRejected):
+                self._schedule(job)
+                return
+            if job.state != "Q":
+                return
+        self._schedule(job)
+
     def _is_ready(self, job: Record) -> bool:
         queue = self._database.queues.get((job.parent or job).attributes["queue"], {})
         eligible = job.state == "Q" and "[]" not in job.id and (job.parent or job).state in ("Q", "B")
+        eligible = eligible and not self._lifecycle.is_discarding(job)
         return eligible and queue.get("queue_type") == "Execution" and queue.get("started") == "True"
 
     def _schedule(self, job: Record) -> None:

@@ -1,1 +1,1 @@
-"""The execution host: its hooks, and the jobs that it runs."""
+"""The execution hosts: their hooks, and the jobs that they run."""

@@ -1,6 +1,6 @@
-"""The MoM's events, and what comes of their hooks' changes."""
+"""The MoMs' events, and what comes of their hooks' changes."""
 
-from typing import Any, Dict, Mapping, Optional
+from typing import Any, Dict, Generator, Iterable, List, Mapping, Optional
 
 import attr
 
@@ -8,31 +8,36 @@ from ...errors import NotModelled
 from .. import logs, texts
 from ..api import values, views
 from ..api.event import Event
-from ..database import AVAILABLE, HOST, USED, Attributes, Database, Record, Refused, section
+from ..database import AVAILABLE, USED, Attributes, Database, Refused, changed, section
 from ..hooks import vnode_lists
 from ..hooks.children import Child
 from ..hooks.runner import Failed, Hooks
+from ..hosts import Host
 from . import sights
+from .runs import Part
 
 _TYPES = {values.size: "size", bool: "boolean", values.pbs_bool: "boolean", int: "long", float: "float"}
 # What the server makes of a resource that a MoM's hook has set to None.
 _ZEROS = {"long": "0", "float": "0", "size": "0b", "boolean": "False"}
 _OFFLINED = "offlined by hook '{}' due to hook error"
 _HAVE_FAIL_ACTIONS = ("execjob_begin", "execjob_prologue", "exechost_startup")
+_REQUESTOR = "pbs_mom"
 
 
 @attr.define
 class Outcome:
     """Of all the hooks of an event. It is plain data, since that of execjob_launch comes from another process.
 
-    `jobs` and `vnodes` have the changes to each, `wish` is what was asked for the event's job, and `new_resources` has
-    the type of each resource that was set and is not defined.
+    `jobs` and `vnodes` have the changes to each, `wish` is what was asked for the event's job, `pruned` what
+    `release_nodes` has left of it, and `new_resources` has the type of each resource that was set and is not defined.
     """
 
     event: str
     accepted: bool = True
     failed_hook: str = ""
     wish: str = ""
+    has_other_program: bool = False
+    pruned: Attributes = attr.Factory(dict)
     jobs: Dict[str, Attributes] = attr.Factory(dict)
     vnodes: Dict[str, Attributes] = attr.Factory(dict)
     new_resources: Dict[str, str] = attr.Factory(dict)
@@ -46,47 +51,63 @@ class Events:
     def has(self, kind: str) -> bool:
         return bool(self._hooks.of(kind))
 
-    def job_event(self, kind: str, job: Record, **more: Any) -> Event:
-        scope = self._hooks.scope(kind)
+    def job_event(self, kind: str, part: Part, **more: Any) -> Event:
+        scope = self._hooks.scope(kind, part.host)
+        vnodes = sights.vnodes_of_job(scope, part)
         if kind in ("execjob_prologue", "execjob_launch"):
-            more["vnode_list_fail"] = {}
-        view = sights.job_view(scope, job)
-        return Event(scope, "pbs_mom", job=view, vnode_list=sights.vnodes_of_job(scope, job), **more)
+            more["vnode_list_fail"] = dict(sights.failed_vnodes(part, vnodes))
+        return Event(scope, _REQUESTOR, job=sights.job_view(scope, part), vnode_list=vnodes, **more)
 
-    def fire_for(self, kind: str, job: Record) -> Outcome:
-        outcome = self.fire(self.job_event(kind, job)) if self.has(kind) else Outcome(kind)
-        self.apply(outcome)
+    def fire_for(self, kind: str, part: Part) -> Outcome:
+        outcome = self.fire(self.job_event(kind, part)) if self.has(kind) else Outcome(kind)
+        self.apply(outcome, part.host, [part])
         return outcome
 
     def fire(self, event: Event) -> Outcome:
         try:
             self._hooks.fire(event)
         except Refused as refusal:
-            if "job" in event._param:
-                self._database.logs.mom(logs.JOB, "Job", event.job.id, str(refusal))
             return self._outcome(event, refusal)
         return self._outcome(event, None)
 
-    def start_up(self) -> None:
-        if self.has("exechost_startup"):
-            scope = self._hooks.scope("exechost_startup")
-            self.apply(self.fire(Event(scope, "pbs_mom", vnode_list=sights.vnodes_of_host(scope))))
+    def fire_in_background(self, kind: str, part: Part) -> Generator[None, None, Outcome]:
+        """It yields while a hook sleeps, so that all else goes on."""
+        if not self.has(kind):
+            return Outcome(kind)
+        event = self.job_event(kind, part)
+        verdicts: List[Optional[Refused]] = [None]
+        for name in self._hooks.of(kind):
+            if verdicts[-1] is None and name in self._hooks.of(kind):
+                yield from self._hooks.start_child(name, event, verdicts.append).steps()
+        outcome = self._outcome(event, verdicts[-1])
+        self.apply(outcome, part.host, [part])
+        return outcome
 
-    def start_periodic(self, name: str) -> Child:
-        scope = self._hooks.scope("exechost_periodic")
-        jobs = {job.id: sights.job_view(scope, job) for job in self._database.running()}
-        event = Event(scope, "pbs_mom", vnode_list=sights.vnodes_of_host(scope), job_list=jobs)
+    def start_up(self, host: Host) -> None:
+        if self.has("exechost_startup"):
+            scope = self._hooks.scope("exechost_startup", host)
+            self.apply(self.fire(Event(scope, _REQUESTOR, vnode_list=sights.vnodes_of_host(scope))), host, [])
+
+    def start_periodic(self, name: str, host: Host, parts: List[Part]) -> Child:
+        scope = self._hooks.scope("exechost_periodic", host)
+        jobs = {part.job.id: sights.job_view(scope, part) for part in parts}
+        event = Event(scope, _REQUESTOR, vnode_list=sights.vnodes_of_host(scope), job_list=jobs)
 
         def conclude(refusal: Optional[Refused]) -> None:
             if isinstance(refusal, Failed):
-                self._database.logs.mom(logs.DEBUG2, "Hook", name, f"exechost_periodic request rejected by '{name}'")
-            self.apply(self._outcome(event, refusal))
+                host.log(
+                    logs.DEBUG2, "Hook", name, f"Non-zero exit status {refusal.status} encountered for periodic hook"
+                )
+                host.log(logs.DEBUG2, "Hook", name, f"exechost_periodic request rejected by '{name}'")
+            self.apply(self._outcome(event, refusal), host, parts)
 
         return self._hooks.start_child(name, event, conclude)
 
     def _outcome(self, event: Event, refusal: Optional[Refused]) -> Outcome:
         """A hook's changes count even if it rejects, but not if it fails."""
         outcome = Outcome(event._scope.event, accepted=refusal is None)
+        if refusal and "job" in event._param:
+            event._scope.host.log(logs.JOB, "Job", event.job.id, str(refusal))
         if isinstance(refusal, Failed):
             outcome.failed_hook = refusal.hook
             return outcome
@@ -97,6 +118,7 @@ class Events:
         if "job" in event._param:
             outcome.jobs[event.job.id] = views.changes_of(event.job)
             outcome.wish = event.job._wish
+            outcome.pruned = event.job._pruned
         for name, vnode in event.vnode_list.items():
             outcome.vnodes[name] = views.changes_of(vnode)
             for resource, value in section(vnode._changes, AVAILABLE).items():
@@ -104,52 +126,65 @@ class Events:
                     outcome.new_resources[resource] = _TYPES.get(type(value), "string")
         return outcome
 
-    def apply(self, outcome: Outcome) -> None:
-        database = self._database
+    def apply(self, outcome: Outcome, host: Host, parts: Iterable[Part]) -> None:
+        """`parts` are those of the jobs that the hooks have seen."""
         for name, kind in outcome.new_resources.items():
-            database.resources.setdefault(name, {"type": kind, "flag": "hm"})
+            self._database.resources.setdefault(name, {"type": kind, "flag": "hm"})
         for name, changes in outcome.vnodes.items():
-            if changes:
-                self._change_vnode(name, changes, outcome.event)
-        for name, changes in outcome.jobs.items():
-            if name in database.jobs and outcome.event != "execjob_end":  # By then the server has had the obituary.
-                self._change_job(database.jobs[name], changes)
+            if changes and self._may_change(host, name, outcome.event):
+                self._change_vnode(host, name, changes)
+        for part in parts if outcome.event != "execjob_end" else ():  # By then the server has had the obituary.
+            self._change_job(part, outcome.jobs.get(part.job.id, {}))
         if outcome.event in _HAVE_FAIL_ACTIONS:
-            self._act_on_failure(outcome)
+            self._act_on_failure(outcome, host)
 
-    def _change_vnode(self, name: str, changes: Attributes, event: str) -> None:
+    def _may_change(self, host: Host, vnode: str, event: str) -> bool:
+        """Makes the vnode, if it is new."""
         database = self._database
-        if name not in database.nodes:
+        if vnode not in database.nodes:
             if not event.startswith("exechost"):
                 raise NotModelled(f"a new vnode in a hook for {event}")
-            database.nodes[name] = {AVAILABLE + "host": HOST, AVAILABLE + "vnode": name}
+            database.add_vnode(vnode, host, {AVAILABLE + "host": host.name})
+            database.logs.server(logs.SYSTEM, "Node", host.name, f"autocreated vnode {vnode}")
+        if database.host_of(vnode) is host or not event.startswith("exechost"):
+            return True
+        refusal = f"Not allowed to update vnode '{vnode}', as it is owned by a different mom"
+        database.logs.server(logs.SYSTEM, "Node", host.name, refusal)
+        return False
+
+    def _change_vnode(self, host: Host, name: str, changes: Attributes) -> None:
+        database = self._database
         zeros = {}
-        for resource in (resource for resource, text in section(changes, AVAILABLE).items() if not text):
+        for resource, text in section(changes, AVAILABLE).items():
             kind = database.kind(resource)
-            if kind in _ZEROS and (kind != "float" or AVAILABLE + resource in database.nodes[name]):
+            if not text and kind in _ZEROS and (kind != "float" or AVAILABLE + resource in database.nodes[name]):
                 zeros[AVAILABLE + resource] = _ZEROS[kind]
+            update = f"Updated vnode {name}'s resource {AVAILABLE}{resource}={text} per mom hook request"
+            database.logs.server(logs.DEBUG2, "Node", host.name, update)
         vnode_lists.save(database, name, {**changes, **zeros})
 
-    def _change_job(self, job: Record, changes: Mapping[str, str]) -> None:
-        """A comment stays on the MoM."""
+    def _change_job(self, part: Part, changes: Mapping[str, str]) -> None:
+        """A comment stays on the MoM. What a sister has used counts when the job ends."""
         database = self._database
-        job.change({key: text for key, text in changes.items() if key != "comment"})
+        part.variables = changes.get("Variable_List", part.variables)
+        part.job.change({key: text for key, text in changes.items() if not key.startswith(("comment", USED))})
         for name, text in section(changes, USED).items():
-            if not database.has_resource(name):
-                raise NotModelled(f"resources_used.{name}, which is not defined")
-            job.change({USED + name: text and texts.normal(database.kind(name), text)})
-            job.used_by_hooks.add(name)
+            is_defined = database.has_resource(name)
+            stored = texts.normal(database.kind(name), text) if text and is_defined else text
+            part.used = changed(part.used, {name: stored})
+            if is_defined and part.is_first:
+                part.job.change({USED + name: stored})
 
-    def _act_on_failure(self, outcome: Outcome) -> None:
+    def _act_on_failure(self, outcome: Outcome, host: Host) -> None:
         database = self._database
         if outcome.failed_hook:
             actions = database.hooks[outcome.failed_hook]["fail_action"]
             database.cycle_ended |= "scheduler_restart_cycle" in actions
-            for name in database.nodes if "offline_vnodes" in actions else ():
+            for name in database.vnodes_on(host) if "offline_vnodes" in actions else ():
                 vnode_lists.save(database, name, {"state": "offline", "comment": _OFFLINED.format(outcome.failed_hook)})
         elif outcome.accepted and outcome.event == "exechost_startup" and self._clears_vnodes():
-            for name, vnode in database.nodes.items():
-                if vnode.get("comment", "").startswith(_OFFLINED.partition("{")[0]):
+            for name in database.vnodes_on(host):
+                if database.nodes[name].get("comment", "").startswith(_OFFLINED.partition("{")[0]):
                     vnode_lists.save(database, name, {"state": "free", "comment": ""})
 
     def _clears_vnodes(self) -> bool:

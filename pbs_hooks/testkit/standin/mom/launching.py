@@ -1,114 +1,159 @@
-"""A job's own process: its environment, its launch hooks and its script."""
+"""The processes of a job, which are its script and its tasks: their environment and their launch hooks."""
 
+import contextlib
 import json
 import os
+import signal
 import sys
-from pathlib import Path
-from typing import Callable, Dict, NoReturn, Optional
+from typing import Callable, Dict, List, NoReturn, Optional, Sequence
 
 import attr
 
 from ...errors import NotModelled
 from .. import texts
 from ..api import values
-from ..database import HOST, Database, Record
+from ..clock import real_sleep
+from ..database import Database, Record
 from ..hooks.processes import traps_folder
 from ..hooks.runner import real_exit
 from ..hooks.surroundings import Machine
+from . import exits
 from .events import Events, Outcome
+from .runs import Part, chunk_fields, chunk_hosts, rank_chunks
 
 _real_execve = os.execve
 _SHELL = "/bin/sh"
+_OF_A_SUBJOB = {"PBS_ARRAY_ID": "array_id", "PBS_ARRAY_INDEX": "array_index"}
+
+
+@attr.frozen
+class Program:
+    """What a launch hook gets, and may change. The job's script has no `argv`."""
+
+    progname: str
+    argv: List[str]
+    env: Dict[str, str]
+
+    def differs_from(self, other: "Program") -> bool:
+        return (self.progname, self.argv) != (other.progname, other.argv)
 
 
 class Launcher:
-    def __init__(self, database: Database, events: Events, machine: Machine) -> None:
+    def __init__(self, database: Database, events: Events, machine: Machine, runs_scripts: bool) -> None:
         self._database = database
         self._events = events
         self._machine = machine
+        self._runs_scripts = runs_scripts
 
-    def file(self, folder: str, job: Record, suffix: str = "") -> Path:
-        return self._database.home / folder / (job.id + suffix)
+    def write_node_file(self, part: Part) -> None:
+        hosts = chunk_hosts(self._database, part.job.attributes["exec_vnode"])
+        part.file("aux").write_text("".join(hosts[chunk].name + "\n" for chunk in rank_chunks(part.job)))
 
-    def environment(self, job: Record) -> Dict[str, str]:
+    def script_of(self, part: Part) -> Program:
+        job = part.job
+        login = {"SHELL": _shell(job), "USER": job.owner, "LOGNAME": job.owner, "PBS_TASKNUM": "1"}
+        return Program(_shell(job), [], {**self._environment(part, 0), **login})
+
+    def task_of(self, part: Part, node: int, argv: Sequence[str]) -> Program:
+        """`node` is a line of the node file."""
+        number = (part.run.parts.index(part) << 29) + part.tasks_started + 1
+        return Program(argv[0], list(argv), {**self._environment(part, node), "PBS_TASKNUM": f"{number:08X}"})
+
+    def _environment(self, part: Part, node: int) -> Dict[str, str]:
+        job = part.job
         attributes = job.attributes
-        chunks = [dict(fields) for count, fields in texts.chunks(attributes["schedselect"]) for _ in range(count)]
-        self.file("aux", job).write_text(f"{HOST}\n" * sum(int(each.get("mpiprocs", 1)) for each in chunks))
-        threads = chunks[0].get("ompthreads", chunks[0].get("ncpus", "1"))
+        chunk = chunk_fields(job.schedselect)[rank_chunks(job)[node]]
         is_interactive = "interactive" in attributes
-        of_subjob = {"PBS_ARRAY_ID": "array_id", "PBS_ARRAY_INDEX": "array_index"}
-        scratch = self._database.home / "tmp" / f"pbs.{job.id}"
-        scratch.mkdir(parents=True, exist_ok=True)
         return {
-            "PATH": f"{traps_folder(self._machine)}:{os.defpath}",
-            **{name: texts.unescaped(value) for name, value in texts.variables(attributes["Variable_List"]).items()},
-            **{name: attributes[key] for name, key in of_subjob.items() if key in attributes},
+            "PATH": f"{part.host.home / 'bin'}:{traps_folder(self._machine)}:{os.defpath}",
+            **{name: texts.unescaped(value) for name, value in texts.variables(part.variables).items()},
+            **{name: attributes[key] for name, key in _OF_A_SUBJOB.items() if key in attributes},
             **dict.fromkeys(("HOME", "PBS_JOBDIR"), str(self._database.workdir)),
-            **dict.fromkeys(("USER", "LOGNAME"), job.owner),
-            **dict.fromkeys(("OMP_NUM_THREADS", "NCPUS"), threads),
-            "SHELL": _shell(job),
-            "TMPDIR": str(scratch),
-            "PBS_CONF_FILE": str(self._machine.conf_file),
+            **dict.fromkeys(("OMP_NUM_THREADS", "NCPUS"), chunk.get("ompthreads", chunk.get("ncpus", "1"))),
+            "TMPDIR": str(part.tmpdir),
+            "PBS_CONF_FILE": str(part.host.conf_file),
             "PBS_JOBID": job.id,
             "PBS_JOBNAME": attributes["Job_Name"],
             "PBS_QUEUE": attributes["queue"],
-            "PBS_NODEFILE": str(self.file("aux", job)),
-            "PBS_NODENUM": "0",
-            "PBS_TASKNUM": "1",
+            "PBS_NODEFILE": str(part.file("aux")),
+            "PBS_NODENUM": str(node),
             "PBS_ENVIRONMENT": "PBS_INTERACTIVE" if is_interactive else "PBS_BATCH",
             **({} if is_interactive else {"ENVIRONMENT": "BATCH"}),
         }
 
-    def launch(self, job: Record, environment: Dict[str, str], runs_script: bool) -> int:
-        """Gives the process. `outcome` then has what its hooks did."""
-        if runs_script:
-            _check_streams(job)
-            self.file("aux", job, ".SC").write_text(job.script)
-        return self._in_child(lambda: self._become_job(job, environment, runs_script))
+    def launch(self, part: Part, program: Program, is_simulated: bool = False) -> int:
+        """Gives the process. `outcome` then has what its hooks did. A simulated one ends after them,
+        unless they give it another program.
+        """
+        if not is_simulated:
+            _check_streams(part.job)
+            _supply_hostname(part)
+        return self._in_child(lambda: self._become(part, program, is_simulated))
 
-    def outcome(self, job: Record) -> Optional[Outcome]:
-        """Only once, when the launch hooks have run."""
-        path = self.file("aux", job, ".launched")
+    def outcome(self, part: Part, pid: int) -> Optional[Outcome]:
+        """Only once, when the launch hooks of that process have run. It applies their changes."""
+        self._machine.check_mark()
+        path = part.file("spool", f".{pid}.launched")
         if not path.exists():
             return None
         outcome = Outcome(**json.loads(path.read_text()))
         path.unlink()
+        self._events.apply(outcome, part.host, [part])
         return outcome
 
-    def _become_job(self, job: Record, environment: Dict[str, str], runs_script: bool) -> None:
+    def await_outcome(self, part: Part, pid: int) -> Optional[Outcome]:
+        """None if the process has ended without one. It is not reaped."""
+        while True:
+            has_ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            outcome = self.outcome(part, pid)
+            if outcome or has_ended:
+                return outcome
+            real_sleep(0.002)
+
+    def _become(self, part: Part, program: Program, is_simulated: bool) -> None:
         """As in PBS, this process is the parent of the launch hooks."""
         os.setsid()
         (ours, theirs) = os.pipe()
-        child = self._in_child(lambda: self._run_hooks(job, environment, theirs))
+        child = self._in_child(lambda: self._run_hooks(part, program, theirs))
         os.close(theirs)
         with os.fdopen(ours) as pipe:
-            final = json.loads(pipe.read() or "null")
+            accepted = json.loads(pipe.read() or "null")
         os.waitpid(child, 0)
-        if not runs_script or final is None:
+        if accepted is None:
             return
+        final = Program(**accepted)
+        if not is_simulated or (self._runs_scripts and final.differs_from(program)):
+            self._open_streams(part)
+            _execute(part, program, final)
+
+    def _open_streams(self, part: Part) -> None:
+        """What a task prints goes to the job's own files, on its first host."""
         os.chdir(str(self._database.workdir))
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        joined = {"oe": ".OU", "eo": ".ER"}.get(job.attributes.get("Join_Path", ""))
+        joined = {"oe": ".OU", "eo": ".ER"}.get(part.job.attributes.get("Join_Path", ""))
         for stream, suffix in ((1, ".OU"), (2, ".ER")):
-            path = self.file("spool", job, joined or suffix)
+            path = part.run.first.file("spool", joined or suffix)
             os.dup2(os.open(str(path), os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
-        script = str(self.file("aux", job, ".SC"))
-        interpreter = job.script[2:].partition("\n")[0].split(None, 1) if job.script.startswith("#!") else [_shell(job)]
-        _real_execve(interpreter[0], [*map(str.strip, interpreter), script], final)
 
-    def _run_hooks(self, job: Record, environment: Dict[str, str], pipe: int) -> None:
-        job.change({"session_id": str(os.getppid())})
-        given = values.pbs_env(environment, generic=True)
-        event = self._events.job_event("execjob_launch", job, progname=_shell(job), argv=[], env=given)
+    def _run_hooks(self, part: Part, program: Program, pipe: int) -> None:
+        if not program.argv:
+            part.job.change({"session_id": str(os.getppid())})
+        given = values.pbs_env(program.env, generic=True)
+        event = self._events.job_event(
+            "execjob_launch", part, progname=program.progname, argv=[*program.argv], env=given
+        )
         outcome = self._events.fire(event)
-        if event.argv or event.progname != _shell(job):
-            raise NotModelled("a launch hook that changes progname or argv")
-        draft = self.file("aux", job, ".launching")
+        if outcome.pruned:  # The script must find the new node file.
+            part.job.change(outcome.pruned)
+            self.write_node_file(part)
+        environment = {name: str(value) for name, value in event.env.items() if value is not None}
+        final = Program(str(event.progname), list(map(str, event.argv)), environment)
+        outcome.has_other_program = self._runs_scripts and final.differs_from(program)
+        draft = part.file("spool", f".{os.getppid()}.launching")
         draft.write_text(json.dumps(attr.asdict(outcome)))
-        draft.replace(self.file("aux", job, ".launched"))
-        final = {name: str(value) for name, value in event.env.items() if value is not None}
+        draft.replace(draft.with_suffix(".launched"))
         with os.fdopen(pipe, "w") as file:
-            json.dump(final if outcome.accepted else None, file)
+            json.dump(attr.asdict(final) if outcome.accepted else None, file)
 
     def _in_child(self, work: Callable[[], None]) -> int:
         pid = os.fork()
@@ -126,6 +171,66 @@ class Launcher:
             self._machine.mark(f"a launch that ends in {error!r}")
         finally:
             real_exit(1 if sys.exc_info()[0] else 0)
+
+
+@attr.frozen
+class Exit:
+    """How a process has ended."""
+
+    status: int
+    cpu_seconds: float
+    kilobytes: int
+
+
+def reap(pid: int, kills: bool = False) -> Optional[Exit]:
+    """None while it runs. What it has started ends with it."""
+    if kills:
+        os.kill(pid, signal.SIGKILL)
+    ended, status, usage = os.wait4(pid, 0 if kills else os.WNOHANG)
+    if not ended:
+        return None
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(pid, signal.SIGKILL)
+    code = os.WEXITSTATUS(status) if os.WIFEXITED(status) else 256 + os.WTERMSIG(status)
+    return Exit(code, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+
+
+def _execute(part: Part, asked: Program, final: Program) -> None:
+    job = part.job
+    progname = final.progname
+    argv = final.argv or [progname]
+    if not asked.argv:
+        script = part.file("mom_priv/jobs", ".SC")
+        script.write_text(job.script)
+        script.chmod(0o700)
+        if final.differs_from(asked):
+            _give_as_input(f"{script}\n")  # That is how PBS tells the job's shell what to run.
+        else:
+            line = job.script[2:].partition("\n")[0] if job.script.startswith("#!") else progname
+            argv = [*map(str.strip, line.split(None, 1)), str(script)]
+            progname = argv[0]
+    folders = [""] if "/" in progname else os.get_exec_path(final.env)
+    for folder in folders:
+        with contextlib.suppress(FileNotFoundError):
+            _real_execve(os.path.join(folder, progname), argv, final.env)
+    what = progname if asked.argv else f"pbs_mom, exec of {asked.progname} failed with error"
+    os.write(2, f"{what}: No such file or directory\n".encode())
+    real_exit(exits.NOT_EXECUTED)
+
+
+def _give_as_input(text: str) -> None:
+    (reading, writing) = os.pipe()
+    os.write(writing, text.encode())
+    os.close(writing)
+    os.dup2(reading, 0)
+
+
+def _supply_hostname(part: Part) -> None:
+    path = part.host.home / "bin" / "hostname"
+    if not path.exists():
+        path.parent.mkdir()
+        path.write_text(f"#!/bin/sh\necho {part.host.name}\n")
+        path.chmod(0o755)
 
 
 def _shell(job: Record) -> str:

@@ -1,0 +1,152 @@
+"""pbsdsh and pbs_tmrsh, with which a job's script starts tasks on the job's hosts.
+
+Each is a few lines of shell that leave a request in a folder and wait for the reply. The tasks are children of the
+tests' own process, which has the hooks.
+"""
+
+import getopt
+import os
+import shlex
+from pathlib import Path
+from typing import Callable, Dict, Generator, Iterator, List, Optional, Sequence, Tuple
+
+from ...errors import NotModelled
+from .. import logs
+from ..database import Database
+from ..hooks.children import unfinished
+from .launching import Launcher, reap
+from .runs import Part, Run, chunk_hosts, rank_chunks
+
+COMMANDS = ("pbsdsh", "pbs_tmrsh")
+_CLIENT = """\
+#!/bin/sh
+request={folder}/$$
+printf '%s\\0' "$PBS_JOBID" "${{0##*/}}" "$@" > "$request.draft"
+/bin/mv "$request.draft" "$request.asked"
+until [ -e "$request.reply" ]; do [ -d {folder} ] || exit 1; /bin/sleep 0.02; done
+reply=$(/bin/cat "$request.reply"); /bin/rm "$request.reply"
+eval "$reply"
+"""
+_NOT_SPAWNED = "error 15010 on spawn"
+
+# The exit status of each task, or None if its launch hooks have rejected it.
+Statuses = Generator[None, None, List[Optional[int]]]
+# What the command prints as an error, and its exit status.
+Reply = Generator[None, None, Tuple[List[str], int]]
+
+
+class Tasks:
+    """`find_run` gives the run of the job with an id, if that is running."""
+
+    def __init__(self, database: Database, launcher: Launcher, find_run: Callable[[str], Optional[Run]]) -> None:
+        self._database = database
+        self._launcher = launcher
+        self._find_run = find_run
+        self._folder = database.home / "tasks"
+        self._serving: List[Iterator[None]] = []
+        self._processes: Dict[int, Part] = {}
+
+    def supply(self, commands: Path) -> None:
+        """Puts the commands into that folder."""
+        if not self._folder.exists():
+            self._folder.mkdir()
+            for name in COMMANDS:
+                (commands / name).unlink()
+                (commands / name).write_text(_CLIENT.format(folder=shlex.quote(str(self._folder))))
+                (commands / name).chmod(0o755)
+
+    def go_on(self) -> None:
+        for path in sorted(self._folder.glob("*.asked")):
+            job, command, *arguments = os.fsdecode(path.read_bytes()).split("\0")[:-1]
+            path.unlink()
+            run = self._find_run(job)
+            if run is None:
+                raise NotModelled(f"{command} outside a job that is running")
+            serve = self._pbsdsh if command == "pbsdsh" else self._pbs_tmrsh
+            self._serving.append(_answer(path, serve(run, arguments)))
+        self._serving = unfinished(self._serving)
+
+    def kill(self, part: Part) -> None:
+        for pid in [pid for pid, own in self._processes.items() if own is part]:
+            del self._processes[pid]
+            reap(pid, kills=True)
+
+    def _pbsdsh(self, run: Run, arguments: List[str]) -> Reply:
+        try:
+            given, argv = getopt.getopt(arguments, "c:n:s")
+        except getopt.GetoptError as error:
+            raise NotModelled(f"this use of pbsdsh ({error.msg})") from None
+        options = dict(given)
+        size = len(rank_chunks(run.job))
+        numbers = [int(options["-n"])] if "-n" in options else range(int(options.get("-c", size)))
+        nodes = [number % size for number in numbers]
+        statuses = []
+        for batch in ([node] for node in nodes) if "-s" in options else [nodes]:
+            statuses += yield from self._run(run, batch, argv)
+        failures = [(number, status) for number, status in enumerate(statuses) if status != 0]
+        return [f"pbsdsh: task 0x{n:08X} exit status {status}" if status else _NOT_SPAWNED for n, status in failures], 0
+
+    def _pbs_tmrsh(self, run: Run, arguments: List[str]) -> Reply:
+        host, *argv = arguments[arguments[0] == "-n" :]
+        argv = argv[argv[0] == "-n" :]
+        if host.startswith("-") or argv[0].startswith("-"):
+            raise NotModelled("an option of pbs_tmrsh other than -n")
+        names = [part.host.name for part in self._node_parts(run)]
+        if host not in names:
+            return [f'pbs_tmrsh: host "{host}" is not a node in job <{run.job.id}>'], 255
+        (status,) = yield from self._run(run, [names.index(host)], argv)
+        if status is None:
+            raise NotModelled("a launch hook that rejects a task of pbs_tmrsh")
+        return [], status
+
+    def _node_parts(self, run: Run) -> List[Part]:
+        """For each line of the node file."""
+        if run.failed and set(run.failed) & set(chunk_hosts(self._database, run.job.attributes["exec_vnode"])):
+            raise NotModelled("a task in a job that still has a host that has failed")
+        parts = {part.host: part for part in run.parts}
+        hosts = chunk_hosts(self._database, run.job.attributes["exec_vnode"])
+        return [parts[hosts[chunk]] for chunk in rank_chunks(run.job)]
+
+    def _run(self, run: Run, nodes: Sequence[int], argv: Sequence[str]) -> Statuses:
+        parts = self._node_parts(run)
+        pids = [self._start(parts[node], node, argv) for node in nodes]
+        statuses = []
+        for pid in pids:
+            statuses.append((yield from self._await(pid)))
+        return statuses
+
+    def _start(self, part: Part, node: int, argv: Sequence[str]) -> int:
+        program = self._launcher.task_of(part, node, argv)
+        pid = self._launcher.launch(part, program)
+        part.tasks_started += 1
+        self._processes[pid] = part
+        part.host.log(logs.JOB, "Job", part.job.id, f"task {program.env['PBS_TASKNUM']} started, {argv[0]}")
+        return pid
+
+    def _await(self, pid: int) -> Generator[None, None, Optional[int]]:
+        is_accepted = True
+        while pid in self._processes:
+            ended = reap(pid)
+            part = self._processes.pop(pid) if ended else self._processes[pid]
+            outcome = self._launcher.outcome(part, pid)
+            if outcome and outcome.wish:
+                raise NotModelled(f"job.{outcome.wish} in the launch hook of a task")
+            is_accepted &= not outcome or outcome.accepted
+            if ended:
+                return ended.status if is_accepted else None
+            yield
+        raise _Killed
+
+
+class _Killed(Exception):
+    """The job has left the task's host."""
+
+
+def _answer(request: Path, reply: Reply) -> Iterator[None]:
+    try:
+        lines, status = yield from reply
+    except _Killed:
+        lines, status = [], 1
+    draft = request.with_suffix(".draft")
+    draft.write_text("".join(f"echo {shlex.quote(line)} >&2\n" for line in lines) + f"exit {status}\n")
+    draft.replace(request.with_suffix(".reply"))
