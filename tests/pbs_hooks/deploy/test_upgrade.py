@@ -1,4 +1,4 @@
-"""Installing over release 0.1.0, whose own hooks have stored the jobs, the reservation, the tags and the config."""
+"""Installing over earlier releases, whose own hooks have stored the jobs, reservations, marks, tags and config."""
 
 import json
 import subprocess
@@ -7,19 +7,31 @@ import time
 
 import pytest
 
-from pbs_hooks.testkit import JOB, MATCH_RE, RESV, SERVER, Reservation
-from tests.conftest import ROOT
+from pbs_hooks.config import read_config, read_config_file
+from pbs_hooks.job.decide import keep
+from pbs_hooks.job.job import Job
+from pbs_hooks.job.record import Record
+from pbs_hooks.server.clusters import cluster_of
+from pbs_hooks.server.qmgr import ServerSettings
+from pbs_hooks.state.site import Site
+from pbs_hooks.testkit import JOB, MATCH_RE, NODE, RESV, RSC, SERVER, TEST_USER, Reservation
+from placement.capacity.cluster import meeting
+from placement.capacity.load import CORES
+from placement.planner.defaults import need_of
+from placement.request.select_text import keys_in
+from placement.request.terms import is_mark
+from placement.vnodes.bitset import union
+from tests.conftest import DATA, ROOT
 from tests.pbs_hooks.deploy.test_install import applied
-from tests.site import at
+from tests.site import SMALL, at, available
 
-RELEASE = "6f3b183"
 CONFIG = {
     "period": 1,
     "aliases": {"new": "ncpus==28"},
     "environment": {"enabled": False},
     "user_cap": {"enabled": True},
 }
-BRO, HAS = {"bro1", "bro2", "bro3"}, {"has1", "has2", "has3"}
+SAN, HAS, BRO = ({f"{model}{n}" for n in (1, 2, 3)} for model in ("san", "has", "bro"))
 # What is submitted, and where it may run.
 JOBS = {
     "-l select=1:node_filter=new": BRO,
@@ -46,10 +58,10 @@ def install_release(site, commit, config, folder):
     site.server.add_sched_resource("nf_set")
 
 
-def test_an_upgrade_loses_nothing(bare, cli, tmp_path):
+def test_an_upgrade_from_6f3b183_loses_nothing(bare, cli, tmp_path):
     site = bare
     site.qmgr('set server max_run_res.ncpus = "[u:PBS_GENERIC=200]"')
-    install_release(site, RELEASE, site.write("old.json", json.dumps(CONFIG)), tmp_path)
+    install_release(site, "6f3b183", site.write("old.json", json.dumps(CONFIG)), tmp_path)
     site.until(lambda: (site.state / "snapshot").exists(), True)
     running = site.qsub("-l select=1:node_filter=ncpus==16")
     site.vnodes(running)
@@ -84,3 +96,80 @@ def test_an_upgrade_loses_nothing(bare, cli, tmp_path):
     assert cli("doctor")[0] == 0
     site.install()
     site.server.expect(SERVER, {"max_run_res.ncpus": "[u:PBS_GENERIC=200]"})
+
+
+LATER_CONFIG = {
+    **CONFIG,
+    "user_cap": {"enabled": False},
+    "spare": {"filters": ["bigmem"], "plain_jobs": True},
+    "access": {"users": [TEST_USER]},
+    "features": {"ranks": True},
+}
+LATER_JOBS = {
+    "-l select=1:ncpus=24": HAS - {"has3"} | BRO | {"gpu1[0]", "gpu1[1]"},
+    "-l select=2:node_filter=ncpus==pbs.same.and.ncpus==28": BRO,
+    "-l select=1:whole_node=true:node_filter=model==san.and.host!=san3": {"san1", "san2"},
+    "-l select=1:node_filter=new,walltime=100 -l select2=1:node_filter=ncpus==28,walltime2=200": BRO,
+    "-l select=2:node_filter=switch==pbs.distinct.and.ncpus==28": BRO,
+}
+
+
+def marks(site):
+    return sorted(each["id"] for each in site.server.status(RSC) if is_mark(each["id"]))
+
+
+def test_an_upgrade_from_88ebf2b_carries_marks_over_and_deletes_them(bare, cli, tmp_path):
+    site = bare
+    install_release(site, "88ebf2b", site.write("old.json", json.dumps(LATER_CONFIG)), tmp_path)
+    site.until(lambda: (site.state / "plain_queues").exists() and "nf_ready" in str(site.server.status(NODE)), True)
+    site.period()
+    running = site.qsub("-l select=1:node_filter=ncpus==24")
+    site.wait(running, substate=42)
+    start = int(time.time()) + 9999
+    attributes = {"Resource_List.select": "1:node_filter=ncpus==16", "reserve_start": start, "reserve_end": start + 60}
+    reservation = site.server.submit(Reservation(attrs=attributes))
+    reserved = site.server.expect(RESV, {"reserve_state": "RESV_CONFIRMED"}, reservation)["Resource_List.select"]
+    array = site.qsub("-h -J 1-2 -l select=1:node_filter=ncpus==28")
+    held = {site.qsub(f"-h {options}"): allowed for options, allowed in {**JOBS, **LATER_JOBS}.items()}
+    site.period(3)
+    assert all("nf_ready" in select for select in (reserved, site.select(running), site.select(array)))
+    assert any("nf_g1" in site.resources(job)["place"] for job in held)
+
+    assert cli("install")[::2] == (0, "")
+
+    site.until(lambda: [job for job in (*held, array) if any(map(is_mark, keys_in(site.select(job))))], [])
+    assert not any(is_mark(name) for job in held for name in site.resources(job))
+    site.server.rerunjob(running)
+    site.wait(running, job_state="R", run_count=2)
+    for job, allowed in {running: HAS, **held}.items():
+        site.server.rlsjob(job)
+        assert set(site.vnodes(job)) <= allowed
+        site.server.delete(job, wait=True)
+    site.server.rlsjob(array)
+    assert site.models(array.replace("[]", "[2]")) == {"bro"}
+    assert read_config_file(site.state / "sound_config") == read_config(json.dumps(LATER_CONFIG))
+
+    named = sorted(filter(is_mark, keys_in(reserved)))
+    for _ in range(4):
+        if marks(site) != named:
+            site.server.sleep(30)
+    assert (marks(site), cli("doctor")[0]) == (named, 0)
+    site.server.delete(reservation, wait=True)
+    site.until(lambda: marks(site), [])
+
+
+SAMPLES = json.loads((DATA / "stored.json").read_text())
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample["commit"])
+def test_what_an_earlier_release_has_stored_is_read_whole(sample):
+    """It needs no history: `stored.json` has the jobs and reservations above, as each commit wrote them."""
+    nodes = {name: available({"host": name, "vnode": name, **own}) for name, own in SMALL.items()}
+    types = {"model": "string", "switch": "string", "bigmem": "boolean", "ngpus": "long"}
+    settings = ServerSettings({name: {"type": each, "flag": "h"} for name, each in types.items()})
+    site = Site.idle(cluster_of(nodes, settings), read_config(json.dumps(sample["config"])))
+    job = (Job.from_reservation if sample["is_reservation"] else Job.from_status)("1", sample["attributes"])
+    desired = keep(Record.of(job, site.cluster, {}), site, 0)
+    usable = union(need_of(planned, desired.option.context).eligible for planned in desired.plan.planned_chunks)
+    big_enough = site.cluster.inventory.mask(meeting(CORES, int(desired.chunks[0].chunk.get("ncpus") or 1)))
+    assert set() < set(site.cluster.inventory.named(usable & big_enough)) <= set(sample["allowed"])
