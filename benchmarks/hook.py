@@ -1,5 +1,6 @@
 """What the queuejob hook's own work costs, without a server: planning, worst cases, limits and memory."""
 
+import functools
 import resource
 import statistics
 import time
@@ -64,9 +65,14 @@ PAST = {
 }
 
 
+@functools.lru_cache(maxsize=None)
+def _idle(world):
+    return Site.idle(world, Config())
+
+
 def timed(select, world, load=None):
     """Milliseconds, and the start of the answer."""
-    site = Site.idle(world, Config())
+    site = _idle(world)
     site = attr.evolve(site, load=load or site.load)
     began = time.perf_counter()
     try:

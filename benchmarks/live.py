@@ -43,6 +43,7 @@ class Bench:
         return self.commands.qmgr(lines)
 
     def declare(self, vnodes):
+        self.size = len(vnodes)
         for name, kind in TYPES.items():
             self.server.manager(MGR_CMD_CREATE, RSC, {"type": kind, "flag": "h"}, name)
         self.server.add_sched_resource("model")
@@ -138,4 +139,5 @@ def compared(title, samples, baseline):
     medians = {name: statistics.median(each) for name, each in samples.items()}
     print(title)
     for name, median in medians.items():
-        print(f"  {name:<34}{median:9.2f} ms{median / medians[baseline]:7.2f}", flush=True)
+        spread = f"({min(samples[name]):.1f} to {max(samples[name]):.1f})"
+        print(f"  {name:<34}{median:9.2f} ms{median / medians[baseline]:7.2f}   {spread}", flush=True)

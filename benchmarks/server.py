@@ -1,4 +1,4 @@
-"""What nodefilter costs a real server that has 10,000 vnodes."""
+"""What nodefilter costs a real server of many vnodes."""
 
 import argparse
 import collections
@@ -9,14 +9,16 @@ import subprocess
 import time
 
 from pbs_hooks.deploy.script import hook_script
-from pbs_hooks.names import CHECK_HOOK, HOOKS, PERIODIC_HOOK, SUBMIT_HOOK
+from pbs_hooks.names import CHECK_HOOK, HOOKS, STATE_FOLDER, SUBMIT_HOOK
+from pbs_hooks.state.folder import State
+from pbs_hooks.state.records import Records
 
 from .clusters import MODELS, vnodes
 from .live import EMPTY_HOOK, bench, compared, logged_at
 
-SIZE = 10_000
-QUEUED = 10_000
-CONFIG = {"environment": {"enabled": False}}
+WAITING = 1500
+# One user submits all the jobs here.
+CONFIG = {"period": 5, "limits": {"sets_per_user": 256}}
 ALL_BUT_ONE = "host!=san000001.and.mem.ge.1gb"
 FILTERED = "-l select=4:ncpus=16:node_filter=mem.ge.{n}mb.and.model.ne.san"
 PLAIN = "-l select=4:ncpus=16:model=bro"
@@ -51,10 +53,30 @@ def readings(site, label):
     return [float(text) for text in re.findall(rf"stopwatch {label} ([0-9.]+)", site.log())]
 
 
-def published(site, options):
-    """Submits a held job, and waits until it has terms that are on the vnodes."""
-    job = site.shell([f"qsub -h {options} -- /bin/true"]).strip()
-    site.until(lambda: "nf_set" not in site.jobs(job)[job]["Resource_List.select"])
+def state_of(site):
+    return State(site.server.home / STATE_FOLDER)
+
+
+def whole_periods(site, number):
+    """The seconds that each of the next ones takes."""
+    records = Records(state_of(site))
+    seconds = []
+    for _ in range(number):
+        last = records.last_period()
+        site.until(lambda last=last: records.last_period() != last)
+        seconds.append(records.last_period().seconds)
+    return seconds
+
+
+def settled(site):
+    """Waits until the period has written what the jobs need, and has no more of them to alter."""
+    site.enable(*HOOKS)
+    since = None
+    while since is None or any(
+        text in site.log(since=since) for text in ("Job Modified at request of root", "resources_available.nf_set")
+    ):
+        since = site.log_size()
+        whole_periods(site, 1)
 
 
 def _qsub_times(site, cases, turns):
@@ -72,30 +94,25 @@ def _qsub_times(site, cases, turns):
 
 
 def qsub(site):
-    site.enable(*HOOKS)
     cases = {
         "empty hook": (["empty"], PLAIN),
         "plain job": (ON_QSUB, PLAIN),
         "a filter seen before": (ON_QSUB, FILTERED.format(n=40_000)),
         "a new filter each time": (ON_QSUB, FILTERED),
     }
-    compared("qsub", _qsub_times(site, cases, 25), "empty hook")
+    compared("qsub", _qsub_times(site, cases, 10), "empty hook")
 
 
 def choices(site):
-    """5,000 jobs of two nodes run, with walltimes of 1 to 24 hours."""
+    """All vnodes run jobs of ten, with walltimes of 1 to 24 hours."""
     site.enable()
     generator = random.Random(1)
     site.qmgr("set server scheduling = true")
-    for _ in range(SIZE // 2 // 250):
-        walltimes = (generator.randint(3600, 24 * 3600) for _ in range(250))
-        site.shell(f"qsub -l select=2:ncpus=16,place=scatter:excl,walltime={n} -- /bin/sleep 9999" for n in walltimes)
-    site.until(lambda: time.sleep(5) or not site.count("-s", "Q"), 3600)
+    walltimes = (generator.randint(3600, 24 * 3600) for _ in range(site.size // 10))
+    site.shell(f"qsub -l select=10:ncpus=16,place=scatter:excl,walltime={n} -- /bin/sleep 9999" for n in walltimes)
+    site.until(lambda: time.sleep(1) or not site.count("-s", "Q"), 3600)
     site.qmgr("set server scheduling = false")
-    snapshot = site.server.home / "server_priv/nodefilter" / "snapshot.4"
-    before = snapshot.stat().st_mtime
-    site.enable(*HOOKS)
-    site.until(lambda: snapshot.stat().st_mtime > before)
+    settled(site)
     chunks = "-l walltime=1:00:00,place=scatter -l select={chunks}:ncpus=16:"
     cases = {
         "empty hook": (["empty"], chunks + "model=bro"),
@@ -103,7 +120,7 @@ def choices(site):
         "with a free head chunk": (ON_QSUB, chunks + "node_filter=model==pbs.same+1:ncpus=16"),
         "else": (ON_QSUB, chunks + 'node_filter=\\"model==has\\ else\\ model==bro\\"'),
     }
-    compared(f"qsub with {site.count('-s', 'R'):,} jobs running", _qsub_times(site, cases, 8), "empty hook")
+    compared(f"qsub with {site.count('-s', 'R'):,} jobs running", _qsub_times(site, cases, 5), "empty hook")
 
 
 def first_event(site):
@@ -158,76 +175,73 @@ def one_cycle(site):
     return (logged_at(log, "Leaving Scheduling Cycle") - logged_at(log, "Starting Scheduling Cycle")) * 1000
 
 
-def _cycles_over(site, asked, number=5):
+def _cycles_over(site, asked, is_installed):
     """Job n asks for one of `asked` after another, and for 1 + n // 200 chunks. Our hooks are off meanwhile."""
-    needs_writes = "host!=" in str(asked)
-    site.enable(*(HOOKS if needs_writes else [SUBMIT_HOOK]))
+    site.enable(*([SUBMIT_HOOK] if is_installed else []))
     site.shell(f"qsub -l select={1 + n // 200}:ncpus=16:{asked[n % len(asked)]} -- /bin/true" for n in range(1000))
-    if needs_writes:
-        site.until(lambda: "nf_set" in site.commands.run("pbsnodes", "-v", "ivy002500"))
-        time.sleep(30)
-    waiting = site.count("-s", "W")
-    site.enable()
+    if is_installed:
+        settled(site)
+        site.enable()
     time.sleep(1)
-    times = [one_cycle(site) for _ in range(number + 1)][1:]
-    site.shell(["qselect -s QW | xargs qdel"], "root")
-    return times, waiting
+    times = [one_cycle(site) for _ in range(11)][1:]
+    if site.count("-s", "Q") != 1000:
+        raise SystemExit("not all the jobs were in the cycle")
+    site.shell(["qselect -s Q | xargs qdel"], "root")
+    return times
+
+
+def _fill(site):
+    site.shell([f"qsub -l select={site.size}:ncpus=1:mpiprocs=0,place=scatter:excl -- /bin/sleep 9999"])
+    site.qmgr("set server scheduling = true")
+    site.until(lambda: site.count("-s", "R"))
+    site.qmgr("set server scheduling = false")
 
 
 def cycles(site):
     """Every vnode is busy. It must come before the install."""
-    site.shell([f"qsub -l select={SIZE}:ncpus=1:mpiprocs=0,place=scatter:excl -- /bin/sleep 9999"])
-    site.qmgr("set server scheduling = true")
-    site.until(lambda: site.count("-s", "R"))
-    site.qmgr("set server scheduling = false")
+    _fill(site)
     models = [f"model={model}" for model in MODELS]
     pairs = list(itertools.permutations(MODELS, 2))
     hardware = [f"nfilter=model=={a}.or.model=={b}.and.mem.ge.{33 + 20 * n}gb" for n in range(10) for a, b in pairs]
-    exclusions = [f"nfilter=model=={host[:3]}.and.host!={host}" for host in list(vnodes(SIZE))[1::100]]
-    samples = collections.defaultdict(list)
-    samples["model=, not installed"] = _cycles_over(site, models, 10)[0]
+    hosts = list(vnodes(site.size))[1 :: site.size // 100]
+    exclusions = [f"nfilter=model=={host[:3]}.and.host!={host}" for host in hosts]
+    samples = {"model=, not installed": _cycles_over(site, models, False)}
+    samples["the same again"] = _cycles_over(site, models, False)
     site.install(**CONFIG)
-    for _ in range(2):
-        samples["model="] += _cycles_over(site, models)[0]
-        samples["200 filters on hardware"] += _cycles_over(site, hardware)[0]
+    samples["model=, installed"] = _cycles_over(site, models, True)
+    compared("A scheduling cycle over 1,000 plain jobs", samples, "model=, not installed")
+    samples = {"model=": samples["model=, installed"], "200 filters on hardware": _cycles_over(site, hardware, True)}
+    samples["100 of those, 100 exclusions"] = _cycles_over(site, hardware[::2] + exclusions, True)
     compared("A scheduling cycle over 1,000 jobs", samples, "model=")
-    samples["100 of those, 100 exclusions"], waiting = _cycles_over(site, hardware[::2] + exclusions)
-    samples["model=, after those"] = _cycles_over(site, models)[0]
-    compared("And with exclusions", samples, "model=")
-    print(f"  With the exclusions, {waiting} jobs waited for a set and were not in the cycle")
 
 
 def guard(site):
-    site.clear()
-    site.enable(*HOOKS)
-    published(site, f"-l node_filter={ALL_BUT_ONE}")
-    site.enable(SUBMIT_HOOK)
-    stopwatch(site, "guard", "runjob", hook_script())
-    text = f"{ALL_BUT_ONE}.and.host_ncpus.ge.16"
-    site.shell([f"qsub -l select=5000:ncpus=1:node_filter={text},place=scatter -- /bin/sleep 9999"])
-    site.qmgr("set server scheduling = true")
-    site.until(lambda: site.count("-s", "R"))
-    site.qmgr("set server scheduling = false", "delete hook stopwatch")
-    print(f"The guard for a job of 5,000 nodes: {readings(site, 'guard')[-1] / 1000:.2f} s, of an alarm of 30")
+    """For a job on every vnode."""
+    for text in ("mem.ge.1gb", "host!=none.and.mem.ge.1gb.and.host_ncpus.ge.16"):
+        site.enable(*HOOKS)
+        site.shell([f"qsub -l select={site.size}:ncpus=1:mpiprocs=0:nfilter={text},place=scatter -- /bin/sleep 9999"])
+        settled(site)
+        site.enable(SUBMIT_HOOK)
+        stopwatch(site, "guard", "runjob", hook_script())
+        site.qmgr("set server scheduling = true")
+        site.until(lambda: site.count("-s", "R"))
+        site.qmgr("set server scheduling = false", "delete hook stopwatch")
+        print(f"The guard for {site.size:,} vnodes with {text}: {readings(site, 'guard')[-1] / 1000:.2f} s", flush=True)
+        site.clear()
 
 
 def period(site):
-    """One job in five has a filter, and one in ten a choice. A whole period ends by writing the snapshot."""
-    site.clear()
-    site.enable(SUBMIT_HOOK)
-    kinds = ["", "", "", "", f":nfilter={ALL_BUT_ONE}", "", "", "", "", ":nfilter=model==pbs.same"]
-    for first in range(0, QUEUED, 2500):
-        site.shell(
-            f"qsub -l select={1 + n % 7}:ncpus=16{kinds[n % 10]} -- /bin/true" for n in range(first, first + 2500)
-        )
-    line = "            self._whole_at = ended + self._interval\n"
-    timed = line + "            self._surroundings.log('stopwatch period %f' % (ended - began))\n"
-    script = hook_script().replace(line, timed).replace("(pbs, '_nodefilter_", "(pbs, '_nodefilter_timed")
-    (site.server.workdir / "timed.py").write_text(script)
-    site.qmgr(f"import hook {PERIODIC_HOOK} application/x-python default {site.server.workdir}/timed.py")
-    site.enable(*HOOKS)
-    site.until(lambda: len(readings(site, "period")) >= 4, 1800)
-    print(f"Whole periods with {site.count():,} queued jobs:", *(f"{each:.1f} s" for each in readings(site, "period")))
+    """Every vnode is busy, and the scheduler has seen all the jobs. Each has a filter, and half of them a choice."""
+    _fill(site)
+    site.enable(*ON_QSUB)
+    filters = [ALL_BUT_ONE, "mem.ge.100gb", "model!=san", "model==pbs.same", "model==bro.else.model==has"]
+    kinds = [*filters, "model==pbs.same+1:ncpus=1"]
+    site.shell(f"qsub -l select={1 + n % 7}:ncpus=16:nfilter={kinds[n % 6]} -- /bin/true" for n in range(WAITING))
+    for _ in range(2):
+        settled(site)
+        one_cycle(site)
+    whole_periods(site, 1)
+    print(f"Whole periods with {WAITING:,} waiting jobs:", *(f"{each:.2f} s" for each in whole_periods(site, 5)))
 
 
 PARTS = {part.__name__: part for part in (cycles, qsub, first_event, guard, memory, period, choices)}
@@ -236,10 +250,11 @@ PARTS = {part.__name__: part for part in (cycles, qsub, first_event, guard, memo
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"of: {', '.join(PARTS)}")
+    parser.add_argument("--vnodes", type=int, default=10_000)
     options = parser.parse_args()
     with bench() as site:
         site.qmgr("set server scheduling = false")
-        site.declare(vnodes(SIZE))
+        site.declare(vnodes(options.vnodes))
         if "cycles" not in options.parts:
             site.install(**CONFIG)
         for name in sorted(options.parts, key=list(PARTS).index):

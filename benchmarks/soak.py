@@ -39,7 +39,6 @@ REPLAYS = {
     FILTERED: {},
     BASELINE: None,
     "with nodefilter installed and unused": {},
-    "the same, without the launch hook": {"environment": {"enabled": False}},
 }
 
 Entry = collections.namedtuple("Entry", "moment request is_plain subjobs seconds")

@@ -13,15 +13,10 @@ from pbs_hooks.testkit import MGR_CMD_CREATE, RSC, TEST_USER, TEST_USER1
 from placement.vnodes.folding import fold
 
 from .clusters import vnodes
-from .live import EMPTY_HOOK, bench, compared, logged_at, stalls
+from .live import bench, compared, logged_at, stalls
 
 PLAIN = "-l select=4:ncpus=16:model=bro"
 FLOOD_SECONDS = 300
-NO_NEW_SELECT = """
-import pbs
-if pbs.event().job.Resource_List["select"] is not None:
-    pbs.event().reject("a select is never altered here")
-"""
 
 
 def started(site, options, user=TEST_USER):
@@ -51,27 +46,33 @@ def one_save(site, vnode):
 
 
 def new_filters(site, names):
-    """Each case gets a filter that was never seen. The server has a rest after each save, as it would on most days."""
+    """The server has a rest after each save, as it would on most days."""
     bro = [name for name in names if name.startswith("bro")]
     save = one_save(site, names[0])
     cases = {
         "plain": lambda n: PLAIN,
-        "a filter on hardware": lambda n: f"-l select=4:ncpus=16:node_filter=mem.ge.{70 + n}gb.and.model.ne.has",
-        "a host exclusion": lambda n: f"{PLAIN}:node_filter=host!={bro[n + 1]}",
-        "a host range": lambda n: f"-l 'select=4:ncpus=16:node_filter=host==bro[{bro[n + 1][3:]}-{bro[n + 30][3:]}]'",
+        "a comparison on hardware": lambda n: f"-l select=4:ncpus=16:node_filter=mem.ge.{70 + n}gb",
+        "an alias": lambda n: "-l select=4:ncpus=16:node_filter=odd",
+        "a new host exclusion": lambda n: f"{PLAIN}:node_filter=host!={bro[n + 1]}",
+        "a filter used before": lambda n: f"{PLAIN}:node_filter=host!={bro[1]}",
+        "a new host range": lambda n: (
+            f"-l 'select=4:ncpus=16:node_filter=host==bro[{bro[n + 1][3:]}-{bro[n + 30][3:]}]'"
+        ),
     }
     print(f"qsub to start at {len(names):,} vnodes, where one `set node` takes {save:.2f} s")
     for name, options in cases.items():
         times = []
+        since = site.log_size()
         with stalls() as waits:
             for number in range(3):
                 time.sleep(10 * save if "host" in name else 1)
                 times.append(started(site, options(number))[0])
         spread = f"{min(times):.2f} to {max(times):.2f}"
-        print(f"  {name:<24}{statistics.median(times):6.2f} s ({spread}). Longest stall {max(waits):.2f} s", flush=True)
+        print(f"  {name:<26}{statistics.median(times):6.2f} s ({spread}). Longest stall {max(waits):.2f} s", end=", ")
+        print("with writes" if "resources_available.nf_set" in site.log(since=since) else "with no write", flush=True)
     with stalls() as waits:
-        time.sleep(45)
-    print(f"  Longest stall in 45 idle seconds: {max(waits):.2f} s")
+        time.sleep(20)
+    print(f"  Longest stall in 20 idle seconds: {max(waits):.2f} s")
 
 
 def burst(site, names):
@@ -142,23 +143,6 @@ def _example_cluster(site):
     site.install()
 
 
-def array(site):
-    """600 held jobs exclude a version that no vnode has. Then the first has it, and an array of them is released."""
-    options = "-h -l select=1:node_filter=os_version!=6.0 -- /bin/sleep 999"
-    for version, hook in enumerate(("", NO_NEW_SELECT), 6):
-        asked = options.replace("6.0", f"{version}.0")
-        site.server.create_import_hook("site", {"event": "modifyjob", "order": 2}, hook or EMPTY_HOOK)
-        site.shell([f"qsub {asked}"] * 600)
-        job = site.shell([f"qsub -J 1-50 {asked}"]).strip()
-        time.sleep(20)
-        site.qmgr(f"set node san001 resources_available.os_version = {version}.0")
-        site.commands.run("qrls", job)
-        waits = [started(site, "-l select=1")[0] for _ in range(10)]
-        title = "with a hook that refuses any new select" if hook else "with no other hook's refusal"
-        print(f"The longest wait of 10 plain jobs behind the array, {title}: {max(waits):.2f} s", flush=True)
-        site.clear()
-
-
 def busy(site):
     """All has nodes are busy for 10 hours, and all bro nodes for 40 seconds. Later jobs ask for bro."""
     folder = site.server.home / "sched_priv"
@@ -189,7 +173,7 @@ def spare(site):
     """A plain job, with `spare.plain_jobs` and without, in turns."""
     times = {False: [], True: []}
     for is_on in (False, True) * 3:
-        site.install(spare={"filters": ["ngpus>0", "bigmem"], "plain_jobs": is_on}, environment={"enabled": False})
+        site.install(spare={"filters": ["ngpus>0", "bigmem"], "plain_jobs": is_on})
         time.sleep(5)
         times[is_on] += [started(site, "-l select=4:ncpus=24")[0] for _ in range(11)][1:]
     compared(
@@ -224,7 +208,7 @@ def readme(site):
 
 PARTS = {part.__name__: part for part in (new_filters, burst, flood)}
 # These take the cluster of --example, and a run of their own.
-ON_THE_EXAMPLE = {part.__name__: part for part in (readme, busy, array, spare)}
+ON_THE_EXAMPLE = {part.__name__: part for part in (readme, busy, spare)}
 
 
 def main():
@@ -240,7 +224,7 @@ def main():
             return
         site.declare(vnodes(options.vnodes))
         with stalls() as waits:
-            site.install(environment={"enabled": False})
+            site.install(aliases={"odd": "model==bro or model==san"})
         print(f"The first install's longest stall: {max(waits):.2f} s", flush=True)
         for name in options.parts:
             PARTS[name](site, list(vnodes(options.vnodes)))

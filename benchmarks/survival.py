@@ -23,7 +23,7 @@ def broken_config(site):
 
 def exception(site):
     """In each period for the first half of the time, and then in our code as it loads."""
-    _import_with(site, "        view = self._read(whole)\n", "        view = [][0]\n")
+    _import_with(site, "        view = self._read(extent)\n", "        view = [][0]\n")
     return lambda: _import_with(site, "import lark\n", "import lurk\n")
 
 
@@ -44,7 +44,7 @@ def main():
     options = parser.parse_args()
     with bench() as site:
         site.declare(vnodes(200))
-        site.install(period=2, environment={"enabled": False})
+        site.install(period=2)
         server, since, began = site.server_id(), site.log_size(), time.time()
         halfway = FAULTS[options.fault](site)
         answers = []
