@@ -15,6 +15,7 @@ from .syntax import MIRRORED, Comparison, Word
 from .values import DESCRIPTIONS, Number, ResourceType, Value, read_number
 
 _ANY = "pbs.any"
+_NAMED = ("host", "vnode")
 _RULES = {rule.value: rule for rule in Rule}
 # PBS reads a bare number as bytes, but nobody who writes mem>=512 means that.
 _SMALLEST_BARE_SIZE = 2**20
@@ -70,7 +71,11 @@ class Typer:
             raise FilterError(problem, node.subject.span)
         if "*" in word.text:
             raise FilterError("a pattern has no order. Use == or != with it.", word.span)
-        return Ordered(subject, node.operator, subject.read(word.text))
+        text = str(subject.read(word.text))
+        if subject.name in _NAMED:
+            naming, text = self.schema.names(subject.name).for_order(text)
+            subject = attr.evolve(subject, naming=naming)
+        return Ordered(subject, node.operator, text)
 
     def _equality(self, name: Word, subject: Union[Resource, Quantity], word: Word) -> Condition:
         rule = rule_of(word)
@@ -102,8 +107,10 @@ class Typer:
         if text.lower().startswith("pbs.") and not self.schema.exists(resource, text):
             meant = closest(text[len("pbs.") :], ("same", "highest", "lowest", "distinct", "atmost.2")) or "same"
             raise Error(f"unknown word '{excerpt(text)}'. Write pbs.{meant} or pbs.any")
-        text = text.lower() if resource.name == "host" else text
-        ranges = resource.name in ("host", "vnode") and "[" in text and not self.schema.exists(resource, text)
+        if resource.name in _NAMED:
+            naming, text = self.schema.names(resource.name).for_equality(str(resource.read(text)))
+            resource = attr.evolve(resource, naming=naming)
+        ranges = resource.name in _NAMED and "[" in text and not self.schema.exists(resource, text)
         if ranges or "*" in text:
             return Matches(resource, read_pattern(text, ranges))
         return Equals(resource, (text,))

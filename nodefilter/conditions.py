@@ -10,6 +10,7 @@ from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Sequ
 
 import attr
 
+from .names import Naming
 from .patterns import Pattern
 from .values import Number, ResourceType, Value, read, version_key
 
@@ -23,11 +24,15 @@ ORDERINGS: Dict[str, Callable[[Any, Any], bool]] = {
 
 @attr.frozen
 class Resource:
-    """A vnode's own value, or with `whole_host` the sum over its host's vnodes."""
+    """A vnode's own value, or with `whole_host` the sum over its host's vnodes.
+
+    A comparison looks at all the names that a `naming` gives for the value.
+    """
 
     name: str
     type: ResourceType
     whole_host: bool = False
+    naming: Optional[Naming] = attr.field(default=None, repr=False)
 
     def read(self, text: str) -> Value:
         # Host names are the one string whose case PBS ignores.
@@ -39,6 +44,12 @@ class Resource:
         if self.type.numeric:
             return 0
         return False if self.type is ResourceType.BOOLEAN else None
+
+    def compared(self, value: Optional[Value]) -> Tuple[Any, ...]:
+        """What a comparison looks at on a vnode with this value: nothing, one value, or several."""
+        if self.naming and isinstance(value, str):
+            return self.naming(value)
+        return items_of(self.unset if value is None else value)
 
 
 def host_sum(values: Iterable[Any]) -> Optional[Value]:
@@ -101,13 +112,9 @@ Subject = Union[Resource, Ratio]
 
 
 def _values(subject: Subject, lookup: Lookup) -> Tuple[Any, ...]:
-    """What a comparison looks at: nothing, one value, or the items of an array."""
     if isinstance(subject, Ratio):
-        value: Optional[Value] = subject.values(lambda resource: [lookup(resource)], 1)[0]
-    else:
-        value = lookup(subject)
-        value = subject.unset if value is None else value
-    return items_of(value)
+        return items_of(subject.values(lambda resource: [lookup(resource)], 1)[0])
+    return subject.compared(lookup(subject))
 
 
 def items_of(value: Optional[Value]) -> Tuple[Any, ...]:

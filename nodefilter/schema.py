@@ -7,6 +7,7 @@ import attr
 
 from .conditions import Resource
 from .errors import FilterError, did_you_mean, excerpt
+from .names import Names
 from .syntax import Word
 from .values import ResourceType
 
@@ -17,10 +18,14 @@ _PATH_NOISE = re.compile(r"[\s'\"\]]")
 
 @attr.frozen
 class Schema:
-    """`types` has the vnode-level resources by lower-case name. `exists` says if a vnode has such a value."""
+    """`types` has the vnode-level resources by lower-case name. `exists` says if a vnode has such a value.
+
+    `names` gives the `Names` for "host" and for "vnode".
+    """
 
     types: Mapping[str, ResourceType]
     exists: Callable[[Resource, str], bool]
+    names: Callable[[str], Names]
 
     def find(self, name: str) -> Optional[Resource]:
         if name in self.types:

@@ -8,6 +8,7 @@ import attr
 from nodefilter import Error, Filter
 from nodefilter import conditions as c
 from nodefilter.errors import excerpt
+from nodefilter.names import Names, short_name
 from nodefilter.resolver import resolve
 from nodefilter.schema import Schema
 from nodefilter.values import ResourceType, Value, version_key
@@ -15,7 +16,7 @@ from nodefilter.values import ResourceType, Value, version_key
 from .bitset import VnodeSet, count, first_vnodes, intersection, mask_of, positions_of, union
 from .hosts import Hosts
 from .index import Index
-from .table import Table, tabulate
+from .table import ALIASES, Table, tabulate
 
 # Every vnode has 1 of this. No resource of PBS's can have such a name.
 ONE_PER_VNODE = "#"
@@ -44,7 +45,9 @@ class Inventory:
         self.all = first_vnodes(self.size)
         self.hosts = Hosts(table.host_ends)
         types = {name: definition.type for name, definition in table.definitions.items()}
-        self.schema = Schema(types, lambda resource, text: text in self.index(resource).buckets)
+        self._names = functools.lru_cache(maxsize=None)(self._read_names)
+        self.with_attribute = functools.lru_cache(maxsize=None)(self._with_attribute)
+        self.schema = Schema(types, lambda resource, text: text in self.index(resource).buckets, self._names)
         # Users choose the ratios and patterns, so what is remembered of them has a bound.
         self.index = functools.lru_cache(maxsize=64)(self._index)
         self.values = functools.lru_cache(maxsize=64)(self._values)
@@ -91,6 +94,27 @@ class Inventory:
         ratios = {leaf.subject for leaf in leaves if isinstance(leaf.subject, c.Ratio)}
         patterns = (leaf for leaf in leaves if isinstance(leaf, c.Matches))
         return 2 * self.size * len(ratios) + sum(min(self._scan_cost(leaf), _spell_cost(leaf)) for leaf in patterns)
+
+    def _with_attribute(self, name: str, *values: str) -> VnodeSet:
+        """The vnodes on which one of the table's attributes has any of the values."""
+        column = self.table.attributes.get(name, {})
+        return mask_of((position for value in values for position in column.get(value, ())), self.size)
+
+    def _read_names(self, name: str) -> Names:
+        """A MoM, its own vnode and that vnode's host may all be named differently. No alias hides a real name."""
+        resource = c.Resource(name, ResourceType.STRING)
+        values = list(map(str, self.values(resource)))
+        own = dict.fromkeys(values)
+        taken = {*own, *map(short_name, own)}
+        others: Dict[str, List[str]] = {}
+        for alias, (position, *_) in self.table.attributes.get(ALIASES, {}).items():
+            value = values[position]
+            text = str(resource.read(alias))
+            short = short_name(text)
+            is_part_of_a_host = "[" in value
+            if text != value and not is_part_of_a_host and (short not in taken or short == short_name(value)):
+                others.setdefault(value, []).append(text)
+        return Names(own, others)
 
     def _scan_cost(self, leaf: c.Matches) -> int:
         return len(self.index(leaf.subject).buckets) * leaf.pattern.weight
@@ -142,7 +166,7 @@ class Inventory:
         buckets: Dict[Any, List[int]] = {}
         later: Dict[Any, List[int]] = {}
         for value, positions in self._groups(subject):
-            for item in c.items_of(subject.unset if value is None else value):
+            for item in subject.compared(value):
                 # The table's own list is shared, and copied only when a second one comes to join it.
                 if buckets.setdefault(item, positions) is not positions:
                     later.setdefault(item, []).extend(positions)

@@ -13,6 +13,8 @@ from .definitions import BUILT_IN, Definition, infer
 Column = Dict[str, List[int]]
 # Takes the name of a vnode, and what is wrong with it.
 Report = Callable[[str, str], None]
+# In place of an attribute's name, for the further names that vnodes and their hosts go by.
+ALIASES = "aliases"
 
 
 @attr.frozen
@@ -21,6 +23,7 @@ class Table:
 
     `columns` maps a resource and a value to positions. `repeats` has the positions whose value is
     another vnode's, already counted for the same host. `indirect` has the resources with any value of another vnode's.
+    `attributes` is like `columns`, for those of PBS's attributes that we follow.
     """
 
     names: List[str]
@@ -29,6 +32,16 @@ class Table:
     columns: Dict[str, Column]
     repeats: Dict[str, List[int]]
     indirect: List[str] = attr.Factory(list)
+    attributes: Dict[str, Column] = attr.Factory(dict)
+
+    def with_attributes(self, attributes: Mapping[str, Mapping[str, List[str]]]) -> "Table":
+        """From the names of the vnodes that have each value of each attribute."""
+        positions = {name: position for position, name in enumerate(self.names)}
+        columns = {
+            key: {value: [positions[name] for name in names] for value, names in by_value.items()}
+            for key, by_value in attributes.items()
+        }
+        return attr.evolve(self, attributes=columns)
 
 
 def follow(vnode: str, value_on: Callable[[str], Optional[str]]) -> Tuple[str, Optional[str]]:

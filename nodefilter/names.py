@@ -1,0 +1,84 @@
+"""The names of a host or a vnode: short, full, and those of its MoM."""
+
+import collections
+import itertools
+from typing import Callable, Iterable, Mapping, Sequence, Tuple
+
+from .patterns import read_pattern
+
+# Gives the names that a host or a vnode goes by, from the one that PBS has for it.
+Naming = Callable[[str], Tuple[str, ...]]
+
+_MOST_DOMAINS_GUESSED = 8
+
+
+def split_name(name: str) -> Tuple[str, str, str]:
+    """The short name, the domain and the index, as in gpu01, example.org and [0]. An IP address has no domain."""
+    short, _, rest = name.partition(".")
+    inner, dot, last = rest.rpartition(".")
+    ends_as_a_domain = last[:1].isalpha() or (last.startswith("*") and not short.isdigit())
+    if not short or not ends_as_a_domain:
+        return name, "", ""
+    last, bracket, index = last.partition("[")
+    return short, inner + dot + last, bracket + index
+
+
+def short_name(name: str) -> str:
+    if "." not in name:
+        return name
+    short, _, index = split_name(name)
+    return short + index
+
+
+class Names:
+    """For the `host` or the `vnode` of a cluster. `others` has the further names of some of those in `own`."""
+
+    def __init__(self, own: Iterable[str], others: Mapping[str, Sequence[str]]) -> None:
+        self._others = others
+        self._owners: Mapping[str, str] = {}
+        every = itertools.chain(own, *others.values())
+        domains = collections.Counter(split_name(name)[1] for name in every if "." in name)
+        self._domains = [domain for domain, _ in domains.most_common() if domain]
+
+    def known(self, name: str) -> Tuple[str, ...]:
+        """Those that PBS knows, each also without its domain."""
+        names = (name, *self._others.get(name, ()))
+        shortened = [short_name(each) for each in names if "." in each]
+        return tuple(dict.fromkeys((*names, *shortened))) if shortened else names
+
+    def every(self, name: str) -> Tuple[str, ...]:
+        """A name that PBS knows only without a domain may be in any of the cluster's."""
+        names = self.known(name)
+        if not self._domains:
+            return names
+        in_full = {each.partition(".")[0] for each in names if "." in each}
+        guessed = []
+        for each in names:
+            short, bracket, index = each.partition("[")
+            if short not in in_full and "." not in each:
+                guessed += [f"{short}.{domain}{bracket}{index}" for domain in self._domains[:_MOST_DOMAINS_GUESSED]]
+        return (*names, *guessed)
+
+    def for_equality(self, text: str) -> Tuple[Naming, str]:
+        """The names to compare with a name or a pattern, and the text to compare them with.
+
+        A domain that PBS does not know tells no hosts apart, so it is dropped.
+        """
+        text = text.rstrip(".") or text
+        short, domain, index = split_name(text)
+        if not short.strip("*"):
+            return self.known, text  # It asks for nothing but the domain.
+        if domain and not any(read_pattern(domain, ranges=True).among(self._domains)):
+            return self.every, short + index
+        return self.every, text
+
+    def for_order(self, text: str) -> Tuple[Naming, str]:
+        """As `for_equality`. Hosts are in the order of their short names."""
+        short = short_name(text.rstrip(".") or text)
+        if not self._owners:
+            self._owners = {short_name(other): name for name, each in self._others.items() for other in each}
+        return _only_short, short_name(self._owners.get(short, short))
+
+
+def _only_short(name: str) -> Tuple[str, ...]:
+    return (short_name(name),)
