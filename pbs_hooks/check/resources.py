@@ -10,7 +10,7 @@ from pbs_hooks.names import RESOURCES
 from pbs_hooks.qsub.values import check_resource, is_of_type
 from pbs_hooks.server.qmgr import Objects
 from placement.request.layout import LAYOUT_KEYS
-from placement.request.place import WORDS
+from placement.request.place import SHARING, WORDS
 from placement.request.select import Chunk
 
 # PBS's own, by type and flags. Flag h lets one into a select, and r keeps users from setting it.
@@ -35,7 +35,6 @@ _BUILT_IN = {
 }
 _BUILT_IN_NAMES = frozenset(" ".join(_BUILT_IN.values()).split())
 _ALIKE = 0.8
-_SHARING = {"excl", "exclhost", "shared"}
 
 
 @attr.frozen
@@ -109,7 +108,7 @@ class Definitions:
         groups = [word[len("group=") :] for word in words if word.startswith("group=")]
         others = [word for word in words if not word.startswith("group=")]
         refusal = f"PBS would refuse place={excerpt(text)}"
-        sharing = [word for word in others if word in _SHARING]
+        sharing = [word for word in others if word in SHARING]
         if not set(others) <= set(WORDS) - {"group"} or len(sharing) > 1 or len(others) - len(sharing) > 1:
             raise Error(
                 f"{refusal}. Write at most one of free, pack, scatter and vscatter, and one of excl and its kin."

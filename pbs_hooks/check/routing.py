@@ -3,7 +3,7 @@
 from typing import Dict, Mapping, Tuple
 
 from nodefilter.errors import Error, did_you_mean, excerpt
-from pbs_hooks.job.acceptance import check_chunks, routed
+from pbs_hooks.job.acceptance import check_chunks, over_alone, routed
 from pbs_hooks.qsub.old_style import chunk_resources
 from pbs_hooks.server.times import read_duration
 from placement.capacity.cluster import Cluster
@@ -12,7 +12,9 @@ from placement.request.select import parse_select
 
 
 def enqueued(resources: Mapping[str, str], name: str, user: str, cluster: Cluster) -> Tuple[Queue, Dict[str, str]]:
-    """The queue that the job ends up in, and its resources there. Raises `Error` if PBS would refuse it."""
+    """The queue that the job ends up in, and its resources there. Raises `Error` if PBS would refuse it,
+    or its limits would never let it start.
+    """
     _check_job_wide(resources, cluster)
     known = [each for each, queue in cluster.queues.items() if each == queue.name and not queue.reserved]
     if known and name.partition("@")[0] not in cluster.queues:
@@ -23,6 +25,8 @@ def enqueued(resources: Mapping[str, str], name: str, user: str, cluster: Cluste
         raise Error(f"PBS would refuse the job for the queue {queue.name}: it takes jobs only from a routing queue.")
     destination, filled = routed(resources, user, queue, cluster)
     check_chunks(parse_select(filled["select"]), cluster)
+    for fault in over_alone(destination.limits, filled, user, destination, cluster):
+        raise Error(f"the job would never start, as it alone is over a limit: {fault}.")
     return destination, filled
 
 

@@ -148,10 +148,7 @@ def load_source(options: argparse.Namespace) -> Source:
 
 def _blind_spots(settings: ServerSettings, knows_scheduler: bool) -> Tuple[str, ...]:
     installed = SiteSummary.shown_in(settings) is not None
-    spots = [
-        "the site's other hooks (qsub -l node_filter_check=ever runs them)",
-        "access lists of hosts, and limits on queued jobs",
-    ]
+    spots = ["the site's other hooks (qsub -l node_filter_check=ever runs them)"]
     if not settings.queues:
         spots.append("queues, defaults and job-wide resources (give --resources)")
     if not installed:

@@ -1,16 +1,18 @@
 """What PBS does with a job after the hooks: defaults, its own checks, limits, and routing."""
 
+import itertools
 import operator
 from typing import Dict, Iterator, Mapping, Optional, Sequence, Tuple
 
+from nodefilter.conditions import items_of
 from nodefilter.errors import Error, did_you_mean, excerpt
-from nodefilter.values import Number, format_size, read_size
+from nodefilter.values import Number, ResourceType, format_size, read, read_number, read_size
 from pbs_hooks.qsub.old_style import convert_nodes, single_chunk
-from pbs_hooks.qsub.values import check_resource
+from pbs_hooks.qsub.values import check_resource, is_of_type
 from pbs_hooks.server.times import read_duration
 from placement.capacity.cluster import LAYOUT_RESOURCES, Cluster
-from placement.capacity.limits import summed
-from placement.capacity.queues import Queue
+from placement.capacity.limits import applying, summed
+from placement.capacity.queues import Limit, Queue
 from placement.request.layout import LAYOUT_KEYS
 from placement.request.select import FILTER_KEYS, Chunk, format_select, parse_select
 from placement.request.terms import is_term, without_terms
@@ -19,6 +21,12 @@ from .owners import groups_of, is_on_list
 
 _MOST_HOPS = 10
 _TIMES = ("walltime", "cput", "pcput", "soft_walltime", "min_walltime", "max_walltime")
+_BUILT_IN_TEXTS = {
+    **dict.fromkeys(("arch", "host", "vnode", "place", "software", "site", "accelerator_model"), "string"),
+    **dict.fromkeys(("vntype", "aoe", "eoe"), "string_array"),
+    "accelerator": "boolean",
+}
+_WHOSE = {"u": "one user", "g": "one group", "p": "one project", "o": "all jobs together"}
 
 
 def check_chunks(chunks: Sequence[Chunk], cluster: Cluster) -> None:
@@ -43,7 +51,11 @@ def routed(
 ) -> Tuple[Queue, Dict[str, str]]:
     """The queue that a job ends up in, and its resources there. Raises `Error` if that queue would refuse it."""
     filled = _with_defaults(resources, queue, cluster)
-    fault = _turned_away(user, queue) or next(over_limits(filled, parse_select(filled["select"]), queue, cluster), None)
+    beyond = itertools.chain(
+        over_limits(filled, parse_select(filled["select"]), queue, cluster),
+        over_alone(queue.queued_limits, filled, user, queue, cluster),
+    )
+    fault = _turned_away(user, queue) or next(beyond, None)
     if fault:
         raise Error(f"PBS would refuse the job for the queue {queue.name}: {fault}.")
     if not queue.routes or not hops:
@@ -73,7 +85,8 @@ def likely_destination(
 
 def _with_defaults(resources: Mapping[str, str], queue: Queue, cluster: Cluster) -> Dict[str, str]:
     """A limit is also the default, for a job that does not name its resource."""
-    filled = {**queue.most, **queue.defaults, **resources}
+    most = {name: text for name, text in queue.most.items() if name not in ("select", "place")}
+    filled = {**most, **queue.defaults, **resources}
     if "min_walltime" in resources and "walltime" not in resources:
         filled.pop("walltime", None)
     if "nodes" in resources and "select" not in resources:
@@ -96,20 +109,53 @@ def _turned_away(user: str, queue: Queue) -> Optional[str]:
 
 
 def _amount(name: str, text: str) -> Optional[Number]:
-    return read_duration(text) if name in _TIMES else read_size(text)
+    if name in _TIMES:
+        return read_duration(text)
+    return read_number(text) if text.startswith("-") else read_size(text)
 
 
 def over_limits(resources: Mapping[str, str], chunks: Sequence[Chunk], queue: Queue, cluster: Cluster) -> Iterator[str]:
+    """Each reason why the queue's `resources_max` or `resources_min` would not let the job in."""
     filled = [queue.filled(chunk) for chunk in chunks]
     for word, limits, is_beyond in (("most", queue.most, operator.gt), ("least", queue.least, operator.lt)):
         # The limits on walltime also hold for both ends of a job that shrinks to fit.
         ends = dict.fromkeys(("min_walltime", "max_walltime"), limits.get("walltime", ""))
         for name, text in {**limits, **ends}.items():
+            kind = queue.types.get(name) or _BUILT_IN_TEXTS.get(name)
+            if kind:
+                yield from _beyond_text(name, ResourceType(kind), resources.get(name, ""), word, text)
+                continue
             asked = _asked(name, resources, filled, cluster)
             limit = _amount(name, text)
             if asked is not None and limit is not None and is_beyond(asked, limit):
-                written = resources[name] if name in _TIMES else _shown_like(text, asked)
-                yield f"its {name} is {excerpt(written)}, and must be at {word} {text}"
+                yield f"its {name} is {_shown(name, asked, resources, cluster)}, and must be at {word} {text}"
+
+
+def _beyond_text(name: str, resource_type: ResourceType, asked: str, word: str, limit: str) -> Iterator[str]:
+    """PBS orders strings by their bytes. To it a boolean or an array that differs is too low, and never too high."""
+    if not asked or not is_of_type(resource_type.value, asked):
+        return
+    fact = f"its {name} is {excerpt(asked)}"
+    if resource_type is ResourceType.STRING:
+        if asked > limit if word == "most" else asked < limit:
+            yield f"{fact}, and must be at {word} {excerpt(limit)}"
+    elif word == "least" and not set(items_of(read(resource_type, asked))) <= set(items_of(read(resource_type, limit))):
+        yield f"{fact}, and must be {excerpt(limit)} (resources_min)"
+
+
+def over_alone(
+    limits: Sequence[Limit], resources: Mapping[str, str], user: str, queue: Queue, cluster: Cluster
+) -> Iterator[str]:
+    """Each of the limits on several jobs together that this one is over by itself."""
+    filled = [queue.filled(chunk) for chunk in parse_select(resources["select"])] if limits else []
+    for limit in applying(limits, user):
+        name = limit.resource
+        asked = _asked(name, resources, filled, cluster)
+        is_ignored = limit.attribute == "resources_available" and not cluster.checks(name)
+        if limit.is_firm and not is_ignored and name not in _TIMES and asked is not None and asked > limit.amount:
+            where = f"the queue {limit.queue}" if limit.queue else "the server"
+            amount, most = (_shown(name, each, resources, cluster) for each in (asked, limit.amount))
+            yield f"its {name} is {amount}, and {where} allows {_WHOSE[limit.whose[0]]} {most} ({limit.attribute})"
 
 
 def _asked(name: str, resources: Mapping[str, str], chunks: Sequence[Chunk], cluster: Cluster) -> Optional[Number]:
@@ -121,5 +167,8 @@ def _asked(name: str, resources: Mapping[str, str], chunks: Sequence[Chunk], clu
     return _amount(name, resources.get(name, ""))
 
 
-def _shown_like(limit: str, amount: Number) -> str:
-    return format_size(amount) if limit[-1].isalpha() else f"{amount:,}"
+def _shown(name: str, amount: Number, resources: Mapping[str, str], cluster: Cluster) -> str:
+    if name in _TIMES:
+        return excerpt(resources[name])
+    is_size = cluster.type_of(name) is ResourceType.SIZE or resources.get(name, "")[-1:].isalpha()
+    return format_size(amount) if is_size else f"{amount:,}"

@@ -6,7 +6,7 @@ import attr
 
 from nodefilter.errors import Error
 from nodefilter.values import ResourceType
-from placement.capacity.cluster import Cluster
+from placement.capacity.cluster import UNSET_INFINITE, Cluster
 from placement.request.terms import is_group, is_term
 from placement.vnodes.definitions import Definition
 from placement.vnodes.inventory import Inventory
@@ -15,15 +15,16 @@ from placement.vnodes.table import drop_bad_values, tabulate
 from .pbsnodes import AVAILABLE, Nodes, section
 from .qmgr import Objects, ServerSettings
 from .queues import queues_of
-from .schedulers import EVERY_RESOURCE
+from .vnode_attributes import Attributes, attributes_of
 
 
 @attr.frozen
 class VnodeResources:
-    """What filters can see: each vnode's `values`, and the `definitions` of the site's own resources."""
+    """Each vnode's `values`, the `definitions` of the site's own resources, and the `attributes` that we follow."""
 
     values: Objects
     definitions: Dict[str, Definition]
+    attributes: Attributes
 
     @classmethod
     def of(cls, nodes: Nodes, settings: ServerSettings) -> "VnodeResources":
@@ -40,14 +41,14 @@ class VnodeResources:
             is_on_vnodes = key in present or "h" in attributes.get("flag", "")
             if is_on_vnodes and key not in hidden and not _is_ours(key):
                 definitions[key] = _definition(name, attributes)
-        return cls(values, definitions)
+        return cls(values, definitions, attributes_of(nodes))
 
     def usable_inventory(self) -> Tuple[Inventory, Dict[str, str]]:
         """For a live server, where one vnode must not stop all. Also gives each vnode's problem, if it has one."""
         problems: Dict[str, str] = {}
         table = tabulate(self.values, self.definitions, problems.__setitem__)
         drop_bad_values(table, problems.__setitem__)
-        return Inventory(table), problems
+        return Inventory(table.with_attributes(self.attributes)), problems
 
 
 def cluster_of(
@@ -62,9 +63,7 @@ def cluster_of(
         inventory, problems = VnodeResources.of(nodes, settings).usable_inventory()
         for problem in problems.values():
             raise Error(problem)
-    if scheduled is None or EVERY_RESOURCE in scheduled:
-        scheduled = None
-    else:
+    if scheduled is not None:
         # The scheduler checks every boolean, listed or not.
         booleans = {name for name, each in inventory.schema.types.items() if each is ResourceType.BOOLEAN}
         scheduled = booleans.union(_understood(scheduled, inventory))
@@ -78,7 +77,8 @@ def _is_ours(name: str) -> bool:
 def _understood(scheduled: AbstractSet[str], inventory: Inventory) -> Set[str]:
     """In lower case. The scheduler knows a resource only as it is spelt in its definition."""
     spellings = {name: each.spelling for name, each in inventory.table.definitions.items() if each.spelling}
-    return {name.lower() for name in scheduled if name == spellings.get(name.lower(), name.lower())}
+    bare = {entry: entry.lstrip(UNSET_INFINITE) for entry in scheduled}
+    return {entry.lower() for entry, name in bare.items() if name == spellings.get(name.lower(), name.lower())}
 
 
 def _hidden(settings: ServerSettings) -> Set[str]:

@@ -2,14 +2,15 @@
 
 import itertools
 import re
-from typing import Dict, Iterator, List, Mapping, Optional, Sequence
+from typing import Dict, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
-from nodefilter.values import read_number, read_size
-from placement.capacity.cluster import UNROUTED
+from nodefilter.values import ResourceType, read_number, read_size
+from pbs_hooks.names import CAP_KEY
+from placement.capacity.cluster import RESERVING, UNROUTED
 from placement.capacity.limits import EVERYONE
-from placement.capacity.queues import Queue, RunLimit
+from placement.capacity.queues import Limit, Queue
 from placement.planner.placed import amounts_of
 from placement.request.exec_vnode import Allotment, parse_exec_vnode
 from placement.vnodes.bitset import NO_VNODES, VnodeSet, mask_of
@@ -22,21 +23,25 @@ from .qmgr import Objects, ServerSettings
 # PBS gives this name to the default scheduler's partition, and shows it on vnodes and queues that are reserved.
 _DEFAULT_PARTITION = "pbs-default"
 _LIMIT = re.compile(r"\[([^][=]+)=([^][]+)\]")
-# Attributes that are limits too, and whose.
-_PLAIN_LIMITS = {"max_user_res.": "u:PBS_GENERIC", "max_group_res.": "g:PBS_GENERIC", "resources_available.": EVERYONE}
+# Attributes that hold one number, each with whose limit that is.
+_PLAIN_LIMITS = {"max_user_res": "u:PBS_GENERIC", "max_group_res": "g:PBS_GENERIC", "resources_available": EVERYONE}
+_ON_RUNNING = ("max_run_res", *_PLAIN_LIMITS)
+_ON_QUEUED = ("max_queued_res", "queued_jobs_threshold_res")
 
 
 def queues_of(nodes: Nodes, settings: ServerSettings, inventory: Inventory, reservations: Objects) -> Dict[str, Queue]:
-    """With the default queue also under "", and one that stands for any other under `UNROUTED`."""
+    """With the default queue also under "", one for any other under `UNROUTED`, and one under `RESERVING`."""
     tied = _vnodes_by(nodes, inventory, "queue")
     partitions = _vnodes_by(nodes, inventory, "partition")
     partitions[_DEFAULT_PARTITION] = partitions.get("", NO_VNODES) | partitions.get(_DEFAULT_PARTITION, NO_VNODES)
-    queues = {UNROUTED: _queue("", inventory.all, settings.server, {})}
+    queues = {UNROUTED: _queue("", inventory.all, settings, {})}
+    reservable = tied.get("", NO_VNODES) & ~inventory.with_attribute("resv_enable", "false")
+    queues[RESERVING] = attr.evolve(queues[UNROUTED], vnodes=reservable)
     for name, attributes in settings.queues.items():
         # A queue with vnodes tied to it uses only those, and any other queue only the untied ones.
         vnodes = tied.get(name, tied.get("", NO_VNODES))
         vnodes &= partitions.get(attributes.get("partition", _DEFAULT_PARTITION), NO_VNODES)
-        queues[name] = _queue(name, vnodes, settings.server, attributes)
+        queues[name] = _queue(name, vnodes, settings, attributes)
 
     for reservation, vnodes in _vnodes_by(nodes, inventory, "resv").items():
         name = reservation.partition(".")[0]
@@ -85,7 +90,8 @@ def _shares(resv_nodes: str, inventory: Inventory) -> Dict[str, Column]:
     return columns
 
 
-def _queue(name: str, vnodes: VnodeSet, server: Mapping[str, str], own: Mapping[str, str]) -> Queue:
+def _queue(name: str, vnodes: VnodeSet, settings: ServerSettings, own: Mapping[str, str]) -> Queue:
+    server = settings.server
     attributes = {"default_chunk.ncpus": "1", **server, **own}
     is_grouping = server.get("node_group_enable", "").lower() == "true"
     is_routing = own.get("queue_type", "e").lower().startswith("r")
@@ -100,11 +106,23 @@ def _queue(name: str, vnodes: VnodeSet, server: Mapping[str, str], own: Mapping[
         routes=list_items(own.get("route_destinations", "")) if is_routing else (),
         enabled=not name or own.get("enabled", "").lower() == "true",
         priority=int(read_number(own.get("Priority", "0")) or 0),
-        limits=[*_limits("", server), *_limits(name, own)],
+        limits=[*_limits("", server, _ON_RUNNING), *_limits(name, own, _ON_RUNNING)],
         users=_access_list(own, "acl_user"),
         user_groups=_access_list(own, "acl_group"),
         from_route_only=own.get("from_route_only", "").lower() == "true",
+        queued_limits=[*_limits("", server, _ON_QUEUED), *_limits(name, own, _ON_QUEUED)],
+        types=dict(_limited_types(attributes, settings)),
+        started=server.get("scheduling", "").lower() != "false"
+        and (not name or own.get("started", "").lower() == "true"),
     )
+
+
+def _limited_types(attributes: Mapping[str, str], settings: ServerSettings) -> Iterator[Tuple[str, str]]:
+    """Of the resources with a maximum or minimum that are no numbers."""
+    limited = {*section(attributes, "resources_max."), *section(attributes, "resources_min.")}
+    for name, definition in settings.resources.items():
+        if name.lower() in limited and not ResourceType(definition["type"]).numeric:
+            yield name.lower(), definition["type"]
 
 
 def _access_list(attributes: Mapping[str, str], name: str) -> Optional[Sequence[str]]:
@@ -112,15 +130,24 @@ def _access_list(attributes: Mapping[str, str], name: str) -> Optional[Sequence[
     return list_items(attributes.get(f"{name}s", "")) if is_in_force else None
 
 
-def _limits(queue: str, attributes: Mapping[str, str]) -> Iterator[RunLimit]:
-    listed = [
-        (resource, whose.replace('"', "").replace(" ", ""), text)
-        for resource, entries in section(attributes, "max_run_res.").items()
-        for whose, text in _LIMIT.findall(entries)
-    ]
-    for prefix, whose in _PLAIN_LIMITS.items():
-        listed += [(resource, whose, text) for resource, text in section(attributes, prefix).items()]
-    for resource, whose, text in listed:
-        amount = read_size(text.strip())
-        if amount is not None:
-            yield RunLimit(queue, resource, whose, amount)
+def _limits(queue: str, attributes: Mapping[str, str], names: Sequence[str]) -> Iterator[Limit]:
+    # The period moves this one, and raises it for a job that needs more.
+    user_cap = ("max_run_res", "ncpus", "u:PBS_GENERIC") if f"resources_available.{CAP_KEY}" in attributes else None
+    for name in names:
+        for resource, text in section(attributes, name + ".").items():
+            entries = {_PLAIN_LIMITS[name]: text} if name in _PLAIN_LIMITS else _entries(text)
+            for whose, written in entries.items():
+                amount = read_size(written.strip())
+                is_firm = (name, resource, whose) != user_cap and not _has_exceptions(whose, entries)
+                if amount is not None:
+                    yield Limit(queue, resource, whose, amount, name, is_firm)
+
+
+def _entries(text: str) -> Dict[str, str]:
+    """From text such as [u:PBS_GENERIC=8],[g:staff=64]."""
+    return {whose.replace('"', "").replace(" ", ""): amount for whose, amount in _LIMIT.findall(text)}
+
+
+def _has_exceptions(whose: str, entries: Mapping[str, str]) -> bool:
+    """Whether it is the limit of groups or of projects, and one of those has another."""
+    return whose[:2] in ("g:", "p:") and any(other != whose and other[:2] == whose[:2] for other in entries)

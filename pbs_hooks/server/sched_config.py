@@ -26,16 +26,21 @@ def _listed(text: str, key: str) -> List[str]:
 
 
 def checked_resources(text: str) -> Optional[Set[str]]:
-    """Those that the scheduler insists on. It silently ignores any other in a chunk. With none listed it checks all."""
+    """Those that the scheduler compares. It silently ignores any other in a chunk. With none listed it checks all."""
     listed = _listed(text, "resources")
     if not listed:
         return None
-    return {"host", "vnode", *listed} - set(_listed(text, "resource_unset_infinite"))
+    return {"host", "vnode", *listed}
+
+
+def unset_infinite(text: str) -> Set[str]:
+    """The resources for which the scheduler takes a vnode that has no value to have whatever is asked."""
+    return set(_listed(text, "resource_unset_infinite"))
 
 
 def checks(text: str, name: str) -> bool:
     checked = checked_resources(text)
-    return checked is None or name in checked
+    return (checked is None or name in checked) and name not in unset_infinite(text)
 
 
 def garbled_line(text: str) -> Optional[str]:

@@ -3,16 +3,15 @@
 from pathlib import Path
 from typing import AbstractSet, Dict, Optional
 
+from placement.capacity.cluster import EVERY_RESOURCE, UNSET_INFINITE
 from placement.request.terms import TAG_KEY
 
 from .commands import Commands
 from .qmgr import Objects, read_listing
-from .sched_config import checked_resources
+from .sched_config import checked_resources, unset_infinite
 
 # What PBS ships on the resources: line, and our tag.
 STOCK_RESOURCES = frozenset({"ncpus", "mem", "arch", "host", "vnode", TAG_KEY})
-# In place of all names, for a config with no such line.
-EVERY_RESOURCE = "*"
 # For sched_config, as it gives every byte back as it was.
 ENCODING = "latin-1"
 
@@ -28,13 +27,14 @@ def sched_configs(schedulers: Objects, home: Path) -> Dict[str, Path]:
 
 
 def checked_by_all(schedulers: Objects, home: Path) -> Optional[AbstractSet[str]]:
-    """The resources that every scheduler insists on, or None if no config can be read."""
+    """The resources that every scheduler compares, as `Cluster` takes them, or None if no config can be read."""
     texts = [read_sched_config(path) for path in sched_configs(schedulers, home).values()]
     if all(text is None for text in texts):
         return None
     lists = [STOCK_RESOURCES if text is None else checked_resources(text) for text in texts]
     limited = [frozenset(each) for each in lists if each is not None]
-    return frozenset.intersection(*limited) if limited else frozenset({EVERY_RESOURCE})
+    compared = frozenset.intersection(*limited) if limited else frozenset({EVERY_RESOURCE})
+    return compared | {UNSET_INFINITE + name for text in texts if text for name in unset_infinite(text)}
 
 
 def read_sched_config(path: Path) -> Optional[str]:

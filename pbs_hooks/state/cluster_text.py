@@ -7,7 +7,7 @@ import attr
 
 from nodefilter.values import ResourceType
 from placement.capacity.cluster import Cluster
-from placement.capacity.queues import Queue, RunLimit
+from placement.capacity.queues import Limit, Queue
 from placement.vnodes.bitset import VnodeSet
 from placement.vnodes.definitions import Definition
 from placement.vnodes.inventory import Inventory
@@ -35,6 +35,7 @@ def read_cluster(text: str) -> Cluster:
     }
     queues = {name: Queue(VnodeSet(vnodes, 16), *rest) for name, (vnodes, *rest) in data["queues"].items()}
     for name, queue in queues.items():
-        queues[name] = attr.evolve(queue, limits=[RunLimit(*limit) for limit in queue.limits])
+        limits, queued_limits = ([Limit(*limit) for limit in each] for each in (queue.limits, queue.queued_limits))
+        queues[name] = attr.evolve(queue, limits=limits, queued_limits=queued_limits)
     scheduled = None if data["scheduled"] is None else set(data["scheduled"])
     return Cluster(Inventory(Table(**table)), scheduled, queues, set(data["hidden"]))

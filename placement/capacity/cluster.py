@@ -27,6 +27,11 @@ _PROVISIONING = ("aoe", "eoe")
 LAYOUT_RESOURCES = ("mpiprocs", "ompthreads", "nchunk")
 # Stands for any queue that we know nothing of. No queue can have this name.
 UNROUTED = "?"
+# Stands in for a queue while a reservation is placed.
+RESERVING = "!"
+# In `scheduled`: in place of all names, and before each name on a scheduler's resource_unset_infinite line.
+EVERY_RESOURCE = "*"
+UNSET_INFINITE = "~"
 _MANY_FILTERS = 4096
 _SAFE_IN_SELECT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.\[\]-]*")
 
@@ -39,15 +44,8 @@ class PlainResources:
     say_all: bool
 
 
-def meeting(resource: c.Resource, value: Value) -> c.Condition:
-    """What `resource=value` in a chunk asks of a vnode. A chunk may take a number from all vnodes of its host."""
-    if resource.type.numeric:
-        return c.Ordered(attr.evolve(resource, whole_host=True), ">=", value)
-    return c.Equals(resource, (value,))
-
-
 class Cluster:
-    """`scheduled` has the resources that every scheduler checks, and None means all.
+    """`scheduled` has the resources that every scheduler compares with vnodes. None means all.
 
     `queues` has each queue, with the default one also under "". `hidden` has the resources that users may
     not see.
@@ -142,7 +140,29 @@ class Cluster:
         return definition.restricted if definition else name in self.hidden
 
     def checks(self, name: str) -> bool:
-        return name not in _PROVISIONING and (self.scheduled is None or name in self.scheduled)
+        """Whether asking for the resource keeps a chunk off every vnode without that value."""
+        return self._compares(name) and not self._is_unset_infinite(name)
+
+    def _compares(self, name: str) -> bool:
+        if name in _PROVISIONING:
+            return False
+        return self.scheduled is None or name in self.scheduled or EVERY_RESOURCE in self.scheduled
+
+    def _is_unset_infinite(self, name: str) -> bool:
+        return self.scheduled is not None and UNSET_INFINITE + name in self.scheduled
+
+    def meeting(self, resource: c.Resource, value: Value) -> c.Condition:
+        """What `resource=value` in a chunk asks of a vnode. A chunk may take a number from all vnodes of its host."""
+        test: c.Condition = c.Equals(resource, (value,))
+        if resource.type.numeric:
+            test = c.Ordered(attr.evolve(resource, whole_host=True), ">=", value)
+        return c.AnyOf((test, c.Not(c.IsSet(resource)))) if self._is_unset_infinite(resource.name) else test
+
+    def _can_run_out(self, resource: c.Resource) -> bool:
+        """Under resource_unset_infinite, it cannot while any vnode lacks it."""
+        if not self.inventory.table.definitions[resource.name].consumable:
+            return False
+        return not self._is_unset_infinite(resource.name) or not self.inventory.mask(c.Not(c.IsSet(resource)))
 
     def need(self, chunk: Chunk, queue: Queue) -> Need:
         """What a chunk takes. A resource is left out when we are not sure that the scheduler insists on it."""
@@ -150,11 +170,11 @@ class Cluster:
         amounts = []
         for resource, value in self.asked(queue.filled(chunk)):
             if isinstance(value, (str, bool, tuple)):
-                eligible &= self.inventory.mask(meeting(resource, value))
-            elif value > 0 and self.inventory.table.definitions[resource.name].consumable:
+                eligible &= self.inventory.mask(self.meeting(resource, value))
+            elif value > 0 and self._can_run_out(resource):
                 amounts.append((resource, value))
             elif value > 0:
-                eligible &= self.inventory.mask(meeting(resource, value))
+                eligible &= self.inventory.mask(self.meeting(resource, value))
         return Need(chunk.count, eligible, tuple(sorted(amounts, key=lambda amount: amount[0].name)))
 
     def asked(self, chunk: Chunk) -> Iterator[Tuple[c.Resource, Value]]:
@@ -170,12 +190,12 @@ class Cluster:
                 raise Error(f"{name}: {error}.") from None
             is_text = resource_type in (ResourceType.STRING, ResourceType.ARRAY)
             is_compared_whole = not is_text or (set(text).isdisjoint("\"', ") and self.reads_alike(resource))
-            if self.checks(name) and text and is_compared_whole:
+            if self._compares(name) and text and is_compared_whole:
                 yield resource, text if resource_type is ResourceType.ARRAY else value
 
     def allowed_by(self, chunk: Chunk) -> VnodeSet:
         """The vnodes that have the strings and booleans which the chunk asks for."""
-        tests = (meeting(resource, value) for resource, value in self.asked(chunk) if not resource.type.numeric)
+        tests = (self.meeting(resource, value) for resource, value in self.asked(chunk) if not resource.type.numeric)
         return self.inventory.mask(c.All(tuple(tests)))
 
     def plain_resources(self, chunk: Chunk, chunk_filter: ChunkFilter) -> PlainResources:
@@ -209,9 +229,17 @@ class Cluster:
             return None
         if isinstance(value, bool):
             return resource.name, str(value != negated)
+        if resource.naming:
+            value = self._name_in_pbs(resource, value)
         if isinstance(value, str) and not negated and _SAFE_IN_SELECT.fullmatch(value) and self.reads_alike(resource):
             return resource.name, value
         return None
+
+    def _name_in_pbs(self, resource: c.Resource, name: Value) -> str:
+        """The one name of a host or vnode that the scheduler can match. Empty if none or several go by `name`."""
+        values = self.inventory.values(attr.evolve(resource, naming=None))
+        own = {values[position] for position in self.inventory.index(resource).buckets.get(name, ())}
+        return str(own.pop()) if len(own) == 1 else ""
 
     def _scheduler_reads_alike(self, resource: c.Resource) -> bool:
         """The scheduler splits even a plain string at commas, and keeps the quotes in an array."""

@@ -16,6 +16,7 @@ from placement.vnodes.bitset import EVERY_VNODE, NO_VNODES, VnodeSet, count, mas
 from placement.vnodes.inventory import ONE_PER_VNODE, Inventory
 
 from .flow import rivals
+from .sharing import for_one_chunk_only
 
 STEP_BUDGET = 20_000
 # Beyond this many hosts that match only in part, each is taken to match whole.
@@ -84,8 +85,11 @@ class Fit:
         self._place = place
         self.spend = (budget or Budget(STEP_BUDGET)).spend
 
-    def shortage(self, needs: Sequence[Need]) -> Optional[Shortage]:
-        """Raises `GaveUp`."""
+    def shortage(self, needs: Sequence[Need], may_be_one_chunk: bool = False) -> Optional[Shortage]:
+        """Raises `GaveUp`. Ranks that have no layout yet count as many chunks, though they `may_be_one_chunk`."""
+        closed = for_one_chunk_only(self._inventory, self._place)
+        if closed and not may_be_one_chunk and sum(need.count for need in needs) > 1:
+            needs = [need.within(~closed) for need in needs]
         alike: Dict[Need, List[int]] = {}
         for position, need in enumerate(needs):
             if need.count:

@@ -1,11 +1,11 @@
 """How much of each resource a job may ask for, and still start under the limits of its queue and the server."""
 
-from typing import Dict, Iterable, Mapping, Optional, Sequence
+from typing import Dict, Iterable, Iterator, Mapping, Optional, Sequence
 
 from nodefilter.values import Number, read_size
 from placement.request.select import Chunk
 
-from .queues import Queue, RunLimit
+from .queues import Limit, Queue
 
 EVERYONE = "o:PBS_ALL"
 _ANY_USER = "u:PBS_GENERIC"
@@ -19,24 +19,34 @@ def usage_key(queue: str, whose: str) -> str:
     return f"{queue} {whose}"
 
 
-def allowance(queue: Queue, user: str, usage: Usage) -> Dict[str, Number]:
-    """A job's group and project are not known. So only their generic limits count, and as if nothing ran under them."""
-    allowed = {name: read_size(text) for name, text in queue.most.items()}
-    most = {name: amount for name, amount in allowed.items() if amount is not None}
+def applying(limits: Sequence[Limit], user: str) -> Iterator[Limit]:
+    """A job's group and project are not known. So of theirs only the generic limits count."""
     own = f"u:{user}"
-    with_own = {(limit.queue, limit.resource) for limit in queue.limits if limit.whose == own}
-    for limit in queue.limits:
-        if limit.whose == _ANY_USER and (limit.queue, limit.resource) in with_own:
+    with_own = {(limit.queue, limit.resource, limit.attribute) for limit in limits if limit.whose == own}
+    for limit in limits:
+        if limit.whose == _ANY_USER and (limit.queue, limit.resource, limit.attribute) in with_own:
             continue
         if limit.whose in (own, EVERYONE) or limit.whose.endswith(":PBS_GENERIC"):
-            left = limit.amount - _used(limit, own, usage)
-            most[limit.resource] = min(left, most.get(limit.resource, left))
+            yield limit
+
+
+def allowance(queue: Queue, user: str, usage: Usage) -> Dict[str, Number]:
+    """What a job may have and start now. It is as if nothing ran under the limits of groups and projects."""
+    allowed = {name: read_size(text) for name, text in queue.most.items() if name not in queue.types}
+    return _left(queue.limits, user, usage, {name: amount for name, amount in allowed.items() if amount is not None})
+
+
+def queued_allowance(queue: Queue, user: str, usage: Usage) -> Dict[str, Number]:
+    """What a job may have and be let into the queue."""
+    return _left(queue.queued_limits, user, {}, {})
+
+
+def _left(limits: Sequence[Limit], user: str, usage: Usage, most: Dict[str, Number]) -> Dict[str, Number]:
+    for limit in applying(limits, user):
+        whose = f"u:{user}" if limit.whose == _ANY_USER else limit.whose
+        left = limit.amount - usage.get(usage_key(limit.queue, whose), {}).get(limit.resource, 0)
+        most[limit.resource] = min(left, most.get(limit.resource, left))
     return most
-
-
-def _used(limit: RunLimit, own: str, usage: Usage) -> Number:
-    whose = own if limit.whose == _ANY_USER else limit.whose
-    return usage.get(usage_key(limit.queue, whose), {}).get(limit.resource, 0)
 
 
 def exceeded(chunks: Iterable[Chunk], queue: Queue, most: Mapping[str, Number]) -> Optional[str]:

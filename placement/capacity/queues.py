@@ -9,13 +9,18 @@ from placement.vnodes.bitset import VnodeSet
 from placement.vnodes.table import Column
 
 
-class RunLimit(NamedTuple):
-    """On what runs at once in a `queue`, or with none on the server. `whose` is as in `u:alice` or `o:PBS_ALL`."""
+class Limit(NamedTuple):
+    """On several jobs together in a `queue`, or with none on the server. `whose` is as in `u:alice` or `o:PBS_ALL`.
+
+    It is set by PBS's `attribute`. Unless it `is_firm`, it may not hold for the job at hand, or not for long.
+    """
 
     queue: str
     resource: str
     whose: str
     amount: float
+    attribute: str = "max_run_res"
+    is_firm: bool = True
 
 
 @attr.frozen
@@ -25,6 +30,9 @@ class Queue:
     `defaults`, `most` and `least` are job-wide resources. They and `default_chunk` include the server's. `groups` has
     the resources of `node_group_key`. A `reserved` queue's vnodes look busy from outside, and `shares` has what it
     holds of each. `users` and `user_groups` are its access lists, or None where it has none in force.
+
+    `limits` are on what runs, and `queued_limits` on what it lets in. `types` is for the site's resources in `most` and
+    `least` that are no numbers. It is not `started` if it is stopped, or if scheduling is off.
     """
 
     vnodes: VnodeSet
@@ -39,10 +47,13 @@ class Queue:
     reserved: bool = False
     shares: Dict[str, Column] = attr.Factory(dict)
     priority: int = 0
-    limits: Sequence[RunLimit] = ()
+    limits: Sequence[Limit] = ()
     users: Optional[Sequence[str]] = None
     user_groups: Optional[Sequence[str]] = None
     from_route_only: bool = False
+    queued_limits: Sequence[Limit] = ()
+    types: Dict[str, str] = attr.Factory(dict)
+    started: bool = True
 
     def default_filters(self, given: Container[str] = ()) -> Tuple[str, ...]:
         """What PBS adds to a job that has `given` these job-wide resources itself."""

@@ -124,7 +124,7 @@ def _hints(supply: Supply, context: Context) -> Iterator[str]:
     yield from relaxations(supply, clauses, inventory)
     if room:
         yield f"{plural(room, supply.unit)} would fit."
-    if context.queue.vnodes != inventory.all:
+    if context.queue.vnodes != inventory.all and context.run.reserved_from is None:
         yield from _other_queues(supply, context)
 
 

@@ -10,11 +10,11 @@ from nodefilter import conditions as c
 from nodefilter.resolver import resolve
 from nodefilter.syntax import Both, alternatives
 from nodefilter.values import Number, ResourceType, format_size
-from placement.capacity.cluster import meeting
 from placement.capacity.fit import Budget, Fit, Levels, Need, room_in
 from placement.capacity.queues import Queue
 from placement.planner.chunks import ChunkSpec
 from placement.planner.context import Context
+from placement.planner.multinode import closed_to
 from placement.request.place import FREE, Place
 from placement.vnodes.bitset import NO_VNODES, VnodeSet, count, intersection, positions_of, union
 from placement.vnodes.inventory import Inventory
@@ -46,6 +46,10 @@ def _anded(parsed: Filter) -> List[Filter]:
     return [parsed]
 
 
+def _title(context: Context) -> str:
+    return f"queue {context.queue.name}" if context.run.reserved_from is None else "reservable"
+
+
 def amount_on(inventory: Inventory, resource: c.Resource, vnodes: VnodeSet) -> Number:
     values: List[Any] = inventory.values(resource)
     repeats = set(inventory.table.repeats.get(resource.name, ()))
@@ -57,6 +61,7 @@ class Supply:
 
     def __init__(self, spec: ChunkSpec, context: Context, budget: Budget) -> None:
         self.spec = spec
+        self._closed = closed_to([spec], context)
         if spec.whole_node:
             context = attr.evolve(context, place=_WHOLE_HOSTS)
         self._context = context
@@ -70,7 +75,7 @@ class Supply:
         per_rank = ("ncpus", "mem") if spec.ranks and spec.ranks.mem else ("ncpus",)
         self.amounts = tuple(each for each in need.amounts if not spec.ranks or each[0].name in per_rank)
         self._per_chunk = need.amounts
-        self.eligible = need.eligible & self._cluster.matched(spec.filter)
+        self.eligible = need.eligible & self._cluster.matched(spec.filter) & ~self._closed
 
     def in_queue(self, queue: Queue) -> "Supply":
         return Supply(self.spec, attr.evolve(self._context, queue=queue), self._budget)
@@ -79,7 +84,8 @@ class Supply:
         """In the order in which they narrow the vnodes."""
         queue = self._context.queue
         inventory = self._inventory
-        own = [] if queue.vnodes == inventory.all else [Clause(f"queue {queue.name}", queue.vnodes)]
+        own = [] if queue.vnodes == inventory.all else [Clause(_title(self._context), queue.vnodes)]
+        own += [Clause("no_multinode_jobs", inventory.all & ~self._closed)] if self._closed else []
         filters = list(self._filter_clauses())
         if len(filters) > _MOST_CLAUSES:
             rest = intersection(clause.vnodes for clause in filters[_MOST_CLAUSES - 1 :])
@@ -99,7 +105,7 @@ class Supply:
     def _chunk_clauses(self) -> Iterator[Clause]:
         chunk = self._context.queue.filled(self._one)
         for resource, value in self._cluster.asked(chunk):
-            condition = meeting(resource, value)
+            condition = self._cluster.meeting(resource, value)
             vnodes = self._inventory.mask(condition)
             if self.spec.chunk.get(resource.name) or vnodes != self._inventory.all:
                 yield Clause(f"{resource.name}={chunk.get(resource.name)}", vnodes, condition, in_chunk=True)

@@ -6,12 +6,13 @@ import attr
 
 from nodefilter.values import Number
 from placement.capacity.calendar import RESERVATION, held
-from placement.capacity.cluster import Cluster
+from placement.capacity.cluster import RESERVING, Cluster
 from placement.capacity.fit import Budget
-from placement.capacity.limits import allowance
+from placement.capacity.limits import allowance, queued_allowance
 from placement.capacity.load import Load
 from placement.capacity.outlook import Outlook, Run
 from placement.capacity.queues import Queue
+from placement.capacity.sharing import heeds_no_multinode_jobs, taken_by_others
 from placement.request.place import Place, parse_place
 from placement.vnodes.bitset import NO_VNODES, VnodeSet
 
@@ -41,10 +42,15 @@ class Context:
         elif run.reserved_from is not None:
             run = attr.evolve(run, now=max(run.now, run.reserved_from))
             load = load.at(run.now, cluster.inventory)
+            queue = cluster.queues.get(RESERVING, queue)
         in_effect = parse_place(place or queue.defaults.get("place", ""))
+        heeds = heeds_no_multinode_jobs(cluster.inventory, in_effect, is_reservation=run.reserved_from is not None)
+        in_effect = attr.evolve(in_effect, heeds_no_multinode_jobs=heeds)
         return cls(cluster, queue, in_effect, parse_place(place), load, run)
 
     def in_any_queue(self) -> "Context":
+        if self.run.reserved_from is not None:
+            return self
         return attr.evolve(self, queue=self.cluster.any_queue, place=self.own_place)
 
     @property
@@ -53,13 +59,21 @@ class Context:
         return self.place.groups or self.queue.groups
 
     @property
+    def whose_vnodes(self) -> str:
+        """In words, for after "no vnode"."""
+        if self.run.reserved_from is not None:
+            return "that a reservation may have (resv_enable, and tied to no queue)"
+        return f"of the {'reservation' if self.queue.reserved else 'queue'} {self.queue.name}"
+
+    @property
     def priority(self) -> int:
         return self.queue.priority if self.run.reserved_from is None else RESERVATION
 
     @property
     def open_now(self) -> VnodeSet:
         """The vnodes that could take the job at once, if they have room."""
-        return (self.load.idle if self.place.is_exclusive else self.load.available) & ~self._held()
+        taken = taken_by_others(self.cluster.inventory, self.place, self.load.idle)
+        return self.load.available & ~taken & ~self._held()
 
     @property
     def preemptible(self) -> VnodeSet:
@@ -74,6 +88,12 @@ class Context:
         if self.run.reserved_from is not None:
             return {}
         return allowance(self.queue, self.run.user, self.load.usage)
+
+    @property
+    def queued_allowance(self) -> Dict[str, Number]:
+        if self.run.reserved_from is not None:
+            return {}
+        return queued_allowance(self.queue, self.run.user, self.load.usage)
 
     def outlook(self, budget: Budget) -> Outlook:
         return Outlook(self.cluster.inventory, self.load.calendar, self.place, self.run, self.priority, budget)

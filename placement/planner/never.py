@@ -12,6 +12,7 @@ from placement.request.same import resource_name
 
 from .chunks import ChunkSpec, rules_used, uses_else
 from .context import Context
+from .multinode import closed_to
 from .search import Search
 from .spreads import Distinct, alike_merged, roomiest_first
 
@@ -105,7 +106,9 @@ def short_of_room(specs: Sequence[ChunkSpec], shortage: Shortage, context: Conte
     if not matched:
         cause = "no vnode matches"
     elif not matched & context.queue.vnodes:
-        cause = f"no vnode of the queue {context.queue.name} matches"
+        cause = f"no vnode {context.whose_vnodes} matches"
+    elif not matched & context.queue.vnodes & ~closed_to(specs, context):
+        cause = "the vnodes that match take only jobs of one chunk (no_multinode_jobs)"
     elif shortage.room is None or any(spec.has_layout for spec in short):
         cause = f"these chunks need the same vnodes, and do not fit together{arranged}"
     elif shortage.room == 0:

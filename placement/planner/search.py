@@ -23,6 +23,7 @@ from .choices import choices
 from .chunks import ChunkSpec, PlannedChunk, binding_key
 from .context import Context
 from .defaults import contested, need_of, without_defaults
+from .multinode import closed_to
 from .partial import EVER, Goal, Partial
 from .ranks import Layout, Spreader, total_ranks
 from .spreads import FEW_CHUNKS, Distinct, Slots, alike_merged, roomiest_first, subsets
@@ -65,7 +66,8 @@ class Search:
         every = [] if bound else list(choices(specs, job_wide, self._cluster))
         self._without_else = [choice for choice in every if len(choice.alternatives) == 1]
         self._with_else = [choice for choice in every if len(choice.alternatives) > 1]
-        self.root = Partial(tuple(self._cluster.matched(spec.filter) for spec in specs))
+        closed = closed_to(specs, context)
+        self.root = Partial(tuple(self._cluster.matched(spec.filter) & ~closed for spec in specs))
         # Whether a layout may have been missed, so that finding nothing proves nothing.
         self.unsure = False
 
@@ -243,11 +245,13 @@ class Search:
         return map(child, found)
 
     def _is_within_limits(self, partial: Partial) -> bool:
-        """A range takes no more than the limits let start. For its lower end the job has to wait like any other."""
+        """A range takes no more than the limits allow. For its lower end the job has to wait like any other."""
         ranks = self._specs[self._with_layouts[len(partial.layouts) - 1]].ranks
         if ranks is None or total_ranks(partial.layouts[-1]) <= ranks.least:
             return True
-        return exceeded(self._chunks(partial), self._context.queue, self._context.allowance) is None
+        chunks = list(self._chunks(partial))
+        context = self._context
+        return not any(exceeded(chunks, context.queue, most) for most in (context.allowance, context.queued_allowance))
 
     def _chunks(self, partial: Partial) -> Iterator[Chunk]:
         """A range that has no layout yet counts with its least."""
@@ -316,13 +320,14 @@ class Search:
 
     def shortage(self, partial: Partial, at_once: bool = False) -> Optional[Shortage]:
         """A test that is too long to finish counts as passed: only a certain shortage rules a choice out."""
-        return self._shortage_of(self._all_needs(partial), at_once)
+        may_be_one_chunk = len(self._specs) == 1 and self._specs[0].ranks is not None and not partial.layouts
+        return self._shortage_of(self._all_needs(partial), at_once, may_be_one_chunk)
 
-    def _shortage_of(self, needs: List[Need], at_once: bool) -> Optional[Shortage]:
+    def _shortage_of(self, needs: List[Need], at_once: bool, may_be_one_chunk: bool = False) -> Optional[Shortage]:
         needs = [self._as_of(need, at_once) for need in needs]
         budget = Budget(STEP_BUDGET)
         try:
-            shortage = self._fit(at_once, budget).shortage(needs)
+            shortage = self._fit(at_once, budget).shortage(needs, may_be_one_chunk)
         except GaveUp:
             shortage = None
         self._budget.spend(STEP_BUDGET - budget.steps + _STEPS_PER_NEED * len(needs))

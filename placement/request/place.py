@@ -6,16 +6,22 @@ import attr
 
 WORDS = ("free", "pack", "scatter", "vscatter", "excl", "exclhost", "shared", "group")
 _ARRANGEMENTS = ("pack", "scatter", "vscatter")
+SHARING = ("excl", "exclhost", "shared")
 
 
 @attr.frozen
 class Place:
-    """`arrangement` and the rest are PBS's words. `unknown` has those of the text that it would refuse."""
+    """`arrangement` and the rest are PBS's words. `unknown` has those of the text that it would refuse.
+
+    Whether the scheduler `heeds_no_multinode_jobs` on vnodes depends on the cluster too, so a `Context` sets that.
+    """
 
     arrangement: str = "free"
     is_exclusive: bool = False
     groups: Tuple[str, ...] = ()
     unknown: Tuple[str, ...] = ()
+    sharing: str = ""
+    heeds_no_multinode_jobs: bool = attr.field(default=False, eq=False)
 
     @property
     def is_scattered(self) -> bool:
@@ -35,6 +41,7 @@ def parse_place(text: str) -> Place:
         is_exclusive="excl" in words or "exclhost" in words,
         groups=tuple(value for key, _, value in pairs if key == "group"),
         unknown=tuple(word for word, (key, _, _) in zip(words, pairs) if key not in WORDS),
+        sharing=next((word for word in words if word in SHARING), ""),
     )
 
 

@@ -62,10 +62,7 @@ def test_check_gives_what_the_hook_gives_with_the_installed_config_and_the_queue
     )
     status, out, _ = cli("check", "--", "-l", line.replace("+2", "+3"))
     assert status == 1 and "Chunks 1 and 2 compete for 1 vnode: has3" in out
-    assert out.endswith(
-        "Not considered:\n  the site's other hooks (qsub -l node_filter_check=ever runs them)\n"
-        "  access lists of hosts, and limits on queued jobs\n"
-    )
+    assert out.endswith("Not considered:\n  the site's other hooks (qsub -l node_filter_check=ever runs them)\n")
 
 
 def test_check_now(site, cli):

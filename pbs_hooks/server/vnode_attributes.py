@@ -1,0 +1,38 @@
+"""The attributes of vnodes that placing a job depends on, beside their resources and their state."""
+
+from typing import Dict, List
+
+from placement.vnodes.table import ALIASES
+
+from .pbsnodes import AVAILABLE, Nodes, list_items
+
+# With the value that PBS gives each.
+_DEFAULTS = {"resv_enable": "true", "no_multinode_jobs": "false", "sharing": "default_shared"}
+VNODE_ATTRIBUTES = ("Mom", *_DEFAULTS)
+
+# For each attribute, the names of the vnodes with each value other than the default.
+Attributes = Dict[str, Dict[str, List[str]]]
+
+
+def attributes_of(nodes: Nodes) -> Attributes:
+    found: Attributes = {ALIASES: _aliases(nodes)}
+    for key, default in _DEFAULTS.items():
+        for name, attributes in nodes.items():
+            value = attributes.get(key, default).lower()
+            if value != default:
+                found.setdefault(key, {}).setdefault(value, []).append(name)
+    return found
+
+
+def _aliases(nodes: Nodes) -> Dict[str, List[str]]:
+    """A MoM may serve many hosts. Its name stands for that of its own vnode, which PBS lists first."""
+    first: Dict[str, str] = {}
+    for name, attributes in nodes.items():
+        for mom in list_items(attributes.get("Mom", "")):
+            first.setdefault(mom, name)
+    aliases = {}
+    for mom, name in first.items():
+        host = nodes[name].get(AVAILABLE + "host", name)
+        others = {mom} - {name} if host == name else {mom, name, host}
+        aliases.update({each: [name] for each in sorted(others) if "[" not in each})
+    return aliases
