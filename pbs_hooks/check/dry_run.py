@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import time
 from typing import Optional, Sequence
 
@@ -26,6 +27,7 @@ from placement.vnodes.definitions import BUILT_IN
 from .resources import Definitions
 from .submitter import Submitter
 from .verdict import Verdict, judge_submitted
+from .warnings import about_dropped, about_unsent
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 
@@ -50,15 +52,32 @@ def dry_run(arguments: Sequence[str], script: str, site: Site, submitter: Option
         submitter.check(request.options, attributes_in(request.checked))
         resources = {name: "" if value is None else str(value) for name, value in changes.items()}
         verdict = judge_submitted(attr.evolve(submission, resources={**kept, **resources}), site, definitions, now)
-        return verdict.with_notes(
-            f"Warning: PBS would drop {excerpt(f'{name}={text}')} without a word, as that is no number of its kind."
-            for name, text in dropped
-        )
+        return verdict.with_notes([*about_dropped(dropped), *about_unsent(request)])
     except Illegal as error:
-        spelling = respelt(error.text)
-        return Verdict.refusal(Error(f"{error}\nThis works:\n    {spelling}" if spelling else str(error)))
+        return Verdict.refusal(Error(f"{error}{_respelling(error.text, arguments, script, site, submitter)}"))
     except Error as error:
         return Verdict.refusal(error)
+
+
+def _respelling(text: str, arguments: Sequence[str], script: str, site: Site, submitter: Submitter) -> str:
+    """For a value of -l that qsub refuses. A spelling is said to work only after a dry run of its own."""
+    spelling = respelt(text)
+    if spelling is None:
+        return ""
+    typed, _ = read_options(arguments)
+    others = [word for pair in typed if pair != ("-l", text) for word in pair if word]
+    trial = dry_run([*others, *shlex.split(spelling)], script if ("-l", text) in typed else "", site, submitter)
+    if trial.accepted:
+        return f"\nThis works:\n    {spelling}"
+    return f"\nIt would be spelt:\n    {spelling}\nBut then: {trial.message}"
+
+
+def queue_named(arguments: Sequence[str], script: str, settings: ServerSettings) -> str:
+    """Empty for the default one, or if qsub would refuse the arguments."""
+    try:
+        return read_request(arguments, script, settings.server.get("default_qsub_arguments", "")).options.get("-q", "")
+    except Error:
+        return ""
 
 
 def _hook_changes(submission: Submission, site: Site, now: int) -> Changes:

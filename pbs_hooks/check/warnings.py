@@ -2,10 +2,11 @@
 
 import contextlib
 import itertools
-from typing import Iterator, List, Optional, Sequence
+from typing import Iterable, Iterator, List, Optional, Sequence, Tuple
 
 from nodefilter.errors import Error, did_you_mean, excerpt
 from nodefilter.values import ResourceType
+from pbs_hooks.qsub.options import QsubRequest
 from pbs_hooks.qsub.quoting import as_option
 from placement.capacity.cluster import Cluster
 from placement.capacity.first_fit import FirstFit
@@ -16,7 +17,7 @@ from placement.planner.chunks import PlannedChunk
 from placement.planner.context import Context
 from placement.planner.defaults import need_of
 from placement.request.request import Request
-from placement.request.select import Chunk, format_select
+from placement.request.select import FILTER_KEYS, Chunk, format_select, has_filter
 from placement.vnodes.bitset import count
 
 # In hosts looked at. The server waits for a dry run too.
@@ -29,6 +30,21 @@ def unknown_in(request: Request, cluster: Cluster) -> List[str]:
     """Such as a retired host."""
     found = unknown_values(own_leaves(request, cluster), cluster.inventory)
     return [f"Note: {each}" for each in itertools.islice(found, _MOST_UNKNOWN)]
+
+
+def about_dropped(resources: Iterable[Tuple[str, str]]) -> Iterator[str]:
+    for name, text in resources:
+        yield f"Warning: PBS would drop {excerpt(f'{name}={text}')} without a word, as that is no number of its kind."
+
+
+def about_unsent(request: QsubRequest) -> Iterator[str]:
+    """A filter in a script is lost if the command line or an earlier #PBS line has the same resource."""
+    for name, text in request.unsent:
+        lost, kept = (excerpt(f"{name}={each}", 200) for each in (text, request.resources[name]))
+        if name in FILTER_KEYS:
+            yield f"Warning: qsub sends only one {name}, so {kept} replaces the script's {lost}. Join them with 'and'."
+        elif has_filter(text):
+            yield f"Warning: qsub sends only one {name}, so {kept} replaces the script's {lost}, with its filter."
 
 
 def refuse_unmet_values(chunks: Sequence[Chunk], cluster: Cluster) -> None:
@@ -79,7 +95,9 @@ def about_first_fit(request: Request, planned_chunks: Sequence[PlannedChunk], co
             yield "Keep the other chunks off the scarce vnodes with a filter."
             return
         options = [] if order == trial.as_written else [_reordered(request, order)]
-        options += [f"-l place={other}{':excl' if context.place.is_exclusive else ''}"] if other else []
+        if other:
+            words = [other, context.place.sharing, *(f"group={name}" for name in context.place.groups)]
+            options.append(f"-l place={':'.join(filter(None, words))}")
         yield "This works:"
         yield "    " + " ".join(options)
 

@@ -11,7 +11,8 @@ from typing import Any, Dict, List, Sequence, Tuple
 
 from nodefilter.errors import Error, excerpt, printable
 from pbs_hooks.check.as_written import options_of
-from pbs_hooks.check.dry_run import dry_run
+from pbs_hooks.check.blind_spots import unfollowed
+from pbs_hooks.check.dry_run import dry_run, queue_named
 from pbs_hooks.check.live_load import read_load
 from pbs_hooks.check.submitter import Submitter
 from pbs_hooks.check.verdict import Verdict, judge_queued
@@ -70,12 +71,14 @@ def check(options: argparse.Namespace) -> int:
     verdict = judged(source.cluster)
     for doubt in source.doubts(" ".join([*options.arguments, script]), lambda each: _vnodes(judged(each))):
         warn(doubt)
+    queue = queue_named(options.arguments, script, source.settings)
+    blind_spots = [*source.blind_spots, *unfollowed(source.settings, source.nodes, queue, submitter.user)]
     if options.json:
-        print(json.dumps(_as_data(verdict, source.blind_spots)))
+        print(json.dumps(_as_data(verdict, blind_spots)))
     else:
         print(verdict.text(options.now, style()))
         if source.blind_spots:
-            print("\n  ".join(["Not considered:", *source.blind_spots]))
+            print("\n  ".join(["Not considered:", *blind_spots]))
     return 0 if verdict.is_yes(options.now) else 1
 
 

@@ -38,6 +38,7 @@ class QsubRequest:
     """What qsub sends. `lists` has each value of -l, and `options` the value of each other option.
 
     PBS also checks a value that a later one replaces. `checked` and `checked_resources` have all that it does.
+    `unsent` has the resources of a script that qsub passes over, as it has another value for them.
     """
 
     resources: Dict[str, str]
@@ -45,6 +46,7 @@ class QsubRequest:
     lists: List[str]
     checked: List[Tuple[str, str]] = attr.Factory(list)
     checked_resources: List[Tuple[str, str]] = attr.Factory(list)
+    unsent: List[Tuple[str, str]] = attr.Factory(list)
 
 
 @attr.frozen
@@ -124,7 +126,9 @@ def read_request(arguments: Sequence[str], script: str, server_defaults: str = "
     for source in (typed, scripted, defaults):
         replaced = {option for option, _ in checked} - {"-W"}
         checked += [(option, value) for option, value in source if option not in replaced and option != "-l"]
-    return QsubRequest(resources, options, typed_lists + other_lists, checked, checked_resources)
+    in_script = _resources_in([value for option, value in scripted if option == "-l"])
+    unsent = [pair for pair in in_script if pair not in checked_resources]
+    return QsubRequest(resources, options, typed_lists + other_lists, checked, checked_resources, unsent)
 
 
 def _resources_in(lists: Sequence[str]) -> Iterator[Tuple[str, str]]:

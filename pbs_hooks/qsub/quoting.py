@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from typing import Dict, Iterator, List, Mapping, Set, Tuple
+from typing import Container, Dict, Iterator, List, Mapping, Optional, Set, Tuple
 
 import attr
 
@@ -30,6 +30,7 @@ _MAX_CHARACTERS = 80_000
 _RESOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _UNFINISHED = re.compile(r"(?:^|[^A-Za-z0-9_])not$", re.IGNORECASE)
 _SAFE = re.compile(r"""[^\s,"'()]*""")
+_COMMA_LIST = re.compile(r"=[\w.*-]{1,255}(?:, ?[\w.*-]{1,255})+")
 _SELECTS = ("select", *LATER_SELECTS)
 _CUT = "qsub cut the filter at a space or a comma"
 _HOW = "Put the filter in double quotes and the whole value in single quotes, in a #PBS line too:"
@@ -91,7 +92,7 @@ def recover(submission: Submission, cluster: Cluster) -> Recovered:
     dropped = {stray for each in cut for stray in each.strays}
     # With a filter from elsewhere, a stray of the command line could be hiding one of that filter's.
     if cut and (unexplained or submission.unknown or not dropped <= _droppable(seen, definitions) - set(last)):
-        raise _cut_error(cut[0].name, cut[0].whole_value)
+        raise _cut_error(cut[0].name, cut[0].whole_value, definitions)
     resources = {name: value for name, value in seen.items() if name not in dropped}
     _refuse_strays(resources, submission.unknown, unexplained, definitions)
     for name in explained.intersection(_SELECTS):
@@ -186,13 +187,32 @@ def _filters_in(name: str, whole_value: str) -> List[str]:
     )
 
 
-def _cut_error(name: str, whole_value: str) -> Error:
+def _cut_error(name: str, whole_value: str, resources: Container[str]) -> Error:
+    """It shows only a line whose filters parse."""
+    error = _malformed(name, whole_value)
+    if error is None:
+        return Error(f"{_CUT}. {_HOW}\n    {_quoted(name, whole_value)}")
+    mended = _COMMA_LIST.sub(lambda found: _as_choices(found.group(), resources), whole_value)
+    if _malformed(name, mended) is None:
+        return Error(f"{_CUT}. Put | between values. {_HOW}\n    {_quoted(name, mended)}")
+    return Error(
+        f"{error}\nAlso, {_CUT}. Once it is mended, put it in double quotes and the whole value in single quotes."
+    )
+
+
+def _malformed(name: str, whole_value: str) -> Optional[Error]:
     try:
         for text in _filters_in(name, whole_value):
             parse(text)
     except Error as error:
-        return Error(f"{error}\nAlso, {_CUT}. {_HOW}\n    {_quoted(name, whole_value)}")
-    return Error(f"{_CUT}. {_HOW}\n    {_quoted(name, whole_value)}")
+        return error
+    return None
+
+
+def _as_choices(values: str, resources: Container[str]) -> str:
+    """From =a,b to =a|b. A resource's name after the comma is more likely a condition of its own."""
+    items = [item.strip() for item in values.split(",")]
+    return values if any(item.lower() in resources for item in items[1:]) else "|".join(items)
 
 
 def as_option(name: str, value: str) -> str:

@@ -3,6 +3,8 @@
 import bisect
 from typing import Any, Iterator, List, Optional
 
+import attr
+
 from nodefilter import conditions as c
 from nodefilter.errors import closest, excerpt
 from nodefilter.values import ResourceType, format_size
@@ -94,11 +96,22 @@ def _nearest_number(supply: Supply, clause: Clause, leaf: Any, among: VnodeSet, 
     if not clause.vnodes & among and not index.compare(">", bound) & among:
         largest = _first(values[::-1], lambda value: index.compare(">=", value) & among)
         where = "" if largest == values[-1] else _AMONG
-        return f"The largest {name}{'' if is_filter else ' on one host'}{where} is {shown(measure, largest)}."
+        fact = f"The largest {name}{'' if is_filter else ' on one host'}{where} is {shown(measure, largest)}."
+        return fact + (_by_host(leaf, f"{operator}{shown(measure, bound)}", among, inventory) if is_filter else "")
     if not is_filter or operator == "==":
         return None
     enough = _first(values[::-1], lambda value: supply.room(index.compare(">=", value) & among) >= supply.asked)
     return None if enough is None else f"With {name}>={shown(measure, enough).replace(',', '')} there would be room."
+
+
+def _by_host(leaf: Any, comparison: str, among: VnodeSet, inventory: Inventory) -> str:
+    """For a comparison that no vnode passes, and a host of several vnodes would."""
+    subject = leaf.subject
+    if not isinstance(subject, c.Resource) or not inventory.table.definitions[subject.name].consumable:
+        return ""
+    if not inventory.mask(attr.evolve(leaf, subject=attr.evolve(subject, whole_host=True))) & among:
+        return ""
+    return f" That is on one vnode. For the sum over a host, write host_{subject.name}{comparison.replace(',', '')}."
 
 
 def _measure(subject: c.Subject) -> Optional[c.Resource]:
