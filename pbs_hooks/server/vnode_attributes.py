@@ -8,7 +8,6 @@ from .pbsnodes import AVAILABLE, Nodes, list_items
 
 # With the value that PBS gives each.
 _DEFAULTS = {"resv_enable": "true", "no_multinode_jobs": "false", "sharing": "default_shared"}
-VNODE_ATTRIBUTES = ("Mom", *_DEFAULTS)
 
 # For each attribute, the names of the vnodes with each value other than the default.
 Attributes = Dict[str, Dict[str, List[str]]]

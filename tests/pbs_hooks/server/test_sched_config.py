@@ -1,6 +1,6 @@
 import pytest
 
-from pbs_hooks.server.sched_config import checked_resources, garbled_line, with_resource, without_resource
+from pbs_hooks.server.sched_config import checked_resources, checks, garbled_line, with_resource, without_resource
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def test_only_the_resources_line_is_edited(before, after):
 
 def test_a_resource_that_is_infinite_when_unset_is_not_relied_on():
     text = 'resources: "ncpus, mem"\nresources: model\nresource_unset_infinite: "mem"\n'
-    assert checked_resources(text) == {"ncpus", "model", "host", "vnode"}
+    assert [name for name in ("ncpus", "mem", "model", "switch") if checks(text, name)] == ["ncpus", "model"]
 
 
 def test_a_config_that_lists_no_resource_checks_all():
