@@ -15,7 +15,7 @@ from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.sched_config import with_resource
 from pbs_hooks.server.schedulers import sched_configs
 
-from .backend import ACCOUNTING, MOM, Backend, Result
+from .backend import ACCOUNTING, MOM, Backend, Context, Result
 from .errors import PbsAlterError, PbsError, PbsManagerError, PbsRunError, PbsSubmitError
 from .expectation import EQ, differences
 from .names import (
@@ -32,10 +32,12 @@ from .names import (
     SERVER,
     TEST_USER,
 )
-from .requests import Job, Reservation, options
+from .requests import Job, Reservation, options, reservation_line
 from .sites import SiteCopy
 
 Attributes = Mapping[str, object]
+# Gives a vnode its attributes, from its name, the number of all, its own number and the attributes of all.
+Customizer = Callable[[str, int, int, Dict[str, object]], Attributes]
 Names = Union[str, Iterable[str]]
 
 _ATTEMPTS = 240
@@ -43,6 +45,7 @@ _INTERVAL = 0.25
 _LOG_LINES = 20
 _OF_HOOKS = re.compile(r";pbs_python;|Python script|;Hook;(?!.*(at request of|hook-related file|queued for deletion))")
 _HOST = "resources_available.host"
+NO_RESOURCES = {"resources_available.ncpus": 0, "resources_available.mem": 0}
 
 
 def _listed(names: Names) -> List[str]:
@@ -55,6 +58,22 @@ def assignments(attributes: Attributes) -> str:
 
 def _qmgr_value(text: str) -> str:
     return f"'{text}'" if '"' in text else f'"{text}"'
+
+
+def numbered_vnodes(
+    name: str, attributes: Attributes, count: int, per_host: int, customize: Optional[Customizer]
+) -> Dict[str, Attributes]:
+    vnodes = {}
+    for number in range(count):
+        vnode = f"{name}[{number}]"
+        own = {_HOST: f"{name}-{number // per_host}", **attributes}
+        vnodes[vnode] = customize(vnode, count, number, own) if customize else own
+    return vnodes
+
+
+def as_text(vnodes: Mapping[str, Attributes]) -> Dict[str, Dict[str, str]]:
+    """Each is a host of its own unless it names one."""
+    return {name: {key: str(value) for key, value in {_HOST: name, **own}.items()} for name, own in vnodes.items()}
 
 
 @attr.frozen
@@ -83,8 +102,15 @@ class PbsServer:
         self.home: Path = backend.home
         self.workdir: Path = backend.workdir
 
-    def _run(self, error: Type[PbsError], argv: Sequence[str], user: str = ROOT_USER, given: str = "") -> str:
-        done = self._backend.run(argv, user, given)
+    def _run(
+        self,
+        error: Type[PbsError],
+        argv: Sequence[str],
+        user: str = ROOT_USER,
+        given: str = "",
+        variables: Optional[Mapping[str, str]] = None,
+    ) -> str:
+        done = self._backend.run(argv, user, given, Context(None, variables or {}))
         if done.returncode:
             raise error(done.stderr.strip(), done.returncode)
         return done.stdout.strip()
@@ -131,24 +157,18 @@ class PbsServer:
         num: int = 1,
         *,
         vnodes_per_host: int = 1,
-        attrfunc: Optional[Callable[[str, int, int, Dict[str, object]], Attributes]] = None,
+        attrfunc: Optional[Customizer] = None,
     ) -> List[str]:
         """Adds `name[0]` and on, in hosts called `name-0` and on. `attrfunc` may give each its own attributes."""
-        vnodes = {}
-        for number in range(num):
-            vnode = f"{name}[{number}]"
-            own = {_HOST: f"{name}-{number // vnodes_per_host}", **(attrib or {})}
-            vnodes[vnode] = attrfunc(vnode, num, number, own) if attrfunc else own
+        vnodes = numbered_vnodes(name, attrib or {}, num, vnodes_per_host, attrfunc)
         self.add_vnodes(vnodes)
         return list(vnodes)
 
     def add_vnodes(self, vnodes: Mapping[str, Attributes]) -> None:
         """Each is a host of its own unless it names one. The MoMs' own vnodes are left with no cores or memory."""
         for name in self.hostnames:
-            self.manager(MGR_CMD_SET, NODE, {"resources_available.ncpus": 0, "resources_available.mem": 0}, name)
-        self._backend.declare(
-            {name: {key: str(value) for key, value in {_HOST: name, **own}.items()} for name, own in vnodes.items()}
-        )
+            self.manager(MGR_CMD_SET, NODE, NO_RESOURCES, name)
+        self._backend.declare(as_text(vnodes))
 
     def load_site(self, nodes: str = "", settings: str = "") -> List[str]:
         """Adds a site's vnodes, from the output of `pbsnodes -av`, and its resources and queues, from `print server`.
@@ -184,8 +204,8 @@ class PbsServer:
 
     def submit(self, obj: Union[Job, Reservation]) -> str:
         if isinstance(obj, Reservation):
-            argv = ["pbs_rsub", *options("pbs_rsub", obj.attributes)]
-            return self._run(PbsSubmitError, argv, obj.username).split()[0]
+            argv, variables = reservation_line(obj.attributes)
+            return self._run(PbsSubmitError, argv, obj.username, variables=variables).split()[0]
         return self._run(PbsSubmitError, ["qsub", *options("qsub", obj.attributes)], obj.username, obj.script)
 
     def alterjob(self, jobid: Names, attrib: Attributes, runas: str = ROOT_USER) -> None:

@@ -1,7 +1,7 @@
 """Jobs and reservations to submit, and the options of PBS's commands that say their attributes."""
 
 import time
-from typing import Dict, Iterator, Mapping, Optional
+from typing import Dict, Iterator, List, Mapping, Optional, Tuple
 
 from .names import TEST_USER
 
@@ -27,6 +27,7 @@ JOB_OPTIONS = {
     "Remove_Files": "-R",
     "Rerunable": "-r",
     "Shell_Path_List": "-S",
+    "User_List": "-u",
     "Variable_List": "-v",
 }
 RESERVATION_OPTIONS = {
@@ -37,6 +38,7 @@ RESERVATION_OPTIONS = {
     "reserve_duration": "-D",
     "reserve_end": "-E",
     "Reserve_Name": "-N",
+    "reserve_rrule": "-r",
     "reserve_start": "-R",
 }
 _MOMENTS = ("Execution_Time", "reserve_start", "reserve_end")
@@ -65,6 +67,13 @@ class Reservation:
         self.username = username
         length = {} if "reserve_end" in (attrs or {}) else {"reserve_duration": 3600}
         self.attributes: Dict[str, object] = {"reserve_start": int(time.time()) + 3600, **length, **(attrs or {})}
+
+
+def reservation_line(attributes: Mapping[str, object]) -> Tuple[List[str], Dict[str, str]]:
+    """The command, and its variables. A standing reservation is in UTC unless it has a reserve_timezone."""
+    own = dict(attributes)
+    variables = {"PBS_TZID": str(own.pop("reserve_timezone", "UTC"))}
+    return ["pbs_rsub", *options("pbs_rsub", own)], variables
 
 
 def options(command: str, attributes: Mapping[str, object]) -> Iterator[str]:

@@ -259,8 +259,9 @@ class Live(Backend):
         for mom, name in self._declared:
             mom.remove(name)
         vnodes = read_nodes(self._commands.run("pbsnodes", "-av"))
-        # Hooks can add vnodes too. On SIGHUP a MoM would not forget them.
-        if self._declared or vnodes.keys() - self._vnodes_before:
+        # Hooks can add vnodes too, or claim another MoM's. On SIGHUP a MoM would not forget them.
+        has_claimed = any("owned by a different mom" in line for line in self.read_log(SERVER))
+        if self._declared or vnodes.keys() - self._vnodes_before or has_claimed:
             self.restart_mom()
 
 

@@ -4,6 +4,7 @@ import os
 from typing import Any, Callable, Dict, List, Mapping, Optional, Sequence, Union
 
 from .. import backend
+from ..client import NO_RESOURCES, as_text, numbered_vnodes
 from ..errors import NotModelled
 from . import logs
 from .files import DshUtils
@@ -16,34 +17,38 @@ class Daemon(Partial):
     _name = ""
     platform = "linux"
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, host: Optional[str] = None) -> None:
         self._session = session
         self._backend = session.backend
-        self.hostname = self.shortname = self.name = self.fqdn = session.backend.hostname
-        self.pbs_conf = session.conf
+        self.hostname = self.shortname = self.name = self.fqdn = host or session.backend.hostname
+        self.pbs_conf = session.conf_on(self.hostname)
         self.ctime = int(session.began)
         self.du = DshUtils()
 
     @lenient
     def isUp(self, max_attempts: object = None) -> bool:
-        return self._backend.is_up(self._name)
+        return self._backend.is_up(self._name, self.hostname)
 
     @lenient
-    def start(self) -> bool:
-        self._backend.start(self._name)
+    def start(self, args: Optional[Sequence[str]] = None) -> bool:
+        if args and (self._name, list(args)) != (backend.MOM, ["-p"]):
+            raise NotModelled(f"starting the {self._name} with {args}")
+        self._backend.start(self._name, self.hostname, keeps_jobs=bool(args))
         return True
 
     def stop(self, sig: Optional[str] = None) -> bool:
         if self.isUp():
-            self._backend.stop(self._name, (sig or "TERM").lstrip("-"))
+            self._backend.stop(self._name, (sig or "TERM").lstrip("-"), self.hostname)
         return True
 
     @lenient
-    def restart(self) -> bool:
-        return self.stop() and self.start()
+    def restart(self, args: Optional[Sequence[str]] = None) -> bool:
+        return self.stop() and self.start(args)
 
     def signal(self, sig: str) -> None:
         name = sig.lstrip("-")
+        if name == "CONT":  # Nothing here can have stopped it.
+            return
         if name not in ("KILL", "TERM", "INT"):
             raise NotModelled(f"the signal {name} to the {self._name}")
         self.stop(name)
@@ -66,7 +71,9 @@ class Daemon(Partial):
             """Gives the line's number and the line, or with `allmatch` a list of those. It reads all of the test's."""
             __tracebackhide__ = True
             about = id if len(names) > 1 else None  # Only tracejob goes by it.
-            search = logs.Search(names, msg, about, regexp, starttime, endtime)
+            search = logs.Search(
+                names, self.hostname if len(names) == 1 else None, msg, about, regexp, starttime, endtime
+            )
             found = logs.await_match(self._session, search, max_attempts, interval, existence)
             return found if allmatch else next(iter(found), None)
 
@@ -92,12 +99,12 @@ class MoM(Daemon):
 
     def signal(self, sig: str) -> None:
         if sig.lstrip("-") == "HUP":
-            self._backend.reload_mom({})
+            self._backend.reload_mom({}, self.hostname)
         else:
             super().signal(sig)
 
     def add_config(self, conf: Mapping[str, object], hup: bool = True) -> bool:
-        self._backend.reload_mom({key: str(value) for key, value in conf.items()})
+        self._backend.reload_mom({key: str(value) for key, value in conf.items()}, self.hostname)
         return True
 
     @lenient
@@ -111,6 +118,7 @@ class MoM(Daemon):
         vname: Optional[str] = None,
         restart: bool = True,
         delall: bool = True,
+        usenatvnode: bool = False,
     ) -> bool:
         if self._has_vnodes and delall:
             raise NotModelled("replacing the vnodes that a test has made")
@@ -118,7 +126,10 @@ class MoM(Daemon):
         host = {"resources_available.host": self.shortname} if sharednode else {}
         attributes = {**host, **(attrib or {})}
         name = vname or self.shortname
-        self._session.kit.create_vnodes(name, attributes, num, vnodes_per_host=vnodes_per_host, attrfunc=attrfunc)
+        vnodes = numbered_vnodes(name, attributes, num - usenatvnode, vnodes_per_host, attrfunc)
+        own = attrib if usenatvnode and attrib else NO_RESOURCES
+        self._session.kit.manager("set", "node", own, self.shortname)
+        self._backend.declare(as_text(vnodes), self.hostname)
         return True
 
     def delete_vnode_defs(self) -> None:

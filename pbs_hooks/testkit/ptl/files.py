@@ -1,4 +1,4 @@
-"""PTL's DshUtils, for this host."""
+"""PTL's DshUtils, for the files of this machine."""
 
 import os
 import shlex
@@ -35,7 +35,7 @@ class DshUtils(Partial):
         return host in (None, "localhost", Session.current().backend.hostname)
 
     def parse_pbs_config(self, hostname: Optional[str] = None) -> Dict[str, str]:
-        return Session.current().conf
+        return Session.current().conf_on(hostname)
 
     def get_tempdir(self, hostname: Optional[str] = None) -> str:
         return str(Session.current().backend.workdir)
@@ -127,7 +127,7 @@ class DshUtils(Partial):
         as_script: bool = False,
     ) -> Dict[str, Any]:
         session = Session.current()
-        if not self.is_localhost(hosts):
+        if not self.is_localhost(hosts) and (session.backend.is_live or hosts not in session.backend.hostnames):
             raise NotModelled(f"a command on the host {hosts}")
         line = cmd if isinstance(cmd, str) else " ".join(cmd)
         argv = shlex.split(line) if isinstance(cmd, str) or as_script else list(cmd)

@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from typing import Any, Callable, NoReturn, TypeVar, cast
+import unittest
+from typing import Any, Callable, TypeVar, cast
 
 from ..errors import NotModelled
 
@@ -31,20 +32,38 @@ class Partial(metaclass=_PartialClass):
 
 
 class Absent:
-    """Stands for something that can be imported, but not used."""
+    """Stands for something that can be imported, but not used.
+
+    While a file `is_being_imported`, any use gives another, so that only the tests that use it in turn are skipped.
+    """
 
     __test__ = False
+    is_being_imported = False
 
     def __init__(self, what: str) -> None:
         self._what = what
 
-    def __call__(self, *_: object, **__: object) -> NoReturn:
+    def _used(self, *_: object, **__: object) -> Any:
+        if Absent.is_being_imported:
+            return self
         raise NotModelled(self._what)
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(name) if name.startswith(("_", "pytest")) else NotModelled(self._what)
+    __getitem__ = __add__ = __radd__ = _used
 
-    __getitem__ = __call__
+    def __call__(self, *arguments: Any, **_: object) -> Any:
+        is_decorator = len(arguments) == 1 and (inspect.isfunction(arguments[0]) or inspect.isclass(arguments[0]))
+        if is_decorator and Absent.is_being_imported:
+            return unittest.skip(f"not modelled: {self._what}")(arguments[0])
+        return self._used()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith(("_", "pytest")):
+            raise AttributeError(name)
+        return self._used()
+
+    def __str__(self) -> str:
+        """No test could tell that the text is none of PTL's."""
+        raise NotModelled(self._what)
 
 
 def lenient(method: T) -> T:

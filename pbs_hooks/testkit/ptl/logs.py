@@ -1,7 +1,7 @@
 """PTL's `log_match` and its kin."""
 
 import re
-import time
+from datetime import datetime
 from typing import Iterable, Iterator, List, Optional, Sequence, Tuple
 
 import attr
@@ -9,6 +9,7 @@ import attr
 from ..backend import ACCOUNTING
 from ..errors import NotModelled
 from .errors import PtlLogMatchError
+from .lacking import Partial
 from .session import Session
 
 ATTEMPTS = 180
@@ -19,6 +20,9 @@ _WRITTEN = re.compile(
     r"|Exit_status=|hook set job's|request rejected|encountered an exception|alarm call while|Error evaluating Python"
     r"|;(started|finished)|Reservation (alter )?(confirmed|denied)|New reservation|Attempting to modify"
     r"|reservation deleted|hook-related file|successfully sent hook file|Started, pid"
+    r"|JOIN_JOB as node|(created|deleted) at request"
+    r"|Job (requeued|deleted), execution node|Non-zero exit status|owned by a different mom|autocreated vnode"
+    r"|per mom hook request|in job_obit|alarm call received|KeyboardInterrupt|attempt to reconfirm"
 )
 _LITERAL = re.compile(r"""("|')(.*?)\1""")
 _PLACEHOLDER = re.compile(r"%[-\w.()]*?[a-z]|\{.*?\}")
@@ -28,33 +32,48 @@ _SHOWN_LINES = 20
 Match = Tuple[int, str]
 
 
+class PBSLogUtils(Partial):
+    @staticmethod
+    def convert_date_time(dt: Optional[str] = None, fmt: Optional[str] = None) -> Optional[float]:
+        """The time at the start of a log's line, in seconds."""
+        usual = "%m/%d/%Y %H:%M:%S" + ".%f" * ("." in (dt or ""))
+        try:
+            return datetime.strptime(dt or "", fmt or usual).timestamp()
+        except ValueError:
+            return None
+
+
 @attr.frozen
 class Search:
-    """Of the lines that were logged between `starttime` and `endtime`, and that are about `id`."""
+    """Of the lines that were logged between `starttime` and `endtime`, and that are about `id`.
+
+    Of the MoMs' logs it reads that on `host`, or without one all.
+    """
 
     logs: Sequence[str]
+    host: Optional[str]
     msg: str
     id: Optional[str] = None
     regexp: bool = False
     starttime: Optional[float] = None
     endtime: Optional[float] = None
 
+    def lines(self, session: Session) -> List[str]:
+        return [line for name in self.logs for line in session.backend.read_log(name, self.host)]
+
     def matches(self, session: Session) -> List[Match]:
         pattern = re.compile(self.msg if self.regexp else re.escape(self.msg))
-        lines = [line for name in self.logs for line in session.backend.read_log(name)]
-        found = ((number, line) for number, line in enumerate(lines, 1) if pattern.search(line))
+        found = ((number, line) for number, line in enumerate(self.lines(session), 1) if pattern.search(line))
         return [(number, line) for number, line in found if self._covers(line)]
 
     def _covers(self, line: str) -> bool:
         if self.id and f";{self.id};" not in line:
             return False
-        stamp, _, fraction = line.partition(";")[0].partition(".")
-        try:
-            moment = time.mktime(time.strptime(stamp, "%m/%d/%Y %H:%M:%S"))
-        except ValueError:  # A message has gone on in a second line.
+        stamp = line.partition(";")[0]
+        earliest = PBSLogUtils.convert_date_time(stamp)
+        if earliest is None:  # A message has gone on in a second line.
             return True
-        earliest = moment + float("0." + fraction) if fraction else moment
-        latest = earliest if fraction else moment + 1
+        latest = earliest if "." in stamp else earliest + 1
         return latest >= (self.starttime or 0) and earliest <= (self.endtime or earliest)
 
 
@@ -72,7 +91,7 @@ def await_match(
             raise PtlLogMatchError(rv=False, rc=1, msg=f"wanted no line with {search.msg!r}, got {found[-1][1]!r}")
     _check_knowable(session, search)
     if existence:
-        latest = "\n".join(line for name in search.logs for line in session.backend.read_log(name)[-_SHOWN_LINES:])
+        latest = "\n".join(search.lines(session)[-_SHOWN_LINES:])
         raise PtlLogMatchError(rv=False, rc=1, msg=f"wanted a line with {search.msg!r}. The log ends:\n{latest}")
     return []
 

@@ -7,7 +7,7 @@ from importlib.machinery import ModuleSpec
 from typing import Any, Dict, Optional
 
 from ..names import words
-from . import constants, daemons, errors, files, requests, server, suite
+from . import constants, daemons, errors, files, logs, requests, server, suite
 from .lacking import Absent
 
 # Tests rely on getting these through `import *`.
@@ -16,7 +16,7 @@ _STANDARD = words(
     "tempfile textwrap threading time traceback unittest"
 )
 _ABSENT = words(
-    "BatchUtils PBSLogUtils PBSLogAnalyzer PBSInitServices ProcUtils ProcMonitor CliUtils Comm Queue Hook Resource "
+    "BatchUtils PBSLogAnalyzer PBSInitServices ProcUtils ProcMonitor CliUtils Comm Queue Hook Resource "
     "PbsTypeSize PbsTypeDuration PbsTypeSelect PbsTypeExecVnode PbsTypeExecHost PbsTypeVariableList ResourceResv "
     "PbsAttribute InteractiveJob PtlConfig PTL_CLI PTL_API api_to_cli"
 )
@@ -48,6 +48,7 @@ def _names() -> Dict[str, Any]:
                 requests.Reservation,
                 requests.PbsUser,
                 files.DshUtils,
+                logs.PBSLogUtils,
                 server.Server,
                 daemons.MoM,
                 daemons.Scheduler,

@@ -1,18 +1,19 @@
 """What `pytest --ptl` adds: PTL's modules, and skipping a test that needs what is not modelled."""
 
+import builtins
 import re
+from pathlib import Path
 from typing import Any, Generator, Optional
 
 import pytest
 
 from ..errors import NotModelled
 from . import namespace
+from .lacking import Absent
 from .suite import PBSTestSuite
 
-# A name of PTL's that `import *` has not given.
-_UNKNOWN_NAME = re.compile(
-    r"name '((?:ATTR|PTL|MGR|PBS)_\w+|P(?:bs|tl|BS)[A-Z]\w+|\w+_(?:USER|GRP)\d*)' is not defined"
-)
+# The names that PTL's `import *` would give.
+_OF_PTL = re.compile(r"\b(?:(?:ATTR|PTL|MGR|PBS)_\w+|P(?:bs|tl|BS)[A-Z]\w+|[A-Z_]+_(?:USER|GRP)\d*)\b")
 
 Wrapper = Generator[None, Any, None]
 
@@ -24,18 +25,21 @@ class PtlPlugin:
         self._before: Optional[NotModelled] = None
         self._is_skipped = False
 
-    def _lack(self, failure: str) -> Optional[str]:
+    def _lack(self) -> Optional[str]:
         """Why the test cannot be judged. It may have caught the NotModelled, and then have passed or failed."""
         if NotModelled.last and NotModelled.last is not self._before:
             return f"not modelled: {NotModelled.last.args[0]}"
-        unknown = _UNKNOWN_NAME.search(failure)
-        return f"not modelled: PTL's {unknown.group(1)}" if unknown else None
+        return None
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Wrapper:
         self._before = NotModelled.last
+        if isinstance(collector, pytest.Module):
+            _supply_names(Path(getattr(collector, "path", None) or collector.fspath))
+        Absent.is_being_imported = True
         report = (yield).get_result()
-        reason = self._lack(str(report.longrepr)) if report.failed else None
+        Absent.is_being_imported = False
+        reason = self._lack() if report.failed else None
         if reason:
             report.outcome = "skipped"
             report.longrepr = (collector.nodeid, 1, reason)
@@ -50,7 +54,7 @@ class PtlPlugin:
         report = (yield).get_result()
         if not issubclass(getattr(item, "cls", None) or object, PBSTestSuite):
             return
-        reason = self._lack(str(call.excinfo.value) if call.excinfo else "")
+        reason = self._lack()
         if self._is_skipped and report.failed:  # Its tearDown has found things half done.
             report.outcome = "passed"
             report.longrepr = None
@@ -58,3 +62,9 @@ class PtlPlugin:
             self._is_skipped = True
             report.outcome = "skipped"
             report.longrepr = (item.location[0], (item.location[1] or 0) + 1, reason)
+
+
+def _supply_names(path: Path) -> None:
+    """As built-in names, these are found only where neither the file nor this layer has them."""
+    for name in _OF_PTL.findall(path.read_text(encoding="utf-8", errors="replace")):
+        vars(builtins).setdefault(name, Absent(f"PTL's {name}"))

@@ -69,7 +69,7 @@ class Queries(Daemon):
         __tracebackhide__ = True
         wanted = matching.wanted_of(attrib, op)
         self._backend.require(obj_type, matching.names_in(wanted))
-        self._backend.sleep(offset)
+        self._backend.sleep(max(0, offset))
         faults: List[str] = []
         for number in range(max_attempts or logs.ATTEMPTS):
             if number:

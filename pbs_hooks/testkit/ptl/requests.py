@@ -2,10 +2,11 @@
 
 import shlex
 import time
-from typing import Any, Dict, Iterable, List, Mapping, Optional, Union
+from typing import Any, Dict, Iterable, List, Mapping, Optional, Tuple, Union
 
 from ..errors import NotModelled
-from ..requests import options
+from ..requests import options, reservation_line
+from ..standin import texts
 from .lacking import Partial, lenient
 from .session import Session
 
@@ -39,7 +40,11 @@ USERS = {constant: PbsUser(name) for constant, name in _NAMES.items()}
 def as_options(command: str, attributes: Mapping[str, object]) -> List[str]:
     if "interactive" in attributes and command == "qsub":
         raise NotModelled("PTL's interactive jobs")
-    return list(options(command, {"-l" if name == "Resource_List" else name: v for name, v in attributes.items()}))
+    return list(options(command, _with_plain_list(attributes)))
+
+
+def _with_plain_list(attributes: Mapping[str, object]) -> Dict[str, object]:
+    return {"-l" if name == "Resource_List" else name: value for name, value in attributes.items()}
 
 
 class _Request(Partial):
@@ -83,13 +88,13 @@ class Job(_Request):
     def create_subjob_id(self, job_array_id: str, subjob_index: object) -> str:
         return job_array_id.replace("[]", f"[{subjob_index}]")
 
-    def command_line(self, script: Optional[str]) -> List[str]:
+    def command_line(self, script: Optional[str]) -> Tuple[List[str], Dict[str, str]]:
         attributes = dict(self.attributes)
         command = self._command
         if "executable" in attributes:
             command = [str(attributes.pop("executable")), *shlex.split(str(attributes.pop("argument_list", "")))]
         script = script or self.script
-        return ["qsub", *as_options("qsub", attributes), *([script] if script else ["--", *command])]
+        return ["qsub", *as_options("qsub", attributes), *([script] if script else ["--", *command])], {}
 
 
 class Reservation(_Request):
@@ -100,11 +105,12 @@ class Reservation(_Request):
             raise NotModelled("a maintenance reservation")
         super().__init__(username, attrs)
 
-    def command_line(self, script: Optional[str]) -> List[str]:
+    def get_vnodes(self) -> List[str]:
+        return texts.vnodes_of(str(self.attributes["resv_nodes"]))
+
+    def command_line(self, script: Optional[str]) -> Tuple[List[str], Dict[str, str]]:
         attributes = dict(self.attributes)
-        if "reserve_rrule" in attributes:
-            raise NotModelled("a standing reservation")
         attributes.setdefault("reserve_start", int(time.time()) + 36 * _HOUR)
         if not attributes.keys() & {"reserve_end", "reserve_duration", "Resource_List.walltime"}:
             attributes["reserve_end"] = int(time.time()) + 72 * _HOUR
-        return ["pbs_rsub", *as_options("pbs_rsub", attributes)]
+        return reservation_line(_with_plain_list(attributes))

@@ -9,7 +9,7 @@ from .. import backend
 from ..backend import Context
 from ..client import assignments
 from ..errors import NotModelled
-from ..names import HOOK, JOB, RESV, RSC, SCHED, SERVER
+from ..names import HOOK, JOB, NODE, RESV, RSC, SCHED, SERVER
 from . import constants
 from .daemons import Daemons
 from .errors import REFUSALS, PtlExpectError
@@ -50,6 +50,10 @@ class Server(Queries):
         return self._session.last.stderr.splitlines()
 
     @property
+    def reservations(self) -> Dict[str, Reservation]:
+        return {each["id"]: Reservation(attrs=each) for each in self.status(RESV)}
+
+    @property
     def accounting_match(self) -> Callable[..., Any]:
         return self._log_matcher(backend.ACCOUNTING)
 
@@ -65,6 +69,8 @@ class Server(Queries):
         if cmd == "import" and isinstance(attrib, Mapping) and attrib["content-type"] == "application/x-python":
             self._session.scripts.append(Path(attrib["input-file"]).read_text(errors="replace"))
         for name in _listed(id or ("default" if obj_type == SCHED else "")):
+            if obj_type == NODE and cmd == "delete" and not name:
+                raise NotModelled("deleting all vnodes")
             words = [cmd, obj_type, "" if obj_type == SERVER else name, _qmgr_arguments(cmd, attrib)]
             self._session.request("Manager", ["qmgr", "-c", " ".join(filter(None, words))], runas)
         return 0
@@ -72,6 +78,10 @@ class Server(Queries):
     def add_resource(self, name: str, type: Optional[str] = None, flag: Optional[str] = None) -> bool:
         self.manager("create", RSC, {key: value for key, value in (("type", type), ("flag", flag)) if value}, name)
         return True
+
+    def delete_resources(self) -> None:
+        for resource in self.status(RSC):
+            self.manager("delete", RSC, id=resource["id"])
 
     def _has_hook(self, name: str) -> bool:
         return any(hook["id"] == name for hook in self.status(HOOK))
@@ -124,8 +134,9 @@ class Server(Queries):
         env: Optional[Mapping[str, str]] = None,
     ) -> str:
         __tracebackhide__ = True
-        context = Context(Path(submit_dir) if submit_dir else None, env or {})
-        return self._session.request("Submit", obj.command_line(script), obj.username, context).split()[0]
+        argv, variables = obj.command_line(script)
+        context = Context(Path(submit_dir) if submit_dir else None, {**variables, **(env or {})})
+        return self._session.request("Submit", argv, obj.username, context).split()[0]
 
     def _request(self, kind: str, command: Sequence[str], names: Names, runas: object) -> int:
         __tracebackhide__ = True
@@ -169,8 +180,15 @@ class Server(Queries):
         return self._request("ResvAlter", ["pbs_ralter", *as_options("pbs_ralter", given)], resvid, runas)
 
     @lenient
-    def deljob(self, id: Names, extend: Optional[str] = None, runas: object = None, wait: bool = False) -> int:
-        return self._delete("Deljob", id, extend, runas, wait)
+    def deljob(
+        self,
+        id: Names,
+        extend: Optional[str] = None,
+        runas: object = None,
+        wait: bool = False,
+        attr_W: Optional[str] = None,
+    ) -> int:
+        return self._delete("Deljob", id, extend or attr_W, runas, wait)
 
     @lenient
     def delresv(self, id: Names, runas: object = None, wait: bool = False) -> int:
@@ -193,7 +211,13 @@ class Server(Queries):
 
     @lenient
     def submit_resv(
-        self, offset: int, duration: int, select: str = "1:ncpus=1", rrule: str = "", confirmed: bool = True
+        self,
+        offset: int,
+        duration: int,
+        select: str = "1:ncpus=1",
+        rrule: str = "",
+        conf: object = None,
+        confirmed: bool = True,
     ) -> Tuple[str, int, int]:
         """Gives the id, the start and the end."""
         start = int(time.time()) + offset

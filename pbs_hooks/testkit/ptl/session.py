@@ -14,8 +14,9 @@ from ..errors import NotModelled
 from ..names import ROOT_USER
 from .errors import REFUSALS
 
-# PTL makes these managers and operators of the server.
-_PRIVILEGED = ("pbsmgr", "pbsoper", "pbsadmin")
+# PTL makes these a manager, an operator and an admin of the server.
+_MANAGER = "pbsmgr"
+_PRIVILEGED = ("pbsoper", "pbsadmin")
 
 
 class Session:
@@ -44,10 +45,10 @@ class Session:
         finally:
             Session._current = None
 
-    @property
-    def conf(self) -> Dict[str, str]:
+    def conf_on(self, host: Optional[str] = None) -> Dict[str, str]:
         backend = self.backend
-        return {"PBS_HOME": str(backend.home), "PBS_EXEC": str(backend.exec_folder), "PBS_SERVER": backend.hostname}
+        home = backend.home_on(host or backend.hostname)
+        return {"PBS_HOME": str(home), "PBS_EXEC": str(backend.exec_folder), "PBS_SERVER": backend.hostname}
 
     def run(self, argv: Sequence[str], runas: object = None, given: str = "", context: Context = HERE) -> Result:
         user = str(runas or ROOT_USER)
@@ -55,6 +56,8 @@ class Session:
             raise NotModelled(f"the privileges of {user}")
         if self.backend.is_live and user not in {account.pw_name for account in pwd.getpwall()}:
             raise NotModelled(f"the user {user}, who has no account on this host")
+        if user == _MANAGER:
+            self.kit.manager("set", "server", {"managers+": f"{user}@*"})
         self.last = self.backend.run(argv, user, given, context)
         return self.last
 

@@ -19,8 +19,8 @@ from .session import Session
 
 T = TypeVar("T")
 
-# What the layer's one host can give.
-_AT_MOST = {"num_servers": 1, "num_moms": 1, "num_comms": 1, "num_clients": 1}
+# What the layer can give. It has as many MoMs as are asked for.
+_AT_MOST = {"num_servers": 1, "num_comms": 1, "num_clients": 1}
 _NEVER = ("no_mom_on_server", "no_comm_on_server")
 
 
@@ -30,6 +30,7 @@ class PBSTestSuite(unittest.TestCase):
     logger = logging.getLogger("ptl")
     du = DshUtils()
     conf: Dict[str, Any] = {}
+    _num_moms = 1
     server: Any = Absent("a server outside a test, as in setUpClass: each test gets one of its own")
     mom = moms = scheduler = server
     comm = comms = Absent("PTL's object for pbs_comm")
@@ -41,10 +42,14 @@ class PBSTestSuite(unittest.TestCase):
         backend = pbs_server._backend
         if isinstance(backend, StandIn):
             backend.takes_sleeps = True
+        number = getattr(getattr(self, self._testMethodName), "_num_moms", self._num_moms)
+        pbs_server.use_moms(number)
+        for name in backend.hostnames[number:]:
+            pbs_server.manager("set", "node", {"state": "offline"}, name)
         session = Session(backend)
         self.conf = dict(self.conf)
-        self.mom = MoM(session)
-        self.moms = Daemons({backend.hostname: self.mom})
+        self.moms = Daemons({name: MoM(session, name) for name in backend.hostnames[:number]})
+        self.mom = self.moms[backend.hostname]
         self.server = Server(session, self.moms)
         self.servers = Daemons({backend.hostname: self.server})
         self.scheduler = Scheduler(session)
@@ -80,7 +85,13 @@ def checkModule(modname: str) -> Any:
 
 def requirements(**needs: Any) -> Any:
     unmet = [name for name, value in needs.items() if value > _AT_MOST.get(name, value) or (value and name in _NEVER)]
-    return unittest.skipIf(bool(unmet), f"needs {', '.join(f'{name}={needs[name]}' for name in unmet)}, on one host")
+
+    def decorate(test: Any) -> Any:
+        if "num_moms" in needs:
+            test._num_moms = needs["num_moms"]
+        return unittest.skipIf(bool(unmet), "needs " + ", ".join(f"{name}={needs[name]}" for name in unmet))(test)
+
+    return decorate
 
 
 def parameters(**defaults: object) -> Callable[[Any], Any]:

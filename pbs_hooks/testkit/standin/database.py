@@ -6,6 +6,7 @@ from typing import Dict, Iterator, List, Mapping, Optional, Set, Tuple
 import attr
 
 from ..errors import NotModelled
+from ..names import ROOT_USER
 from .hosts import FIRST, HARDWARE, Host
 from .logs import Logs
 
@@ -97,6 +98,16 @@ def changed(attributes: Mapping[str, str], changes: Mapping[str, str]) -> Attrib
     return {key: value for key, value in {**attributes, **changes}.items() if value}
 
 
+def is_listed(acl: str, name: str) -> bool:
+    """The first entry that matches decides. A lone + or - is for everyone else."""
+    entries = [entry.strip() for entry in acl.split(",")]
+    for entry in entries:
+        who, _, host = entry.lstrip("+-").partition("@")
+        if who == name and host in ("", "*", HOST):
+            return not entry.startswith("-")
+    return "+" in entries
+
+
 @attr.define(eq=False)
 class Record:
     """A job or a reservation. `defaults` has the resources that PBS filled in, and will fill in again."""
@@ -107,6 +118,8 @@ class Record:
     defaults: Set[str] = attr.Factory(set)
     parent: Optional["Record"] = None
     is_deleted: bool = False
+    # When the later occurrences of a standing reservation start.
+    later_starts: List[int] = attr.Factory(list)
     # A subjob follows its array until it is first run.
     follows_parent: bool = False
 
@@ -175,6 +188,13 @@ class Database:
 
     def is_usable(self, vnode: str) -> bool:
         return vnode in self.nodes and self.host_of(vnode).is_up and self.nodes[vnode].get("state") != "offline"
+
+    def is_manager(self, user: str) -> bool:
+        return user == ROOT_USER or is_listed(self.server.get("managers", ""), user)
+
+    def authorize(self, record: Record, user: str) -> None:
+        if user != record.owner and not self.is_manager(user):
+            raise Refused(UNAUTHORIZED)
 
     def resource_names(self) -> List[str]:
         return [*_BUILT_IN, *self.resources]

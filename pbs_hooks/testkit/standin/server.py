@@ -42,7 +42,7 @@ _SCHEMAS = {
     "server": schemas.SERVER_SCHEMA,
 }
 # Hooks cannot read these, but commands show them.
-_SHOWN = ("resv", "max_run_res", "max_queued_res", "mailer")
+_SHOWN = ("resv", "max_run_res", "max_run_res_soft", "max_queued_res", "mailer")
 
 
 class StandIn(Backend):
@@ -85,7 +85,7 @@ class StandIn(Backend):
         self._lifecycle = Lifecycle(database, hooks, admission, self._moms)
         self._reservations = Reservations(database, hooks, admission, self._lifecycle.delete)
         self._scheduler = Scheduler(database, self._lifecycle, self._reservations)
-        self._manager = Qmgr(database)
+        self._manager = Qmgr(database, hooks)
         self._manager.reload_scheduler()
         self._commands = Commands(
             database,
@@ -131,10 +131,10 @@ class StandIn(Backend):
         return done
 
     def shell(self, line: str, user: str) -> Result:
-        words = processes.plain_words(line)
+        variables, words = processes.assignments_of(processes.plain_words(line) or [])
         if not words:
             raise NotModelled(f"what bash would make of: {line}")
-        return self.run(words, user)
+        return self.run(words, user, "", Context(None, variables))
 
     def use_moms(self, number: int) -> bool:
         while len(self.hostnames) < number:

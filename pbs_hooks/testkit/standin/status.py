@@ -98,6 +98,7 @@ def as_subjob(subjob: Record) -> Attributes:
         "array_index": index,
         "array": "",
         "array_indices_submitted": "",
+        "max_run_subjobs": "",
         "stime": "",
     }
 

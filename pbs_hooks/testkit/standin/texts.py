@@ -27,7 +27,9 @@ _FORMS = {
     "run_count": r"[0-9]+",
     "sandbox": r"(?i)home|o_workdir|private",
     "tolerate_node_failures": r"all|job_start|none",
-    "array_indices_submitted": r"[0-9]+-[0-9]+(?::[1-9][0-9]*)?",
+    "array_indices_submitted": r"[0-9]+-[0-9]+(?::[1-9][0-9]*)?(?:%[0-9]+)?",
+    **dict.fromkeys(("stagein", "stageout"), r"[^@,]+@[^:,]+:[^,]+(?:,[^@,]+@[^:,]+:[^,]+)*"),
+    "User_List": _LIST,
 }
 UNITS = ("", "k", "m", "g", "t", "p")
 

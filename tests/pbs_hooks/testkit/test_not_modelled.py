@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from pbs_hooks.testkit import JOB, MGR_CMD_CREATE, MGR_CMD_SET, NODE, NotModelled, PbsServer, Reservation
+from pbs_hooks.testkit import JOB, MGR_CMD_CREATE, NotModelled, PbsServer, Reservation
 from pbs_hooks.testkit.standin import stand_in
 
 from .probes import finished, held, hook, job, said
@@ -107,10 +107,28 @@ def test_an_event_that_never_fires_cannot_be_asked_for(server):
         server.manager(MGR_CMD_CREATE, "hook", {"event": "modifyvnode"}, "one")
 
 
-def test_a_reservation_cannot_lose_a_vnode(server):
-    server.submit(Reservation())
-    with pytest.raises(NotModelled, match="a degraded reservation"):
-        server.manager(MGR_CMD_SET, NODE, {"state": "offline"}, server.hostname)
+@pytest.mark.parametrize("rule", ["FREQ=WEEKLY;BYDAY=MO;COUNT=2", "FREQ=WEEKLY;COUNT=52"])
+def test_a_standing_reservation_keeps_to_even_steps(server, rule):
+    with pytest.raises(NotModelled, match="BYDAY|a change of the clocks"):
+        server.submit(Reservation(attrs={"reserve_rrule": rule, "reserve_timezone": "CET-1CEST"}))
+
+
+def test_a_management_hook_is_not_told_of_a_reservations_queue(server):
+    hook(server, "management", "pass")
+    with pytest.raises(NotModelled, match="the queue of a reservation"):
+        server.submit(Reservation())
+
+
+def test_a_job_is_not_started_without_its_files(server):
+    with pytest.raises(NotModelled, match="the start of a job with stagein"):
+        server.submit(job(**{"-W": "stagein=here@host:/there"}))
+
+
+def test_a_sister_cannot_be_stopped(server):
+    server.use_moms(2)
+    server.submit(job(select="2", place="scatter"))
+    with pytest.raises(NotModelled, match="a job's sister"):
+        server._backend.stop("mom", host=server.hostnames[1])
 
 
 def test_a_job_cannot_wait_behind_a_subjob_that_is_rejected_again_and_again(server):

@@ -88,6 +88,16 @@ class Suite(TestFunctional):
         self.server.expect(NODE, {"state": (MATCH, "down")}, id=self.mom.shortname)
         self.server.expect(JOB, {ATTR_state: "Q"}, id=name)
 
+    @requirements(num_moms=2)
+    def test_two_moms(self):
+        first, sister = self.moms.values()
+        self.hook("execjob_begin")
+        before = time.time()
+        self.server.submit(Job(TEST_USER, {ATTR_l + ".select": "1:vnode=" + sister.shortname}))
+        _, line = sister.log_match("hello from h")
+        self.assertGreater(PBSLogUtils().convert_date_time(line.split(";")[0]), before)
+        first.log_match("hello from h", existence=False, max_attempts=1)
+
     def test_reservations(self):
         self.server.manager(MGR_CMD_SET, SERVER, {"log_events": 1023})
         name, start, end = self.server.submit_resv(600, 60)
@@ -96,15 +106,18 @@ class Suite(TestFunctional):
 """
 OTHERS = """
 from tests.functional import *
+from ptl.utils.pbs_speed import measured
 
 
 class Suite(TestFunctional):
+    analyzer = PBSLogAnalyzer(ATTR_license_min)
+
     def tearDown(self):
         self.assertEqual(self.server.status(JOB), [])
 
     def test_an_event(self):
         self.server.submit(Job())
-        self.server.create_hook("h", {"event": "management"})
+        self.server.create_hook("h", {"event": "modifyvnode"})
 
     def test_a_method_even_if_caught(self):
         try:
@@ -113,7 +126,7 @@ class Suite(TestFunctional):
             pass
 
     def test_a_name(self):
-        ATTR_cred_renew_tool
+        self.server.manager(MGR_CMD_SET, SERVER, {ATTR_cred_renew_tool: "x"})
 
     def test_a_line_of_pbs(self):
         self.server.log_match("Type 21 request received", existence=False)
@@ -121,8 +134,15 @@ class Suite(TestFunctional):
     def test_a_command_of_the_host(self):
         self.du.run_cmd(cmd=["touch", "touched"], sudo=True)
 
-    @requirements(num_moms=2)
-    def test_two_moms(self):
+    @requirements(num_servers=2)
+    def test_two_servers(self):
+        self.fail()
+
+    def test_what_the_class_has_made(self):
+        self.analyzer.analyze_logs()
+
+    @measured("quickly")
+    def test_a_decorator(self):
         self.fail()
 
     def test_a_real_failure(self):
@@ -138,21 +158,24 @@ def run(folder, text, *options):
 
 
 def test_tests_pass_as_they_are(tmp_path, pytestconfig):
-    output = run(tmp_path, PASSING, *["--pbs-live"] * pytestconfig.getoption("--pbs-live"))
-    assert re.search(r"= 6 passed in ", output), output
+    live = ["--pbs-live", "--pbs-rsh", pytestconfig.getoption("--pbs-rsh")]
+    output = run(tmp_path, PASSING, *live * pytestconfig.getoption("--pbs-live"))
+    assert "= 7 passed in " in output or ("needs a server with" in output and "= 6 passed, 1 sk" in output), output
 
 
 def test_what_is_lacking_skips_with_a_reason_and_a_failure_stays_one(tmp_path):
     output = run(tmp_path, OTHERS)
     assert sorted(re.findall(r"SKIPPED .*?: (.*)", output)) == [
-        "needs num_moms=2, on one host",
+        "needs num_servers=2",
         "not modelled: PTL's ATTR_cred_renew_tool",
+        "not modelled: PTL's PBSLogAnalyzer",
         "not modelled: PTL's Server.qterm",
+        "not modelled: ptl.utils.pbs_speed.measured",
         "not modelled: running touch on the host of a test server",
-        "not modelled: the event management",
+        "not modelled: the event modifyvnode",
         "not modelled: whether PBS itself logs 'Type 21 request received', which is in none of the test's hooks",
     ]
-    assert "= 1 failed, 6 skipped in " in output and "FAILED pbs_suite.py::Suite::test_a_real_failure" in output
+    assert "= 1 failed, 8 skipped in " in output and "FAILED pbs_suite.py::Suite::test_a_real_failure" in output
     assert not (tmp_path / "touched").exists()
 
 

@@ -68,15 +68,13 @@ def test_what_a_sister_sees_and_has(server):
     hook(server, "execjob_begin", code)
     finished(server, select=on(server, 0, 1))
     assert server.log_match("said<HOST True 0 0 False None 2 ['.TK'] False>", host=server.hostnames[0])
-    assert server.log_match("said<HOST False 4 41 True True 2 [] False>", host=server.hostnames[1])
+    assert server.log_match("said<HOST False 4 41 True True 2 [] True>", host=server.hostnames[1])
 
 
 def test_a_task_has_the_environment_and_the_hooks_of_its_own_host(server):
     hook(server, "execjob_begin", "j.Variable_List['BEGUN'] = here")
     hook(server, "execjob_launch", "e.env['LAUNCHED'] = here; e.argv and e.argv.append('more')", "two")
-    (server.workdir / "task").write_text(
-        "echo $(hostname) $BEGUN $LAUNCHED $PBS_NODENUM $NCPUS $1; ls -d $TMPDIR >&-; exit 3"
-    )
+    (server.workdir / "task").write_text("echo $(hostname) $BEGUN $LAUNCHED $PBS_NODENUM $NCPUS $1; exit 3")
     task = f"/bin/sh {server.workdir}/task"
     script = f"""{BIN}cat $PBS_NODEFILE; echo $BEGUN
     pbsdsh -n 2 -- {task}; sleep 0.3
@@ -84,7 +82,8 @@ def test_a_task_has_the_environment_and_the_hooks_of_its_own_host(server):
     pbs_tmrsh nowhere true; echo $?"""
     select = on(server, 0) + f"+1:ncpus=2:mpiprocs=2:vnode={server.hostnames[1]}"
     finished(server, script, select=select)
-    assert output(server) == ["<0>", "<1>", "<1>", "<0>", "<1> <1> <1> 2 2 more", "<1> <1> <1> 1 2 more", "3", "255"]
+    task_lines = ["<1> <1> <1> 1 2 more", "pbsdsh: task 0x00000000 exit status 3", "<1> <1> <1> 1 2 more", "3", "255"]
+    assert sorted(output(server)) == sorted(["<0>", "<1>", "<1>", "<0>", *task_lines])
 
 
 def test_pbsdsh_runs_on_every_line_of_the_node_file_and_tells_what_fails(server):

@@ -109,3 +109,21 @@ def test_a_limit_on_queued_resources_counts_all_of_a_users_jobs(pbs_server):
     with pytest.raises(PbsError, match="would exceed per-user limit on resource ncpus in complex"):
         pbs_server.submit(held(ncpus=2))
     assert pbs_server.submit(held(ncpus=1))
+
+
+@pytest.mark.parametrize("ending, is_honoured", [("e.reject()", True), ("1 / 0", False)])
+def test_a_hook_that_fails_cannot_end_the_cycle(pbs_server, ending, is_honoured):
+    pbs_server.manager(MGR_CMD_SET, SERVER, {"scheduling": False})
+    code = f"""
+    with open(j.Variable_List["PBS_O_WORKDIR"] + "/proposed", "a") as proposed:
+        proposed.write(str(j.Job_Name))
+        is_first = proposed.tell() == 1
+    if is_first:
+        pbs.server().scheduler_restart_cycle()
+        {ending}
+    """
+    hook(pbs_server, "runjob", code)
+    _, second = (pbs_server.submit(job(Job_Name=name)) for name in "ab")
+    pbs_server.manager(MGR_CMD_SET, SERVER, {"scheduling": True})
+    pbs_server.expect(JOB, {"job_state": "R"}, second, max_attempts=20)
+    assert (pbs_server.workdir / "proposed").read_text()[:2] == ("aa" if is_honoured else "ab")

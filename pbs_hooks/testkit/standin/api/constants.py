@@ -12,6 +12,7 @@ SERVER_EVENTS = {
     "movejob": 8,
     "runjob": 16,
     "jobobit": 1 << 23,
+    "management": 1 << 21,
     "periodic": 1 << 15,
     "resv_confirm": 1 << 25,
     "resv_begin": 1 << 24,
@@ -36,7 +37,6 @@ OTHER_EVENTS = {
     "provision": 32,
     "execjob_postsuspend": 1 << 19,
     "execjob_preresume": 1 << 20,
-    "management": 1 << 21,
     "modifyvnode": 1 << 22,
 }
 JOB_STATES = {"T": 0, "Q": 1, "H": 2, "W": 3, "R": 4, "E": 5, "X": 6, "B": 7, "M": 8, "F": 9, "S": 400, "U": 410}
@@ -96,11 +96,18 @@ CONSTANTS = {
     **_numbered("SV_STATE_", "IDLE HOT ACTIVE SHUTDEL SHUTIMM SHUTSIG", 1),
     **_numbered("QTYPE_", "EXECUTION ROUTE", 1),
     **_bits("EVENT_", "ERROR SYSTEM ADMIN JOB JOB_USAGE SECURITY SCHED DEBUG DEBUG2 RESV DEBUG3 DEBUG4"),
+    **_numbered("MGR_CMD_", "NONE CREATE DELETE SET UNSET LIST PRINT ACTIVE IMPORT EXPORT LAST", -1),
+    **_numbered("MGR_OBJ_", "NONE SERVER QUEUE JOB NODE RESV RSC SCHED HOST HOOK PBS_HOOK", -1),
+    "MGR_OBJ_LAST": 12,
+    **_numbered("BRP_CHOICE_", "NULL Queue RdytoCom Commit Select Status Text Locate RescQuery PreemptJobs", 1),
+    **_numbered("BATCH_OP_", "SET UNSET INCR DECR EQ NE GE GT LE LT DFLT"),
+    **_bits("ATR_VFLAG_", "SET MODIFY DEFLT MODCACHE INDIRECT TARGET HOOK"),
     "EVENT_FORCE": 1 << 15,
     "MOM_EVENTS": 1998784,
     **SEVERITIES,
 }
+_TABLES = "HOOK_EVENT JOB_STATE JOB_SUBSTATE RESV_STATE MGR_CMDS MGR_OBJS BRP_CHOICES BATCH_OPS ATR_VFLAGS"
 REVERSED = {
-    f"REVERSE_{table}": {number: name for name, number in CONSTANTS.items() if name.startswith(table + "_")}
-    for table in ("HOOK_EVENT", "JOB_STATE", "JOB_SUBSTATE", "RESV_STATE")
+    f"REVERSE_{table}": {number: name for name, number in CONSTANTS.items() if name.startswith(table.rstrip("S") + "_")}
+    for table in _TABLES.split()
 }

@@ -26,7 +26,7 @@ _NAMES = {
     "pbs_resource": lists.pbs_resource,
 }
 # PBS has nothing else of these kinds, so that a hook that misspells one fails as it would there.
-_COMPLETE = re.compile(r"_.*|LOG_.*|EVENT_.*|EXEC(JOB|HOST)_.*|JOB_STATE_.*|RESV_.*|QTYPE_.*")
+_COMPLETE = re.compile(r"_.*|LOG_.*|EVENT_.*|EXEC(JOB|HOST)_.*|JOB_STATE_.*|RESV_.*|QTYPE_.*|MGR_.*")
 _PARTS = ("v1", "_exc_types", "_base_types", "_svr_types")
 
 

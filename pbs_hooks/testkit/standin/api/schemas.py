@@ -99,12 +99,12 @@ RESERVATION = Schema(
             "Reserve_Owner resv_nodes qmove reserve_rrule reserve_execvnodes reserve_timezone reserve_job", pbs_str
         ),
         **_each("reserve_start reserve_end reserve_substate reserve_standing reserve_index reserve_count", pbs_int),
-        **_each("interactive", pbs_int),
+        **_each("interactive reserve_retry", pbs_int),
         **_each("reserve_duration delete_idle_time", duration),
         **_each("Authorized_Users Authorized_Groups Authorized_Hosts", "acl"),
         "reserve_state": lambda text: pbs_int(constants.RESERVATION_STATES[text]),
     },
-    words("mtime partition reservation_Tag reserve_retry reserve_alter_revert reserve_standing_revert"),
+    words("mtime partition reservation_Tag reserve_alter_revert reserve_standing_revert"),
 )
 VNODE = Schema(
     "vnode",

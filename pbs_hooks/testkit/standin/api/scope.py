@@ -21,6 +21,7 @@ class Scope:
         self.host = host
         self.on_mom = event in MOM_EVENTS
         self.is_decided = False
+        self.restarts_cycle = False
         self.as_text = False
         self.server: Any = None
         self.queues: Dict[str, Any] = {}

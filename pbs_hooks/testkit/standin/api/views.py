@@ -197,7 +197,7 @@ class Server(View):
         return Queue(self._scope, name, {})
 
     def scheduler_restart_cycle(self) -> None:
-        self._scope.database.cycle_ended = True
+        self._scope.restarts_cycle = True
 
     def queue(self, name: str) -> Optional[Queue]:
         if name.find("@") != -1:

@@ -8,11 +8,11 @@ import re
 import shlex
 import time
 from pathlib import Path
-from typing import Callable, Dict, Iterator, List, Mapping, Sequence, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Mapping, Sequence, Tuple
 
 import attr
 
-from pbs_hooks.qsub.options import read_request, split_resources, unread_directives
+from pbs_hooks.qsub.options import read_options, read_request, split_resources
 
 from ...errors import NotModelled
 from ...names import words
@@ -24,10 +24,14 @@ Options = Sequence[Tuple[str, str]]
 # What -W can give a job or a reservation.
 _ADDITIONAL = words(
     "depend comment run_count group_list umask sandbox tolerate_node_failures release_nodes_on_stageout "
-    "topjob_ineligible no_stdio_sockets"
+    "topjob_ineligible no_stdio_sockets stagein stageout max_run_subjobs create_resv_from_job block"
 )
-_BOOLEANS = ("release_nodes_on_stageout", "topjob_ineligible", "no_stdio_sockets")
+_BOOLEANS = ("release_nodes_on_stageout", "topjob_ineligible", "no_stdio_sockets", "create_resv_from_job", "block")
 _ASSIGNMENT = re.compile(r"""\s*([^=,]+)(=(?:"[^"]*"|'[^']*'|[^,])*)?(?:,|$)""")
+_MOMENT = re.compile(r"(?:(?:(?:(\d\d)?(\d\d))?(0[1-9]|1[0-2]))?([0-3]\d))?([01]\d|2[0-3])([0-5]\d)(?:\.([0-5]\d))?")
+# These say how qsub itself works, and are no attributes of the job.
+_OF_QSUB = ("-C", "-f", "-V", "-X", "-z")
+_RANGE = "array_indices_submitted"
 _COPIED = ("LANG", "PATH", "MAIL", "TZ")
 
 
@@ -72,7 +76,7 @@ class Call:
             **dict.fromkeys(("Output_Path", "Error_Path"), self._path),
             **dict.fromkeys(_BOOLEANS, lambda text: texts.normal("boolean", text)),
             "reserve_duration": lambda text: str(texts.seconds(text)),
-            **dict.fromkeys(("umask", "run_count"), lambda text: str(int(text))),
+            **dict.fromkeys(("umask", "run_count", "max_run_subjobs"), lambda text: str(int(text))),
             "Hold_Types": lambda text: text or "u",
             "interactive": lambda _: "True",
             "Rerunable": lambda text: str(text == "y"),
@@ -83,12 +87,22 @@ class Call:
             raise Refused(f"Illegal attribute or resource value {name}") from None
 
     def _moment(self, text: str) -> str:
-        try:
-            parts = time.strptime(text if "." in text else text + ".00", "%Y%m%d%H%M.%S")
-        except ValueError:
-            parts = None
-        if parts is None or len(text.partition(".")[0]) != len("CCYYMMDDhhmm"):
-            raise NotModelled(f"the time {text}, which is not in the full form CCYYMMDDhhmm[.SS]")
+        """Of [[[[CC]YY]MM]DD]hhmm[.SS]. What is left out is the soonest that is not past."""
+        found = _MOMENT.fullmatch(text)
+        if not found:
+            raise NotModelled(f"the time {text}")
+        numbers: List[Any] = [part and int(part) for part in found.groups()]
+        century, year, month, day, hour, minute, second = numbers
+        now = self.clock(time.time())
+        if year is None:
+            year = now.tm_year + (month is not None and month < now.tm_mon)
+        else:
+            year += 100 * (century or (19 if year > 68 else 20))
+        if month is None:
+            month = now.tm_mon + (day is not None and day < now.tm_mday)
+        if day is None:
+            day = now.tm_mday + ((hour, minute) <= (now.tm_hour, now.tm_min))
+        parts = (year + (month > 12), (month - 1) % 12 + 1, day, hour, minute, second or 0, 0, 0, -1)
         return str(int(calendar.timegm(parts) if self.clock is time.gmtime else time.mktime(parts)))
 
     def _path(self, text: str) -> str:
@@ -118,18 +132,22 @@ class Submission:
 
 
 def read_submission(call: Call, letters: Mapping[str, str], server_defaults: str) -> Submission:
-    typed, rest = call.options("a:A:c:C:e:fhIj:J:k:l:m:M:N:o:p:P:q:r:R:S:v:VW:z")
+    typed, rest = read_options(call.arguments)
     is_executable = call.arguments[: len(call.arguments) - len(rest)][-1:] == ["--"]
     script = " ".join(map(shlex.quote, rest)) if is_executable else _script(call, rest)
-    call.attributes([each for each in typed if each[0] not in ("-C", "-f", "-V", "-z")], letters)
     request = read_request(call.arguments, script, server_defaults)
-    options = [each for each in request.options.items() if each[0] not in ("-C", "-f", "-V", "-z", "-W")]
-    # Of any other option the last wins, but each -W adds to the others.
-    each_line = (read_request([], line + "\n").options for line in _directives(script))
-    additional = [read_request([], "", server_defaults).options.get("-W"), *(each.get("-W") for each in each_line)]
-    options += [("-W", text) for text in additional if text] + [each for each in typed if each[0] == "-W"]
     attributes = {"Job_Name": Path(rest[0]).name} if rest and not is_executable else {}
+    # All are checked. Of any other option the last wins, but each -W adds to the others.
+    call.attributes([each for each in request.checked if each[0] not in _OF_QSUB], letters)
+    options = [each for each in request.options.items() if each[0] not in (*_OF_QSUB, "-W")]
+    options += [each for each in [*request.checked, *typed] if each[0] == "-W"]
     attributes.update(call.attributes(options, letters))
+    if attributes.pop("block", "") == "True":
+        raise NotModelled("a qsub that waits for the job's end")
+    if "%" in attributes.get(_RANGE, ""):
+        attributes[_RANGE], attributes["max_run_subjobs"] = attributes[_RANGE].split("%")
+    if "-X" in request.options:
+        attributes.update(_forwarding(call, "interactive" in attributes, "-X" in dict(typed)))
     if "interactive" in attributes:
         attributes["Rerunable"] = "False"
     attributes["Submit_arguments"] = _as_xml(call.arguments)
@@ -140,12 +158,13 @@ def read_submission(call: Call, letters: Mapping[str, str], server_defaults: str
     return Submission(request.resources, sent, script, "-z" in request.options)
 
 
-def _directives(script: str) -> List[str]:
-    unread = unread_directives(script)
-    lines = enumerate(script.splitlines(), 1)
-    return [
-        line for number, line in lines if "-W" in line and line.lstrip().startswith("#PBS") and number not in unread
-    ]
+def _forwarding(call: Call, is_interactive: bool, is_typed: bool) -> Attributes:
+    """For -X. The port is that on which qsub would listen."""
+    if "DISPLAY" not in call.environment:
+        raise Refused("DISPLAY not set")
+    if is_typed and not is_interactive:
+        raise Refused("X11 Forwarding possible only for interactive jobs")
+    return {"forward_x11_port": "1"} if is_interactive else {}
 
 
 def _script(call: Call, rest: List[str]) -> str:

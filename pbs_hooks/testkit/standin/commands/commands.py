@@ -1,6 +1,6 @@
 """PBS's commands, each as a method that takes its arguments and gives its output."""
 
-from typing import Callable, Sequence
+from typing import Callable, Sequence, Union
 
 from nodefilter.errors import Error
 
@@ -8,10 +8,10 @@ from ...backend import SCHEDULER, SERVER, Result
 from ...errors import NotModelled
 from ...names import ROOT_USER
 from ...requests import JOB_OPTIONS, RESERVATION_OPTIONS
-from .. import logs, status
+from .. import logs, status, texts
 from ..database import HOST, UNAUTHORIZED, Database, Record, Refused
 from ..jobs import limits
-from ..jobs.admission import Admission, authorize
+from ..jobs.admission import Admission, check_holds
 from ..jobs.lifecycle import Lifecycle
 from ..jobs.reservations import Reservations
 from ..jobs.scheduler import Scheduler
@@ -61,7 +61,7 @@ class Commands:
         for name in names:
             try:
                 job = self._database.find_job(name)
-                authorize(job, call.user if check else ROOT_USER)
+                self._database.authorize(job, call.user if check else ROOT_USER)
                 action(job)
             except Refused as reason:
                 failures.append(str(reason) if name in str(reason).split()[-1:] else f"{reason} {name}")
@@ -74,7 +74,7 @@ class Commands:
         return "" if sent.is_quiet else job.id + "\n"
 
     def qalter(self, call: Call) -> None:
-        options, jobs = call.options("a:A:c:e:h:j:k:l:m:M:N:o:p:P:r:R:S:W:")
+        options, jobs = call.options("a:A:c:e:h:j:k:l:m:M:N:o:p:P:r:R:S:u:W:")
         asked = asked_resources(options)
         attributes = call.attributes(options, JOB_OPTIONS)
         # Hooks run before PBS checks whose job it is.
@@ -94,12 +94,13 @@ class Commands:
     def _hold(self, call: Call, verb: str, change: Callable[[str, str], str]) -> None:
         options, jobs = call.options("h:")
         asked = dict(options).get("-h", "u")
+        if not texts.suits("Hold_Types", asked):
+            raise NotModelled(f"the hold type {asked}")
 
         def apply(job: Record) -> None:
-            if call.user != ROOT_USER and set(asked) & set("os"):
-                raise Refused(UNAUTHORIZED)
+            check_holds(self._database, asked, call.user)
             holds = change(job.attributes["Hold_Types"].strip("n"), asked)
-            job.change({"Hold_Types": "".join(letter for letter in "uos" if letter in holds) or "n"})
+            job.change({"Hold_Types": "".join(letter for letter in "soup" if letter in holds) or "n"})
             self._admission.settle(job)
             for subjob in self._database.subjobs(job) if verb == "released" else ():
                 if subjob.state == "H":
@@ -120,7 +121,7 @@ class Commands:
         self._each(jobs, call, lambda job: self._admission.move(job, destination, call.user), check=False)
 
     def qrerun(self, call: Call) -> None:
-        _check_root(call)
+        self._check_manager(call)
         options, jobs = call.options("W:")
         self._each(jobs, call, lambda job: self._lifecycle.requeue(job, ("-W", "force") in options))
 
@@ -130,16 +131,16 @@ class Commands:
         if "-j" not in flags or ("-a" in flags) == bool(vnodes):
             raise NotModelled("pbs_release_nodes, other than with -j and either -a or vnodes")
         job = self._database.find_job(flags["-j"])
-        authorize(job, call.user)
+        self._database.authorize(job, call.user)
         self._lifecycle.release_nodes(job, vnodes or None)
 
     def qrun(self, call: Call) -> None:
-        _check_root(call)
+        self._check_manager(call)
         options, jobs = call.options("aH:")
         exec_vnode = dict(options).get("-H")
 
         def start(job: Record) -> None:
-            if job.state != "Q":
+            if job.state != "Q" or self._lifecycle.is_discarding(job):
                 raise Refused("Request invalid for state of job")
             if "[]" in job.id:
                 raise NotModelled("qrun of a whole array")
@@ -176,8 +177,12 @@ class Commands:
                 raise Refused(f"Node: {name},  Error: Unknown node ")
         if flags.keys() == {"-a", "-v"} or (flags.keys() == {"-v"} and names):
             return listings.blocks("", status.of_nodes(self._database, names or self._database.nodes))
-        if flags.keys() - {"-C"} not in ({"-o"}, {"-r"}) or len(self._database.nodes) > 1:
-            raise NotModelled("pbsnodes, other than -av and -v, and -o and -r where there is one vnode")
+        database = self._database
+        are_alone = all(database.vnodes_on(database.host_of(name)) == [name] for name in names)
+        if flags.keys() - {"-C"} not in ({"-o"}, {"-r"}) or not are_alone or self._manager.is_watched:
+            raise NotModelled(
+                "pbsnodes, other than -av and -v, and -o and -r for a MoM with one vnode and with no management hook"
+            )
         comment = f',comment="{flags["-C"]}"' if "-C" in flags else ""
         for name in names:
             self._manager.line(f"set node {name} state={'offline' if '-o' in flags else 'free'}{comment}", call.user)
@@ -196,9 +201,13 @@ class Commands:
         exit_status = failures[0].code % 256 if failures and options else 0
         return Result(exit_status, "".join(printed), "".join(f"{reason}\n" for reason in failures))
 
-    def pbs_rsub(self, call: Call) -> str:
-        options, _ = call.options("R:E:D:N:I:l:U:G:m:M:")
+    def pbs_rsub(self, call: Call) -> Union[str, Result]:
+        options, _ = call.options("R:E:D:N:I:l:U:G:m:M:r:")
         attributes = call.attributes([each for each in options if each[0] != "-I"], RESERVATION_OPTIONS)
+        if "reserve_rrule" in attributes:
+            if not call.environment.get("PBS_TZID"):
+                return Result(2, "", "pbs_rsub error: a valid PBS_TZID timezone environment variable is required.\n")
+            attributes.update(reserve_standing="1", reserve_timezone=call.environment["PBS_TZID"])
         reservation = self._reservations.submit(asked_resources(options), attributes, call.user)
         return f"{reservation.id} {self._awaited(reservation) if '-I' in dict(options) else 'UNCONFIRMED'}\n"
 
@@ -227,7 +236,6 @@ class Commands:
         for name in call.options("")[1]:
             self._reservations.delete(self._database.find_reservation(name), call.user)
 
-
-def _check_root(call: Call) -> None:
-    if call.user != ROOT_USER:
-        raise Refused(UNAUTHORIZED)
+    def _check_manager(self, call: Call) -> None:
+        if not self._database.is_manager(call.user):
+            raise Refused(UNAUTHORIZED)

@@ -7,8 +7,18 @@ from typing import Callable, Iterator, Mapping
 
 from ..database import Attributes, Database
 
-_MOMENTS = ("ctime", "qtime", "etime", "stime", "obittime", "Execution_Time", "reserve_start", "reserve_end")
-_HIDDEN = ("exec_host2", "hop_count")
+_MOMENTS = (
+    "ctime",
+    "qtime",
+    "etime",
+    "stime",
+    "obittime",
+    "Execution_Time",
+    "reserve_start",
+    "reserve_end",
+    "reserve_retry",
+)
+_HIDDEN = ("exec_host2", "hop_count", "reserve_standing", "reserve_timezone", "reserve_execvnodes")
 
 Clock = Callable[[float], time.struct_time]
 

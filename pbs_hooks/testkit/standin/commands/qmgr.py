@@ -1,14 +1,18 @@
 """The stand-in's qmgr."""
 
+import contextlib
 from pathlib import Path
-from typing import Dict, List, Optional, Sequence
+from typing import Dict, List, Optional, Sequence, Tuple
 
 from pbs_hooks.server.sched_config import checked_resources
 
 from ...errors import NotModelled
 from ...names import ROOT_USER
 from .. import logs, status, texts
+from ..api.event import Event
+from ..api.management import management
 from ..database import AVAILABLE, HOST, RESOURCES, UNAUTHORIZED, Attributes, Database, Refused
+from ..hooks.runner import Hooks
 from . import hook_settings, listings, settings
 
 # A word may be cut short, and the first that fits is meant.
@@ -21,6 +25,10 @@ _UNKNOWN = {
     "sched": ("Unknown Scheduler", 15214),
 }
 _EXISTING = {"queue": ("Queue already exists", 15025), "resource": ("Duplicate entry in list ", 15055)}
+_ASKING = ("list", "print")
+# qmgr finds some of these itself, and then sends no request.
+_PERHAPS_BY_QMGR = (15004, 15014)
+_LOGGED_AS = {"server": "Svr", "queue": "Que", "node": "Node"}
 _HOOK_ERROR = 15136
 _NO_PERMISSION = 15007
 _BUSY = 15027
@@ -30,8 +38,9 @@ _SERVER_NEEDS = {"scheduling": "False", "log_events": "511", "scheduler_iteratio
 
 
 class Qmgr:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, hooks: Hooks) -> None:
         self._database = database
+        self._hooks = hooks
         self._objects: Dict[str, Dict[str, Attributes]] = {
             "server": {HOST: database.server},
             "sched": {"default": database.sched},
@@ -40,6 +49,10 @@ class Qmgr:
             "hook": database.hooks,
             "resource": database.resources,
         }
+
+    @property
+    def is_watched(self) -> bool:
+        return bool(self._hooks.of("management"))
 
     def reload_scheduler(self) -> None:
         self._database.checked = checked_resources((self._database.home / "sched_priv" / "sched_config").read_text())
@@ -56,14 +69,46 @@ class Qmgr:
         if "," in name:
             raise NotModelled("a qmgr command for several objects")
         try:
-            _authorize(user, verb, kind)
+            self._authorize(user, verb, kind)
             if verb in ("import", "export"):
-                return self._transfer(verb, name, rest.split(None, 2), folder)
-            return self._do(verb, kind, HOST if kind == "server" else name, rest) or ""
+                printed = self._transfer(verb, name, rest.split(None, 2), folder)
+            else:
+                printed = self._do(verb, kind, HOST if kind == "server" else name, rest) or ""
         except Refused as reason:
             code = _HOOK_ERROR if kind == "hook" else reason.code
+            self._tell_hooks(user, (verb, kind, name, rest), Refused(str(reason), code))
             source = "hook error" if kind == "hook" else f"Error ({code})"
             raise Refused(f"qmgr obj={name} svr=default: {reason}\nqmgr: {source} returned from server", code) from None
+        self._tell_hooks(user, (verb, kind, name, rest), None)
+        return printed
+
+    def _authorize(self, user: str, verb: str, kind: str) -> None:
+        if user != ROOT_USER and kind == "hook":
+            raise Refused(f"{user}@{HOST} is unauthorized to access hooks data from server {HOST}")
+        if not self._database.is_manager(user) and verb not in _ASKING:
+            raise Refused(UNAUTHORIZED, _NO_PERMISSION)
+
+    def _tell_hooks(self, user: str, request: Tuple[str, str, str, str], refusal: Optional[Refused]) -> None:
+        """The management event comes after the request, and a hook's verdict changes nothing."""
+        verb, kind, name, rest = request
+        if verb in _ASKING or not self.is_watched:
+            return
+        is_transfer = verb in ("import", "export")
+        if refusal and (is_transfer or refusal.code in _PERHAPS_BY_QMGR):
+            raise NotModelled(f"whether a management hook hears of a request that ends in: {refusal}")
+        # qmgr sends the last attribute first.
+        given = self._of_transfer(verb, name, rest.split()) if is_transfer else list(settings.read(rest))[::-1]
+        event = Event(self._hooks.scope("management"), user, management=management(verb, kind, name, given, refusal))
+        with contextlib.suppress(Refused):
+            self._hooks.fire(event)
+
+    def _of_transfer(self, verb: str, name: str, words: List[str]) -> List[settings.Setting]:
+        """The file is qmgr's own copy, whose name differs each time."""
+        given = {"input-file" if verb == "import" else "output-file": "qmgr_hook"}
+        given.update({"content-encoding": words[1], "content-type": words[0]})
+        if verb == "import" and hook_settings.SUFFIXES[words[0]] == ".PY":
+            given["output-file"] = str(self._database.hook_file(name, ".PY"))
+        return [(key, "=", value) for key, value in given.items()]
 
     def _do(self, verb: str, kind: str, name: str, rest: str) -> Optional[str]:
         if (verb, kind, rest) == ("print", "server", ""):
@@ -132,6 +177,9 @@ class Qmgr:
         attributes = dict(self._objects[kind].get(name, {"type": "string"} if kind == "resource" else {}))
         for key, operator, value in settings.read(text):
             key, value = settings.checked(database, kind, key, value)
+            if kind in _LOGGED_AS and operator == "=":
+                subject = f"Server@{HOST}" if kind == "server" else name
+                database.logs.server(logs.ADMIN, _LOGGED_AS[kind], subject, f"attributes set: {key} = {value}")
             if key == "scheduling":
                 keeps = (operator, value) == ("+=", "False")
                 value = attributes[key] = database.server[key] if keeps else value or "False"
@@ -188,17 +236,11 @@ class Qmgr:
         del self._objects[kind][name]
         if kind == "hook":
             hook_settings.remove(database, name)
+            database.logs.server(logs.ADMIN, "Hook", name, f"deleted at request of {ROOT_USER}@{HOST}")
 
 
 def _spelt_out(word: str, words: Sequence[str]) -> str:
     return next((each for each in words if word and each.startswith(word.lower())), "")
-
-
-def _authorize(user: str, verb: str, kind: str) -> None:
-    if user != ROOT_USER and kind == "hook":
-        raise Refused(f"{user}@{HOST} is unauthorized to access hooks data from server {HOST}")
-    if user != ROOT_USER and verb not in ("list", "print"):
-        raise Refused(UNAUTHORIZED, _NO_PERMISSION)
 
 
 def _only(keys: List[str], attributes: Attributes) -> Attributes:

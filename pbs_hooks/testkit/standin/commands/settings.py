@@ -14,14 +14,15 @@ Setting = Tuple[str, str, str]
 _SETTING = re.compile(r"""\s*([\w.-]*[\w.])\s*(?:([-+]?=)\s*("[^"]*"|'[^']*'|[^,]*))?\s*(?:,|$)""")
 _OF_CONTAINERS = (
     "resources_available resources_default resources_max default_chunk comment node_group_key max_array_size "
-    "acl_user_enable acl_users max_queued max_queued_res max_run max_run_res max_running max_user_run max_group_run"
+    "acl_user_enable acl_users max_queued max_queued_res max_run max_run_res max_running max_user_run max_group_run "
+    "max_run_soft max_run_res_soft"
 )
 # Those that are modelled, or that change nothing here.
 _MODELLED = {
     "server": f"{_OF_CONTAINERS} scheduling default_queue log_events job_history_enable node_group_enable "
     "scheduler_iteration python_restart_max_hooks python_restart_min_interval default_qsub_arguments "
     "node_fail_requeue eligible_time_enable flatuid mailer mail_from sync_mom_hookfiles_timeout "
-    "acl_roots job_requeue_timeout reserve_retry_time",
+    "acl_roots managers job_requeue_timeout reserve_retry_time",
     "queue": f"{_OF_CONTAINERS} resources_min queue_type enabled started route_destinations route_held_jobs "
     "route_waiting_jobs from_route_only acl_group_enable acl_groups max_queuable Priority",
     "node": "resources_available state queue comment",
@@ -30,7 +31,7 @@ _MODELLED = {
 }
 _BOOLEANS = re.compile(r"scheduling|enabled|started|flatuid|throughput_mode|from_route_only|.*_enable|route_.*_jobs")
 _NUMBERS = re.compile(r"log_events|Priority|node_fail_requeue|max_(array_size|queuable|running|user_run|group_run)")
-_LIMITS = ("max_queued", "max_queued_res", "max_run", "max_run_res")
+_LIMITS = ("max_queued", "max_queued_res", "max_run", "max_run_res", "max_run_soft", "max_run_res_soft")
 _TYPES = ("long", "float", "size", "boolean", "string", "string_array")
 _UNKNOWN_RESOURCE = 15035
 _BAD_VALUE = 15014

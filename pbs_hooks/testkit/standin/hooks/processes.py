@@ -52,6 +52,12 @@ def plain_words(line: str) -> Optional[List[str]]:
         return None
 
 
+def assignments_of(words: List[str]) -> Tuple[Dict[str, str], List[str]]:
+    """The variables before a command, and the command."""
+    given = list(itertools.takewhile(re.compile(r"\w+=").match, words))
+    return {name: value for name, _, value in (word.partition("=") for word in given)}, words[len(given) :]
+
+
 def as_user(argv: Sequence[str]) -> Tuple[str, Sequence[str]]:
     """The user and the command of `runuser -u USER -- COMMAND`. Any other is root's."""
     if list(argv[:2]) == ["runuser", "-u"] and list(argv[3:4]) == ["--"]:

@@ -21,6 +21,7 @@ from .surroundings import Machine
 
 real_exit = os._exit
 _IN_CHILDREN = ("periodic", "exechost_periodic", "execjob_epilogue", "execjob_end")
+_INTERRUPTED = "PBS server internal error (15011) in Python script received a KeyboardInterrupt, "
 _SCRIPT_ERROR = "PBS server internal error (15011) in Error evaluating Python script, "
 
 # Is told, after each hook, its name and whether it accepted.
@@ -32,11 +33,12 @@ class Rejected(Refused):
 
 
 class Failed(Refused):
-    """The hook `hook` raised an exception, or ran past its alarm. On a MoM, its process ends with `status`."""
+    """The hook `hook` raised an exception, or ran past its alarm. A MoM has it `logged` so, and its `status`."""
 
-    def __init__(self, hook: str, how: str, status: int) -> None:
+    def __init__(self, hook: str, how: str, logged: str, status: int) -> None:
         super().__init__(f"request rejected as filter hook '{hook}' {how}. Please inform Admin")
         self.hook = hook
+        self.logged = logged
         self.status = status
 
 
@@ -154,6 +156,7 @@ class Hooks:
         event._begin(name, int(settings["freq"]) if scope.event == "periodic" else None)
         with self.journal.entry(event) if self.journal else contextlib.ExitStack():
             self._execute(name, event, interpreter, int(settings["alarm"]))
+            self._database.cycle_ended |= scope.restarts_cycle  # Not after a failure.
             if event._refusal is not None:
                 self._log_refusal(scope, name, event._refusal)
                 raise Rejected(event._refusal)
@@ -172,15 +175,21 @@ class Hooks:
                     raise
             except Exception as error:
                 failure = error
+        if time.time() >= deadline and not scope.on_mom:
+            log(logs.DEBUG2, "Hook", "catch_hook_alarm", "alarm call received, interrupting hook execution.")
+            for text in ("<class 'KeyboardInterrupt'>", "<could not figure out the exception value>"):
+                log(logs.ERROR, "Svr", f"Server@{HOST}", _INTERRUPTED + text)
         log(logs.DEBUG3, "Hook", name, "finished")
         if time.time() >= deadline:
-            log(logs.DEBUG2, "Hook", name, f"alarm call while running {scope.event} hook '{name}', request rejected")
-            raise Failed(name, "got an alarm call", 253)
+            logged = f"alarm call while running {scope.event} hook '{name}', request rejected"
+            log(logs.DEBUG2, "Hook", name, logged)
+            raise Failed(name, "got an alarm call", logged, 253)
         if failure:
             for part in (type(failure), failure):
                 log(logs.ERROR, "Svr", "pbs_python" if scope.on_mom else f"Server@{HOST}", f"{_SCRIPT_ERROR}{part}")
-            log(logs.DEBUG2, "Hook", name, f"{scope.event} hook '{name}' encountered an exception, request rejected")
-            raise Failed(name, "encountered an exception", 254) from failure
+            logged = f"{scope.event} hook '{name}' encountered an exception, request rejected"
+            log(logs.DEBUG2, "Hook", name, logged)
+            raise Failed(name, "encountered an exception", logged, 254) from failure
 
     @contextlib.contextmanager
     def _alarm(self, seconds: int) -> Iterator[float]:

@@ -3,7 +3,7 @@
 import copy
 import re
 import time
-from typing import List, Mapping
+from typing import List, Mapping, Optional
 
 from ...errors import NotModelled
 from ...names import ROOT_USER
@@ -41,7 +41,8 @@ class Admission:
         self._hooks.fire(event)
         changes = views.changes_of(view)
         attributes = {**view._before, **changes}
-        stored = resources.accepted(self._database, attributes, changes if event.requestor != ROOT_USER else attributes)
+        is_manager = self._database.is_manager(event.requestor)
+        stored = resources.accepted(self._database, attributes, attributes if is_manager else changes)
         if event._scope.event == "modifyjob":  # Here PBS lets a hook take back a resource that belongs in a chunk.
             emptied = (name for name, text in section(changes, RESOURCES).items() if not text)
             stored.update({RESOURCES + name: "" for name in emptied if "h" in self._database.flags(name)})
@@ -53,6 +54,7 @@ class Admission:
         record.change(attributes)
         if not prefix:
             limits.check_owner(self._database, user)
+            _check_user_list(self._database, record, user)
         record.change({"euser": user, "egroup": _group(record, user), "server": HOST, "ctime": str(int(time.time()))})
         if "select" in record.resources and not prefix:  # A reservation is spared this.
             resources.check_beside_select(self._database, record.resources)
@@ -166,11 +168,12 @@ class Admission:
         view = views.Job(scope, job.id, sent, given=True)
         before = views.job_of(scope, job) if self._hooks.of("modifyjob") else None
         stored = self.through_hooks(Event(scope, user, job=view, job_o=before), view)
-        authorize(job, user)
+        database.authorize(job, user)
+        check_holds(database, attributes.get("Hold_Types", ""), user)
         _check_alterable(job, stored)
         trial = self._altered(job, stored)
         resources.check_soft_walltime(trial.resources)
-        if user != ROOT_USER and section(stored, RESOURCES):
+        if not database.is_manager(user) and section(stored, RESOURCES):
             limits.check_resources(database, trial, job.attributes["queue"])
         job.attributes = trial.attributes
         job.defaults = trial.defaults
@@ -185,6 +188,7 @@ class Admission:
             resources.check_beside_select(database, {name: changed[name] for name in changed if name != "nodes"})
         trial = Record(job.id, dict(job.attributes), defaults=job.defaults - changed.keys())
         trial.change(stored)
+        _check_user_list(database, trial, job.owner)
         if "group_list" in stored:
             trial.change({"egroup": _group(trial, job.owner)})
         resources.fill_again(database, trial, "select" in changed)
@@ -211,19 +215,19 @@ class Admission:
         source = views.queue_of(scope, job.attributes["queue"])
         view = views.job_of(scope, job, given={"queue": destination})
         self._hooks.fire(Event(scope, user, src_queue=source, job=view))
-        authorize(job, user)
+        self._database.authorize(job, user)
         if job.state not in ("Q", "H", "W"):
             raise Refused("Request invalid for state of job")
         name, _, server = str(view.queue).partition("@")
         if server not in ("", HOST):
             raise NotModelled("moving a job to another server")
-        self._enqueue(job, name, routed=user == ROOT_USER)
+        self._enqueue(job, name, routed=self._database.is_manager(user))
         self._database.logs.server(logs.JOB, "Job", job.id, f"Job moved to {name} at request of {user}@{HOST}")
         self.route(job)
 
 
-def authorize(job: Record, user: str) -> None:
-    if user not in (ROOT_USER, job.owner):
+def check_holds(database: Database, holds: str, user: str) -> None:
+    if set(holds) & set("os") and not database.is_manager(user):
         raise Refused(UNAUTHORIZED)
 
 
@@ -238,11 +242,22 @@ def _check_alterable(job: Record, stored: Attributes) -> None:
         raise NotModelled(f"changing the {name} of a running job")
 
 
+def _for_this_host(entries: str) -> Optional[str]:
+    """In a list such as group_list, the entry for this host wins over one for no host."""
+    by_host = {host: name for name, _, host in (entry.strip().partition("@") for entry in entries.split(",") if entry)}
+    return by_host.get(HOST) or by_host.get("")
+
+
+def _check_user_list(database: Database, job: Record, user: str) -> None:
+    if "User_List" not in job.attributes or _for_this_host(job.attributes["User_List"]) == user:
+        return
+    if user == ROOT_USER or database.server.get("flatuid") == "True":
+        raise NotModelled("a job that runs as another user than its owner")
+    raise Refused("Bad UID for job execution")
+
+
 def _group(record: Record, user: str) -> str:
-    """The entry of group_list for this host wins over one for no host."""
-    entries = (entry.strip().partition("@") for entry in record.attributes.get("group_list", "").split(",") if entry)
-    by_host = {host: group for group, _, host in entries}
-    group = by_host.get(HOST) or by_host.get("") or accounts.group_of(user)
+    group = _for_this_host(record.attributes.get("group_list", "")) or accounts.group_of(user)
     if not accounts.is_member(user, group):
         raise Refused("Bad GID for job execution")
     return group

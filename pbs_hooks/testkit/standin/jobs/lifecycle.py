@@ -23,6 +23,7 @@ _ONLY_IF_REJECTED = {"Hold_Types", "Execution_Time", "depend", "project"}
 _ONLY_IF_ACCEPTED = {"Output_Path", "Error_Path"}
 _OF_A_RUN = ("exec_vnode", "exec_host", "exec_host2", "session_id", "jobdir", "stime")
 _SUBSTATES = {"terminated": "91", "finished": "92", "failed": "93"}
+_NOT_AT_A_START = ("stagein", "stageout", "create_resv_from_job")
 _BAD_STATE = "Request invalid for state of job"
 _NO_MOM = "Server could not connect to MOM"
 # The substates in which a jobobit hook finds a job that has ended, and one that will run again.
@@ -43,8 +44,6 @@ class Lifecycle:
 
     def start(self, job: Record, exec_vnode: str, requestor: str) -> None:
         database = self._database
-        if self.is_discarding(job):
-            raise Refused(_BAD_STATE)
         if any(vnode in database.nodes and not database.host_of(vnode).is_up for vnode in texts.vnodes_of(exec_vnode)):
             raise Refused("Execution server rejected request")
         if job.parent and job.follows_parent:
@@ -52,6 +51,9 @@ class Lifecycle:
             job.attributes = {**job.parent.attributes, "job_state": "Q"}
             job.defaults = set(job.parent.defaults)
             job.change(status.as_subjob(job))
+        for name in _NOT_AT_A_START:
+            if job.attributes.get(name, "False") != "False":
+                raise NotModelled(f"the start of a job with {name}")
         if self._hooks.of("runjob"):
             self._ask_hooks(job, exec_vnode, requestor)
         runs = str(int(job.attributes.get("run_count", 0)) + 1)

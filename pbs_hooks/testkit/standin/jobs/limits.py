@@ -5,7 +5,7 @@ from typing import Dict, Iterator, List, Mapping, Tuple
 
 from ...names import ROOT_USER
 from .. import texts
-from ..database import HOST, UNAUTHORIZED, Attributes, Database, Record, Refused, section
+from ..database import UNAUTHORIZED, Attributes, Database, Record, Refused, is_listed, section
 from . import resources
 
 OVER_LIMIT = "Job violates queue and/or server resource limits"
@@ -78,22 +78,12 @@ def check_access(database: Database, user: str) -> None:
 
 
 def check_owner(database: Database, user: str) -> None:
-    if user == ROOT_USER and not _is_listed(database.server.get("acl_roots", ""), user):
+    if user == ROOT_USER and not is_listed(database.server.get("acl_roots", ""), user):
         raise Refused("Bad UID for job execution")
 
 
 def _allows(settings: Mapping[str, str], acl: str, name: str) -> bool:
-    return settings.get(acl + "_enable") != "True" or _is_listed(settings.get(acl + "s", ""), name)
-
-
-def _is_listed(acl: str, name: str) -> bool:
-    """The first entry that matches decides. A lone + or - is for everyone else."""
-    entries = [entry.strip() for entry in acl.split(",")]
-    for entry in entries:
-        who, _, host = entry.lstrip("+-").partition("@")
-        if who == name and host in ("", "*", HOST):
-            return not entry.startswith("-")
-    return "+" in entries
+    return settings.get(acl + "_enable") != "True" or is_listed(settings.get(acl + "s", ""), name)
 
 
 def _size(job: Record) -> int:

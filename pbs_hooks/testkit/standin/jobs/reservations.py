@@ -1,8 +1,8 @@
-"""Advance reservations, from their submission to their end."""
+"""Reservations, advance and standing, from their submission to their end."""
 
 import contextlib
 import time
-from typing import Callable, Dict, List, Mapping
+from typing import Callable, Dict, List, Mapping, Tuple
 
 from ...errors import NotModelled
 from ...names import ROOT_USER
@@ -12,13 +12,16 @@ from ..api.constants import RESERVATION_STATES
 from ..api.event import Event
 from ..database import HOST, RESOURCES, Attributes, Database, Record, Refused
 from ..hooks.runner import Hooks
-from . import resources
-from .admission import Admission, authorize
+from . import recurrence, resources
+from .admission import Admission
 from .first_fit import FirstFit, open_vnodes
 
 _NEVER_A_LIMIT = ("nodes", "nodect", "select", "place", "walltime")
 _BAD_TIMES = "Bad time specification(s)"
 _WALLTIME = RESOURCES + "walltime"
+_AHEAD = ("RESV_CONFIRMED", "RESV_DEGRADED")
+_RETRY_SECONDS = 600
+_DEGRADED = str(RESERVATION_STATES["RESV_DEGRADED"])
 _UNDECIDED = ("RESV_UNCONFIRMED", "RESV_BEING_ALTERED")
 
 
@@ -45,16 +48,19 @@ class Reservations:
         stored = self._admission.through_hooks(Event(scope, user, resv=view), view)
         owner = f"{user}@{HOST}"
         defaults = {"Reserve_Name": "NULL", "Authorized_Users": owner, "reserve_count": "1", "hop_count": "1"}
-        reservation = self._admission.new_record("R", "", {**defaults, **stored, **_times(stored)}, user)
+        reservation = self._admission.new_record(
+            "S" if "reserve_rrule" in stored else "R", "", {**defaults, **stored, **_times(stored)}, user
+        )
         if _start(reservation) < int(time.time()) - 60:
             raise Refused(_BAD_TIMES)
+        recurs = _make_standing(reservation) if "reserve_rrule" in stored else {}
         reservation.change({"Reserve_Owner": owner, "queue": reservation.id.partition(".")[0]})
         self._fill(reservation)
         database.reservations[reservation.id] = reservation
         database.queues[reservation.attributes["queue"]] = {}
         self._set_state(reservation, "RESV_UNCONFIRMED")
-        self._log(reservation, f"New reservation submitted{_said(reservation.attributes)}")
-        database.logs.account("U", reservation.id, {"requestor": owner})
+        self._log(reservation, f"New reservation submitted{_said(reservation.attributes)}{_fields(recurs)}")
+        database.logs.account("U", reservation.id, {"requestor": owner, **recurs})
         database.cycle_due = True
         return reservation
 
@@ -66,13 +72,13 @@ class Reservations:
             reservation.change({RESOURCES + "place": "free"})
 
     def alter(self, reservation: Record, asked: Mapping[str, str], attributes: Attributes, user: str) -> None:
-        if asked:
-            raise NotModelled("changing the select of a reservation")
+        if asked or "reserve_rrule" in reservation.attributes or _is_degraded(reservation):
+            raise NotModelled("changing the select of a reservation, or one that is standing or degraded")
         scope = self._hooks.scope("modifyresv")
         view = views.Reservation(scope, reservation.id, attributes, given=True)
         before = views.reservation_of(scope, reservation)
         stored = self._admission.through_hooks(Event(scope, user, job=None, job_o=None, resv=view, resv_o=before), view)
-        authorize(reservation, user)
+        self._database.authorize(reservation, user)
         if any(key.startswith(RESOURCES) for key in stored):
             raise NotModelled("a modifyresv hook that sets resources")
         times = _moved(reservation, stored)
@@ -88,15 +94,18 @@ class Reservations:
         self._shape_queue(reservation)
 
     def decide(self) -> List[Record]:
-        """The scheduler's part: confirms or denies each that is new or altered. Gives those that it denies."""
+        """The scheduler's part: confirms or denies each that is new, altered or degraded. Gives the denied."""
         denied = []
         for reservation in list(self._database.reservations.values()):
+            if _is_due_for_retry(reservation):
+                self._reconfirm(reservation)
             if reservation.attributes["reserve_state"] not in _UNDECIDED:
                 continue
             before = self._unaltered.pop(reservation.id, {})
             nodes = self._place(reservation)
             if nodes:
-                self._confirm(reservation, nodes, before)
+                was_running = before.get("reserve_state") == "RESV_RUNNING"
+                self._confirm(reservation, nodes, was_running, "alter confirmed" if before else "confirmed")
                 continue
             denied.append(reservation)
             if "resv_nodes" in before:
@@ -107,24 +116,47 @@ class Reservations:
                 self._remove(reservation)
         return denied
 
-    def _place(self, reservation: Record) -> str:
+    def _reconfirm(self, reservation: Record) -> None:
+        """One that has a job on a vnode that it has lost stays as it is."""
         database = self._database
-        others = [
-            each for each in overlapping(database, _start(reservation), _end(reservation)) if each is not reservation
-        ]
-        reserved = {each.attributes["queue"] for each in database.reservations.values()}
-        for job in database.running():
-            if job.attributes["queue"] not in reserved and _expected_end(job) > _start(reservation):
-                others.append(job)
-        return FirstFit(database, reservation, list(open_vnodes(database, ""))).place(others) or ""
+        inside = [job for job in database.running() if job.attributes["queue"] == reservation.attributes["queue"]]
+        in_use = [vnode for job in inside for vnode in texts.vnodes_of(job.attributes["exec_vnode"])]
+        nodes = self._place(reservation) if all(map(database.is_usable, in_use)) else ""
+        if nodes:
+            reservation.change({"reserve_retry": "0"})
+            self._confirm(reservation, nodes, reservation.attributes["reserve_state"] == "RESV_RUNNING", "confirmed")
+        else:
+            self._plan_retry(reservation, "Next attempt")
 
-    def _confirm(self, reservation: Record, nodes: str, before: Attributes) -> None:
+    def _place(self, reservation: Record) -> str:
+        """All occurrences get the same vnodes, and those that it has come first."""
+        has = texts.vnodes_of(reservation.attributes.get("resv_nodes", ""))
+        vnodes = sorted(open_vnodes(self._database, ""), key=lambda name: name not in has)
+        fit = FirstFit(self._database, reservation, vnodes)
+        in_the_way = [self._in_the_way(reservation, *window) for window in _windows(reservation)]
+        nodes = fit.place(list(dict.fromkeys(each for others in in_the_way for each in others)))
+        if not nodes and len(in_the_way) > 1 and all(map(fit.place, in_the_way)):
+            raise NotModelled("a standing reservation whose occurrences need different vnodes")
+        return nodes or ""
+
+    def _in_the_way(self, reservation: Record, start: int, end: int) -> List[Record]:
+        database = self._database
+        reserved = {each.attributes["queue"] for each in database.reservations.values()}
+        jobs = (job for job in database.running() if job.attributes["queue"] not in reserved)
+        others = (each for each in overlapping(database, start, end) if each is not reservation)
+        return [*others, *(job for job in jobs if _expected_end(job) > start)]
+
+    def _confirm(self, reservation: Record, nodes: str, is_running: bool, verdict: str) -> None:
         reservation.change({"resv_nodes": nodes})
-        was_running = before.get("reserve_state") == "RESV_RUNNING"
-        self._set_state(reservation, "RESV_RUNNING" if was_running else "RESV_CONFIRMED")
-        self._log(reservation, "Reservation alter confirmed" if before else "Reservation confirmed")
         fields = {"requestor": f"Scheduler@{HOST}", "start": _start(reservation), "end": _end(reservation)}
-        self._database.logs.account("Y", reservation.id, {**fields, "nodes": nodes})
+        fields["nodes"] = nodes
+        if "reserve_rrule" in reservation.attributes:
+            later = len(reservation.later_starts)
+            reservation.change({"reserve_execvnodes": f"{later + 1}#{nodes}{{0{f'-{later}' if later else ''}}}"})
+            fields["count"] = reservation.attributes["reserve_count"]
+        self._set_state(reservation, "RESV_RUNNING" if is_running else "RESV_CONFIRMED")
+        self._log(reservation, f"Reservation {verdict}")
+        self._database.logs.account("Y", reservation.id, fields)
         self._tell("resv_confirm", "Scheduler", reservation)
 
     def _set_state(self, reservation: Record, state: str) -> None:
@@ -132,6 +164,8 @@ class Reservations:
         self._shape_queue(reservation)
 
     def _shape_queue(self, reservation: Record) -> None:
+        if self._hooks.of("management"):
+            raise NotModelled("what a management hook hears of the queue of a reservation")
         attributes = reservation.attributes
         queue = self._database.queues[attributes["queue"]]
         queue.update(queue_type="Execution", enabled=str("resv_nodes" in attributes))
@@ -149,7 +183,7 @@ class Reservations:
                 self._hooks.fire(Event(scope, requestor, resv=views.reservation_of(scope, reservation)))
 
     def delete(self, reservation: Record, user: str) -> None:
-        authorize(reservation, user)
+        self._database.authorize(reservation, user)
         if reservation.attributes["reserve_state"] != "RESV_UNCONFIRMED":
             self._tell("resv_end", user, reservation)
         self._database.logs.account("K" if user == ROOT_USER else "k", reservation.id, {"requestor": f"{user}@{HOST}"})
@@ -157,32 +191,71 @@ class Reservations:
 
     def _remove(self, reservation: Record) -> None:
         database = self._database
-        queue = reservation.attributes["queue"]
-        for job in [job for job in database.jobs.values() if job.attributes["queue"] == queue and not job.parent]:
-            if job.state != "F":
+        self._shape_queue(reservation)
+        for job in self._jobs_in(reservation):
+            if not job.parent and job.state != "F":
                 self._end_job(job)
-        del database.reservations[reservation.id], database.queues[queue]
+        del database.reservations[reservation.id], database.queues[reservation.attributes["queue"]]
         self._unaltered.pop(reservation.id, None)
         database.logs.server(logs.DEBUG, "Resv", reservation.id, "reservation deleted")
         database.cycle_due = True
 
+    def _jobs_in(self, reservation: Record) -> List[Record]:
+        queue = reservation.attributes["queue"]
+        return [job for job in self._database.jobs.values() if job.attributes["queue"] == queue]
+
     def catch_up(self) -> None:
         for each in list(self._database.reservations.values()):
-            self._check_whole(each)
-            if _start(each) <= time.time() < _end(each) and each.attributes["reserve_state"] == "RESV_CONFIRMED":
+            self._check_vnodes(each)
+            if _start(each) <= time.time() < _end(each) and each.attributes["reserve_state"] in _AHEAD:
                 self._begin(each)
-            if _end(each) <= time.time():
+            if _end(each) <= time.time() and each.later_starts:
+                self._end_occurrence(each)
+            elif _end(each) <= time.time():
                 self.delete(each, ROOT_USER)
+            self._database.cycle_due |= _is_due_for_retry(each)
 
-    def _check_whole(self, reservation: Record) -> None:
-        database = self._database
-        for name in texts.vnodes_of(reservation.attributes.get("resv_nodes", "")):
-            if name in database.nodes and not database.is_usable(name):
-                raise NotModelled("a degraded reservation")
+    def _check_vnodes(self, reservation: Record) -> None:
+        """It is degraded while one is offline or down. One that is running says so only in its substate."""
+        attributes = reservation.attributes
+        vnodes = [name for name in texts.vnodes_of(attributes.get("resv_nodes", "")) if name in self._database.nodes]
+        is_whole = all(map(self._database.is_usable, vnodes))
+        is_running = attributes["reserve_state"] == "RESV_RUNNING"
+        if is_whole and _is_degraded(reservation):
+            reservation.change({"reserve_retry": "0"})
+            self._set_state(reservation, "RESV_RUNNING" if is_running else "RESV_CONFIRMED")
+        elif not is_whole and not _is_degraded(reservation):
+            if attributes["reserve_state"] in _UNDECIDED:
+                raise NotModelled("a reservation that loses a vnode while it is being altered")
+            state = "RESV_RUNNING" if is_running else "RESV_DEGRADED"
+            reservation.change({"reserve_state": state, "reserve_substate": _DEGRADED})
+            self._plan_retry(reservation, "An attempt")
+
+    def _plan_retry(self, reservation: Record, attempt: str) -> None:
+        now = int(time.time())
+        retry = now + int(self._database.server.get("reserve_retry_time", _RETRY_SECONDS))
+        if now < _start(reservation):
+            retry = min(retry, _start(reservation))
+        reservation.change({"reserve_retry": str(retry)})
+        self._log(reservation, f"{attempt} to reconfirm reservation will be made on {time.ctime(retry)}")
+
+    def _end_occurrence(self, reservation: Record) -> None:
+        """Jobs that have not started wait for the next."""
+        self._tell("resv_end", ROOT_USER, reservation)
+        for job in self._jobs_in(reservation):
+            if job.state == "R":
+                self._end_job(job)
+        start = reservation.later_starts.pop(0)
+        end = start + _end(reservation) - _start(reservation)
+        index = int(reservation.attributes["reserve_index"]) + 1
+        reservation.change({"reserve_start": str(start), "reserve_end": str(end), "reserve_index": str(index)})
+        self._set_state(reservation, "RESV_CONFIRMED")
 
     def _begin(self, reservation: Record) -> None:
         attributes = reservation.attributes
+        was_degraded = _is_degraded(reservation)
         self._set_state(reservation, "RESV_RUNNING")
+        reservation.change({"reserve_substate": _DEGRADED} if was_degraded else {})
         fields = {
             "owner": attributes["Reserve_Owner"],
             "name": attributes["Reserve_Name"],
@@ -201,7 +274,35 @@ class Reservations:
 def overlapping(database: Database, start: float, end: float) -> List[Record]:
     """The reservations that have vnodes at some moment between these two."""
     placed = (each for each in database.reservations.values() if "resv_nodes" in each.attributes)
-    return [each for each in placed if _start(each) < end and _end(each) > start]
+    return [each for each in placed if any(begins < end and ends > start for begins, ends in _windows(each))]
+
+
+def _windows(reservation: Record) -> List[Tuple[int, int]]:
+    """The start and the end of each occurrence that is left."""
+    length = _end(reservation) - _start(reservation)
+    return [(start, start + length) for start in [_start(reservation), *reservation.later_starts]]
+
+
+def _make_standing(reservation: Record) -> Attributes:
+    """Gives what the logs say of that."""
+    rule = reservation.attributes["reserve_rrule"]
+    zone = reservation.attributes["reserve_timezone"]
+    starts = recurrence.starts(rule, zone, _start(reservation), _end(reservation) - _start(reservation))
+    reservation.later_starts = starts[1:]
+    reservation.change({"reserve_index": "1", "reserve_count": str(len(starts))})
+    return {"recurrence_rrule": rule, "timezone": zone}
+
+
+def _fields(fields: Attributes) -> str:
+    return "".join(f" {key}={text}" for key, text in fields.items())
+
+
+def _is_degraded(reservation: Record) -> bool:
+    return reservation.attributes["reserve_substate"] == _DEGRADED
+
+
+def _is_due_for_retry(reservation: Record) -> bool:
+    return _is_degraded(reservation) and int(reservation.attributes["reserve_retry"]) <= time.time()
 
 
 def _expected_end(job: Record) -> float:

@@ -26,7 +26,7 @@ class _SubjobRejected(Refused):
 
 
 class Scheduler:
-    """`is_spinning` holds while the scheduler of PBS would try a subjob again and again."""
+    """`is_spinning` holds while the scheduler of PBS would start again at once: for a subjob, or at a hook's wish."""
 
     def __init__(self, database: Database, lifecycle: Lifecycle, reservations: Reservations) -> None:
         self._database = database
@@ -41,6 +41,7 @@ class Scheduler:
             self._cycle()
         finally:
             self._believed.clear()
+        self.is_spinning |= self._database.cycle_ended
 
     def _cycle(self) -> None:
         database = self._database
@@ -79,6 +80,9 @@ class Scheduler:
 
     def _schedule(self, job: Record) -> None:
         request = job.parent or job  # The scheduler places a subjob by its array's select.
+        running = [each for each in self._running() if job.parent and each.parent is job.parent]
+        if len(running) >= int(request.attributes.get("max_run_subjobs", len(running) + 1)):
+            return
         limits.check_start(self._database, request, self._running())
         exec_vnode = self._exec_vnode(request)
         try:
@@ -88,7 +92,7 @@ class Scheduler:
                 raise
             if isinstance(reason.__cause__, Rejected):  # Of no other refusal does the server leave a comment.
                 job.change({"comment": f"Not Running: {reason}"})
-            self._believed.append(Record(job.id, {**request.attributes, "exec_vnode": exec_vnode}))
+            self._believed.append(Record(job.id, {**request.attributes, "exec_vnode": exec_vnode}, parent=job.parent))
 
     def run_now(self, job: Record) -> None:
         """For qrun, which passes the limits by."""
@@ -119,8 +123,9 @@ class Scheduler:
         reserved = {each.attributes["queue"]: each for each in database.reservations.values()}
         if queue in reserved:
             has = status.assigned(database, [reserved[queue].attributes["resv_nodes"]])
+            usable = list(filter(database.is_usable, dict.fromkeys(vnode for vnode, _ in has)))
             inside = [each for each in self._running() if each.attributes["queue"] == queue]
-            return FirstFit(database, job, list(dict.fromkeys(vnode for vnode, _ in has)), has).place(inside)
+            return FirstFit(database, job, usable, has).place(inside)
         outside = [each for each in self._running() if each.attributes["queue"] not in reserved]
         walltime = job.resources.get("walltime")
         end = time.time() + texts.seconds(walltime) if walltime else float("inf")

@@ -49,19 +49,18 @@ class Endings:
 
     def of_run(self, run: Run) -> Steps:
         """Once the run has its exit status."""
-        job = run.job
         self.kill(run)
         for sister in run.sisters:
             if not self._events.fire_for("execjob_preterm", sister).accepted:
                 raise NotModelled("an execjob_preterm hook that rejects")
         yield from _together([self._epilogue(sister) for sister in run.sisters])
         usage.measure(run, only_time=not run.first.tasks_started)
-        job.change({"Exit_status": str(run.status)})
+        run.job.change({"Exit_status": str(run.status)})
         yield from self._epilogue(run.first)
         usage.measure(run)
         is_slow = run.is_aborted and run.had_sisters
         yield from _pause(_SECONDS_FOR_A_REPLY * is_slow)
-        job.change({"job_state": "E"})
+        run.job.change({"job_state": "E"})
         usage.report(self._database, run)
         self._deliver(run)
         yield from _together([self._end(part) for part in run.parts])

@@ -107,7 +107,7 @@ class Events:
         """A hook's changes count even if it rejects, but not if it fails."""
         outcome = Outcome(event._scope.event, accepted=refusal is None)
         if refusal and "job" in event._param:
-            event._scope.host.log(logs.JOB, "Job", event.job.id, str(refusal))
+            event._scope.host.log(logs.JOB, "Job", event.job.id, getattr(refusal, "logged", str(refusal)))
         if isinstance(refusal, Failed):
             outcome.failed_hook = refusal.hook
             return outcome
@@ -149,7 +149,7 @@ class Events:
         if database.host_of(vnode) is host or not event.startswith("exechost"):
             return True
         refusal = f"Not allowed to update vnode '{vnode}', as it is owned by a different mom"
-        database.logs.server(logs.SYSTEM, "Node", host.name, refusal)
+        database.logs.server(logs.DEBUG2, "Node", host.name, refusal)
         return False
 
     def _change_vnode(self, host: Host, name: str, changes: Attributes) -> None:

@@ -76,7 +76,7 @@ class Launcher:
             "PBS_JOBNAME": attributes["Job_Name"],
             "PBS_QUEUE": attributes["queue"],
             "PBS_NODEFILE": str(part.file("aux")),
-            "PBS_NODENUM": str(node),
+            "PBS_NODENUM": str(part.run.parts.index(part)),
             "PBS_ENVIRONMENT": "PBS_INTERACTIVE" if is_interactive else "PBS_BATCH",
             **({} if is_interactive else {"ENVIRONMENT": "BATCH"}),
         }

@@ -73,6 +73,8 @@ class Moms:
         run.parts.append(part)
         if part.is_first:
             part.file("mom_priv/jobs", ".TK").mkdir(exist_ok=True)
+        else:
+            self._launcher.write_node_file(part)
         outcome = _checked(self._events.fire_for("execjob_begin", part))
         if not outcome.accepted:
             ending.remove(part)

@@ -87,6 +87,6 @@ def chunk_fields(schedselect: str) -> List[Dict[str, str]]:
 
 
 def rank_chunks(job: Record) -> List[int]:
-    """For each line of the node file, the number of its chunk. qrun -H may have given the job fewer than it asks for."""
+    """For each line of the node file, the number of its chunk. qrun -H may give a job fewer than it asks for."""
     chunks = chunk_fields(job.schedselect)[: len(texts.exec_chunks(job.attributes["exec_vnode"]))]
     return [number for number, fields in enumerate(chunks) for _ in range(int(fields.get("mpiprocs", 1)))]

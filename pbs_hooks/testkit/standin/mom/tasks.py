@@ -8,8 +8,9 @@ import getopt
 import os
 import shlex
 from pathlib import Path
-from typing import Callable, Dict, Generator, Iterator, List, Optional, Sequence, Tuple
+from typing import Callable, Dict, Generator, Iterator, List, Optional, Sequence
 
+from ...backend import Result
 from ...errors import NotModelled
 from .. import logs
 from ..database import Database
@@ -27,12 +28,11 @@ until [ -e "$request.reply" ]; do [ -d {folder} ] || exit 1; /bin/sleep 0.02; do
 reply=$(/bin/cat "$request.reply"); /bin/rm "$request.reply"
 eval "$reply"
 """
-_NOT_SPAWNED = "error 15010 on spawn"
+_NOT_SPAWNED = "error 15010 on spawn\n"
 
 # The exit status of each task, or None if its launch hooks have rejected it.
 Statuses = Generator[None, None, List[Optional[int]]]
-# What the command prints as an error, and its exit status.
-Reply = Generator[None, None, Tuple[List[str], int]]
+Reply = Generator[None, None, Result]
 
 
 class Tasks:
@@ -83,8 +83,8 @@ class Tasks:
         statuses = []
         for batch in ([node] for node in nodes) if "-s" in options else [nodes]:
             statuses += yield from self._run(run, batch, argv)
-        failures = [(number, status) for number, status in enumerate(statuses) if status != 0]
-        return [f"pbsdsh: task 0x{n:08X} exit status {status}" if status else _NOT_SPAWNED for n, status in failures], 0
+        failures = (f"pbsdsh: task 0x{n:08X} exit status {status}\n" for n, status in enumerate(statuses) if status)
+        return Result(0, "".join(failures), _NOT_SPAWNED * statuses.count(None))
 
     def _pbs_tmrsh(self, run: Run, arguments: List[str]) -> Reply:
         host, *argv = arguments[arguments[0] == "-n" :]
@@ -93,11 +93,11 @@ class Tasks:
             raise NotModelled("an option of pbs_tmrsh other than -n")
         names = [part.host.name for part in self._node_parts(run)]
         if host not in names:
-            return [f'pbs_tmrsh: host "{host}" is not a node in job <{run.job.id}>'], 255
+            return Result(255, "", f'pbs_tmrsh: host "{host}" is not a node in job <{run.job.id}>\n')
         (status,) = yield from self._run(run, [names.index(host)], argv)
         if status is None:
             raise NotModelled("a launch hook that rejects a task of pbs_tmrsh")
-        return [], status
+        return Result(status)
 
     def _node_parts(self, run: Run) -> List[Part]:
         """For each line of the node file."""
@@ -144,9 +144,10 @@ class _Killed(Exception):
 
 def _answer(request: Path, reply: Reply) -> Iterator[None]:
     try:
-        lines, status = yield from reply
+        done = yield from reply
     except _Killed:
-        lines, status = [], 1
+        done = Result(1)
     draft = request.with_suffix(".draft")
-    draft.write_text("".join(f"echo {shlex.quote(line)} >&2\n" for line in lines) + f"exit {status}\n")
+    stdout, stderr = map(shlex.quote, (done.stdout, done.stderr))
+    draft.write_text(f"printf %s {stdout}; printf %s {stderr} >&2; exit {done.returncode}\n")
     draft.replace(request.with_suffix(".reply"))

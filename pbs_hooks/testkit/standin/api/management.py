@@ -1,0 +1,64 @@
+"""What a management hook gets: a request of qmgr's, and the server's reply."""
+
+import time
+from typing import Any, Optional, Sequence, Tuple
+
+from ..database import Refused
+from . import values
+from .constants import CONSTANTS, REVERSED
+
+_KINDS = {"resource": "RSC"}
+_OPERATORS = {"=": "SET", "": "UNSET", "+=": "INCR", "-=": "DECR"}
+
+
+class _ReadOnly:
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise values.BadAttributeValueError(f"'{name}' attribute in the {type(self).__name__} object is readonly")
+
+
+class server_attribute(_ReadOnly):
+    """No request from a client has flags."""
+
+    _FIELDS = ("name", "resource", "value", "op", "flags", "sisters")
+
+    def __init__(self, key: str, operator: str, value: str) -> None:
+        name, _, resource = key.partition(".")
+        number = CONSTANTS["BATCH_OP_" + _OPERATORS[operator]]
+        vars(self).update(zip(self._FIELDS, (name, resource or None, value, number, 0, [])))
+
+    def tup(self) -> Tuple[Any, ...]:
+        return tuple(getattr(self, field) for field in self._FIELDS)
+
+    def __str__(self) -> str:
+        return ":".join(f"{field}={getattr(self, field)}" for field in self._FIELDS)
+
+    def extract_flags_str(self) -> Sequence[Any]:
+        return []
+
+    extract_flags_int = extract_flags_str
+
+
+class management(_ReadOnly):
+    """`verb` and `kind` are qmgr's words. Each of the `settings` is an attribute, an operator and a value."""
+
+    cmd: int
+    objtype: int
+    objname: str
+
+    def __init__(
+        self, verb: str, kind: str, name: str, settings: Sequence[Tuple[str, str, str]], refusal: Optional[Refused]
+    ) -> None:
+        vars(self).update(
+            cmd=CONSTANTS["MGR_CMD_" + verb.upper()],
+            objtype=CONSTANTS["MGR_OBJ_" + _KINDS.get(kind, kind.upper())],
+            objname=name,
+            request_time=int(time.time()),
+            reply_code=refusal.code if refusal else 0,
+            reply_auxcode=0,
+            reply_choice=CONSTANTS["BRP_CHOICE_Text" if refusal else "BRP_CHOICE_NULL"],
+            reply_text=str(refusal) if refusal else None,
+            attribs=[server_attribute(*each) for each in settings],
+        )
+
+    def __str__(self) -> str:
+        return f"{REVERSED['REVERSE_MGR_CMDS'][self.cmd]}:{REVERSED['REVERSE_MGR_OBJS'][self.objtype]}:{self.objname}"
