@@ -103,6 +103,8 @@ def end_spin(pbs: "Any", folder: str) -> None:
         # In a cycle the state is Scheduling.
         if server.server_state != pbs.SV_STATE_ACTIVE:
             server.scheduler_restart_cycle()
+            # PBS forgets that if the hook raises.
+            pbs.event().reject("nodefilter: the array has been refused, and is to wait.")
     elif lock_file and first_line(f"/proc/{first_line(lock_file)}/comm") == "pbs_sched":
         # A hook can tell only the default scheduler. Another takes this for a lost connection, and connects again.
         os.kill(int(first_line(lock_file)), signal.SIGPIPE)

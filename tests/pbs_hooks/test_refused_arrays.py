@@ -8,7 +8,7 @@ from tests.pbs_hooks.hook.test_faults import break_code
 from tests.site import hosts
 
 NO_ALTERATIONS = "import pbs; pbs.event().reject('nothing is altered here')"
-# Half a minute. A scheduler that spins does so for twenty, and `benchmarks.start arrays` has the time that it takes.
+# Half a minute. A scheduler that spins does so for twenty, and `benchmarks.guest` has the time that it takes.
 SOON = 120
 
 
@@ -21,7 +21,7 @@ def ignore_tags(site, config, scheduler="default"):
     site.qmgr(f"set sched {scheduler} log_events = 767")
 
 
-@pytest.fixture(params=["no other runjob hook", pytest.param("the site's own runjob hook", marks=pytest.mark.pbs_live)])
+@pytest.fixture(params=["no other runjob hook", "the site's own runjob hook"])
 def either(bare, request):
     """With a runjob hook of its own, a site has a scheduler that waits for it."""
     if "own" in request.param:

@@ -74,6 +74,18 @@ def test_pbs_ralter_shrinks_a_reservation_with_filters(site, cli):
 
 
 @pytest.mark.pbs_live
+def test_pbs_ralter_shrinks_a_reservation_that_is_in_pieces(site, cli):
+    name = reserved(site, "5:ncpus=16:node_filter=host!=san1.and.ncpus.le.24")
+    assert "+" in site.server.expect(RESV, {}, name)["Resource_List.select"]
+    for select in ("4:ncpus=16:node_filter=host!=san1.and.ncpus.le.24", "2:ncpus=16"):
+        assert site.run(f"pbs_ralter -I 30 -l select={select} {name}").endswith("CONFIRMED")
+        held = site.server.expect(RESV, {"Resource_List.nodect": select[0]}, name)["resv_nodes"]
+        assert held.count("(") == int(select[0]) and "san1" not in held and "bro" not in held
+    site.period(2)
+    assert cli("doctor")[0] == 0
+
+
+@pytest.mark.pbs_live
 def test_pbs_ralter_of_a_plain_reservation(site):
     name = reserved(site, "2:ncpus=16")
     assert "cannot be given a filter" in site.refused(f"pbs_ralter -l select=1:ncpus=16:node_filter=bigmem {name}")
