@@ -169,7 +169,7 @@ class Event:
 
     def read_vnode(self, vnode: str, resource: str) -> Optional[str]:
         if vnode not in self._vnodes:
-            self._vnodes[vnode] = self._pbs.server().vnode(vnode)
+            self._vnodes[vnode] = self._fetch_vnode(vnode)
         found = self._vnodes[vnode]
         if found is None:
             return None
@@ -180,6 +180,13 @@ class Event:
             names = resources.keys()
             return next((_get(resources, name) for name in names if name.lower() == resource), None)
         return text
+
+    def _fetch_vnode(self, name: str) -> Any:
+        vnode = self._pbs.server().vnode(name)
+        if vnode is not None:
+            # PBS keeps every resource list that has not been loaded in one list, which it walks to load any other.
+            _get(vnode.resources_assigned, "ncpus")
+        return vnode
 
     def change_job(self, resources: Mapping[str, Union[str, int, None]], execution_time: Optional[int] = None) -> None:
         """None and "" unset a resource."""

@@ -1,5 +1,6 @@
 """Vnodes as they are at this moment, for the guard."""
 
+import functools
 from typing import Callable, Optional, Tuple
 
 from nodefilter.conditions import Resource, host_sum
@@ -18,8 +19,9 @@ class LiveVnodes:
     def __init__(self, read: ReadVnode, inventory: Inventory) -> None:
         self._read = read
         self._inventory = inventory
+        self.value = functools.lru_cache(maxsize=None)(self._value)
 
-    def value(self, vnode: str, resource: Resource) -> Optional[Value]:
+    def _value(self, vnode: str, resource: Resource) -> Optional[Value]:
         if not resource.whole_host:
             return self._owned(vnode, resource)[1]
         on_host = self._inventory.index(HOST).buckets.get(self.value(vnode, HOST), ())
