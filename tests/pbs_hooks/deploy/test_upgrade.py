@@ -15,7 +15,6 @@ from pbs_hooks.server.clusters import cluster_of
 from pbs_hooks.server.qmgr import ServerSettings
 from pbs_hooks.state.site import Site
 from pbs_hooks.testkit import JOB, MATCH_RE, NODE, RESV, RSC, SERVER, TEST_USER, Reservation
-from placement.capacity.cluster import meeting
 from placement.capacity.load import CORES
 from placement.planner.defaults import need_of
 from placement.request.select_text import keys_in
@@ -171,5 +170,6 @@ def test_what_an_earlier_release_has_stored_is_read_whole(sample):
     job = (Job.from_reservation if sample["is_reservation"] else Job.from_status)("1", sample["attributes"])
     desired = keep(Record.of(job, site.cluster, {}), site, 0)
     usable = union(need_of(planned, desired.option.context).eligible for planned in desired.plan.planned_chunks)
-    big_enough = site.cluster.inventory.mask(meeting(CORES, int(desired.chunks[0].chunk.get("ncpus") or 1)))
+    ncpus = int(desired.chunks[0].chunk.get("ncpus") or 1)
+    big_enough = site.cluster.inventory.mask(site.cluster.meeting(CORES, ncpus))
     assert set() < set(site.cluster.inventory.named(usable & big_enough)) <= set(sample["allowed"])
