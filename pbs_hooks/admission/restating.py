@@ -67,9 +67,9 @@ def _with_old_filters(chunk: Chunk, position: int, record: Record, cluster: Clus
     spec = attr.evolve(record.specs[planned.source], ranks=None, whole_node=False)
     ours = set(planned.chunk.fields) - set(unplanned(planned, spec, cluster).fields)
     fields = tuple(field for field in chunk.fields if field not in ours)
-    return attr.evolve(
-        chunk, fields=fields + _fields_named(written[min(planned.source, len(written) - 1)], FILTER_KEYS)
-    )
+    keeps_part = "part" in layout_keys(cluster) and chunk.get("part") is None
+    kept = (*FILTER_KEYS, "part") if keeps_part else FILTER_KEYS
+    return attr.evolve(chunk, fields=fields + _fields_named(written[min(planned.source, len(written) - 1)], kept))
 
 
 def _shape(chunk: Chunk) -> Tuple[object, ...]:

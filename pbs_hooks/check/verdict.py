@@ -13,6 +13,7 @@ from pbs_hooks.qsub.options import Submission
 from pbs_hooks.state.site import Site
 from placement.capacity.fit import Fit, GaveUp
 from placement.explain.explanation import CannotRun, Explanation, explain
+from placement.explain.gpus import about_gpus
 from placement.explain.start import Expected, expected_start, no_telling, not_before, roughly, wait_until
 from placement.explain.tables import PLAIN, Cell, Row, Section, Style
 from placement.planner.chunks import PlannedChunk, check_cost, has_choices, same_values
@@ -133,6 +134,7 @@ def _can_run(record: Record, desired: Desired, sections: Sequence[Section], site
         lines.append(f"The scheduler chooses, by place=group={desired.group}.")
     lines += (f"{name} will be {value}" for name, value in same.items())
     lines += expected.text.splitlines()
+    lines += about_gpus(desired.option.request, found.planned_chunks, context)
     lines += _from_the_site(desired)
     lines += unknown_in(desired.option.request, site.cluster)
     if not record.is_fixed:

@@ -8,7 +8,7 @@ import attr
 
 from nodefilter.errors import Error
 from nodefilter.values import read_size
-from placement.request.layout import whole_size
+from placement.request.amounts import whole_size
 from placement.request.select import format_select, has_filter, parse_select
 
 from .options import CURLY_QUOTES, Illegal, split_resources

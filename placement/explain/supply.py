@@ -15,6 +15,7 @@ from placement.capacity.queues import Queue
 from placement.planner.chunks import ChunkSpec
 from placement.planner.context import Context
 from placement.planner.multinode import closed_to
+from placement.planner.ranks import amounts_of_each, ranks_held
 from placement.request.place import FREE, Place
 from placement.vnodes.bitset import NO_VNODES, VnodeSet, count, intersection, positions_of, union
 from placement.vnodes.inventory import Inventory
@@ -72,8 +73,7 @@ class Supply:
         self.unit = "rank" if spec.ranks else "chunk"
         self.asked = spec.ranks.least if spec.ranks else spec.chunk.count
         need = self._cluster.need(self._one, context.queue)
-        per_rank = ("ncpus", "mem") if spec.ranks and spec.ranks.mem else ("ncpus",)
-        self.amounts = tuple(each for each in need.amounts if not spec.ranks or each[0].name in per_rank)
+        self.amounts = amounts_of_each(spec.ranks, need) if spec.ranks else need.amounts
         self._per_chunk = need.amounts
         self.eligible = need.eligible & self._cluster.matched(spec.filter) & ~self._closed
 
@@ -121,8 +121,8 @@ class Supply:
         most = max(self.asked, _MOST_ON_A_HOST)
         if ranks:
             vnodes &= inventory.hosts.vnodes(inventory.hosts.of(fit.usable(Need(1, vnodes, self._per_chunk))))
-        if ranks and ranks.ceiling < ranks.most:
-            most = ranks.ceiling
+            most = ranks.ceiling if ranks.ceiling < ranks.most else most
+            return ranks_held(ranks, Need(1, vnodes, self._per_chunk), most, fit)
         return fit.capacity(fit.placed(Need(most, vnodes, self.amounts)))
 
     def room(self, vnodes: VnodeSet, at_once: bool = False) -> int:

@@ -10,7 +10,8 @@ from nodefilter.errors import Error, excerpt
 from placement.capacity.cluster import Cluster
 from placement.capacity.queues import Queue
 from placement.request.chunk_filter import ChunkFilter
-from placement.request.layout import DERIVED, LAYOUT_KEYS, WHOLE_NODE_TAKES, Ranks, lay_out, wants_whole_node
+from placement.request.gpu_keys import GPU_KEYS
+from placement.request.layout import LAYOUT_KEYS, WHOLE_NODE_TAKES, Ranks, lay_out, wants_whole_node
 from placement.request.request import Request, in_chunk
 from placement.request.same import label, shown_value
 from placement.request.select import FILTER_KEYS, Chunk, has_open_quote
@@ -95,6 +96,7 @@ def read_specs(
                 chunk = chunk.without(*keys)
             elif oversubscription:
                 chunk, ranks = lay_out(chunk, keys, queue.default_chunk, oversubscription)
+            _check_gpus(written, keys, cluster)
             cluster.condition(each)
             cluster.need(chunk, queue)
         except Error as error:
@@ -105,7 +107,7 @@ def read_specs(
 
 def unplanned(planned: PlannedChunk, spec: ChunkSpec, cluster: Cluster) -> Chunk:
     """The chunk without what planning and compiling put there. What others have changed in it stays."""
-    added = list(DERIVED) if spec.ranks else []
+    added = list(spec.ranks.derived) if spec.ranks else []
     if spec.whole_node:
         added += [name for name in (*WHOLE_NODE_TAKES, "mpiprocs", "ompthreads") if spec.chunk.get(name) is None]
     for condition in cluster.own_tests(planned.filter):
@@ -136,6 +138,12 @@ def _check_fields(chunk: Chunk) -> None:
         # It would swallow whatever is written after it.
         if has_open_quote(text):
             raise Error(f"'{excerpt(text)}' has a quote that is not closed.")
+
+
+def _check_gpus(written: Chunk, keys: Sequence[str], cluster: Cluster) -> None:
+    for field in written.fields:
+        if field.key in GPU_KEYS and field.key in keys and cluster.type_of("ngpus") is None:
+            raise Error(f"{field.key} counts GPUs in the resource ngpus, which this server does not have.")
 
 
 def _alternatives(specs: Sequence[ChunkSpec], cluster: Cluster) -> Iterator[Tuple[c.Alternative, ...]]:

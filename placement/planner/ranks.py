@@ -2,21 +2,24 @@
 
 import itertools
 import math
-from typing import Callable, Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Callable, Dict, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
 from nodefilter.conditions import Resource
-from nodefilter.values import ResourceType
-from placement.capacity.fit import Fit, Need, room_in
+from nodefilter.values import Number, ResourceType
+from placement.capacity.fit import Fit, Levels, Need, least_of, room_in
 from placement.capacity.load import CORES
 from placement.request.chunk_filter import Pairs
+from placement.request.gpu_keys import GpuKeys
 from placement.request.layout import Ranks
+from placement.request.place import FREE
 from placement.request.same import candidates, resource_name
 from placement.request.select import Chunk
-from placement.vnodes.bitset import NO_VNODES, VnodeSet, count
+from placement.vnodes.bitset import NO_VNODES, VnodeSet, count, union
 
 from .context import Context
+from .gpu_vnodes import GpuVnodes
 
 SHAPE = Resource("ncpus", ResourceType.LONG, whole_host=True)
 
@@ -54,6 +57,37 @@ def total_ranks(layout: Layout) -> int:
     return sum(share.count * share.ranks for share in layout)
 
 
+def amounts_of_each(ranks: Ranks, one: Need) -> Tuple[Tuple[Resource, Number], ...]:
+    """What each rank takes for itself. `one` is the need of a chunk of one rank.
+
+    A consumable that the chunk names itself, such as ngpus, is for each node. A shared GPU is not a rank's own either.
+    """
+    alone = ranks if ranks.gpu_keys.ranks == 1 else attr.evolve(ranks, gpu_keys=GpuKeys())
+    return _among(one, alone.taken_by(1))
+
+
+def _among(one: Need, taken: Mapping[str, int]) -> Tuple[Tuple[Resource, Number], ...]:
+    """A select gives memory in whole kilobytes."""
+    rounded = {**taken, "mem": math.ceil(taken["mem"] / 1024) * 1024}
+    return tuple((resource, rounded[resource.name]) for resource, _ in one.amounts if rounded.get(resource.name))
+
+
+def ranks_held(ranks: Ranks, one: Need, most: int, fit: Fit) -> Levels:
+    """How many ranks each host holds on the vnodes of `one`, up to `most`."""
+    most = min(most, ranks.room or most)
+    levels = fit.capacity(Need(most, one.eligible, amounts_of_each(ranks, one)))
+    sharing = ranks.gpu_keys.ranks
+    if sharing == 1:
+        return levels
+    of_a_gpu = attr.evolve(ranks, threads=0, mem=0).taken_by(sharing)
+    gpus = fit.capacity(Need(math.ceil(most / sharing), one.eligible, _among(one, of_a_gpu)))
+    return least_of(levels, [(times * sharing, hosts) for times, hosts in gpus])
+
+
+def _could_pass_ceiling(ranks: Ranks, one: Need, fit: Fit) -> bool:
+    return any(times > ranks.ceiling for times, _ in ranks_held(ranks, one, ranks.ceiling + 1, fit))
+
+
 class Spreader:
     """For one specification with `ranks=`, on the vnodes in `allowed`."""
 
@@ -64,13 +98,14 @@ class Spreader:
         self._fit = fit
         self._place = context.place
         one = context.cluster.need(ranks.chunk(template, 1, 1), context.queue).within(allowed)
-        # A consumable that the chunk names itself, such as ngpus, is for each node and not for each rank.
-        per_rank = tuple(each for each in one.amounts if each[0] == CORES or (each[0].name == "mem" and ranks.mem))
+        per_rank = amounts_of_each(ranks, one)
         self._divisible = per_rank == one.amounts
         hosts = self._inventory.hosts
         roomy = hosts.vnodes(hosts.of(fit.usable(one)))
         self._one = Need(ranks.ceiling, one.eligible & roomy, per_rank)
-        self._levels = sorted(fit.capacity(self._one), reverse=True)
+        self._levels = sorted(ranks_held(ranks, one.within(roomy), ranks.ceiling, fit), reverse=True)
+        self._needs_ceiling = not ranks.gpu_keys.gpus or _could_pass_ceiling(ranks, one.within(roomy), fit)
+        self._sockets = GpuVnodes(ranks, one.within(roomy), self._inventory)
 
     def relaxed(self) -> Need:
         """A need that is met whenever some layout is."""
@@ -93,15 +128,26 @@ class Spreader:
         """
         ranks = self._ranks
         limited = ranks.ceiling < total_ranks(layout) and self._place.arrangement != "scatter"
+        limited &= self._needs_ceiling
+        is_one_chunk = limited or self._place.arrangement == "scatter"
         smallest: Dict[str, int] = {}
         for share in layout:
             shape = share.shape
-            cores = share.ranks * ranks.threads
+            vnodes = self._vnodes_for(share) if ranks.gpu_keys.gpus else NO_VNODES
+            pieces = [] if is_one_chunk else self._sockets.pieces(share.ranks, vnodes)
+            if pieces:
+                yield from ((ranks.chunk(self._template, share.count * times, each), shape) for times, each in pieces)
+                continue
+            cores = max(ranks.cores(share.ranks), self._sockets.cores_to_span(share.ranks, vnodes))
             if limited and shape and (ranks.ceiling + 1) * ranks.threads <= shape.usable:
                 beside = smallest.get(shape.cores, shape.usable)
                 cores = max(cores, shape.usable - beside + 1, shape.usable // 2 + 1 if share.count > 1 else 0)
                 smallest[shape.cores] = min(beside, cores)
             yield ranks.chunk(self._template, share.count, share.ranks, cores), shape
+
+    def _vnodes_for(self, share: Share) -> VnodeSet:
+        vnodes = self._inventory.hosts.vnodes(union(hosts for times, hosts in self._levels if times >= share.ranks))
+        return vnodes & share.shape.vnodes if share.shape else vnodes
 
     def _shapes(self) -> List[Shape]:
         inventory = self._inventory
@@ -181,6 +227,10 @@ def keeps_ceiling(chunks: Sequence[Chunk], ranks: Ranks, allowed: VnodeSet, cont
     if context.place.arrangement == "scatter" or ranks.ceiling >= ranks.most:
         return True
     fit = Fit(context.cluster.inventory, context.place)
+    if ranks.gpu_keys.gpus:
+        one = context.cluster.need(ranks.chunk(Chunk("", ()), 1, 1), context.queue).within(allowed)
+        if not _could_pass_ceiling(ranks, one, Fit(context.cluster.inventory, FREE)):
+            return True
     for pair in itertools.combinations(each, 2):
         if sum(int(chunk.get("mpiprocs") or 1) for chunk in pair) <= ranks.ceiling:
             continue

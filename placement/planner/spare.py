@@ -73,6 +73,8 @@ def _not_asked_for(spec: ChunkSpec, spare: Spare, cluster: Cluster) -> Iterator[
 def asked_for(spec: ChunkSpec, cluster: Cluster) -> Set[str]:
     """The resources that its owner names in its filter or its chunk. Templates often have ngpus=0, which is none."""
     asked = cluster.own_resources(spec.filter)
+    if spec.ranks and spec.ranks.gpu_keys.gpus:
+        asked.add("ngpus")
     for field in spec.chunk.fields:
         resource = cluster.inventory.schema.find(field.key)
         if resource and resource.read(field.value):

@@ -6,29 +6,32 @@ from typing import Dict, Mapping, Optional, Tuple
 
 import attr
 
-from nodefilter.errors import Error, excerpt
+from nodefilter.errors import Error, excerpt, plural
 from nodefilter.values import read_size
 
+from .amounts import count_in, size_in, whole_number, whole_size
+from .gpu_keys import GPU_KEYS, GpuKeys, gpus_of, ratio_key, with_gpus
 from .select import Chunk
 
-LAYOUT_KEYS = ("mem_per_rank", "mem_per_core", "gigs_per_core", "ranks", "ranks_per_node", "whole_node")
+_MEMORY_KEYS = ("mem_per_rank", "mem_per_core", "gigs_per_core")
+LAYOUT_KEYS = (*_MEMORY_KEYS, "ranks", "ranks_per_node", "whole_node", *GPU_KEYS, "part")
 OVERSUBSCRIPTION = ("allow", "reject", "correct")
 # The resources that `ranks` works out for each node.
 DERIVED = ("ncpus", "mpiprocs", "mem")
 # Those of which `whole_node` takes all.
 WHOLE_NODE_TAKES = ("ncpus", "ngpus", "mem")
 
-_WHOLE = re.compile(r"[0-9]{1,9}")
+_PART = re.compile(r"[A-Za-z0-9_]{1,64}")
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _COUNTS = re.compile(r"[0-9]{1,9}(?:\|[0-9]{1,9})+")
 _MOST_COUNTS = 32
-_LARGEST_SIZE = 2**62
 
 
 @attr.frozen
 class Ranks:
     """`ranks=least-most`. Each rank takes `threads` cores and `mem` bytes, and a node at most `ceiling` ranks.
 
+    A chunk has at least `least_cores` and `least_mem`. If its cores are fixed, it has `room` for only so many ranks.
     If it has `counts`, as for `ranks=256|512`, only those will do. They are in descending order.
     """
 
@@ -38,6 +41,10 @@ class Ranks:
     threads: int
     mem: float
     counts: Tuple[int, ...] = ()
+    gpu_keys: GpuKeys = GpuKeys()
+    least_cores: int = 0
+    least_mem: float = 0
+    room: Optional[int] = None
 
     def allows(self, ranks: int) -> bool:
         return ranks in self.counts if self.counts else self.least <= ranks <= self.most
@@ -47,76 +54,91 @@ class Ranks:
             return "|".join(map(str, reversed(self.counts)))
         return str(self.least) if self.least == self.most else f"{self.least}-{self.most}"
 
+    @property
+    def derived(self) -> Tuple[str, ...]:
+        """The resources that it works out for each node."""
+        return (*DERIVED, "ngpus") if self.gpu_keys.gpus else DERIVED
+
+    def gpus(self, ranks: int) -> int:
+        """Those that a key gives to so many ranks on one node."""
+        return self.gpu_keys.gpus_for(ranks)
+
+    def cores(self, ranks: int) -> int:
+        return max(self.least_cores, self.taken_by(ranks)["ncpus"])
+
+    def taken_by(self, ranks: int) -> Dict[str, int]:
+        """What grows with the number of ranks on a node."""
+        gpus = self.gpus(ranks)
+        return {
+            "ncpus": max(ranks * self.threads, gpus * self.gpu_keys.cores),
+            "mem": math.ceil(max(ranks * self.mem, gpus * self.gpu_keys.mem)),
+            "ngpus": gpus,
+        }
+
     def chunk(self, template: Chunk, count: int, ranks: int, cores: int = 0) -> Chunk:
         """`count` chunks of `ranks` ranks each, with at least `cores` cores."""
-        values = {
-            "ncpus": str(max(cores, ranks * self.threads)),
-            "mpiprocs": str(ranks),
-            "ompthreads": str(self.threads),
-        }
-        memory = {"mem": whole_size(ranks * self.mem)} if self.mem else {}
-        return attr.evolve(template.with_values({**values, **memory}), written_count=str(count))
-
-
-def whole_size(size: float) -> str:
-    """PBS refuses a decimal point, and counts in kilobytes. So this rounds up to those."""
-    if size > _LARGEST_SIZE:
-        raise Error("that much memory is more than PBS can count.")
-    number = math.ceil(size / 1024)
-    for unit in ("kb", "mb", "gb"):
-        if number % 1024 or not number:
-            return f"{number}{unit}"
-        number //= 1024
-    return f"{number}tb"
+        values = {"ncpus": str(max(cores, self.cores(ranks))), "mpiprocs": str(ranks), "ompthreads": str(self.threads)}
+        memory = max(self.least_mem, self.taken_by(ranks)["mem"])
+        if memory:
+            values["mem"] = whole_size(memory)
+        if self.gpus(ranks):
+            values["ngpus"] = str(self.gpus(ranks))
+        return attr.evolve(template.with_values(values), written_count=str(count))
 
 
 def lay_out(
     chunk: Chunk, keys: Tuple[str, ...], defaults: Mapping[str, str], oversubscription: str
 ) -> Tuple[Chunk, Optional[Ranks]]:
     """The chunk without its layout `keys`, and with what they imply. With `ranks` that is left to the planner."""
-    given = [field for field in chunk.fields if field.key in keys]
-    layout = {field.key: field.value for field in given}
-    if len(layout) < len(given):
-        raise Error("a layout key is given twice. Keep one.")
+    layout = _layout_of(chunk, keys)
     chunk = chunk.without(*keys)
     layout.pop("whole_node", None)
     if "ranks" in layout:
         return chunk, _ranks(chunk, layout, defaults)
     if "ranks_per_node" in layout:
         raise Error("ranks_per_node is a ceiling for ranks=. Add ranks=, or write mpiprocs= in its place.")
-    chunk = _with_cores(chunk, defaults, oversubscription, always=bool(layout))
-    if not layout:
-        return chunk, None
-    memory = _memory(layout, _whole(chunk, "mpiprocs", defaults) or 1, _whole(chunk, "ncpus", defaults) or 0)
+    chunk = _with_cores(with_gpus(chunk, layout, defaults), defaults, oversubscription, always=bool(layout))
+    return _with_memory(chunk, layout, defaults), None
+
+
+def _layout_of(chunk: Chunk, keys: Tuple[str, ...]) -> Dict[str, str]:
+    """Without `part`, which only the execution hosts need."""
+    given = [field for field in chunk.fields if field.key in keys]
+    layout = {field.key: field.value for field in given}
+    if len(layout) < len(given):
+        raise Error("a layout key is given twice. Keep one.")
+    part = layout.pop("part", None)
+    if part is not None and not _PART.fullmatch(part):
+        raise Error(f"part={excerpt(part)} is not a name of 1 to 64 letters, digits and _. Write it like part=sea_ice.")
+    return layout
+
+
+def _with_memory(chunk: Chunk, layout: Mapping[str, str], defaults: Mapping[str, str]) -> Chunk:
+    key = next((key for key in layout if key in (*_MEMORY_KEYS, "mem_per_gpu")), None)
+    if key is None:
+        return chunk
+    gpus = gpus_of(chunk, layout, defaults) if "mem_per_gpu" in layout else 0
+    ranks = whole_number(chunk, "mpiprocs", defaults) or 1
+    memory = whole_size(_memory(layout, ranks, whole_number(chunk, "ncpus", defaults) or 0, gpus))
     written = chunk.get("mem")
     if written is None:
-        return chunk.with_values({"mem": whole_size(memory)}), None
-    if whole_size(read_size(written) or 0) != whole_size(memory):
-        raise Error(
-            f"mem={excerpt(written)} contradicts {next(iter(layout))}, which gives {whole_size(memory)}. Keep one."
-        )
-    return chunk, None
-
-
-def _whole(chunk: Chunk, key: str, defaults: Mapping[str, str]) -> Optional[int]:
-    text = chunk.get(key)
-    text = defaults.get(key) if text is None else text
-    if text is not None and not _WHOLE.fullmatch(text):
-        raise Error(f"{key}={excerpt(text)} is not a whole number.")
-    return None if text is None else int(text)
+        return chunk.with_values({"mem": memory})
+    if whole_size(read_size(written) or 0) != memory:
+        raise Error(f"mem={excerpt(written)} contradicts {key}, which gives {memory}. Keep one.")
+    return chunk
 
 
 def _with_cores(chunk: Chunk, defaults: Mapping[str, str], oversubscription: str, always: bool) -> Chunk:
     """PBS gives each rank `ncpus` threads, and a chunk one core whatever its ranks."""
-    ranks = _whole(chunk, "mpiprocs", defaults)
-    threads = _whole(chunk, "ompthreads", defaults)
+    ranks = whole_number(chunk, "mpiprocs", defaults)
+    threads = whole_number(chunk, "ompthreads", defaults)
     if not (ranks or threads or always):
         return chunk  # PBS's own defaults come to the same, and still follow the job from queue to queue.
     busy = (ranks or 1) * (threads or 1)
-    cores = _whole(chunk, "ncpus", {})
+    cores = whole_number(chunk, "ncpus", {})
     added: Dict[str, int] = {}
     if cores is None:
-        added["ncpus"] = cores = max(busy, _whole(chunk, "ncpus", defaults) or 0)
+        added["ncpus"] = cores = max(busy, whole_number(chunk, "ncpus", defaults) or 0)
     elif busy > cores and (ranks or threads) and oversubscription == "reject":
         raise Error(f"mpiprocs x ompthreads is {busy}, more than ncpus={cores}. Ask for ncpus={busy}, or leave it out.")
     elif busy > cores and (ranks or threads) and oversubscription == "correct":
@@ -126,19 +148,12 @@ def _with_cores(chunk: Chunk, defaults: Mapping[str, str], oversubscription: str
     return chunk.with_values({key: str(number) for key, number in added.items()})
 
 
-def _memory(layout: Mapping[str, str], ranks: int, cores: int) -> float:
-    factors = {"mem_per_rank": ranks, "mem_per_core": cores, "gigs_per_core": cores}
-    totals = {key: _size(key, text) * factors[key] for key, text in layout.items() if key in factors}
+def _memory(layout: Mapping[str, str], ranks: int, cores: int, gpus: int) -> float:
+    factors = {"mem_per_rank": ranks, "mem_per_core": cores, "gigs_per_core": cores, "mem_per_gpu": gpus}
+    totals = {key: size_in(layout, key) * factors[key] for key in layout if key in factors}
     if len(set(totals.values())) > 1:
         raise Error(" but ".join(f"{key} gives {whole_size(total)}" for key, total in totals.items()) + ". Keep one.")
     return max(totals.values(), default=0)
-
-
-def _size(key: str, text: str) -> float:
-    size = read_size(text)
-    if not size or text[-1].isdigit():
-        raise Error(f"{key}={excerpt(text)} is not a size with its unit. Write it like {key}=2gb.")
-    return size
 
 
 def _ranks(chunk: Chunk, layout: Mapping[str, str], defaults: Mapping[str, str]) -> Ranks:
@@ -154,11 +169,34 @@ def _ranks(chunk: Chunk, layout: Mapping[str, str], defaults: Mapping[str, str])
         raise Error(
             f"ranks={excerpt(layout['ranks'])} is not a number from 1 up or a range. Write ranks=16 or ranks=4-12."
         )
-    ceiling = layout.get("ranks_per_node", str(most))
-    if not _WHOLE.fullmatch(ceiling) or not int(ceiling):
-        raise Error(f"ranks_per_node={excerpt(ceiling)} is not a number from 1 up.")
-    threads = _whole(chunk, "ompthreads", defaults) or 1
-    return Ranks(least, most, min(most, int(ceiling)), threads, _memory(layout, 1, threads), counts)
+    ceiling = min(most, count_in(layout, "ranks_per_node") or most)
+    threads = whole_number(chunk, "ompthreads", defaults)
+    return _with_amounts(Ranks(least, most, ceiling, threads or 1, 0, counts), chunk, layout, defaults)
+
+
+def _with_amounts(ranks: Ranks, chunk: Chunk, layout: Mapping[str, str], defaults: Mapping[str, str]) -> Ranks:
+    """With the cores, memory and GPUs that go with its ranks."""
+    keys = GpuKeys.of(layout)
+    if keys.gpus and chunk.get("ngpus") is not None:
+        raise Error(f"ranks= and {ratio_key(layout)} work out ngpus for each node. Remove ngpus.")
+    # The GPUs of the least that a node can hold. Without a ratio, each node has the chunk's own.
+    gpus = keys.gpus or (gpus_of(chunk, layout, defaults) if keys.cores or keys.mem else 0)
+    cores = gpus * keys.cores
+    if keys.gpus and cores and whole_number(chunk, "ompthreads", defaults) is None:
+        ranks = attr.evolve(ranks, threads=max(1, cores // keys.ranks))
+    if 0 < cores < keys.ranks * ranks.threads:
+        raise Error(
+            f"cores_per_gpu={keys.cores} is too few for {plural(keys.ranks, 'rank')} of "
+            f"{plural(ranks.threads, 'thread')} on {plural(gpus, 'GPU')}. Raise it, or leave it out."
+        )
+    _memory(layout, keys.ranks, cores or keys.ranks * ranks.threads, gpus)
+    per_core = size_in(layout, "mem_per_core") or size_in(layout, "gigs_per_core")
+    keys = attr.evolve(keys, mem=keys.mem or per_core * keys.cores)
+    per_rank = size_in(layout, "mem_per_rank") or per_core * ranks.threads
+    least_cores = cores or whole_number(chunk, "ncpus", defaults) or 0
+    least_mem = max(per_core * least_cores, gpus * keys.mem)
+    room = cores // ranks.threads if cores and not keys.gpus else None
+    return attr.evolve(ranks, mem=per_rank, gpu_keys=keys, least_cores=least_cores, least_mem=least_mem, room=room)
 
 
 def _counts(text: str) -> Tuple[int, ...]:
@@ -176,7 +214,8 @@ def wants_whole_node(chunk: Chunk, keys: Tuple[str, ...]) -> bool:
         return False
     if text.lower() != "true":
         raise Error(f"whole_node={excerpt(text)} is neither true nor false.")
-    others = [field.key for field in chunk.fields if field.key in (*WHOLE_NODE_TAKES, *keys)]
+    contrary = (*WHOLE_NODE_TAKES, *_layout_of(chunk, keys))
+    others = [field.key for field in chunk.fields if field.key in contrary]
     others.remove("whole_node")
     if others:
         raise Error(
@@ -184,7 +223,7 @@ def wants_whole_node(chunk: Chunk, keys: Tuple[str, ...]) -> bool:
             "Remove that. To ask for large nodes, use a filter such as ncpus>=24."
         )
     for key in ("mpiprocs", "ompthreads"):
-        if _whole(chunk, key, {}) == 0:
+        if whole_number(chunk, key, {}) == 0:
             raise Error(f"with whole_node=true, {key} must be a number from 1 up.")
     return True
 
