@@ -6,6 +6,7 @@ from typing import Dict
 import attr
 
 from pbs_hooks.config import Config, Confinement
+from placement.request.layout import LAYOUT_KEYS
 
 from .script import OUR_PACKAGES, all_sources, build_script
 
@@ -20,6 +21,7 @@ _ON_MOMS = (
     "pbs_hooks/hook/importer.py",
     "nodefilter/errors.py",
     "nodefilter/values.py",
+    "placement/binding/",
     "placement/request/exec_vnode.py",
     "placement/request/select_text.py",
     "placement/vnodes/folding.py",
@@ -30,7 +32,7 @@ _PACKAGES_ON_MOMS = (*OUR_PACKAGES, "placement/request", "placement/vnodes")
 def wanted_mom_hooks(config: Config) -> Dict[str, Dict[str, str]]:
     """Each with its attributes."""
     hooks = {}
-    if config.environment.enabled:
+    if config.environment.enabled or config.confinement.enabled:
         hooks[BEGIN_HOOK] = {"event": "execjob_begin", **_USUAL}
     if config.confinement.enabled:
         hooks[LAUNCH_HOOK] = {"event": "execjob_launch,execjob_attach", **_USUAL}
@@ -40,13 +42,13 @@ def wanted_mom_hooks(config: Config) -> Dict[str, Dict[str, str]]:
 
 
 def mom_script(config: Config) -> str:
-    return _script(config.confinement)
+    return _script(config.environment.enabled, config.confinement)
 
 
 @functools.lru_cache(maxsize=None)
-def _script(confinement: Confinement) -> str:
+def _script(environment: bool, confinement: Confinement) -> str:
     """The packages are empty here, as their own `__init__` would load the parser."""
     sources = {name: text for name, text in all_sources() if name.startswith(_ON_MOMS) and "launcher" not in name}
     sources.update({f"{name}/__init__.py": "" for name in _PACKAGES_ON_MOMS})
-    config = {"confinement": attr.asdict(confinement)}
+    config = {"environment": environment, "confinement": attr.asdict(confinement), "layout_keys": LAYOUT_KEYS}
     return build_script("pbs_hooks/mom/launcher.py", sources, [], f", {config!r}")

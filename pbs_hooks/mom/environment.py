@@ -1,12 +1,14 @@
 """The variables that tell a job its layout."""
 
-from typing import Dict, List, Mapping
+import re
+from typing import Dict, List, Mapping, Optional
 from urllib.parse import unquote
 
 _OPENMP = "OMP_NUM_THREADS"
 _BLAS = ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS")
 # What we set those to, which shows later whether the user has changed one.
 _THREADS = "NF_THREADS"
+_COUNTS = re.compile(r"[0-9]+(?:,[0-9]+)*")
 # The names of all that we have set.
 RECORD = "NF_VARIABLES"
 
@@ -17,17 +19,26 @@ def earlier_ones(variables: Mapping[str, str]) -> List[str]:
     return [name for name in variables.get(RECORD, "").split(":") if name in variables and name not in changed]
 
 
+def users_threads(submitted: Mapping[str, str]) -> Optional[str]:
+    """The OMP_NUM_THREADS of qsub's -v or -V, which PBS overwrites. One that equals NCPUS is from another job."""
+    text = submitted.get(_OPENMP, "").replace("\\", "")
+    return text if _COUNTS.fullmatch(text) and text != submitted.get("NCPUS") else None
+
+
+def blas_variables(submitted: Mapping[str, str]) -> List[str]:
+    """Those that the user has left to us."""
+    return [name for name in _BLAS if name not in submitted]
+
+
 def thread_counts(threads: int, submitted: Mapping[str, str]) -> Dict[str, str]:
-    """`submitted` has the variables of qsub's -v and -V. PBS sets OMP_NUM_THREADS itself, after any hook."""
-    is_the_users = submitted.get(_OPENMP) not in (None, submitted.get("NCPUS"))
-    count = submitted[_OPENMP] if is_the_users else str(threads)
-    return {name: count for name in (_THREADS, *_BLAS) if name not in submitted}
+    outermost = (users_threads(submitted) or str(threads)).partition(",")[0]
+    return dict.fromkeys([_THREADS, *blas_variables(submitted)], outermost)
 
 
 def same_values(plan: str) -> Dict[str, str]:
     """From nf_plan: `same.switch.a=sw1` gives NF_SAME_SWITCH_A, and `alternative=2` NF_ALTERNATIVE."""
     pairs = (pair.partition("=") for pair in plan.split("/") if pair.startswith(("same.", "alternative=")))
-    return {variable(unquote(key)): escaped(unquote(text)) for key, _, text in pairs}
+    return {variable(unquote(key)): unquote(text) for key, _, text in pairs}
 
 
 def variable(key: str) -> str:

@@ -61,6 +61,10 @@ def _open_folder(path: str, parent: Optional[int], owner: int, stack: contextlib
     return folder
 
 
+def can_execute(tmpdir: str) -> bool:
+    return not os.statvfs(os.path.dirname(tmpdir)).f_flag & os.ST_NOEXEC
+
+
 def plain_path(folder: str, job: str, mom_priv: str) -> str:
     """`folder`, or a link to it if the job's id makes its path awkward.
 

@@ -1,61 +1,75 @@
-"""The files that tell an MPI launcher where each rank runs: a rankfile for Open MPI, and a machinefile for MPICH."""
+"""The files that tell an MPI launcher where each rank runs: a rankfile for Open MPI, and a machinefile for MPICH.
+
+The first host writes them, and knows only its own cores. On the others it counts from 0, and the wrapper corrects that.
+"""
 
 import collections
 import itertools
+from typing import Dict, List, Sequence
 
 from .shares import Share
-from .topology import Core
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Dict, List, Sequence
-
-# `host` is named as in $PBS_NODEFILE. The `cores` of a rank that `is_local` are known, and any others count from 0.
-Rank = collections.namedtuple("Rank", "host cores is_local")
+from .situation import Claim
 
 
-def ranks_of(shares: "Sequence[Share]", host: str, cores: "Sequence[Core]") -> "List[Rank]":
-    """In the order of the node file. They divide their chunk's cores. The job has `cores` on `host`."""
-    ranks: List[Rank] = []
-    used: Dict[str, int] = {}
+def counted_slots(shares: Sequence[Share], per_core: int) -> List[List[int]]:
+    """For each rank, the positions of its cores if its host gave them out in order. `per_core` of `ncpus` make one."""
+    slots = []
+    used: Dict[str, int] = collections.Counter()
     for share in shares:
-        first = used.get(share.host, 0)
         width = max(1, share.ncpus // max(1, share.ranks))
-        used[share.host] = first + share.ncpus
-        is_local = share.host == host
         for rank in range(share.ranks):
-            positions = [first + (rank * width + core) % max(1, share.ncpus) for core in range(width)]
-            if is_local:
-                # Where the host has fewer cores than PBS believes, ranks share them.
-                own = sorted({cores[position % len(cores)] for position in positions})
-            else:
-                own = [Core(position, position) for position in positions]
-            ranks.append(Rank(share.host, own, is_local))
-    return ranks
+            first = used[share.host] + rank * width % max(1, share.ncpus)
+            slots.append(list(range(first // per_core, (first + width - 1) // per_core + 1)))
+        used[share.host] += share.ncpus
+    return slots
 
 
-def rankfile(ranks: "Sequence[Rank]") -> str:
+def hosts_of_ranks(shares: Sequence[Share]) -> List[str]:
+    """The lines of $PBS_NODEFILE."""
+    return [share.host for share in shares for _ in range(share.ranks)]
+
+
+def rankfile(shares: Sequence[Share], claim: Claim) -> str:
+    positions = {cpu.number: slot for slot, core in enumerate(claim.reach.cores()) for cpu in core}
+    own = iter(claim.host_map.ranks)
     lines = []
-    for number, rank in enumerate(ranks):
-        slots = ",".join(str(core.slot) for core in rank.cores)
-        lines.append(f"rank {number}={rank.host} slot={slots}\n")
+    for rank, (host, slots) in enumerate(zip(hosts_of_ranks(shares), counted_slots(shares, claim.per_core))):
+        if host == shares[0].host:
+            slots = sorted({positions[cpu] for cpu in next(own).cpus or claim.host_map.cpus})  # noqa: PLW2901
+        lines.append(f"rank {rank}={host} slot={','.join(map(str, slots))}\n")
     return "".join(lines)
 
 
-def machinefile(ranks: "Sequence[Rank]") -> str:
-    """A line for each run of ranks on one host."""
-    runs = [list(run) for _, run in itertools.groupby(ranks, lambda rank: rank.host)]
-    lines_of_host = collections.Counter(run[0].host for run in runs)
+def machinefile(shares: Sequence[Share], claim: Claim, is_alone: bool) -> str:
+    """A line for each run of ranks on one host. It binds on another host only if the job has all the cores there."""
+    on_host: Dict[str, List[Share]] = {}
+    for share in shares:
+        on_host.setdefault(share.host, []).append(share)
+    runs = [(host, len(list(run))) for host, run in itertools.groupby(hosts_of_ranks(shares))]
+    lines_of_host = collections.Counter(host for host, _ in runs)
+    first = on_host[shares[0].host]
+    has_all = len(claim.host_map.cpus) == len(claim.reach.cpus)
+    own = iter(claim.host_map.ranks)
     lines = []
-    for run in runs:
-        binding = _binding(run, is_only_line=lines_of_host[run[0].host] == 1)
-        lines.append(f"{run[0].host}:{len(run)} binding={binding}\n")
+    for host, ranks in runs:
+        is_like_first = has_all and on_host[host][0].slot == 0 and _ncpus(on_host[host]) == _ncpus(first)
+        binding = "none"
+        if host == shares[0].host:
+            lists = (rank.cpus or claim.host_map.cpus for rank in itertools.islice(own, ranks))
+            binding = "user:" + ",".join("+".join(map(str, cpus)) for cpus in lists)
+        elif lines_of_host[host] == 1 and (is_alone or is_like_first):
+            binding = _from_the_first_core(on_host[host], claim.per_core)
+        lines.append(f"{host}:{ranks} binding={binding}\n")
     return "".join(lines)
 
 
-def _binding(run: "Sequence[Rank]", is_only_line: bool) -> str:
-    """Without the numbers of the processors, MPICH can only give each rank of a line as many cores, from the first."""
-    if run[0].is_local:
-        return "user:" + ",".join("+".join(str(core.processor) for core in rank.cores) for rank in run)
-    widths = {len(rank.cores) for rank in run}
-    return f"core:{widths.pop()}" if is_only_line and len(widths) == 1 else "none"
+def _ncpus(shares: Sequence[Share]) -> int:
+    return sum(share.ncpus for share in shares)
+
+
+def _from_the_first_core(shares: Sequence[Share], per_core: int) -> str:
+    """Without the numbers of the processors, MPICH can only give each rank of a line as many."""
+    widths = {share.ncpus // share.ranks for share in shares if share.ranks}
+    if len(widths) > 1 or 0 in widths:
+        return "none"
+    return f"{'core' if per_core == 1 else 'hwthread'}:{widths.pop()}"

@@ -17,12 +17,12 @@ STATE_FOLDER = "mom_priv/nodefilter"
 SECONDS = 8
 
 
-def policy_for(pbs: "Any", event: "Any") -> "Optional[str]":
+def policy_for(pbs: "Any", event: "Any", config: "Dict[str, Any]") -> "Optional[str]":
     """A plain job leaves here when it begins, unless qsub -V has brought along the variables of one of ours."""
     if event.type != pbs.EXECJOB_BEGIN:
         return "report" if event.type == pbs.EXECJOB_EPILOGUE else "confinement"
     is_ours = event.job.Resource_List["nf_request"] or RECORD in (event.job.Variable_List or ())
-    return "environment" if is_ours else None
+    return "environment" if is_ours or config["confinement"]["enabled"] else None
 
 
 def time_out(_number: int, _frame: object) -> None:
@@ -53,9 +53,9 @@ def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]", co
         # The importer keeps compiled code there. The report's hook runs as the job's owner, who cannot.
         if event.type != pbs.EXECJOB_EPILOGUE and not os.path.lexists(folder):
             os.makedirs(folder, mode=0o700, exist_ok=True)
-        load(package, "pbs_hooks.mom.events", sources, folder).handle(pbs, policy, config.get(policy, {}), folder)
+        load(package, "pbs_hooks.mom.events", sources, folder).handle(pbs, policy, config, folder)
 
-    policy = guarded(pbs, "reading the job", lambda: policy_for(pbs, event))
+    policy = guarded(pbs, "reading the job", lambda: policy_for(pbs, event, config))
     if policy:
         guarded(pbs, policy, apply)
     event.accept()

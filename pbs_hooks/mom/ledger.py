@@ -1,4 +1,4 @@
-"""Which processors each job on this host has. It is a file, so it outlives the MoM.
+"""Which processors and GPUs each job on this host has. It is a file, so it outlives the MoM.
 
 No hook has to give cores back: an entry counts only as long as the MoM has its job.
 """
@@ -7,16 +7,17 @@ import fcntl
 import marshal
 import os
 import sys
+from typing import Any, Dict, List, Sequence, Set, Tuple, Union
 
-from .topology import Cpu, choose
+from placement.binding.mapping import HostMap
+from placement.binding.topology import Gpu, Topology, numbers_of
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Dict, List, Optional, Sequence, Tuple
-
-# A suspended job still has its entry, but PBS may have given its cores to the next.
-_AT_REST = 0.01
+# How much a processor or GPU is wanted by others. A suspended job keeps its entry, but PBS may have given its share on.
+_FREE, _BESIDE_ANOTHER, _AT_REST, _IN_USE = range(4)
 _SUSPENDED = 0x200
+
+# By a processor's number, or a GPU's address.
+_Burden = Dict[Union[int, str], int]
 
 
 def is_known(mom_priv: str, job: str) -> bool:
@@ -39,7 +40,7 @@ class Ledger:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._path = os.path.join(folder, "cores")
-        self._entries: Dict[str, Dict[str, List[int]]] = {}
+        self._entries: Dict[str, Dict[str, List[Any]]] = {}
 
     def __enter__(self) -> "Ledger":
         os.makedirs(self._folder, mode=0o700, exist_ok=True)
@@ -61,20 +62,39 @@ class Ledger:
         finally:
             os.close(self._lock)
 
-    def grant(self, job: str, wanted: int, cpus: "Sequence[Cpu]") -> "Tuple[List[int], Optional[str]]":
-        """The job's processors, the same for each of its tasks, and what to log if there are too few."""
-        own = self._entries.pop(job, {"cpus": []})
-        if len(own["cpus"]) == min(wanted, len(cpus)):
-            self._entries[job] = own
-            return own["cpus"], None
-        burden: Dict[int, float] = {}
-        for other, entry in self._entries.items():
-            weight = _AT_REST if is_suspended(os.path.dirname(self._folder), other) else 1
-            burden.update({number: burden.get(number, 0) + weight for number in entry["cpus"]})
-        chosen = choose(cpus, wanted, burden)
-        self._entries[job] = {"cpus": chosen}
-        free = sum(burden.get(cpu.number, 0) < 1 for cpu in cpus)
-        shortage = (
-            f"PBS gave the job {wanted} cores here, and only {free} of the host's {len(cpus)} are free. It runs anyway."
-        )
-        return chosen, shortage if free < wanted else None
+    def cpus_of(self, job: str) -> Set[int]:
+        return set(self._entries.get(job, {}).get("cpus", ()))
+
+    def record(self, job: str, host_map: HostMap) -> None:
+        self._entries[job] = {"cpus": list(host_map.cpus), "gpus": [gpu.address for gpu in host_map.gpus]}
+
+    def free_cpus(self, job: str, allowed: Topology, wanted: int) -> Tuple[Set[int], int]:
+        """At least `wanted` of the least burdened, if the host has as many, and how many no running job has."""
+        burden = self._burden(job)
+        for core in allowed.cores():
+            if any(cpu.number in burden for cpu in core):
+                burden.update({cpu.number: _BESIDE_ANOTHER for cpu in core if cpu.number not in burden})
+        ranked = sorted(allowed.cpus, key=lambda cpu: burden.get(cpu.number, _FREE))
+        levels = [burden.get(cpu.number, _FREE) for cpu in ranked]
+        return numbers_of(ranked[: _enough(levels, wanted)]), sum(level < _IN_USE for level in levels)
+
+    def free_gpus(self, job: str, gpus: Sequence[Gpu], wanted: int) -> List[Gpu]:
+        burden = self._burden(job)
+        ranked = sorted(gpus, key=lambda gpu: burden.get(gpu.address, _FREE))
+        return sorted(ranked[: _enough([burden.get(gpu.address, _FREE) for gpu in ranked], wanted)])
+
+    def _burden(self, job: str) -> _Burden:
+        """The levels of those that other jobs have. Each further job that runs on one adds to its level."""
+        burden: _Burden = {}
+        for other in self._entries.keys() - {job}:
+            is_at_rest = is_suspended(os.path.dirname(self._folder), other)
+            for each in [*self._entries[other]["cpus"], *self._entries[other].get("gpus", ())]:
+                level = max(_AT_REST, burden.get(each, _FREE))
+                burden[each] = level if is_at_rest else level + 1
+        return burden
+
+
+def _enough(levels: Sequence[int], wanted: int) -> int:
+    """How many to choose from: all that are as good as the last that is needed, but no more in use than are needed."""
+    worst = max(levels[:wanted], default=_FREE)
+    return wanted if worst >= _IN_USE else sum(level <= worst for level in levels)

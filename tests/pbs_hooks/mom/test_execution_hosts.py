@@ -4,12 +4,14 @@ import os
 import re
 import shutil
 import sys
+from unittest import mock
 
 import pytest
 
 from nodefilter.values import format_size, read_size
 from pbs_hooks.config import Config
 from pbs_hooks.deploy.mom_hooks import MOM_HOOKS, mom_script
+from pbs_hooks.mom import launcher
 from pbs_hooks.testkit import HOOK, MGR_CMD_SET, SERVER
 
 CPUS = sorted(os.sched_getaffinity(0))
@@ -86,6 +88,24 @@ def test_the_files_go_with_the_job_and_none_is_in_aux(site):
     path, lines = output(site, FOUR_BY_FOUR, body).split()
     assert lines == "4"
     site.until(lambda: os.path.exists(path), False)
+
+
+def test_a_job_is_refused_if_a_link_lies_in_the_place_of_its_tmpdir(site):
+    parent = os.path.dirname(output(site, "-l select=1:host=san1", "echo $TMPDIR").strip())
+    job = site.qsub("-h -l select=ranks=1:host=san1")
+    target = site.server.workdir / "target"
+    target.mkdir()
+    os.symlink(str(target), f"{parent}/pbs.{job}")
+    site.run(f"qrls {job}")
+    assert site.server.log_match(f"nodefilter: {parent}/pbs.{job} is there already, and is no folder. Remove it.")
+    assert not os.listdir(str(target))
+
+
+def test_a_moms_own_home_is_followed(tmp_path):
+    pbs = mock.MagicMock(pbs_conf={"PBS_HOME": "/nowhere", "PBS_MOM_HOME": str(tmp_path)})
+    with mock.patch.object(launcher, "load") as load:
+        launcher.launch(pbs, "", None, {})
+    load().handle.assert_called_once_with(pbs, mock.ANY, {}, f"{tmp_path}/mom_priv/nodefilter")
 
 
 def test_a_plain_job_loses_the_variables_that_came_from_one_of_ours(site):

@@ -1,78 +1,17 @@
 """What the policies decide, on hosts and clusters that a test machine is not."""
 
 import os
-import struct
 
 import pytest
 
 from pbs_hooks.mom.environment import earlier_ones, thread_counts
 from pbs_hooks.mom.job_folder import ForeignFolder, plain_path, tmpdir_of, write_files
-from pbs_hooks.mom.launch_files import machinefile, rankfile, ranks_of
-from pbs_hooks.mom.ledger import Ledger
+from pbs_hooks.mom.launch_files import machinefile, rankfile
 from pbs_hooks.mom.report import report
-from pbs_hooks.mom.shares import Share, shares_of, this_host
-from pbs_hooks.mom.topology import cpuset_of, own_cores, read_topology
+from pbs_hooks.mom.shares import Share, own_layout, parts_of, shares_of, this_host
 from placement.capacity.user_cap import CapRules, PresentCap, Use, next_cap
-
-
-@pytest.fixture
-def cpus(tmp_path):
-    """Two sockets of four cores, numbered alternately, with second threads from 8."""
-    files = {"cpu/online": "0-15"}
-    for n in range(16):
-        files[f"node/node{n % 2}/cpulist"] = files[f"cpu/cpu{n}/topology/core_siblings_list"] = ",".join(
-            map(str, range(n % 2, 16, 2))
-        )
-        files[f"cpu/cpu{n}/topology/thread_siblings_list"] = f"{n % 8},{n % 8 + 8}"
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    return read_topology(str(tmp_path))
-
-
-@pytest.fixture
-def grant(tmp_path, cpus):
-    (tmp_path / "jobs").mkdir()
-
-    def run(job, wanted):
-        (tmp_path / "jobs" / f"{job}.JB").touch()
-        with Ledger(str(tmp_path / "nodefilter")) as ledger:
-            return ledger.grant(job, wanted, cpus)
-
-    return run
-
-
-def test_jobs_get_whole_cores_in_one_numa_node_while_there_are_any(grant):
-    granted = [grant(job, wanted)[0] for job, wanted in zip("abcde", (1, 4, 2, 1, 4))]
-    assert granted == [[0], [1, 3, 5, 7], [2, 4], [6], [8, 10, 12, 14]]
-    assert grant("b", 4) == ([1, 3, 5, 7], None)
-    assert grant("f", 5)[1] == "PBS gave the job 5 cores here, and only 4 of the host's 16 are free. It runs anyway."
-
-
-def test_a_job_too_large_for_a_numa_node_spans_as_few_as_it_can(grant):
-    assert grant("a", 6)[0] == [0, 1, 2, 3, 4, 6]
-
-
-def test_the_cores_of_a_suspended_job_are_used_before_anyone_shares(grant, tmp_path):
-    grant("a", 8)
-    at_rest, _ = grant("b", 8)
-    (tmp_path / "jobs" / "b.JB").write_bytes(struct.pack("ii", 2200, 0x201))
-    assert grant("c", 8) == (at_rest, None)
-
-
-def test_simultaneous_starts_get_disjoint_cores(grant):
-    children = []
-    for job in range(16):
-        children.append(os.fork())
-        if not children[-1]:
-            try:
-                grant(str(job), 1)
-            finally:
-                os._exit(0)
-    for child in children:
-        os.waitpid(child, 0)
-    assert sorted(grant(str(job), 1)[0][0] for job in range(16)) == list(range(16))
-
+from placement.request.layout import LAYOUT_KEYS
+from tests.topologies import claim_of, topology
 
 EXEC_HOST2 = "a.site:15002/0*4+a.site:15002/1*0+b.site:15002/0*4+b.site:15002/1*4"
 SHARES = shares_of(
@@ -83,7 +22,9 @@ SHARES = shares_of(
 
 
 def test_each_host_has_its_own_share():
-    assert [Share("a.site", ("a[0]", "a[1]"), 4, 1, 4, "64gb"), *[Share("b.site", ("b",), 4, 2, 2, "0")] * 2] == SHARES
+    first, *others = SHARES
+    assert first == Share("a.site", ("a[0]", "a[1]"), 4, 1, 4, "64gb")
+    assert others == [Share("b.site", ("b",), 4, 2, 2, slot=slot) for slot in (0, 1)]
     assert [this_host(SHARES, name) for name in ("a[1]", "b")] == ["a.site", "b.site"]
 
 
@@ -94,36 +35,32 @@ def test_a_mom_of_another_name_is_found_by_its_address():
         this_host([elsewhere], "n2")
 
 
-def test_the_rankfile_names_the_jobs_own_cores_by_their_place_in_its_cpuset(cpus):
-    assert [core.slot for core in own_cores(cpus, {1, 3, 5, 9, 11}, {3, 5, 11})] == [1, 2]
-    assert rankfile(ranks_of(SHARES, "a.site", own_cores(cpus, set(range(16)), {1, 3, 5, 7}))).splitlines() == [
-        "rank 0=a.site slot=4,5,6,7",
+def test_a_part_follows_its_chunk_whatever_a_filter_hides_and_however_it_was_split():
+    request = "v=1&select=1:nfilter=%22a+1:part=x%22:PART=%27Ice%27+ranks=5:part=sea+1:ncpus=1&filter=part=y"
+    layouts = own_layout(request, "1:ncpus=1+1:mpiprocs=4+1:mpiprocs=1+1:ncpus=1", LAYOUT_KEYS)
+    assert parts_of(layouts, "v=1/since=1/chunk=1/chunk=2/is.ngpus=0/chunk=2/chunk=3") == ["Ice", "sea", "sea", ""]
+
+
+def test_a_sites_own_resource_is_no_layout_key():
+    assert own_layout("v=1&select=1:part=a", "1:part=a", LAYOUT_KEYS) == [{}]
+
+
+def test_the_rankfile_names_the_jobs_own_cores_by_their_place_in_its_cpuset():
+    host = topology(sockets=2, cores=4, threads=2)
+    claim = claim_of(SHARES, host, allowed={4, 5, 6, 7}, cpuset={2, 3, 4, 5, 6, 7})
+    assert rankfile(SHARES, claim).splitlines() == [
+        "rank 0=a.site slot=2,3,4,5",
         *(f"rank {n + 1}=b.site slot={2 * n},{2 * n + 1}" for n in range(4)),
     ]
+    assert rankfile(SHARES, claim._replace(per_core=2)).endswith("rank 4=b.site slot=3\n")
 
 
-def test_the_machinefile_binds_each_host_in_its_own_way(cpus):
-    cores = own_cores(cpus, set(range(16)), {1, 3, 5, 7})
-    ranks = ranks_of(SHARES, "a.site", cores)
-    assert machinefile(ranks) == "a.site:1 binding=user:1+3+5+7\nb.site:4 binding=core:2\n"
-    unlike = [*SHARES, Share("b.site", ("b",), 1, 1, 1, "0")]
-    assert machinefile(ranks_of(unlike, "a.site", cores)).endswith("b.site:5 binding=none\n")
-
-
-@pytest.mark.parametrize(
-    "job, path",
-    [
-        ("7[1].pbs", "cpuset/pbs_jobs.service/jobid/7[1].pbs/cpuset.cpus"),
-        ("7.pbs", "cpuset/pbs_jobs.service/jobid/7.pbs/cpus"),
-        ("7.pbs", "pbs_jobs.service/jobid/7.pbs/cpuset.cpus"),
-        ("7.pbs", "pbs_jobs.service/jobs/7.1/cpuset.cpus"),
-        ("7[3].pbs", "pbs_jobs.service/jobs/7.3/cpuset.cpus"),
-    ],
-)
-def test_the_cpuset_of_a_job_is_found(tmp_path, job, path):
-    (tmp_path / path).parent.mkdir(parents=True)
-    (tmp_path / path).write_text("2-3,8\n")
-    assert (cpuset_of(job, str(tmp_path)), cpuset_of("71.pbs", str(tmp_path))) == ({2, 3, 8}, set())
+def test_the_machinefile_binds_on_another_host_only_if_the_job_has_all_of_it():
+    claim = claim_of(SHARES, topology(sockets=2, cores=4), allowed={4, 5, 6, 7})
+    assert machinefile(SHARES, claim, is_alone=True) == "a.site:1 binding=user:4+5+6+7\nb.site:4 binding=core:2\n"
+    assert machinefile(SHARES, claim, is_alone=False).endswith("b.site:4 binding=none\n")
+    unlike = [*SHARES, Share("b.site", ("b",), 1, 1, 1)]
+    assert machinefile(unlike, claim, is_alone=True).endswith("b.site:5 binding=none\n")
 
 
 def test_tmpdir_follows_the_moms_config(tmp_path):
