@@ -1,0 +1,135 @@
+"""The command `bind`: the map of one host."""
+
+import argparse
+import json
+import os
+from pathlib import Path
+from typing import Any, Dict, Iterator, List, Optional, Tuple
+
+from nodefilter.errors import Error, closest, excerpt, plural
+from pbs_hooks.mom import stored_map
+from pbs_hooks.mom.host import kernel_name, read_topology
+from placement.binding.hwloc import read_hwloc
+from placement.binding.mapping import Binding, Demand, map_host
+from placement.binding.topology import Topology, read_list, written_list
+from placement.explain.host_map import picture
+from placement.request.amounts import whole_number
+from placement.request.layout import LAYOUT_KEYS, lay_out, wants_whole_node, whole_chunk
+from placement.request.request import in_chunk
+from placement.request.select import FILTER_KEYS, Chunk, parse_select
+
+from .parsers import add_command
+from .terminal import style, warn
+
+_RESOURCES = ("ncpus", "mpiprocs", "ompthreads", "ngpus")
+_KNOWN_KEYS = (*_RESOURCES, *LAYOUT_KEYS, *FILTER_KEYS, "mem", "vmem", "host", "vnode")
+_MOST_RANKS = 4096
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, bind, "show the cores, threads and GPUs of each rank on one host")
+    parser.add_argument("chunks", nargs="?", metavar="CHUNKS", help="a select for one host; without it, this job here")
+    parser.add_argument("--topology", metavar="FILE.xml", help="hwloc's XML of a host, in place of this one")
+    parser.add_argument("--allowed", metavar="CPUS", help="the processors that a job may use, such as 1-7,9-15")
+    parser.add_argument("--json", action="store_true", help="a list with one object for each rank")
+
+
+def bind(options: argparse.Namespace) -> int:
+    topology, ranks = _of_this_job(options) if options.chunks is None else _of_chunks(options)
+    if options.json:
+        print(json.dumps([_as_object(rank, binding) for rank, binding in ranks.items()]))
+    else:
+        print("\n".join(picture(topology, ranks, style())))
+    return 0
+
+
+def _as_object(rank: int, binding: Binding) -> Dict[str, object]:
+    gpus = [gpu.address for gpu in binding.gpus]
+    return {"rank": rank, "threads": binding.threads, "cpus": binding.cpus, "gpus": gpus}
+
+
+def _of_this_job(options: argparse.Namespace) -> Tuple[Topology, Dict[int, Binding]]:
+    example = "as in: nodefilter bind 1:mpiprocs=4:ompthreads=2"
+    if options.topology is not None or options.allowed is not None:
+        raise Error(f"--topology and --allowed need chunks, {example}")
+    if not os.environ.get("NF_BIND"):
+        raise Error(f"this is no job with a filter or a layout key. Give chunks, {example}")
+    path = Path(os.environ["NF_BIND"].split()[-1]).with_name(stored_map.file_name(kernel_name()))
+    try:
+        return stored_map.decode(path.read_text())
+    except (FileNotFoundError, ValueError, TypeError):
+        raise Error(f"this host has no map for the job: {path} is missing or damaged.") from None
+
+
+def _of_chunks(options: argparse.Namespace) -> Tuple[Topology, Dict[int, Binding]]:
+    topology = _topology(options.topology)
+    allowed = topology if options.topology else topology.within(os.sched_getaffinity(0))
+    if options.allowed is not None:
+        allowed = topology.within(read_list(options.allowed))
+    if not allowed.cpus:
+        raise Error(
+            f"--allowed has none of the host's processors, {written_list(cpu.number for cpu in topology.cpus)}."
+        )
+    demands = list(_demands(options.chunks, allowed))
+    _check_size(demands, topology, allowed)
+    return topology, dict(enumerate(map_host(allowed, demands).ranks))
+
+
+def _topology(path: Optional[str]) -> Topology:
+    if path is None:
+        return read_topology()
+    try:
+        return read_hwloc(Path(path).read_bytes())
+    except Error as error:
+        raise Error(f"{path}: {error}") from None
+
+
+def _demands(select: str, allowed: Topology) -> Iterator[Demand]:
+    text = select.strip()
+    chunks = parse_select(text[len("select=") :] if text.startswith("select=") else text)
+    seats = 0
+    for number, chunk in enumerate(chunks, 1):
+        try:
+            laid_out = _laid_out(chunk, allowed)
+            ncpus, ranks, threads, ngpus = (whole_number(laid_out, key, {}) for key in _RESOURCES)
+        except Error as error:
+            raise in_chunk(error, number, len(chunks)) from None
+        ncpus = 1 if ncpus is None else ncpus
+        demand = Demand(ncpus, min(1, ncpus) if ranks is None else ranks, threads or max(1, ncpus), ngpus or 0)
+        seats += laid_out.count * max(1, demand.ranks)
+        if seats > _MOST_RANKS:
+            raise Error(f"the chunks must all lie on one host, which takes at most {_MOST_RANKS:,} ranks.")
+        yield from [demand] * laid_out.count
+
+
+def _laid_out(chunk: Chunk, allowed: Topology) -> Chunk:
+    """A site's own resources do not matter here, and are passed over."""
+    for field in chunk.fields:
+        meant = None if field.key in _KNOWN_KEYS else closest(field.key, (*_RESOURCES, *LAYOUT_KEYS))
+        if meant and abs(len(meant) - len(field.key)) <= 1:
+            raise Error(f"there is no key '{excerpt(field.key)}'. Did you mean '{meant}'?")
+    if wants_whole_node(chunk, LAYOUT_KEYS):
+        return whole_chunk(chunk, {"ncpus": len(allowed.cores()), "ngpus": len(allowed.gpus)})
+    chunk, ranks = lay_out(chunk, LAYOUT_KEYS, {}, "allow")
+    if ranks is None:
+        return chunk
+    if ranks.ceiling < ranks.least:
+        raise Error(f"ranks_per_node={ranks.ceiling} puts these ranks on several hosts. Give the chunks of one.")
+    counts = ranks.counts or range(min(ranks.ceiling, max(ranks.least, _MOST_RANKS)), ranks.least - 1, -1)
+    fitting = (
+        each for each in counts if ranks.cores(each) <= len(allowed.cores()) and ranks.gpus(each) <= len(allowed.gpus)
+    )
+    return ranks.chunk(chunk, 1, next(fitting, ranks.least))
+
+
+def _check_size(demands: List[Demand], topology: Topology, allowed: Topology) -> None:
+    ngpus = sum(demand.ngpus for demand in demands)
+    ncpus = sum(demand.ncpus for demand in demands)
+    if ngpus > len(topology.gpus):
+        raise Error(f"the chunks have {plural(ngpus, 'GPU')}, and the host has {len(topology.gpus)}.")
+    if ncpus > len(topology.cpus):
+        raise Error(
+            f"the chunks have ncpus={ncpus} in all, and the host has {plural(len(topology.cpus), 'processor')}."
+        )
+    if ncpus > len(allowed.cpus):
+        warn(f"the chunks have ncpus={ncpus} in all, and may use {plural(len(allowed.cpus), 'processor')}.")

@@ -1,0 +1,22 @@
+"""The exit status is the answer, also when nobody reads the output."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.conftest import ROOT
+
+MAIN = "import sys; from pbs_hooks.cli import main; sys.exit(main())"
+
+
+@pytest.mark.parametrize("buffering", ["-u", "-B"])
+@pytest.mark.parametrize("select, status", [("1:ncpus=1", 0), ("1:ncpus=999", 1)])
+def test_the_status_survives_a_reader_that_has_gone(select, status, buffering):
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [sys.executable, buffering, "-c", MAIN, "check", "--example", "--", "-l", f"select={select}"]
+    done = subprocess.run(words, stdout=writer, stderr=subprocess.PIPE, cwd=str(ROOT))
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (status, b"")
