@@ -25,7 +25,7 @@ _SWITCHED = {
     "require_cred_enable": "require_cred",
     "alt_router": "alt_router",
 }
-_OF_OTHER_JOBS = "for what other jobs have"
+_OF_OTHER_JOBS = "beyond this one job"
 _OF_GROUPS = "for groups and projects"
 _OF_VNODES = ("max_running", "max_user_run", "max_group_run")
 _PROVISIONING = ("aoe", "eoe")
@@ -34,6 +34,8 @@ _PROVISIONING = ("aoe", "eoe")
 def unfollowed(settings: ServerSettings, nodes: Nodes, queue: str, user: str) -> Iterator[str]:
     """For a job that is sent to `queue`, or with "" to the default one."""
     yield from (f"the server's {each}" for each in _set_in(settings.server))
+    if settings.server.get("scheduling", "").lower() == "false":
+        yield "that scheduling is off"
     if user == "root" and "acl_roots" in settings.server:
         yield "the server's acl_roots"
     for name in _on_its_way(queue.partition("@")[0] or settings.server.get("default_queue", ""), settings):

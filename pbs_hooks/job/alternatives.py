@@ -3,7 +3,7 @@
 Most jobs have one. Any other has one of them at a time as its own.
 """
 
-from typing import Iterator, List, Mapping, Optional, Tuple
+from typing import Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
@@ -11,13 +11,14 @@ from nodefilter.errors import Error
 from pbs_hooks.server.times import read_duration
 from pbs_hooks.state.site import Site
 from placement.capacity.outlook import Run
+from placement.capacity.queues import Queue
 from placement.planner.chunks import ChunkSpec, check_cost, is_plain, read_specs
 from placement.planner.context import Context
 from placement.planner.plan import Plan
 from placement.planner.rules import check_rules
 from placement.planner.spare import sparing
 from placement.request.request import Request
-from placement.request.select import LATER_SELECTS
+from placement.request.select import LATER_SELECTS, Chunk, parse_select
 
 from .acceptance import likely_destination, over_limits
 from .job import walltime_of
@@ -77,7 +78,18 @@ def _option(record: Record, number: int, request: Request, site: Site, now: int)
 def _context(record: Record, resources: Mapping[str, str], site: Site, now: int) -> Context:
     start, seconds = record.window or (None, None)
     run = Run(record.job.owner, now, seconds or walltime_of(resources, record.queue), start)
-    return Context.of(site.cluster, record.queue, record.own_place, site.load, run)
+    context = Context.of(site.cluster, record.queue, record.own_place, site.load, run)
+    if record.job.id and record.queue.queued_limits:
+        context = attr.evolve(context, present=parse_select(record.job.schedselect or "1"))
+    if not record.queue.routes:
+        return context
+
+    def route(chunks: Sequence[Chunk]) -> Optional[Queue]:
+        given = {name: text for name, text in resources.items() if text}
+        destination = likely_destination(given, chunks, record.job.owner, record.queue, site.cluster)
+        return None if destination.routes else destination
+
+    return attr.evolve(context, route=route)
 
 
 def _sparing(specs: Tuple[ChunkSpec, ...], record: Record, context: Context, site: Site) -> Tuple[ChunkSpec, ...]:

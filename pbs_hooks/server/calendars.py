@@ -11,7 +11,6 @@ from nodefilter.conditions import Resource
 from nodefilter.values import Number, read_size
 from placement.capacity.calendar import RESERVATION, Calendar, Hold
 from placement.capacity.cluster import Cluster
-from placement.capacity.limits import EVERYONE, Usage, usage_key
 from placement.capacity.load import CORES
 from placement.capacity.timeline import FOREVER, Amounts, Booking, timeline_of
 from placement.request.exec_vnode import parse_exec_vnode
@@ -19,7 +18,7 @@ from placement.request.place import parse_place
 from placement.vnodes.bitset import VnodeSet, mask_of
 from placement.vnodes.inventory import Inventory
 
-from .pbsnodes import Nodes, section
+from .pbsnodes import Nodes
 from .qmgr import Objects
 from .times import read_duration, read_time
 
@@ -89,23 +88,10 @@ def _top_jobs(work: Work, cluster: Cluster) -> Iterator[Hold]:
 def mostly_taken(exec_vnode: str, is_exclusive: bool, inventory: Inventory) -> VnodeSet:
     """The vnodes of which it leaves less than half of the cores to others."""
     cores: DefaultDict[int, Number] = collections.defaultdict(int)
-    for position, amounts in _takes(exec_vnode, inventory):
+    for position, amounts in takes_of(exec_vnode, inventory):
         cores[position] += amounts.get(CORES.name, 0)
     has = [value if isinstance(value, int) else 0 for value in inventory.values(CORES)]
     return mask_of((each for each, taken in cores.items() if is_exclusive or 2 * taken > has[each]), inventory.size)
-
-
-def usage_of(work: Work, cluster: Cluster) -> Usage:
-    limited = {limit.resource for queue in cluster.queues.values() for limit in queue.limits}
-    usage: Dict[str, Dict[str, Number]] = {}
-    for job in work.running if limited else ():
-        user = job.get("euser") or job.get("Job_Owner", "").partition("@")[0]
-        resources = section(job, "Resource_List.")
-        keys = [usage_key(queue, whose) for queue in ("", job.get("queue", "")) for whose in (f"u:{user}", EVERYONE)]
-        for used in (usage.setdefault(key, {}) for key in keys):
-            for name in limited:
-                used[name] = used.get(name, 0) + (_amount(resources.get(name, "0")))
-    return usage
 
 
 def _express_priority(schedulers: Objects) -> Optional[int]:
@@ -138,16 +124,16 @@ def _confirmed(reservations: Objects) -> List[Tuple[int, int, Dict[str, str]]]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _amount(text: str) -> Number:
+def amount_in(text: str) -> Number:
     return read_size(text) or 0
 
 
-def _takes(exec_vnode: str, inventory: Inventory) -> Iterator[Tuple[int, Amounts]]:
+def takes_of(exec_vnode: str, inventory: Inventory) -> Iterator[Tuple[int, Amounts]]:
     for chunk in parse_exec_vnode(exec_vnode):
         for allotment in chunk:
             position = inventory.position_of(allotment.vnode)
             if position is not None:
-                yield position, {name: _amount(text) for name, text in allotment.resources.items()}
+                yield position, {name: amount_in(text) for name, text in allotment.resources.items()}
 
 
 class _Vnodes:
@@ -163,7 +149,7 @@ class _Vnodes:
 
     def booking(self, exec_vnode: str, end: int) -> Booking:
         takes = []
-        for position, amounts in _takes(exec_vnode, self._inventory):
+        for position, amounts in takes_of(exec_vnode, self._inventory):
             is_shared = self._states[position].isdisjoint(_EXCLUSIVE)
             takes.append((position, amounts if is_shared else self._all_of(position)))
         return Booking(end, takes)
@@ -176,7 +162,7 @@ class _Vnodes:
                 booked[position] += amounts.get(CORES.name, 0)
         takes: List[Tuple[int, Amounts]] = []
         for position, attributes in enumerate(self._attributes):
-            cores = _amount(attributes.get("resources_assigned.ncpus", "0")) - booked.get(position, 0)
+            cores = amount_in(attributes.get("resources_assigned.ncpus", "0")) - booked.get(position, 0)
             is_closed = self._states[position].isdisjoint({"free", *_OUT_OF_USE})
             if is_closed and position not in booked:
                 takes.append((position, self._all_of(position)))

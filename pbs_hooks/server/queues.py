@@ -9,7 +9,7 @@ import attr
 from nodefilter.values import ResourceType, read_number, read_size
 from pbs_hooks.names import CAP_KEY
 from placement.capacity.cluster import RESERVING, UNROUTED
-from placement.capacity.limits import EVERYONE
+from placement.capacity.limits import EVERYONE, ON_QUEUED
 from placement.capacity.queues import Limit, Queue
 from placement.planner.placed import amounts_of
 from placement.request.exec_vnode import Allotment, parse_exec_vnode
@@ -19,6 +19,7 @@ from placement.vnodes.table import Column
 
 from .pbsnodes import Nodes, list_items, section
 from .qmgr import Objects, ServerSettings
+from .times import read_time
 
 # PBS gives this name to the default scheduler's partition, and shows it on vnodes and queues that are reserved.
 _DEFAULT_PARTITION = "pbs-default"
@@ -26,7 +27,6 @@ _LIMIT = re.compile(r"\[([^][=]+)=([^][]+)\]")
 # Attributes that hold one number, each with whose limit that is.
 _PLAIN_LIMITS = {"max_user_res": "u:PBS_GENERIC", "max_group_res": "g:PBS_GENERIC", "resources_available": EVERYONE}
 _ON_RUNNING = ("max_run_res", *_PLAIN_LIMITS)
-_ON_QUEUED = ("max_queued_res", "queued_jobs_threshold_res")
 
 
 def queues_of(nodes: Nodes, settings: ServerSettings, inventory: Inventory, reservations: Objects) -> Dict[str, Queue]:
@@ -46,8 +46,15 @@ def queues_of(nodes: Nodes, settings: ServerSettings, inventory: Inventory, rese
     for reservation, vnodes in _vnodes_by(nodes, inventory, "resv").items():
         name = reservation.partition(".")[0]
         if name:
-            shares = _shares(reservations.get(reservation, {}).get("resv_nodes", ""), inventory)
-            queues[name] = attr.evolve(queues[UNROUTED], name=name, vnodes=vnodes, reserved=True, shares=shares)
+            attributes = reservations.get(reservation, {})
+            queues[name] = attr.evolve(
+                queues[UNROUTED],
+                name=name,
+                vnodes=vnodes,
+                reserved=True,
+                shares=_shares(attributes.get("resv_nodes", ""), inventory),
+                begins=read_time(attributes.get("reserve_start")) or 0,
+            )
 
     for name, queue in list(queues.items()):
         if queue.routes:
@@ -110,10 +117,9 @@ def _queue(name: str, vnodes: VnodeSet, settings: ServerSettings, own: Mapping[s
         users=_access_list(own, "acl_user"),
         user_groups=_access_list(own, "acl_group"),
         from_route_only=own.get("from_route_only", "").lower() == "true",
-        queued_limits=[*_limits("", server, _ON_QUEUED), *_limits(name, own, _ON_QUEUED)],
+        queued_limits=[*_limits("", server, ON_QUEUED), *_limits(name, own, ON_QUEUED)],
         types=dict(_limited_types(attributes, settings)),
-        started=server.get("scheduling", "").lower() != "false"
-        and (not name or own.get("started", "").lower() == "true"),
+        started=not name or own.get("started", "").lower() == "true",
     )
 
 

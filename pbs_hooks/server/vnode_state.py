@@ -16,8 +16,9 @@ from placement.vnodes.bitset import NO_VNODES, VnodeSet, mask_of
 from placement.vnodes.inventory import Inventory
 from placement.vnodes.table import Column
 
-from .calendars import Work, calendar_of, usage_of
+from .calendars import Work, calendar_of
 from .pbsnodes import AVAILABLE, Nodes, list_items, section
+from .usage import usage_of
 
 _ASSIGNED = "resources_assigned."
 OUR_ARRAYS = tuple(AVAILABLE + name for name in (TAG_KEY, *GROUPS))

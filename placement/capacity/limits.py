@@ -4,19 +4,41 @@ from typing import Dict, Iterable, Iterator, Mapping, Optional, Sequence
 
 from nodefilter.values import Number, read_size
 from placement.request.select import Chunk
+from placement.vnodes.table import Column
 
 from .queues import Limit, Queue
 
 EVERYONE = "o:PBS_ALL"
+ON_QUEUED = ("max_queued_res", "queued_jobs_threshold_res")
 _ANY_USER = "u:PBS_GENERIC"
 
-# What running jobs have of each limited resource, under `usage_key`.
+# What jobs have of each limited resource, under `usage_key`, and of a reservation's vnodes, under `reserved_key`.
 Usage = Mapping[str, Mapping[str, Number]]
 
 
-def usage_key(queue: str, whose: str) -> str:
-    """`queue` is empty for the whole server. `whose` is spelt as in a limit."""
-    return f"{queue} {whose}"
+def usage_key(queue: str, whose: str, attribute: str = "") -> str:
+    """`queue` is empty for the whole server. `whose` is spelt as in a limit.
+
+    It is for running jobs, or for those that an `attribute` of `ON_QUEUED` counts.
+    """
+    return f"{queue} {whose} {attribute if attribute in ON_QUEUED else ''}".rstrip()
+
+
+def reserved_key(queue: str, resource: str) -> str:
+    """What stands under it are amounts by the positions of vnodes."""
+    return f"{queue} in {resource}"
+
+
+def left_in_reservation(queue: Queue, usage: Usage) -> Dict[str, Column]:
+    """Its `shares`, less what its running jobs have."""
+    columns: Dict[str, Column] = {}
+    for name, shares in queue.shares.items():
+        used = usage.get(reserved_key(queue.name, name), {})
+        for text, positions in shares.items():
+            for position in positions:
+                left = max(0, (read_size(text) or 0) - used.get(str(position), 0))
+                columns.setdefault(name, {}).setdefault(str(left), []).append(position)
+    return columns
 
 
 def applying(limits: Sequence[Limit], user: str) -> Iterator[Limit]:
@@ -36,15 +58,17 @@ def allowance(queue: Queue, user: str, usage: Usage) -> Dict[str, Number]:
     return _left(queue.limits, user, usage, {name: amount for name, amount in allowed.items() if amount is not None})
 
 
-def queued_allowance(queue: Queue, user: str, usage: Usage) -> Dict[str, Number]:
-    """What a job may have and be let into the queue."""
-    return _left(queue.queued_limits, user, {}, {})
+def queued_allowance(queue: Queue, user: str, usage: Usage, present: Sequence[Chunk]) -> Dict[str, Number]:
+    """What a job may have and be let into the queue. If it is there already, `usage` counts its `present` chunks."""
+    in_all = _left(queue.queued_limits, user, {}, {})
+    left = _left(queue.queued_limits, user, usage, {})
+    return {name: min(in_all[name], amount + summed(present, name)) for name, amount in left.items()}
 
 
 def _left(limits: Sequence[Limit], user: str, usage: Usage, most: Dict[str, Number]) -> Dict[str, Number]:
     for limit in applying(limits, user):
         whose = f"u:{user}" if limit.whose == _ANY_USER else limit.whose
-        left = limit.amount - usage.get(usage_key(limit.queue, whose), {}).get(limit.resource, 0)
+        left = limit.amount - usage.get(usage_key(limit.queue, whose, limit.attribute), {}).get(limit.resource, 0)
         most[limit.resource] = min(left, most.get(limit.resource, left))
     return most
 

@@ -32,7 +32,7 @@ class Queue:
     holds of each. `users` and `user_groups` are its access lists, or None where it has none in force.
 
     `limits` are on what runs, and `queued_limits` on what it lets in. `types` is for the site's resources in `most` and
-    `least` that are no numbers. It is not `started` if it is stopped, or if scheduling is off.
+    `least` that are no numbers. A reservation `begins` at a time.
     """
 
     vnodes: VnodeSet
@@ -54,6 +54,7 @@ class Queue:
     queued_limits: Sequence[Limit] = ()
     types: Dict[str, str] = attr.Factory(dict)
     started: bool = True
+    begins: int = 0
 
     def default_filters(self, given: Container[str] = ()) -> Tuple[str, ...]:
         """What PBS adds to a job that has `given` these job-wide resources itself."""

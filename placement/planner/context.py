@@ -1,6 +1,6 @@
 """Where and when a job is to be placed."""
 
-from typing import AbstractSet, Dict, Hashable, Sequence
+from typing import AbstractSet, Callable, Dict, Hashable, Optional, Sequence
 
 import attr
 
@@ -8,22 +8,27 @@ from nodefilter.values import Number
 from placement.capacity.calendar import RESERVATION, held
 from placement.capacity.cluster import RESERVING, Cluster
 from placement.capacity.fit import Budget
-from placement.capacity.limits import allowance, queued_allowance
+from placement.capacity.limits import allowance, exceeded, left_in_reservation, queued_allowance
 from placement.capacity.load import Load
 from placement.capacity.outlook import Outlook, Run
 from placement.capacity.queues import Queue
 from placement.capacity.sharing import heeds_no_multinode_jobs, taken_by_others
 from placement.request.place import Place, parse_place
+from placement.request.select import Chunk
 from placement.vnodes.bitset import NO_VNODES, VnodeSet
 
 _ANY_RUN = Run()
+
+# Gives the queue that a job with these chunks is routed to, or None if none takes it.
+Route = Callable[[Sequence[Chunk]], Optional[Queue]]
 
 
 @attr.frozen
 class Context:
     """`place` is the job's `own_place`, or if it has none, its queue's.
 
-    `tried` has the bindings on which the job seemed able to start at once, and did not.
+    `tried` has the bindings on which the job seemed able to start at once, and did not. A job that the server has
+    already has its `present` chunks. One in a routing queue has a `route`.
     """
 
     cluster: Cluster
@@ -33,12 +38,14 @@ class Context:
     load: Load
     run: Run = _ANY_RUN
     tried: AbstractSet[Hashable] = frozenset()
+    present: Sequence[Chunk] = ()
+    route: Optional[Route] = None
 
     @classmethod
     def of(cls, cluster: Cluster, queue: Queue, place: str, load: Load, run: Run = _ANY_RUN) -> "Context":
         """For a reservation, "now" is its start."""
         if queue.reserved:
-            load = Load.reserved(cluster.inventory, queue.shares)
+            load = Load.reserved(cluster.inventory, left_in_reservation(queue, load.usage))
         elif run.reserved_from is not None:
             run = attr.evolve(run, now=max(run.now, run.reserved_from))
             load = load.at(run.now, cluster.inventory)
@@ -89,11 +96,16 @@ class Context:
             return {}
         return allowance(self.queue, self.run.user, self.load.usage)
 
-    @property
-    def queued_allowance(self) -> Dict[str, Number]:
+    def is_within_limits(self, chunks: Sequence[Chunk]) -> bool:
+        """Whether a job with these chunks would be let into its queue, and could start there now."""
         if self.run.reserved_from is not None:
-            return {}
-        return queued_allowance(self.queue, self.run.user, self.load.usage)
+            return True
+        destination = self.route(chunks) if self.route else self.queue
+        if destination is None:
+            return False
+        user, usage = self.run.user, self.load.usage
+        allowances = (allowance(destination, user, usage), queued_allowance(destination, user, usage, self.present))
+        return not any(exceeded(chunks, destination, most) for most in allowances)
 
     def outlook(self, budget: Budget) -> Outlook:
         return Outlook(self.cluster.inventory, self.load.calendar, self.place, self.run, self.priority, budget)

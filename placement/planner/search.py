@@ -11,7 +11,6 @@ import attr
 
 from nodefilter.conditions import Alternative, Rule, Same
 from placement.capacity.fit import STEP_BUDGET, Budget, Fit, GaveUp, Need, Shortage
-from placement.capacity.limits import exceeded
 from placement.capacity.load import CORES, richness
 from placement.request.chunk_filter import ONE_OF, OPEN, UNLIKE, ChunkFilter, Pairs
 from placement.request.place import FREE
@@ -249,9 +248,7 @@ class Search:
         ranks = self._specs[self._with_layouts[len(partial.layouts) - 1]].ranks
         if ranks is None or total_ranks(partial.layouts[-1]) <= ranks.least:
             return True
-        chunks = list(self._chunks(partial))
-        context = self._context
-        return not any(exceeded(chunks, context.queue, most) for most in (context.allowance, context.queued_allowance))
+        return self._context.is_within_limits(list(self._chunks(partial)))
 
     def _chunks(self, partial: Partial) -> Iterator[Chunk]:
         """A range that has no layout yet counts with its least."""

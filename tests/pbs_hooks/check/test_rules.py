@@ -119,7 +119,8 @@ def test_qsub_takes_a_range_under_a_limit_on_queued_resources(site):
         ('queue q max_run = "[u:PBS_GENERIC=2]"', "the queue q's max_run"),
         ("queue q max_queuable = 9", "the queue q's max_queuable"),
         ("queue q require_cred_enable = True", "the queue q's require_cred"),
-        ('queue q max_queued_res.ncpus = "[o:PBS_ALL=9]"', "the queue q's max_queued_res, for what other jobs have"),
+        ('server max_queued_res.ncpus = "[o:PBS_ALL=9]"', "the server's max_queued_res, beyond this one job"),
+        ("server scheduling = False", "that scheduling is off"),
         ('queue q max_run_res.ncpus = "[g:staff=9]"', "the queue q's max_run_res, for groups and projects"),
         ("server acl_host_enable = False", None),
         ("queue elsewhere max_running = 1", None),
@@ -220,3 +221,37 @@ def test_resource_unset_infinite(bare, cli):
         "select=1:model=rom:ngpus=9": 1,
     }
     assert {line: cli("check", "--", "-l", line)[0] for line in statuses} == statuses
+
+
+def test_a_range_leaves_room_under_a_queued_limit_for_its_owner_s_other_jobs(site):
+    site.qmgr('set queue workq max_queued_res.ncpus = "[u:PBS_GENERIC=30]"')
+    site.scheduling(False)
+    site.qsub("-h -l ncpus=10")
+    site.period()
+    job = site.qsub("-l select=ranks=8-128")
+    site.period(2)
+    assert site.resources(job)["ncpus"] == "20"
+
+
+def test_a_queue_that_is_not_started_starts_nothing_now(check):
+    lines = check("-l ncpus=1", "set queue q started = False", flags=["--now"])
+    assert (lines[0][:8], lines[2]) == (
+        "Not now:",
+        "There is no telling when it would start, as its queue is not started.",
+    )
+
+
+@pytest.mark.parametrize(
+    "limit", ["resources_max.ncpus = 30", 'max_queued_res.ncpus = "[o:PBS_ALL=30]"', "max_user_res.ncpus = 30"]
+)
+def test_a_range_that_is_routed_keeps_to_the_limits_of_its_destination(check, limit):
+    route = "create queue in queue_type=Route,enabled=True,started=True,route_destinations=q"
+    lines = check("-q in -l select=ranks=16-128", route, f"set queue q {limit}")
+    assert lines[1] == "select=1:ncpus=30:mpiprocs=30:ompthreads=1"
+
+
+def test_the_server_routes_such_a_range(site):
+    site.queue("small", **{"resources_max.ncpus": 30})
+    site.queue("route", queue_type="route", route_destinations="small")
+    site.period()
+    assert sum(site.ranks(site.qsub("-q route -l select=ranks=16-128")).values()) == 30
