@@ -49,7 +49,7 @@ RESOURCES = (
     "place=free:excl place=pack:shared place=group=model node_filter=bigmem nfilter=ncpus.gt.4 node_filter_wait=60",
     "wallime=1:00:00 walltime=1h walltime=1:00:00:00 walltime=1-00:00:00 walltime=-5 walltime= walltime mem=1.5gb "
     "mem=4GiB mem=gb ncpus=two ncpus=-1 licences=x licences=1.5 secret=1 soft_walltime=60 nodect=2 max_walltime=60 "
-    "node_fitler=bigmem ranks=4 nf_plan=x nf_m01=False place=spread place=pack:scatter place=group=ncpus place=group "
+    "node_fitler=bigmem ranks=4 nf_plan=x nf_set=s1 place=spread place=pack:scatter place=group=ncpus place=group "
     "place=excl:shared place=group=nosuch place=scatter: gpus=1 procs=4 h_rt=1:00 nodes=a=b nodes=0 nodes=2:gpus=1 "
     "walltime=30:00:00 bigmem=yes node_filter=modle==bro node_filter=model!=Has node_filter_wait=soon pmem=1x",
 )
@@ -58,7 +58,7 @@ FIELDS = (
     "ncpus=1 ncpus=4 mem=1gb mem=500MB mem=2G mpiprocs=1 ompthreads=1 model=bro bigmem=false arch=linux "
     "node_filter=ncpus.gt.4 node_filter=model!=san node_filter=model==pbs.same mem_per_core=1gb",
     "ncpu=4 ncpus=1.5 ncpus= ncpus ncpus=-1 mem=1.5gb mem=1gib ppn=4 walltime=60 bigmem=yes nf_set=s1234567 "
-    "nf_m01=False host!=san1 model==bro mem>1gb licences=1 secret=1 nchunk=2 place=scatter "
+    "nf_set=s1 host!=san1 model==bro mem>1gb licences=1 secret=1 nchunk=2 place=scatter "
     "node_filter= node_filter=ncpus.gt node_filter=host!=SAN01 ncpus=2-4 model= ranks=x",
 )
 ODD_LINE_ENDS = (" # why", "#why", " extra", " -h", "\t", " \\\n -j oe", " '", "", "")
@@ -135,7 +135,7 @@ def main():
         site.qmgr(*SETTINGS.strip().splitlines())
         site.install(period=600, environment={"enabled": False})
         live = cli.sources.read_live(site.commands)
-        load = cli.jobs.read_load(site.commands, live, cli.sources.Config())
+        load = cli.jobs.read_load(site.commands, live)
         path = site.server.workdir / "job.sh"
         # Asking the server again for each case would use up the host's reserved ports.
         with mock.patch("pbs_hooks.cli.sources.read_live", return_value=live), mock.patch(

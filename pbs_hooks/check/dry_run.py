@@ -44,7 +44,9 @@ def dry_run(arguments: Sequence[str], script: str, site: Site, submitter: Option
         if "-J" in request.options and "min_walltime" in submission.resources:
             raise Error("PBS would refuse min_walltime= for an array.")
         has_our_hooks = SiteSummary.shown_in(submitter.settings) is not None
-        dropped = [pair for pair in request.checked_resources if has_our_hooks and definitions.is_dropped(*pair)]
+        # Our hook refuses such a value if it can see it, which is on the command line.
+        unseen = request.checked_resources[request.typed :] if has_our_hooks else []
+        dropped = [pair for pair in unseen if definitions.is_dropped(*pair)]
         kept = {name: text for name, text in submission.resources.items() if (name, text) not in dropped}
         changes = _hook_changes(attr.evolve(submission, resources=kept), site, now)
         unchanged = [pair for pair in request.checked_resources if pair[0] not in changes and pair not in dropped]

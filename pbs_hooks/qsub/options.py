@@ -37,7 +37,8 @@ class Illegal(Error):
 class QsubRequest:
     """What qsub sends. `lists` has each value of -l, and `options` the value of each other option.
 
-    PBS also checks a value that a later one replaces. `checked` and `checked_resources` have all that it does.
+    PBS also checks a value that a later one replaces. `checked` and `checked_resources` have all that it does,
+    and the first so many of the latter are `typed` on the command line.
     `unsent` has the resources of a script that qsub passes over, as it has another value for them.
     """
 
@@ -46,6 +47,7 @@ class QsubRequest:
     lists: List[str]
     checked: List[Tuple[str, str]] = attr.Factory(list)
     checked_resources: List[Tuple[str, str]] = attr.Factory(list)
+    typed: int = 0
     unsent: List[Tuple[str, str]] = attr.Factory(list)
 
 
@@ -117,6 +119,7 @@ def read_request(arguments: Sequence[str], script: str, server_defaults: str = "
     other_lists = [value for option, value in scripted + defaults if option == "-l"]
     checked_resources = list(_resources_in(typed_lists))
     resources = dict(checked_resources)
+    number_typed = len(checked_resources)
     for name, value in _resources_in(other_lists):
         if name not in resources:
             resources[name] = value
@@ -128,7 +131,7 @@ def read_request(arguments: Sequence[str], script: str, server_defaults: str = "
         checked += [(option, value) for option, value in source if option not in replaced and option != "-l"]
     in_script = _resources_in([value for option, value in scripted if option == "-l"])
     unsent = [pair for pair in in_script if pair not in checked_resources]
-    return QsubRequest(resources, options, typed_lists + other_lists, checked, checked_resources, unsent)
+    return QsubRequest(resources, options, typed_lists + other_lists, checked, checked_resources, number_typed, unsent)
 
 
 def _resources_in(lists: Sequence[str]) -> Iterator[Tuple[str, str]]:

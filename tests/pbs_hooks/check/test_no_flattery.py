@@ -84,9 +84,10 @@ def test_the_servers_own_resources_and_lists(site, cli):
     site.queue("closed", acl_user_enable=True, acl_users="nobody")
     site.queue("routed", from_route_only=True)
     answers = {line: cli("check", "--", *line.split())[0] for line in ("-l licences=2", "-l licences=x", "-l other=2")}
-    assert list(answers.values()) == [0, 0, 1]
-    assert "Warning: PBS would drop licences=x without a word" in cli("check", "--", "-l", "licences=x")[1]
-    assert "licences" not in site.resources(site.qsub("-h -l licences=x"))
+    assert list(answers.values()) == [0, 1, 1]
+    script = site.write("bad.sh", "#!/bin/sh\n#PBS -l licences=x\n")
+    assert "Warning: PBS would drop licences=x without a word" in cli("check", "--", script)[1]
+    assert "licences" not in site.resources(site.run("qsub -h bad.sh"))
     assert "is not in its acl_users" in cli("check", "--", "-q", "closed")[1]
     assert "only from a routing queue" in cli("check", "--", "-q", "routed")[1]
 
