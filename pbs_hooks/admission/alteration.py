@@ -6,6 +6,7 @@ import attr
 
 from nodefilter.errors import Error
 from pbs_hooks.job.alternatives import with_walltime_kept
+from pbs_hooks.job.exclusion import after_qalter, is_exclusion
 from pbs_hooks.job.job import Job, hold_out_seconds
 from pbs_hooks.job.record import Record, digest
 from pbs_hooks.job.stored import StoredPlan
@@ -63,16 +64,14 @@ def read_alteration(altered: Submission, job: Job, site: Site) -> Optional[JobRe
     _check_alterable(job, given, site.cluster)
 
     resources = _Restating(job, site).resources(given.resources)
-    filters = tuple(text for text in given.filters or before.filters if not _removes(text))
+    filters = tuple(text for text in after_qalter(before.filters, given.filters) if not _removes(text))
     changes = _outdated(job)
     changes.update(restored_selects(altered, given))
     if before.alternatives:
         changes["walltime"] = resources["walltime"]
     if is_grouped:
         changes["place"] = resources["place"] or site.cluster.queue(job.queue).default_place
-    if given.filters:
-        changes.update(dict.fromkeys(FILTER_KEYS))
-        changes[FILTER_KEYS[0]] = filters[-1] if filters else None
+    changes.update(_shown_filters(altered, given, job))
     changes["select"] = resources["select"]
     asked = read_request(Recovered(resources, filters, ()), job, site.cluster, _aliases(job, given, site)).after(
         changes
@@ -81,6 +80,16 @@ def read_alteration(altered: Submission, job: Job, site: Site) -> Optional[JobRe
     own = {key: str(text) for key, text in after.items() if text and unquoted(str(text)) in filters}
     keeps_its_size = _keeps_its_size(job, asked.chunks, site.cluster)
     return attr.evolve(asked, job_wide=own, before=before, keeps_its_size=keeps_its_size)
+
+
+def _shown_filters(altered: Submission, given: Recovered, job: Job) -> Changes:
+    """The job's node_filter and nfilter. Each key that it has of its own keeps out its queue's default for that key."""
+    named = {key: unquoted(altered.resources[key]) for key in FILTER_KEYS if key in altered.resources}
+    if all(map(is_exclusion, given.filters)):
+        return {key: job.resources.get(key) for key in named}
+    changes: Changes = dict.fromkeys(FILTER_KEYS)
+    changes.update({key: text for key, text in named.items() if not _removes(text)})
+    return changes
 
 
 @attr.frozen

@@ -33,6 +33,17 @@ def options_of(job: Job, cluster: Cluster) -> Iterator[str]:
     yield from _filters(job, request, queue)
 
 
+def reservation_options(reservation: Job, attributes: Mapping[str, str]) -> Iterator[str]:
+    """One that pbs_ralter has shrunk is shown as it was at first, unless it has no filter."""
+    request = reservation.stored_request().request
+    yield as_option("select", request.select or attributes.get("Resource_List.select", "1"))
+    place = attributes.get("Resource_List.place", "free")
+    if place != "free":
+        yield as_option("place", place)
+    # pbs_rsub sends only the last value of each resource.
+    yield from (as_option(key, text) for key, text in zip(FILTER_KEYS, request.filters))
+
+
 def _chunks(job: Job, request: Request, plan: StoredPlan, cluster: Cluster) -> Dict[str, str]:
     if request.alternatives:
         resources = {}
@@ -64,11 +75,13 @@ def _others(job: Job, queue: Queue, cluster: Cluster) -> Mapping[str, str]:
 
 
 def _filters(job: Job, request: Request, queue: Queue) -> Iterator[str]:
-    """A job that was submitted while our hooks were off has them only as resources."""
-    in_effect = [unquoted(job.resources[key]) for key in FILTER_KEYS if job.resources.get(key)]
-    filters = request.filters or [text for text in in_effect if text not in queue.default_filters()]
-    key = FILTER_KEYS[0]
-    if set(in_effect) & set(queue.default_filters()) - set(filters):
-        # The owner has used the other spelling, which leaves the queue's filter in force.
-        key = FILTER_KEYS[1]
-    return (as_option(key, text) for text in filters)
+    """Each under a key that leaves its queue's filter in force, or out, as it is now.
+
+    A job that was submitted while our hooks were off has them only as resources.
+    """
+    in_effect = {key: unquoted(job.resources[key]) for key in FILTER_KEYS if job.resources.get(key)}
+    filters = request.filters or [text for text in in_effect.values() if text not in queue.default_filters()]
+    own_keys = {text: key for key, text in in_effect.items() if text in filters}
+    unused = [key for key in FILTER_KEYS if key not in in_effect]
+    other_key = [*own_keys.values(), *unused, FILTER_KEYS[-1]][0]
+    return (as_option(own_keys.get(text, other_key), text) for text in filters)

@@ -1,4 +1,4 @@
-"""The load of a live server with its calendar, as far as PBS shows its jobs to the one who asks."""
+"""The work of a live server, as far as PBS shows its jobs to the one who asks."""
 
 import os
 import time
@@ -12,11 +12,12 @@ from pbs_hooks.state.live import Live
 from placement.capacity.load import Load
 
 
-def read_load(commands: Commands, live: Live, without: str = "") -> Load:
-    """The job of the id `without` does not stand in its own way."""
+def read_work(commands: Commands, live: Live) -> Work:
     jobs = read_status(commands.run("qstat", "-f", "-t"))
-    jobs.pop(without, None)
     reservations = read_status(commands.run("pbs_rstat", "-f"))
     is_all = os.geteuid() == 0 or live.settings.server.get("query_other_jobs") == "True"
-    work = Work(jobs, reservations, list_schedulers(commands), int(time.time()), is_all)
-    return load_with(live.nodes, live.cluster, work)
+    return Work(jobs, reservations, list_schedulers(commands), int(time.time()), is_all)
+
+
+def read_load(commands: Commands, live: Live) -> Load:
+    return load_with(live.nodes, live.cluster, read_work(commands, live))

@@ -14,7 +14,7 @@ from pbs_hooks.state.site import Site
 from placement.capacity.fit import Fit, GaveUp
 from placement.explain.explanation import CannotRun, Explanation, explain
 from placement.explain.gpus import about_gpus
-from placement.explain.start import Expected, expected_start, no_telling, not_before, roughly, wait_until
+from placement.explain.start import roughly, wait_until
 from placement.explain.tables import PLAIN, Cell, Row, Section, Style
 from placement.planner.chunks import PlannedChunk, check_cost, has_choices, same_values
 from placement.planner.context import Context
@@ -28,6 +28,7 @@ from placement.request.terms import with_tag, without_terms
 
 from .resources import Definitions
 from .routing import enqueued
+from .timing import when
 from .warnings import about_first_fit, refuse_unmet_values, unknown_in
 
 _COLOURS = {"Yes": "good", "No": "bad"}
@@ -39,6 +40,7 @@ class Verdict:
 
     `chunks` pairs each chunk of the final select with the vnodes that it may be placed on. `same` has
     the values of `pbs.same` unless the scheduler has several to choose from. `start` is None if there is no telling.
+    `waits_for` is one sentence on what keeps it from starting now.
     """
 
     accepted: bool
@@ -48,6 +50,7 @@ class Verdict:
     chunks: Tuple[Tuple[Chunk, List[str]], ...] = ()
     same: Mapping[str, str] = attr.Factory(dict)
     start: Optional[int] = None
+    waits_for: str = ""
 
     @classmethod
     def refusal(cls, error: Error) -> "Verdict":
@@ -121,14 +124,15 @@ def _can_run(record: Record, desired: Desired, sections: Sequence[Section], site
     found = _how_it_stands(desired)
     has_room = found.startable and not found.preempts
     where = f" in the queue {context.queue.name}" if context.queue.name else ""
-    summary = f"the job can run{where}, {'and there is room now' if has_room else 'but its vnodes are busy'}."
+    summary = f"the job can run{where}, {_about_room(has_room, context)}."
     placed = _placed(desired, site)
     option = desired.option
     certain = (
         only_binding(option.specs, option.request.filters, context) if desired.group else desired.plan.planned_chunks
     )
     same = same_values(certain, site.cluster)
-    expected = _expected(record.job, found, context)
+    expected = when(record, found, context, site)
+    can_start = has_room and expected.start == context.run.now
     lines = [f"select={format_select(chunk for chunk, _ in placed)}"]
     if desired.group:
         lines.append(f"The scheduler chooses, by place=group={desired.group}.")
@@ -140,7 +144,15 @@ def _can_run(record: Record, desired: Desired, sections: Sequence[Section], site
     if not record.is_fixed:
         lines += about_first_fit(desired.option.request, found.planned_chunks, context)
     explanation = Explanation(summary, (*map(Section, lines), *sections))
-    return Verdict(True, explanation, startable=has_room, chunks=placed, same=same, start=expected.start)
+    return Verdict(
+        True, explanation, startable=can_start, chunks=placed, same=same, start=expected.start, waits_for=expected.cause
+    )
+
+
+def _about_room(has_room: bool, context: Context) -> str:
+    if context.queue.begins > context.run.now:
+        return "once its reservation has begun"
+    return "and there is room now" if has_room else "but its vnodes are busy"
 
 
 def _how_it_stands(desired: Desired) -> Plan:
@@ -185,18 +197,6 @@ def _fate(option: Option) -> Cell:
         return Cell("fits now", "good")
     wait = wait_until(found.start, option.context.run.now)
     return Cell("fits, but is busy" if wait is None else f"fits in about {roughly(wait)}", "busy")
-
-
-def _expected(job: Job, found: Plan, context: Context) -> Expected:
-    now = context.run.now
-    if job.state == "H":
-        return no_telling("it is held")
-    if (job.estimated_start or 0) > now and not found.startable and wait_until(job.estimated_start, now):
-        return not_before(job.estimated_start or 0, now, "by the scheduler's own estimate")
-    expected = expected_start(found, context)
-    if expected.start is None or job.is_in_our_wait or (job.execution_time or 0) <= expected.start:
-        return expected
-    return not_before(job.execution_time or 0, now, "the time that it was told to wait for")
 
 
 def _placed(desired: Desired, site: Site) -> Tuple[Tuple[Chunk, List[str]], ...]:

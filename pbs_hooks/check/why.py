@@ -44,10 +44,13 @@ def obstacles(job: Job, attributes: Mapping[str, str], live: Live) -> Iterator[s
     if any(chunk.get(TAG_KEY) for chunk in parse_select(job.schedselect)) and not live.cluster.checks(TAG_KEY):
         yield f"The scheduler ignores filters. Ask the admin to put {TAG_KEY} on its resources: line."
     if job.is_eligible and not tags_in(job.schedselect) <= tagging_of(live.nodes, live.cluster.inventory).tags.keys():
-        yield "No vnode has its tag. If any match, nodefilter tags them within seconds, whatever PBS says below."
-    if attributes.get("comment") and job.state != "W":
-        yield f"PBS says: {printable(attributes['comment'])}"
-        yield from _translations(attributes["comment"])
+        yield "No vnode has its tag. If any match, nodefilter tags them within seconds, whatever PBS says."
+
+
+def what_pbs_says(job: Job) -> Iterator[str]:
+    if job.comment and job.state != "W":
+        yield f"PBS says: {printable(job.comment)}"
+        yield from _translations(job.comment)
 
 
 def _translations(comment: str) -> Iterator[str]:

@@ -27,21 +27,22 @@ def test_show_of_a_running_and_a_finished_job(site, cli):
     options = "-l select=3:ncpus=28:node_filter=model==pbs.same"
     job = site.qsub(options)
     site.vnodes(job)
-    assert cli("show", job) == (0, options + "\n", "Chosen: model=bro\n")
+    shown = cli("show", job)
+    assert (*shown[:2], shown[2].splitlines()[0]) == (0, options + "\n", "Chosen: model=bro")
     site.run(f"qdel {job}")
     site.until(lambda: cli("why", job)[1], f"{job} does not wait: it is finished.\n")
-    assert cli("show", job) == (0, options + "\n", "Chosen: model=bro\n")
+    assert cli("show", job) == shown
     assert cli("show", "99999")[0] == 2
 
 
 def test_why_translates_our_resources_and_explains_a_never_that_it_doubts(site, cli):
     site.scheduling(False)
     job = site.qsub("-l select=1:node_filter=ncpus.gt.16")
-    site.run(f"qalter -W 'comment=Can Never Run: Insufficient amount of resource: nf_m03' {job}", "root")
+    site.run(f"qalter -W 'comment=Can Never Run: Insufficient amount of resource: nf_set' {job}", "root")
     lines = cli("why", job)[1].splitlines()
-    said = lines.index("PBS says: Can Never Run: Insufficient amount of resource: nf_m03")
+    said = lines.index("PBS says: Can Never Run: Insufficient amount of resource: nf_set")
     assert lines[said + 1 : said + 4] == [
-        "nf_m03 is how nodefilter says which vnodes the job may use. So too few of those are free.",
+        "nf_set is how nodefilter says which vnodes the job may use. So too few of those are free.",
         *despite_never("Can Never Run"),
         "The job can run in the queue workq, and there is room now.",
     ]

@@ -1,0 +1,110 @@
+"""`exclude`: keeping waiting jobs off some hosts, on top of their filters."""
+
+import argparse
+import re
+import sys
+from typing import Any, Iterable, Set
+
+from nodefilter import Error, parse
+from nodefilter.conditions import leaves
+from nodefilter.errors import excerpt
+from nodefilter.patterns import read_pattern
+from nodefilter.resolver import resolve
+from pbs_hooks.job.exclusion import excluded_by, exclusion_of
+from pbs_hooks.job.job import Job
+from pbs_hooks.server.commands import Commands
+from pbs_hooks.state.live import read_live
+from pbs_hooks.state.summary import SiteSummary
+from placement.capacity.cluster import Cluster
+from placement.explain.typos import refuse_typos
+from placement.planner.placed import HOST
+from placement.request.select import FILTER_KEYS
+from placement.vnodes.bitset import VnodeSet, positions_of
+from placement.vnodes.folding import abridged
+from placement.vnodes.inventory import Inventory
+
+from .listed import my_waiting_jobs, status_of
+from .parsers import add_command
+
+_NAME = re.compile(r"(?:[\w.*-]|\[[0-9,-]*\])+")
+_SEPARATORS = re.compile(r"[\s,|]*")
+
+
+def add_exclude(commands: Any) -> None:
+    usage = "%(prog)s HOST... [--jobs JOBID...] [--undo]"
+    parser = add_command(commands, exclude, "keep my waiting jobs off these hosts too", usage)
+    parser.add_argument("hosts", metavar="HOST", nargs="*", help="a name, a range such as n[01-04], or a pattern")
+    parser.add_argument("--jobs", metavar="JOBID", nargs="+", help="only these jobs (default: all of mine that wait)")
+    parser.add_argument("--undo", action="store_true", help="take these hosts back, or with none all that were added")
+
+
+def exclude(options: argparse.Namespace) -> int:
+    names = _names(options.hosts)
+    if not names and not options.undo:
+        raise Error("name the hosts to keep off, as in: nodefilter exclude n007 n[010-012]")
+    commands = Commands.of_this_host()
+    live = read_live(commands)
+    if SiteSummary.shown_in(live.settings) is None:
+        raise Error("nodefilter is not installed on this server.")
+    listed = [status_of(commands, name) for name in options.jobs] if options.jobs else my_waiting_jobs(commands)
+    jobs = [Job.from_status(*each) for each in listed]
+    hosts = {host for name in names for host in _hosts(name, live.cluster.inventory, must_exist=not options.undo)}
+    if not jobs:
+        print("You have no waiting jobs.")
+    failures = 0
+    for job in jobs:
+        try:
+            print(f"{job.id} {_alter(job, hosts, options.undo, live.cluster, commands)}.", flush=True)
+        except Error as error:
+            failures += 1
+            print(f"nodefilter: {job.id} is unchanged: {error}", file=sys.stderr)
+    return int(failures > 0)
+
+
+def _names(arguments: Iterable[str]) -> Set[str]:
+    """An argument may be a list, as people paste them."""
+    for text in arguments:
+        if not _SEPARATORS.fullmatch(_NAME.sub("", text)):
+            raise Error(f"'{excerpt(text)}' is not a host's name. Write it like n007, n[010-012] or n01*.")
+    return {name for text in arguments for name in _NAME.findall(text)}
+
+
+def _hosts(name: str, inventory: Inventory, must_exist: bool) -> Set[str]:
+    """As PBS names them. The name of a vnode stands for its host."""
+    (as_host,) = resolve(parse(f"host=='{name}'"), inventory.schema)
+    vnodes = inventory.with_names([name]) or inventory.mask(as_host.condition)
+    if not must_exist:
+        gone = read_pattern(name.lower(), ranges=True)
+        return {*_hosts_of(vnodes, inventory), *(gone.names() if gone.finite else ())}
+    if not inventory.with_names([name]):
+        refuse_typos(leaves(as_host.condition), inventory)
+    if not vnodes:
+        raise Error(f"no vnode has host '{excerpt(name)}'. No job was changed.")
+    return _hosts_of(vnodes, inventory)
+
+
+def _hosts_of(vnodes: VnodeSet, inventory: Inventory) -> Set[str]:
+    hosts = inventory.values(HOST)
+    return {str(hosts[position]) for position in positions_of(vnodes)}
+
+
+def _alter(job: Job, hosts: Set[str], is_undoing: bool, cluster: Cluster, commands: Commands) -> str:
+    """Says what the job does afterwards. With no `hosts` to take back, it takes back all."""
+    if not job.alterable:
+        raise Error(f"give its array, {job.array_id}." if job.is_subjob else "it does not wait.")
+    before = excluded_by(job.stored_request().request.filters)
+    after = before - (hosts or before) if is_undoing else before | hosts
+    if after != before:
+        # The hook puts back what the job has under this key. A default would then be a default no more.
+        key = next((key for key in reversed(FILTER_KEYS) if key not in cluster.queue(job.queue).defaults), "nfilter")
+        try:
+            commands.run("qalter", "-l", f'{key}="{exclusion_of(after)}"', job.id)
+        except Error as error:
+            raise Error(_reason_in(str(error))) from None
+    return f"keeps off {abridged(sorted(after), 200)}" if after else "has no hosts from exclude"
+
+
+def _reason_in(refusal: str) -> str:
+    """Our hook's first sentence, if the refusal is ours. Its tables are of no use on one line."""
+    ours = re.search(r"nodefilter: (.*?\.)(?: |$)", refusal)
+    return ours.group(1) if ours else refusal
