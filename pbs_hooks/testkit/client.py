@@ -5,7 +5,7 @@ import json
 import re
 import unittest
 from pathlib import Path
-from typing import Callable, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Type, Union
+from typing import Any, Callable, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Type, Union
 
 import attr
 
@@ -194,6 +194,14 @@ class PbsServer:
         """Running jobs go on."""
         self._backend.restart_mom()
 
+    def stop_mom(self, host: Optional[str] = None, signal: str = "TERM") -> None:
+        """With TERM it kills its jobs, and with INT or KILL it leaves them. By default it is the server's host's."""
+        self._backend.stop(MOM, signal, host)
+
+    def start_mom(self, host: Optional[str] = None, keep_jobs: bool = False) -> None:
+        """Unless it is to keep them, as with `pbs_mom -p`, it ends the jobs that it had."""
+        self._backend.start(MOM, host, keep_jobs)
+
     def add_sched_resource(self, *names: str) -> None:
         """Puts resources on the `resources:` line of each sched_config, without which a scheduler ignores them."""
         schedulers = self._objects(SCHED, None)
@@ -290,42 +298,32 @@ class PbsServer:
         self._until(faults, id, max_attempts, interval, f"{obj_type} {id or ''}".strip())
         return seen[0]
 
-    def log_match(
-        self,
-        msg: str,
-        *,
-        regexp: bool = False,
-        existence: bool = True,
-        max_attempts: Optional[int] = None,
-        interval: float = _INTERVAL,
-        host: Optional[str] = None,
-    ) -> Optional[str]:
+    def log_match(self, msg: str, *, host: Optional[str] = None, **options: Any) -> Optional[str]:
         """Waits for a line of this test in any daemon's log, or in that of the MoM on `host`.
 
-        Without `existence`, there must be none.
+        The options are `regexp`, `existence`, `max_attempts` and `interval`. Without `existence`, there must be none.
         """
         __tracebackhide__ = True
-        attempts = max_attempts or (_ATTEMPTS if existence else 1)
         read = functools.partial(self._backend.read_log, MOM, host) if host else self._backend.log
-        return self._match(read, _Sought(msg, regexp, existence), attempts, interval)
+        return self._match(read, msg, **options)
 
-    def accounting_match(
+    def accounting_match(self, msg: str, **options: Any) -> Optional[str]:
+        """As `log_match`, in the accounting log."""
+        __tracebackhide__ = True
+        return self._match(functools.partial(self._backend.read_log, ACCOUNTING), msg, **options)
+
+    def _match(
         self,
+        read: Callable[[], List[str]],
         msg: str,
-        *,
         regexp: bool = False,
         existence: bool = True,
         max_attempts: Optional[int] = None,
         interval: float = _INTERVAL,
     ) -> Optional[str]:
-        """As `log_match`, in the accounting log."""
         __tracebackhide__ = True
+        sought = _Sought(msg, regexp, existence)
         attempts = max_attempts or (_ATTEMPTS if existence else 1)
-        read = functools.partial(self._backend.read_log, ACCOUNTING)
-        return self._match(read, _Sought(msg, regexp, existence), attempts, interval)
-
-    def _match(self, read: Callable[[], List[str]], sought: _Sought, attempts: int, interval: float) -> Optional[str]:
-        __tracebackhide__ = True
         self._until(lambda _: sought.faults(read()), None, attempts, interval, "the log")
         return sought.first(read())
 

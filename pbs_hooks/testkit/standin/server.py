@@ -29,6 +29,7 @@ from .jobs.admission import Admission
 from .jobs.lifecycle import Lifecycle
 from .jobs.reservations import Reservations
 from .jobs.scheduler import Scheduler
+from .jobs.starts import Starts
 from .mom.events import Events
 from .mom.moms import Moms
 
@@ -84,13 +85,15 @@ class StandIn(Backend):
         admission = Admission(database, hooks)
         self._lifecycle = Lifecycle(database, hooks, admission, self._moms)
         self._reservations = Reservations(database, hooks, admission, self._lifecycle.delete)
-        self._scheduler = Scheduler(database, self._lifecycle, self._reservations)
+        starts = Starts(database, hooks, admission, self._moms, self._lifecycle)
+        self._scheduler = Scheduler(database, starts, self._reservations)
         self._manager = Qmgr(database, hooks)
         self._manager.reload_scheduler()
         self._commands = Commands(
             database,
             self._manager,
             admission=admission,
+            starts=starts,
             lifecycle=self._lifecycle,
             reservations=self._reservations,
             scheduler=self._scheduler,

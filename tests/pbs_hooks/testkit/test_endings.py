@@ -70,11 +70,11 @@ def test_a_hook_at_a_jobs_end_can_set_an_alarm_of_its_own(pbs_server):
 )
 def test_a_mom_that_starts_again_ends_the_jobs_that_it_had(server, signal, rerunnable, state, letter):
     name = running(server, 20, Rerunable=rerunnable)
-    server._backend.stop("mom", signal)
+    server.stop_mom(signal=signal)
     server.expect(NODE, {"state": "down"}, server.hostname)
     assert f"Server could not connect to MOM {name}" in server.shell(f"qdel {name}").stderr
     server.expect(JOB, {"job_state": "R"}, name, max_attempts=1)
-    server._backend.start("mom")
+    server.start_mom()
     server.expect(JOB, {"job_state": state, "Exit_status": -4}, name)
     assert (
         accounted(server, letter, name, -4) and server.log_match("said<False -4>") and server.log_match("said<True -4>")
@@ -83,9 +83,9 @@ def test_a_mom_that_starts_again_ends_the_jobs_that_it_had(server, signal, rerun
 
 def test_a_mom_can_keep_its_jobs(server):
     name = running(server, 3)
-    server._backend.stop("mom", "INT")
+    server.stop_mom(signal="INT")
     server.sleep(3)
-    server._backend.start("mom", keeps_jobs=True)
+    server.start_mom(keep_jobs=True)
     assert server.expect(JOB, {"job_state": "F", "Exit_status": 0, "run_count": 1}, name)
 
 
@@ -93,10 +93,10 @@ def test_a_mom_can_keep_its_jobs(server):
 def test_the_server_gives_up_on_a_mom_which_ends_the_job_when_it_is_back(server, rerunnable, state, obituary):
     server.manager(MGR_CMD_SET, SERVER, {"node_fail_requeue": 2})
     name = running(server, Rerunable=rerunnable)
-    server._backend.stop("mom")
+    server.stop_mom()
     server.expect(JOB, {"job_state": state, "Exit_status": -20}, name)
     server.log_match(f"said<obit {obituary}>")
-    server._backend.start("mom")
+    server.start_mom()
     assert server.log_match("said<True -4>") and server.expect(JOB, {"job_state": state, "Exit_status": -20}, name)
 
 

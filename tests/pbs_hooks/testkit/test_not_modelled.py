@@ -128,7 +128,7 @@ def test_a_sister_cannot_be_stopped(server):
     server.use_moms(2)
     server.submit(job(select="2", place="scatter"))
     with pytest.raises(NotModelled, match="a job's sister"):
-        server._backend.stop("mom", host=server.hostnames[1])
+        server.stop_mom(server.hostnames[1])
 
 
 def test_a_job_cannot_wait_behind_a_subjob_that_is_rejected_again_and_again(server):

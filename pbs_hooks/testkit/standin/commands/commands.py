@@ -15,6 +15,7 @@ from ..jobs.admission import Admission, check_holds
 from ..jobs.lifecycle import Lifecycle
 from ..jobs.reservations import Reservations
 from ..jobs.scheduler import Scheduler
+from ..jobs.starts import Starts
 from . import listings
 from .calls import Call, asked_resources, read_submission
 from .qmgr import Qmgr
@@ -31,6 +32,7 @@ class Commands:
         manager: Qmgr,
         *,
         admission: Admission,
+        starts: Starts,
         lifecycle: Lifecycle,
         reservations: Reservations,
         scheduler: Scheduler,
@@ -38,6 +40,7 @@ class Commands:
         self._database = database
         self._manager = manager
         self._admission = admission
+        self._starts = starts
         self._lifecycle = lifecycle
         self._reservations = reservations
         self._scheduler = scheduler
@@ -140,12 +143,12 @@ class Commands:
         exec_vnode = dict(options).get("-H")
 
         def start(job: Record) -> None:
-            if job.state != "Q" or self._lifecycle.is_discarding(job):
+            if not self._starts.is_possible(job):
                 raise Refused("Request invalid for state of job")
             if "[]" in job.id:
                 raise NotModelled("qrun of a whole array")
             if exec_vnode:
-                self._lifecycle.start(job, exec_vnode, call.user)
+                self._starts.start(job, exec_vnode, call.user)
             else:
                 self._scheduler.run_now(job)
 

@@ -1,17 +1,15 @@
-"""Starting and ending jobs."""
+"""Ending jobs, and queueing them again."""
 
 import contextlib
-import itertools
 import time
-from typing import List, Optional, Sequence, Set
+from typing import List, Optional, Sequence
 
 from ...errors import NotModelled
-from .. import logs, status, texts
+from .. import logs
 from ..api import views
 from ..api.event import Event
-from ..database import AVAILABLE, HOST, RESOURCES, USED, Attributes, Database, Record, Refused, section
+from ..database import HOST, USED, Database, Record, Refused
 from ..hooks.runner import Hooks
-from ..hosts import PORT
 from ..mom import exits, releasing
 from ..mom.moms import Moms
 from ..mom.runs import Run
@@ -19,11 +17,8 @@ from . import accounting
 from .admission import Admission
 
 _MOST_ATTEMPTS = 21
-_ONLY_IF_REJECTED = {"Hold_Types", "Execution_Time", "depend", "project"}
-_ONLY_IF_ACCEPTED = {"Output_Path", "Error_Path"}
 _OF_A_RUN = ("exec_vnode", "exec_host", "exec_host2", "session_id", "jobdir", "stime")
 _SUBSTATES = {"terminated": "91", "finished": "92", "failed": "93"}
-_NOT_AT_A_START = ("stagein", "stageout", "create_resv_from_job")
 _BAD_STATE = "Request invalid for state of job"
 _NO_MOM = "Server could not connect to MOM"
 # The substates in which a jobobit hook finds a job that has ended, and one that will run again.
@@ -38,88 +33,7 @@ class Lifecycle:
         self._admission = admission
         self._moms = moms
 
-    def is_discarding(self, job: Record) -> bool:
-        """It cannot start again until its MoMs have done with its last run."""
-        return self._moms.is_discarding(job)
-
-    def start(self, job: Record, exec_vnode: str, requestor: str) -> None:
-        database = self._database
-        if any(vnode in database.nodes and not database.host_of(vnode).is_up for vnode in texts.vnodes_of(exec_vnode)):
-            raise Refused("Execution server rejected request")
-        if job.parent and job.follows_parent:
-            job.follows_parent = False
-            job.attributes = {**job.parent.attributes, "job_state": "Q"}
-            job.defaults = set(job.parent.defaults)
-            job.change(status.as_subjob(job))
-        for name in _NOT_AT_A_START:
-            if job.attributes.get(name, "False") != "False":
-                raise NotModelled(f"the start of a job with {name}")
-        if self._hooks.of("runjob"):
-            self._ask_hooks(job, exec_vnode, requestor)
-        runs = str(int(job.attributes.get("run_count", 0)) + 1)
-        version = str(int(job.attributes.get("run_version", 0)) + 1)
-        job.change({"exec_vnode": exec_vnode, **self._hosts(exec_vnode), "job_state": "R", "hashname": job.id})
-        job.change({"run_count": runs, "run_version": version, "stime": str(int(time.time())), "Exit_status": ""})
-        when = time.strftime("%a %b %d at %H:%M", time.localtime(time.time()))
-        job.change({"comment": f"Job run at {when} on {exec_vnode}"})
-        database.logs.server(
-            logs.JOB, "Job", job.id, f"Job Run at request of {requestor}@{HOST} on exec_vnode {exec_vnode}"
-        )
-        if job.parent and job.parent.state != "B":
-            job.parent.change({"job_state": "B", "comment": f"Job Array Began at {when}"})
-            job.parent.change({"stime": job.attributes["stime"]})
-            accounting.started(database, job.parent)
-        refusal = self._moms.begin(job)
-        if refusal is None:
-            accounting.started(database, job)
-            self._moms.start(job)
-        else:
-            self._turn_back(job, refusal)
-
-    def _ask_hooks(self, job: Record, exec_vnode: str, requestor: str) -> None:
-        scope = self._hooks.scope("runjob")
-        view = views.job_of(scope, job, given={"exec_vnode": exec_vnode})
-
-        def sequel(hook: str, accepted: bool) -> None:
-            changes = views.take_changes(view)
-            if accepted:
-                self._apply_accepted(job, changes, hook)
-            else:
-                self._admission.correct(job, {k: v for k, v in changes.items() if k not in _ONLY_IF_ACCEPTED}, hook)
-
-        self._hooks.fire(Event(scope, requestor, job=view), sequel)
-
-    def _apply_accepted(self, job: Record, changes: Attributes, hook: str) -> None:
-        if changes.keys() & _ONLY_IF_REJECTED:
-            problem = "cannot modify job after runjob request has been accepted."
-            raise Refused(f"request rejected by filter hook '{hook}': {problem}")
-        for name, text in section(changes, RESOURCES).items():
-            if name in ("select", "place", "nodect") or "h" in self._database.flags(name):
-                problem = f"'{hook}' hook failed to set job's {RESOURCES}{name} = {text} (not allowed)"
-                raise Refused(f"request rejected by filter hook: {problem}")
-        self._admission.correct(job, changes, hook)
-
-    def _hosts(self, exec_vnode: str) -> Attributes:
-        """Each chunk gets the lowest number that is free on its host."""
-        database = self._database
-        taken: Set[str] = set()
-        for job in database.running():
-            taken.update(part.partition("*")[0] for part in job.attributes["exec_host"].split("+"))
-        by_host = []
-        by_mom = []
-        for group in texts.exec_chunks(exec_vnode):
-            if any(vnode not in database.nodes for vnode, _ in group):
-                raise Refused("Unknown node ")
-            host = database.nodes[group[0][0]].get(AVAILABLE + "host", HOST)
-            number = next(each for each in itertools.count() if f"{host}/{each}" not in taken)
-            taken.add(f"{host}/{number}")
-            cores = sum(int(given.get("ncpus", 0)) for _, given in group)
-            share = f"/{number}" if cores == 1 else f"/{number}*{cores}"
-            by_host.append(host + share)
-            by_mom.append(f"{database.host_of(group[0][0]).name}:{PORT}{share}")
-        return {"exec_host": "+".join(by_host), "exec_host2": "+".join(by_mom)}
-
-    def _turn_back(self, job: Record, refusal: int) -> None:
+    def turn_back(self, job: Record, refusal: int) -> None:
         """The MoM has not taken the job. `refusal` is the exit status that it gave, or 0."""
         job.change({"comment": "Not Running: PBS Error: Execution server rejected request"})
         job.change({"Exit_status": str(refusal) if refusal else ""})

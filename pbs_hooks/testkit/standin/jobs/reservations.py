@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from typing import Callable, Dict, List, Mapping, Tuple
+from typing import Callable, Dict, List, Mapping
 
 from ...errors import NotModelled
 from ...names import ROOT_USER
@@ -15,10 +15,9 @@ from ..hooks.runner import Hooks
 from . import recurrence, resources
 from .admission import Admission
 from .first_fit import FirstFit, open_vnodes
+from .windows import BAD_TIMES, end_of, expected_end, moved_times, overlapping, start_of, times_from, windows_of
 
 _NEVER_A_LIMIT = ("nodes", "nodect", "select", "place", "walltime")
-_BAD_TIMES = "Bad time specification(s)"
-_WALLTIME = RESOURCES + "walltime"
 _AHEAD = ("RESV_CONFIRMED", "RESV_DEGRADED")
 _RETRY_SECONDS = 600
 _DEGRADED = str(RESERVATION_STATES["RESV_DEGRADED"])
@@ -49,10 +48,10 @@ class Reservations:
         owner = f"{user}@{HOST}"
         defaults = {"Reserve_Name": "NULL", "Authorized_Users": owner, "reserve_count": "1", "hop_count": "1"}
         reservation = self._admission.new_record(
-            "S" if "reserve_rrule" in stored else "R", "", {**defaults, **stored, **_times(stored)}, user
+            "S" if "reserve_rrule" in stored else "R", "", {**defaults, **stored, **times_from(stored)}, user
         )
-        if _start(reservation) < int(time.time()) - 60:
-            raise Refused(_BAD_TIMES)
+        if start_of(reservation) < int(time.time()) - 60:
+            raise Refused(BAD_TIMES)
         recurs = _make_standing(reservation) if "reserve_rrule" in stored else {}
         reservation.change({"Reserve_Owner": owner, "queue": reservation.id.partition(".")[0]})
         self._fill(reservation)
@@ -81,7 +80,7 @@ class Reservations:
         self._database.authorize(reservation, user)
         if any(key.startswith(RESOURCES) for key in stored):
             raise NotModelled("a modifyresv hook that sets resources")
-        times = _moved(reservation, stored)
+        times = moved_times(reservation, stored)
         moved = {key: text for key, text in times.items() if text != reservation.attributes[key]}
         if "reserve_start" in moved and reservation.attributes["reserve_state"] == "RESV_RUNNING":
             raise NotModelled("changing the start of a reservation that is running")
@@ -133,7 +132,7 @@ class Reservations:
         has = texts.vnodes_of(reservation.attributes.get("resv_nodes", ""))
         vnodes = sorted(open_vnodes(self._database, ""), key=lambda name: name not in has)
         fit = FirstFit(self._database, reservation, vnodes)
-        in_the_way = [self._in_the_way(reservation, *window) for window in _windows(reservation)]
+        in_the_way = [self._in_the_way(reservation, *window) for window in windows_of(reservation)]
         nodes = fit.place(list(dict.fromkeys(each for others in in_the_way for each in others)))
         if not nodes and len(in_the_way) > 1 and all(map(fit.place, in_the_way)):
             raise NotModelled("a standing reservation whose occurrences need different vnodes")
@@ -144,11 +143,11 @@ class Reservations:
         reserved = {each.attributes["queue"] for each in database.reservations.values()}
         jobs = (job for job in database.running() if job.attributes["queue"] not in reserved)
         others = (each for each in overlapping(database, start, end) if each is not reservation)
-        return [*others, *(job for job in jobs if _expected_end(job) > start)]
+        return [*others, *(job for job in jobs if expected_end(job) > start)]
 
     def _confirm(self, reservation: Record, nodes: str, is_running: bool, verdict: str) -> None:
         reservation.change({"resv_nodes": nodes})
-        fields = {"requestor": f"Scheduler@{HOST}", "start": _start(reservation), "end": _end(reservation)}
+        fields = {"requestor": f"Scheduler@{HOST}", "start": start_of(reservation), "end": end_of(reservation)}
         fields["nodes"] = nodes
         if "reserve_rrule" in reservation.attributes:
             later = len(reservation.later_starts)
@@ -207,11 +206,11 @@ class Reservations:
     def catch_up(self) -> None:
         for each in list(self._database.reservations.values()):
             self._check_vnodes(each)
-            if _start(each) <= time.time() < _end(each) and each.attributes["reserve_state"] in _AHEAD:
+            if start_of(each) <= time.time() < end_of(each) and each.attributes["reserve_state"] in _AHEAD:
                 self._begin(each)
-            if _end(each) <= time.time() and each.later_starts:
+            if end_of(each) <= time.time() and each.later_starts:
                 self._end_occurrence(each)
-            elif _end(each) <= time.time():
+            elif end_of(each) <= time.time():
                 self.delete(each, ROOT_USER)
             self._database.cycle_due |= _is_due_for_retry(each)
 
@@ -234,8 +233,8 @@ class Reservations:
     def _plan_retry(self, reservation: Record, attempt: str) -> None:
         now = int(time.time())
         retry = now + int(self._database.server.get("reserve_retry_time", _RETRY_SECONDS))
-        if now < _start(reservation):
-            retry = min(retry, _start(reservation))
+        if now < start_of(reservation):
+            retry = min(retry, start_of(reservation))
         reservation.change({"reserve_retry": str(retry)})
         self._log(reservation, f"{attempt} to reconfirm reservation will be made on {time.ctime(retry)}")
 
@@ -246,7 +245,7 @@ class Reservations:
             if job.state == "R":
                 self._end_job(job)
         start = reservation.later_starts.pop(0)
-        end = start + _end(reservation) - _start(reservation)
+        end = start + end_of(reservation) - start_of(reservation)
         index = int(reservation.attributes["reserve_index"]) + 1
         reservation.change({"reserve_start": str(start), "reserve_end": str(end), "reserve_index": str(index)})
         self._set_state(reservation, "RESV_CONFIRMED")
@@ -271,23 +270,11 @@ class Reservations:
         self._database.logs.server(logs.RESV, "Resv", reservation.id, message)
 
 
-def overlapping(database: Database, start: float, end: float) -> List[Record]:
-    """The reservations that have vnodes at some moment between these two."""
-    placed = (each for each in database.reservations.values() if "resv_nodes" in each.attributes)
-    return [each for each in placed if any(begins < end and ends > start for begins, ends in _windows(each))]
-
-
-def _windows(reservation: Record) -> List[Tuple[int, int]]:
-    """The start and the end of each occurrence that is left."""
-    length = _end(reservation) - _start(reservation)
-    return [(start, start + length) for start in [_start(reservation), *reservation.later_starts]]
-
-
 def _make_standing(reservation: Record) -> Attributes:
     """Gives what the logs say of that."""
     rule = reservation.attributes["reserve_rrule"]
     zone = reservation.attributes["reserve_timezone"]
-    starts = recurrence.starts(rule, zone, _start(reservation), _end(reservation) - _start(reservation))
+    starts = recurrence.starts(rule, zone, start_of(reservation), end_of(reservation) - start_of(reservation))
     reservation.later_starts = starts[1:]
     reservation.change({"reserve_index": "1", "reserve_count": str(len(starts))})
     return {"recurrence_rrule": rule, "timezone": zone}
@@ -303,43 +290,6 @@ def _is_degraded(reservation: Record) -> bool:
 
 def _is_due_for_retry(reservation: Record) -> bool:
     return _is_degraded(reservation) and int(reservation.attributes["reserve_retry"]) <= time.time()
-
-
-def _expected_end(job: Record) -> float:
-    walltime = job.resources.get("walltime")
-    return int(job.attributes["stime"]) + texts.seconds(walltime) if walltime else float("inf")
-
-
-def _start(reservation: Record) -> int:
-    return int(reservation.attributes["reserve_start"])
-
-
-def _end(reservation: Record) -> int:
-    return int(reservation.attributes["reserve_end"])
-
-
-def _times(given: Mapping[str, str]) -> Attributes:
-    """All of the start, the end and the length, from any two."""
-    written = given.get("reserve_duration") or given.get(_WALLTIME)
-    length = texts.seconds(written) if written else None
-    start, end = (int(given[key]) if given.get(key) else None for key in ("reserve_start", "reserve_end"))
-    if length is not None and start is None and end is not None:
-        start = end - length
-    if length is not None and start is not None and end is None:
-        end = start + length
-    if start is None or end is None or end <= start or length not in (None, end - start):
-        raise Refused(_BAD_TIMES)
-    times = {"reserve_start": str(start), "reserve_end": str(end), "reserve_duration": str(end - start)}
-    return {**times, _WALLTIME: texts.written("time", end - start)}
-
-
-def _moved(reservation: Record, request: Mapping[str, str]) -> Attributes:
-    """What the request leaves open stays: the start first, and then the end."""
-    given = {key: request[key] for key in ("reserve_start", "reserve_end", "reserve_duration") if request.get(key)}
-    for key in ("reserve_start", "reserve_end"):
-        if len(given) < 2:
-            given.setdefault(key, reservation.attributes[key])
-    return _times(given)
 
 
 def _said(times: Mapping[str, str]) -> str:

@@ -10,8 +10,9 @@ from ..database import Database, Record, Refused
 from ..hooks.runner import Rejected
 from . import limits
 from .first_fit import FirstFit, open_vnodes
-from .lifecycle import Lifecycle
-from .reservations import Reservations, overlapping
+from .reservations import Reservations
+from .starts import Starts
+from .windows import overlapping
 
 # After so many refusals of one subjob in a row, they are taken to go on.
 _PROPOSALS = 4
@@ -28,9 +29,9 @@ class _SubjobRejected(Refused):
 class Scheduler:
     """`is_spinning` holds while the scheduler of PBS would start again at once: for a subjob, or at a hook's wish."""
 
-    def __init__(self, database: Database, lifecycle: Lifecycle, reservations: Reservations) -> None:
+    def __init__(self, database: Database, starts: Starts, reservations: Reservations) -> None:
         self._database = database
-        self._lifecycle = lifecycle
+        self._starts = starts
         self._reservations = reservations
         self.is_spinning = False
         # Jobs that were refused in this cycle, and that the scheduler believes to be running.
@@ -74,8 +75,7 @@ class Scheduler:
 
     def _is_ready(self, job: Record) -> bool:
         queue = self._database.queues.get((job.parent or job).attributes["queue"], {})
-        eligible = job.state == "Q" and "[]" not in job.id and (job.parent or job).state in ("Q", "B")
-        eligible = eligible and not self._lifecycle.is_discarding(job)
+        eligible = self._starts.is_possible(job) and "[]" not in job.id and (job.parent or job).state in ("Q", "B")
         return eligible and queue.get("queue_type") == "Execution" and queue.get("started") == "True"
 
     def _schedule(self, job: Record) -> None:
@@ -110,7 +110,7 @@ class Scheduler:
     def _start(self, job: Record, exec_vnode: str) -> None:
         self._database.is_in_cycle = True
         try:
-            self._lifecycle.start(job, exec_vnode, "Scheduler")
+            self._starts.start(job, exec_vnode, "Scheduler")
         except Refused as reason:
             spins = job.parent and not self._database.cycle_ended
             raise (_SubjobRejected if spins else Refused)(f"PBS Error: {reason}") from reason
