@@ -100,12 +100,12 @@ def test_the_server_gives_up_on_a_mom_which_ends_the_job_when_it_is_back(server,
     assert server.log_match("said<True -4>") and server.expect(JOB, {"job_state": state, "Exit_status": -20}, name)
 
 
-def test_a_resource_that_is_not_defined_costs_the_job_all_that_it_has_used(pbs_server):
+def test_a_resource_that_is_not_defined_costs_the_job_all_that_hooks_have_set(pbs_server):
     pbs_server.manager(MGR_CMD_CREATE, RSC, {"type": "long", "flag": "h"}, "own")
     hook(pbs_server, "execjob_epilogue", "j.resources_used['own'] = 1; j.resources_used['bogus'] = 1")
     name = finished(pbs_server, "sleep 4")["id"]
     assert pbs_server.log_match(f"{name};unable to update attribute resources_used.bogus in job_obit")
-    assert "resources_used" not in pbs_server.accounting_match(f";E;{name};")
+    assert "resources_used.own" not in pbs_server.accounting_match(f";E;{name};")
 
 
 @pytest.mark.parametrize("script", ["echo script", "sleep 50"])

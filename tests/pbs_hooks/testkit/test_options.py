@@ -61,9 +61,9 @@ def test_each_kind_of_hold(pbs_server, user):
     name = pbs_server.submit(held())
     is_root = user == "root"
     for command, holds in [
-        ("qhold -h p", "up"),
-        ("qrls -h u", "p"),
-        ("qhold -h os", "sop" if is_root else "p"),
+        ("qhold -h p", "up" if is_root else "u"),
+        ("qrls -h u", "p" if is_root else "n"),
+        ("qhold -h os", "sop" if is_root else "n"),
         ("qrls -h p", "so" if is_root else "n"),
         ("qalter -h s", "s" if is_root else "n"),
     ]:

@@ -102,6 +102,8 @@ class Commands:
 
         def apply(job: Record) -> None:
             check_holds(self._database, asked, call.user)
+            if "p" in asked and verb == "set" and call.user != ROOT_USER:
+                raise Refused(UNAUTHORIZED)
             holds = change(job.attributes["Hold_Types"].strip("n"), asked)
             job.change({"Hold_Types": "".join(letter for letter in "soup" if letter in holds) or "n"})
             self._admission.settle(job)

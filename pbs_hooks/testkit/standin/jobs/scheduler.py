@@ -27,7 +27,7 @@ class _SubjobRejected(Refused):
 
 
 class Scheduler:
-    """`is_spinning` holds while the scheduler of PBS would start again at once: for a subjob, or at a hook's wish."""
+    """`is_spinning` holds while the scheduler of PBS would try a subjob again and again."""
 
     def __init__(self, database: Database, starts: Starts, reservations: Reservations) -> None:
         self._database = database
@@ -42,7 +42,6 @@ class Scheduler:
             self._cycle()
         finally:
             self._believed.clear()
-        self.is_spinning |= self._database.cycle_ended
 
     def _cycle(self) -> None:
         database = self._database

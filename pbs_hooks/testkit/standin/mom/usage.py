@@ -36,9 +36,9 @@ def report(database: Database, run: Run) -> None:
     """To the server, at the job's end."""
     job = run.job
     undefined = [name for name in run.first.used if not database.has_resource(name)]
-    if undefined:  # The server then takes none of them.
+    if undefined:  # The server then takes nothing that a hook has set.
         database.logs.server(logs.ERROR, "Job", job.id, f"unable to update attribute {USED}{undefined[0]} in job_obit")
-        job.change({key: "" for key in job.attributes if key.startswith(USED)})
+        job.change({USED + name: "" for name in run.first.used})
         return
     for name in dict.fromkeys(name for sister in run.sisters for name in sister.used):
         if name in _MEASURED or name not in run.first.used:
