@@ -20,7 +20,7 @@ _PLAIN = "1:ncpus=1"
 _SECONDS_TO_START = 60
 _REFUSED = "was refused"
 _QUIET_JOB = ("-N", "nf_probe", "-o", "/dev/null", "-e", "/dev/null", "-l", "walltime=00:05:00")
-_ALLOW = "Have it allow nf_set, nf_ready and nf_m01 to nf_m31 in a select, and nf_request and nf_plan on a job."
+_ALLOW = "Have it allow nf_set in a select, and nf_request and nf_plan on a job."
 _GIVE_OPTIONS = "Give what the site asks of every job, as in: nodefilter doctor --probe USER -- -A ACCOUNT -q QUEUE"
 
 

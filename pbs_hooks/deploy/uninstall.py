@@ -16,8 +16,7 @@ from pbs_hooks.names import CAP_KEY, HOOKS, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.period.lock import await_period
 from pbs_hooks.period.user_cap import restoring
 from pbs_hooks.server.commands import Commands
-from pbs_hooks.server.qmgr import read_server
-from pbs_hooks.server.qstat import read_status
+from pbs_hooks.server.qmgr import Objects, read_server
 from pbs_hooks.server.sched_config import without_resource
 from pbs_hooks.server.schedulers import list_schedulers
 from placement.request.select import FILTER_KEYS
@@ -27,18 +26,14 @@ from . import steps
 from .bundle import OPTIONS, is_as_we_define
 from .mom_hooks import MOM_HOOKS
 from .run_wait import run_wait_commands
+from .status import read_jobs
 from .steps import Step, list_hooks, list_resources, qmgr_steps, scheduler_steps
 
 _PAUSES_FOR_QSUB = 5
 
 
-def _jobs(commands: Commands) -> List[Job]:
-    listed = read_status(commands.run("qstat", "-f"))
-    return [Job.from_status(name, attributes) for name, attributes in listed.items()]
-
-
 def _our_jobs(commands: Commands) -> List[Job]:
-    return [job for job in _jobs(commands) if job.is_guarded]
+    return [job for job in read_jobs(commands) if job.is_guarded and not job.is_reservation]
 
 
 def _default_filters(commands: Commands) -> List[Tuple[str, str, str]]:
@@ -51,8 +46,7 @@ def _default_filters(commands: Commands) -> List[Tuple[str, str, str]]:
 
 def dependents(commands: Commands) -> List[str]:
     """Whatever has a filter, with what uninstall would do to it."""
-    listed = read_status(commands.run("pbs_rstat", "-f"))
-    reservations = [name for name, each in listed.items() if Job.from_reservation(name, each).is_guarded]
+    reservations = [each.id for each in read_jobs(commands) if each.is_reservation and each.is_guarded]
     return [
         *(f"job {job.id} ({job.state}) gets an operator hold" for job in _our_jobs(commands)),
         *(f"reservation {name} keeps to the vnodes that match it today" for name in reservations),
@@ -60,19 +54,22 @@ def dependents(commands: Commands) -> List[str]:
     ]
 
 
-def our_resources(commands: Commands) -> List[str]:
+def our_resources(commands: Commands) -> Objects:
     """Those that are defined, without any that the site has under one of our names."""
     defined = list_resources(commands).items()
-    return [name for name, each in defined if is_mark(name) or (name in RESOURCES and is_as_we_define(name, each))]
+    return {
+        name: each for name, each in defined if is_mark(name) or (name in RESOURCES and is_as_we_define(name, each))
+    }
 
 
 def uninstall_steps(commands: Commands) -> Iterator[Step]:
     hooks = list_hooks(commands)
     resources = our_resources(commands)
     options = [name for name in resources if name in OPTIONS]
+    still_open = [name for name in options if not resources[name].get("flag")]
     # Without the hook PBS itself refuses a filter in a select, but would take a job-wide one and ignore it.
     yield from qmgr_steps(commands, [f"unset {name} {key}" for name, key, _ in _default_filters(commands)])
-    yield from qmgr_steps(commands, [f"set resource {name} flag = r" for name in options])
+    yield from qmgr_steps(commands, [f"set resource {name} flag = r" for name in still_open])
     yield Step("wait for any qsub that is under way", _await_qsub)
     yield from _deletions(commands, options)
     if SUBMIT_HOOK in hooks:
@@ -127,7 +124,7 @@ def _hold_jobs(commands: Commands) -> str:
             commands.run("qhold", "-h", "o", job.id)
         except Error:
             # It may have ended meanwhile. One that runs is on the right vnodes.
-            if any(each.id == job.id and each.state not in ("R", "E") for each in _jobs(commands)):
+            if any(each.id == job.id and each.state not in ("R", "E") for each in read_jobs(commands)):
                 raise
         else:
             held.append(f"  held {job.id}")
@@ -145,7 +142,7 @@ def _end_waits(commands: Commands) -> None:
 
 def _remove_terms(commands: Commands) -> None:
     """Those that keep them off spare vnodes."""
-    for job in _jobs(commands):
+    for job in read_jobs(commands):
         if job.is_ours and not job.is_guarded and job.alterable:
             with contextlib.suppress(Error):  # It may have started.
                 changes = without_our_terms(job)

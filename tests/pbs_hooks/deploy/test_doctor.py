@@ -33,7 +33,7 @@ def test_a_hook_that_allows_only_listed_resources_is_found_out(site, cli):
     site_hook(site, ONLY_LISTED.format(allowed=["ncpus", *OURS[:-1]]))
     status, out = said(cli)
     assert status == 1
-    assert "FAULT site hooks one refuses a job with our resources: nf_set is not allowed Have it allow nf_set," in out
+    assert "FAULT site hooks one refuses a job with our resources: nf_set is not allowed Have it allow nf_set " in out
     site_hook(site, ONLY_LISTED.format(allowed=["ncpus", *OURS]))
     assert (cli("doctor")[0], site.server.status(JOB)) == (0, [])
 

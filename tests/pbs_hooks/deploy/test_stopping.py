@@ -36,8 +36,11 @@ class Arrivals:
         assert self.accepted and not any("san" in self.site.models(job) for job in self.accepted)
 
 
-def stop_at_each_step(cli, monkeypatch, arguments, at_each_stop):
-    """Runs the command again and again. Each run gets one step further, and Ctrl-C comes before the next."""
+def stop_at_each_step(site, monkeypatch, arguments, at_each_stop):
+    """Runs the command again and again. Each run gets one step further, and Ctrl-C comes before the next.
+
+    A real server would take many minutes to repeat the earlier steps in each run, so there they are left out.
+    """
     taken = set()
     take = admin._take
 
@@ -48,8 +51,10 @@ def stop_at_each_step(cli, monkeypatch, arguments, at_each_stop):
             def run():
                 if len(taken) > known:
                     raise KeyboardInterrupt
-                taken.add(step.description.partition(" default /")[0])
-                return step.run()
+                name = step.description.partition(" default /")[0]
+                is_repeated = name in taken
+                taken.add(name)
+                return None if is_repeated and site.is_live else step.run()
 
             return attr.evolve(step, run=run)
 
@@ -58,7 +63,7 @@ def stop_at_each_step(cli, monkeypatch, arguments, at_each_stop):
     with monkeypatch.context() as patch:
         patch.setattr(admin, "_take", take_one_more)
         while True:
-            status, _, error = cli(*arguments)
+            status, _, error = site.cli(*arguments)
             at_each_stop()
             if status == 0:
                 return len(taken)
@@ -71,7 +76,7 @@ def test_an_install_or_upgrade_can_be_stopped_at_each_step(bare, cli, monkeypatc
     if release:
         install_release(bare, release, config, tmp_path)
     arrivals = Arrivals(bare)
-    assert stop_at_each_step(cli, monkeypatch, ["install", "--config", config], arrivals.submit) > 15
+    assert stop_at_each_step(bare, monkeypatch, ["install", "--config", config], arrivals.submit) > 15
     arrivals.assert_all_run_rightly()
     bare.period()
     assert cli("doctor")[0] == 0
@@ -97,7 +102,7 @@ def test_an_uninstall_can_be_stopped_at_each_step(bare, cli, monkeypatch):
     site.fill("has3")
     arrivals = Arrivals(site)
     requests = (*FILTERED, "-l node_filter=mem.ge.512gb")
-    assert stop_at_each_step(cli, monkeypatch, ["uninstall", "--force"], lambda: arrivals.submit(requests)) > 40
+    assert stop_at_each_step(bare, monkeypatch, ["uninstall", "--force"], lambda: arrivals.submit(requests)) > 40
     site.scheduling(True)
     site.server.sleep(2)
     assert {site.job(job)["job_state"] for job in arrivals.accepted} == {"R", "H"}
