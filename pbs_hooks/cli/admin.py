@@ -1,9 +1,10 @@
-"""The commands for admins: `install`, `uninstall`, `doctor` and `bundle`."""
+"""The commands for admins: `install`, `uninstall`, `doctor`, `config` and `bundle`."""
 
 import argparse
 import contextlib
 import fcntl
 import os
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any, Iterator, List
@@ -12,15 +13,19 @@ from nodefilter import Error
 from nodefilter.errors import plural
 from pbs_hooks.config import Config
 from pbs_hooks.deploy.bundle import QMGR_FILE, write_bundle
+from pbs_hooks.deploy.config_changes import changes, dropped, unknown_accounts
 from pbs_hooks.deploy.doctor import Doctor
 from pbs_hooks.deploy.install import install_steps, installed_config
 from pbs_hooks.deploy.steps import Step, require_server
 from pbs_hooks.deploy.trials import Trials
 from pbs_hooks.deploy.uninstall import dependents, our_resources, uninstall_steps
 from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.qmgr import read_server
+from pbs_hooks.state.summary import SiteSummary
 from placement.explain.tables import Cell, Row, aligned
 
 from .parsers import add_command, add_config_option
+from .report import report
 from .sources import load_config
 from .terminal import style
 
@@ -44,6 +49,12 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--probe", metavar="USER", help="also start a plain and a filtered job as this user")
     parser.add_argument("arguments", metavar="QSUB_OPTIONS", nargs="*", help="what the site asks of every job")
 
+    add_command(commands, config, "print the installed config, as JSON")
+
+    parser = add_command(commands, report, "say from accounting logs who used what, and how long they waited")
+    parser.add_argument("files", metavar="ACCOUNTING_FILE", nargs="+", help="one of PBS's, or that as a .gz")
+    parser.add_argument("--json", action="store_true", help="print all of it, as JSON")
+
     parser = add_command(commands, bundle, "write the hook scripts and a qmgr script, to review and apply by hand")
     parser.add_argument("--output", metavar="DIR", default="nodefilter-bundle", help="default: %(default)s")
     add_config_option(parser)
@@ -52,9 +63,46 @@ def add_commands(commands: Any) -> None:
 def install(options: argparse.Namespace) -> int:
     given = load_config(options.config)
     with _changing_server() as commands, tempfile.TemporaryDirectory(prefix="nodefilter-") as scratch:
-        config = given if options.config else installed_config(commands) or Config()
-        _take(list(install_steps(commands, config, Path(scratch))), options.dry_run)
+        wanted = given if options.config else installed_config(commands) or Config()
+        steps = list(install_steps(commands, wanted, Path(scratch)))
+        for unknown in unknown_accounts(wanted.access):
+            print(f"Warning: {unknown}")
+        if options.config and not _may_replace_config(commands, wanted, options.dry_run):
+            print("Nothing was changed. To keep what is installed, start from: nodefilter config > site.json")
+            return 1
+        _take(steps, options.dry_run)
     print(_DRY_RUN if options.dry_run else "nodefilter is installed.")
+    return 0
+
+
+def _may_replace_config(commands: Commands, given: Config, dry_run: bool) -> bool:
+    """Shows what would change. On a terminal it asks before a setting is dropped."""
+    try:
+        installed = installed_config(commands) or Config()
+    except Error:
+        print("The installed config is broken, and this one replaces it.")
+        return True
+    if installed != given:
+        print("The config changes:", *changes(installed, given), sep="\n  ")
+    lost = dropped(installed, given)
+    if dry_run or not lost or not (sys.stdin.isatty() and sys.stdout.isatty()):
+        return True
+    print(f"This drops {', '.join(lost)}. Go on? [y/N] ", end="", flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def config(options: argparse.Namespace) -> int:
+    """Root on the server's host gets the hooks' own. Anyone else gets the copy that the server shows."""
+    commands = Commands.of_this_host()
+    installed = None
+    with contextlib.suppress(PermissionError):
+        installed = installed_config(commands)
+    if installed is None:
+        summary = SiteSummary.shown_in(read_server(commands.qmgr(["print server"])))
+        if summary is None:
+            raise Error("the server shows no config. nodefilter is not installed, or is of a later release.")
+        installed = summary.config
+    print(installed.to_json(), end="")
     return 0
 
 

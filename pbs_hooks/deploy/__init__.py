@@ -1,4 +1,4 @@
 """Bundling, installing, removing and examining the hooks. None of this ships inside one.
 
-The command uses `bundle`, `install`, `uninstall`, `doctor` and `status`.
+The command uses `bundle`, `install`, `uninstall`, `doctor`, `status` and `report`.
 """

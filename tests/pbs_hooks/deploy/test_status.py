@@ -1,13 +1,11 @@
 """`status`, and the trail in the server's log."""
 
 import json
-import re
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from pbs_hooks.testkit import TEST_USER
-from tests.conftest import ROOT
+from pbs_hooks.testkit import JOB, TEST_USER
 
 
 def status(site):
@@ -85,16 +83,9 @@ def test_the_trail_tells_of_a_move_and_its_reason(site):
 
 
 @pytest.mark.pbs_live
-def test_tracejob_and_the_docs_script_for_accounting_records(site):
+def test_tracejob(site):
     job = site.run(
         """qsub -l 'select=2:node_filter="model==pbs.same and ncpus==28"+1:nfilter=model==pbs.same' -- /bin/true"""
     )
-    script = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "running.md").read_text()).group(1)
-    line = (
-        f"cat {site.server.home}/server_priv/accounting/* | grep -F ';{job};' | python3 {site.write('bill.py', script)}"
-    )
-    wanted = (
-        f"""{job} 2:node_filter="model==pbs.same and ncpus==28"+1:nfilter=model==pbs.same {{'same.model': 'bro'}}"""
-    )
-    site.until(lambda: site.run(line, "root"), wanted)
+    site.until(lambda: site.server.status(JOB), [])
     assert "nodefilter: the guard lets it start, with model=bro" in site.run(f"tracejob -w 500 {job}", "root")

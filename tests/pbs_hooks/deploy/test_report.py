@@ -1,0 +1,150 @@
+"""`report`, on a log that OpenPBS v23.06.06 wrote and on the server's own."""
+
+import gzip
+import json
+
+import pytest
+
+from pbs_hooks.testkit import JOB, TEST_USER, TEST_USER1
+from tests.conftest import DATA
+
+SAMPLE = DATA / "accounting.txt"
+# The sample is the log of these jobs.
+JOBS = [
+    (TEST_USER, "-l select=1:ncpus=2"),
+    (TEST_USER, "-l node_filter=host!=san1"),
+    (TEST_USER1, "-l 'node_filter=host!=san[1-2]'"),
+    (TEST_USER1, "-J 1-2 -l select=1:node_filter=host.ne.san1"),
+    (TEST_USER, """-l 'select=1:ncpus=28:node_filter="model==has else model==bro"'"""),
+    (TEST_USER, "-l select=2:ncpus=28:node_filter=model==pbs.same.and.ngpus==0"),
+    (TEST_USER1, "-l select=ranks=8:mem_per_rank=1gb"),
+    (TEST_USER, "-l select=1:ncpus=99 -l select2=1:ncpus=16"),
+    (TEST_USER1, "-A 'a user=root Resource_List.nf_request=v=1&filter=forged' -l select=1:ncpus=16"),
+]
+ONE, OTHER = TEST_USER, TEST_USER1
+EXPECTED = {
+    "jobs": {"using": 8, "plain": 2, "unreadable": 0},
+    "filters": {
+        "host!=san1": {OTHER: 2, ONE: 1},
+        "host!=san[1-2]": {OTHER: 1},
+        "model==has else model==bro": {ONE: 1},
+        "model==pbs.same and ngpus==0": {ONE: 1},
+    },
+    "keys": {"mem_per_rank": {OTHER: 1}, "ranks": {OTHER: 1}, "select2": {ONE: 1}},
+    "choices": {"alternative 2 of model==has else model==bro": {ONE: 1}, "model=bro": {ONE: 1}, "select2": {ONE: 1}},
+    "excluded_hosts": {"san1": {OTHER: 3, ONE: 1}, "san2": {OTHER: 1}},
+}
+
+
+@pytest.fixture
+def report(cli, tmp_path):
+    def run(content, name="log"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        status, out, error = cli("report", "--json", tmp_path / name)
+        assert (status, error) == (0, "")
+        return json.loads(out)
+
+    return run
+
+
+def who_used_what(summary):
+    topics = {key: {each["name"]: each["users"] for each in summary[key]} for key in EXPECTED if key != "jobs"}
+    return {"jobs": summary["jobs"], **topics}
+
+
+def ended(fields="", wait=0, cores=1, user="ann", job="1.pbs"):
+    times = f"qtime=1000 etime={1000 + wait} start={1000 + wait}"
+    return (
+        f"01/02/2026 03:04:05;E;{job};user={user} {times} Resource_List.ncpus={cores} {fields} end=9999 run_count=1\n"
+    )
+
+
+def filtered(text, **more):
+    return ended(f'Resource_List.nf_request="v=1&filter={text}"', **more)
+
+
+def test_the_log_of_a_server(site, report):
+    site.write("job.sh", "#!/bin/sh\nsleep 1\n")
+    for user, options in JOBS:
+        job = site.qsub(options, user)
+        site.server.sleep(2)
+        site.until(lambda: [each["id"] for each in site.server.status(JOB)], [])
+    paths = sorted((site.server.home / "server_priv" / "accounting").glob("2*"))
+    first = int(job.partition(".")[0]) - len(JOBS) + 1
+    lines = [line for path in paths for line in path.read_text().splitlines(keepends=True)]
+    start = next(number for number, line in enumerate(lines) if f";Q;{first}." in line)
+    summary = report("".join(lines[start:]))
+    assert (who_used_what(summary), summary["skipped"]) == (EXPECTED, 0)
+
+
+def test_the_sample(report):
+    assert who_used_what(report(SAMPLE.read_bytes())) == EXPECTED
+
+
+def test_a_log_that_is_packed_or_has_been_through_an_editor_gives_the_same(report):
+    text = SAMPLE.read_text()
+    edited = "\ufeff\n" + text.replace("\n", " \r\n\r\n").rstrip()
+    assert report(text) == report(edited) == report(gzip.compress(text.encode()), "log.gz")
+
+
+def test_a_file_that_is_named_twice_counts_once(cli):
+    assert cli("report", SAMPLE, SAMPLE) == cli("report", SAMPLE)
+
+
+def test_cut_and_foreign_lines_are_counted_and_skipped(cli, report, tmp_path):
+    whole = filtered("host!=n1")
+    cut = [whole[:length] + "\n" for length in (10, 50, whole.index("host!=") + 7, whole.index("end=") + 4)]
+    lines = [whole, "==> 20260102 <==\n", *cut, whole[:70] + whole, ended().replace("qtime=1000", "qtime=soon")]
+    summary = report("".join(lines).encode() + b"caf\xe9\0\n")
+    assert (summary["records"], summary["skipped"], summary["jobs"]["using"]) == (1, 8, 1)
+    assert (
+        f"Skipped as cut or foreign: 8 lines. The first is line 2 of {tmp_path}/log.\n"
+        in cli("report", tmp_path / "log")[1]
+    )
+
+
+def test_a_damaged_request_is_counted_and_left_out(report):
+    summary = report(ended("Resource_List.nf_request=v=9") + filtered("a==") + ended())
+    assert summary["jobs"] == {"using": 0, "plain": 1, "unreadable": 2}
+
+
+def test_a_file_that_is_no_log_is_refused(cli, tmp_path):
+    (tmp_path / "wide").write_text(SAMPLE.read_text(), encoding="utf-16")
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(SAMPLE.read_bytes())[:200])
+    assert cli("report", tmp_path / "wide")[2].startswith("nodefilter: no line is an accounting record.")
+    assert cli("report", tmp_path) == (2, "", f"nodefilter: cannot read {tmp_path}: Is a directory.\n")
+    assert cli("report", tmp_path / "cut.gz")[2].startswith(f"nodefilter: cannot read {tmp_path}/cut.gz: Compressed")
+
+
+def test_waits_are_beside_those_of_plain_jobs_of_like_size(report):
+    lines = [filtered("bigmem", wait=wait, cores=16) for wait in range(100)]
+    lines += [ended(wait=7, cores=63), ended(wait=5, cores=64), ended("depend=afterok:1", wait=999, cores=64)]
+    none = {"jobs": 0, "median": None, "p95": None}
+    assert report("".join(lines))["waits"] == [
+        {
+            "cores": [16, 63],
+            "using": {"jobs": 100, "median": 49, "p95": 95},
+            "plain": {"jobs": 1, "median": 7, "p95": 7},
+        },
+        {"cores": [64, 255], "using": none, "plain": {"jobs": 1, "median": 5, "p95": 5}},
+    ]
+
+
+@pytest.mark.parametrize(
+    "text, hosts",
+    [
+        ("host!=N1.example.org", ["n1"]),
+        ("not {host==n1 or host==n2}", ["n1", "n2"]),
+        ("host not in [n1%2Cn2] and model!=san", ["n1", "n2"]),
+        ("vnode!=gpu1[0]", ["gpu1[0]"]),
+        ("host==n1 and not host!=n2", []),
+        ("host!=n* and host!=m[001-200]", []),
+    ],
+)
+def test_what_counts_as_an_excluded_host(report, text, hosts):
+    assert [each["name"] for each in report(filtered(text))["excluded_hosts"]] == hosts
+
+
+def test_a_host_that_several_users_exclude_comes_before_one_users_array(report):
+    log = filtered("host!=n1") * 50 + filtered("host!=n2") + filtered("host!=n2", user="bob")
+    assert [(each["name"], each["jobs"]) for each in report(log)["excluded_hosts"]] == [("n2", 2), ("n1", 50)]
