@@ -3,6 +3,7 @@
 import os
 from typing import Any, Dict, Mapping, Optional
 
+from placement.binding.mapping import Binding
 from placement.binding.topology import numbers_of, written_list
 
 from . import environment, stored_map, wrapper, wrapper_map
@@ -58,12 +59,9 @@ def _files(here: Situation, claim: Claim, submitted: Mapping[str, str], only_pin
         "submitted": environment.users_threads(submitted) or "",
         "only_pins": "1" if only_pins else "",
     }
-    numbers = [rank for rank, host in enumerate(hosts_of_ranks(here.shares)) if host == here.host]
     files = {
         f"map.{kernel_name()}": wrapper_map.map_text(here.shares, here.host, claim, settings),
-        stored_map.file_name(kernel_name()): stored_map.encode(
-            claim.topology, dict(zip(numbers, claim.host_map.ranks))
-        ),
+        stored_map.file_name(kernel_name()): stored_map.encode(claim.topology, _ranks_here(here, claim, submitted)),
     }
     for key, shares in wrapper_map.by_part(here.shares).items():
         files[f"hostfile.{key}"] = "".join(host + "\n" for host in hosts_of_ranks(shares))
@@ -71,6 +69,12 @@ def _files(here: Situation, claim: Claim, submitted: Mapping[str, str], only_pin
         files["rankfile"] = rankfile(here.shares, claim)
         files["machinefile"] = machinefile(here.shares, claim, here.is_alone or claim.has_cpuset)
     return files
+
+
+def _ranks_here(here: Situation, claim: Claim, submitted: Mapping[str, str]) -> Dict[int, Binding]:
+    numbers = [rank for rank, host in enumerate(hosts_of_ranks(here.shares)) if host == here.host]
+    bindings = (each._replace(threads=environment.threads_of(each.threads, submitted)) for each in claim.host_map.ranks)
+    return dict(zip(numbers, bindings))
 
 
 def _agent_option(here: Situation, always: bool) -> Optional[str]:

@@ -8,7 +8,7 @@ _OPENMP = "OMP_NUM_THREADS"
 _BLAS = ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS")
 # What we set those to, which shows later whether the user has changed one.
 _THREADS = "NF_THREADS"
-_COUNTS = re.compile(r"[0-9]+(?:,[0-9]+)*")
+_COUNTS = re.compile(r"[0-9]{1,9}(?:,[0-9]{1,9})*")
 # The names of all that we have set.
 RECORD = "NF_VARIABLES"
 
@@ -30,9 +30,13 @@ def blas_variables(submitted: Mapping[str, str]) -> List[str]:
     return [name for name in _BLAS if name not in submitted]
 
 
+def threads_of(chunks_threads: int, submitted: Mapping[str, str]) -> int:
+    """Of a list for nested regions, the first."""
+    return int((users_threads(submitted) or str(chunks_threads)).partition(",")[0])
+
+
 def thread_counts(threads: int, submitted: Mapping[str, str]) -> Dict[str, str]:
-    outermost = (users_threads(submitted) or str(threads)).partition(",")[0]
-    return dict.fromkeys([_THREADS, *blas_variables(submitted)], outermost)
+    return dict.fromkeys([_THREADS, *blas_variables(submitted)], str(threads_of(threads, submitted)))
 
 
 def same_values(plan: str) -> Dict[str, str]:

@@ -55,7 +55,10 @@ def _open_folder(path: str, parent: Optional[int], owner: int, stack: contextlib
     except NotADirectoryError:
         raise ForeignFolder(f"{path} is there already, and is no folder") from None
     stack.callback(os.close, folder)
-    if os.fstat(folder).st_uid not in (0, owner):
+    maker = os.fstat(folder).st_uid
+    # In a TMPDIR of their own, users could give our name to any folder of root's that they have in their tree.
+    is_roots_to_give = maker == 0 and (parent is None or not os.listdir(folder))
+    if maker != owner and not is_roots_to_give:
         raise ForeignFolder(f"{path} is there already, and belongs to another user")
     os.fchown(folder, owner, os.getegid())
     return folder

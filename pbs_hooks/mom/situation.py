@@ -53,23 +53,23 @@ class Situation:
         # A process that is attached may have inherited any affinity, so for that the MoM's own counts.
         allowed = topology.within(cpuset or os.sched_getaffinity(os.getppid()))
         with Ledger(self._folder) as ledger:
-            counts_threads = self._counts_threads(topology, allowed, is_shared=not (cpuset or self.is_alone))
+            counts_threads = not (cpuset or self.is_alone) and self._counts_threads(topology)
             if not cpuset:
                 allowed = self._free(ledger, allowed, 1 if counts_threads else allowed.threads_per_core())
             gpus = given or ledger.free_gpus(job, topology.gpus, sum(share.ngpus for share in self.local))
             host_map = map_host(allowed._replace(gpus=tuple(gpus)), self._demands(topology), counts_threads)
             ledger.record(job, host_map)
         reach = topology.within(cpuset or numbers_of(topology.cpus))
-        per_core = topology.threads_per_core() if counts_threads else 1
+        per_core = topology.threads_per_core() if counts_threads or self.ncpus > len(reach.cores()) else 1
         named_gpus = ",".join(gpu.name for gpu in given or ())
         return Claim(host_map, topology, reach, bool(cpuset), per_core, named_gpus)
 
-    def _counts_threads(self, topology: Topology, allowed: Topology, is_shared: bool) -> bool:
+    def _counts_threads(self, topology: Topology) -> bool:
         """Whole cores would leave too few for the next job on a shared host whose `ncpus` are hardware threads."""
-        if self.ncpus > len(allowed.cores()):
-            return True
-        if not is_shared or topology.threads_per_core() == 1:
+        if topology.threads_per_core() == 1:
             return False
+        if self.ncpus > len(topology.cores()):
+            return True
         return host.counts_threads(self.local[0].vnodes[0], topology, self._pbs.pbs_conf["PBS_EXEC"], self._folder)
 
     def _free(self, ledger: Ledger, allowed: Topology, cpus_each: int) -> Topology:

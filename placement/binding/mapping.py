@@ -37,17 +37,24 @@ class HostMap(NamedTuple):
 
 
 def map_host(allowed: Topology, demands: Sequence[Demand], counts_threads: bool = False) -> HostMap:
-    """`ncpus` are whole cores where there are that many, unless the host `counts_threads`, and else hardware threads.
+    """`ncpus` are whole cores where there are that many, and otherwise hardware threads.
 
+    On a shared host that `counts_threads` they are always threads, of as few cores as can be.
     If there are too few even of those, the widest ranks get fewer. Only ranks of one processor ever share it.
     """
     wanted = sum(demand.ncpus for demand in demands)
-    pool = _Pool(allowed, wanted, as_threads=counts_threads or wanted > len(allowed.cores()))
+    is_short_of_cores = wanted > len(allowed.cores())
+    pool = _Pool(allowed, wanted, as_threads=counts_threads or is_short_of_cores)
     widest = _widest(demands, pool.size)
     chunks = [_seats(demand, widest) for demand in demands]
     _Placer(pool, allowed.gpus).place(demands, chunks)
     seats = list(itertools.chain.from_iterable(chunks))
     left_over = pool.take(min(wanted - sum(seat.width for seat in seats), pool.room(pool.nodes)), pool.nodes)
+    if is_short_of_cores and not counts_threads:
+        moved = _spread(allowed, {*left_over, *(cpu for seat in seats for cpu in seat.cpus)})
+        left_over = [moved[cpu] for cpu in left_over]
+        for seat in seats:
+            seat.cpus = [moved[cpu] for cpu in seat.cpus]
     ranks = [rank for demand, own in zip(demands, chunks) for rank in _bindings(demand, own)]
     cpus = {*left_over, *(cpu for seat in seats for cpu in seat.cpus)}
     return HostMap(tuple(ranks), tuple(sorted(cpus)), tuple(sorted({gpu for seat in seats for gpu in seat.gpus})))
@@ -104,6 +111,21 @@ def _bindings(demand: Demand, seats: Sequence[_Seat]) -> List[Binding]:
         cpus = seat.cpus or cpus
         bindings.append(Binding(demand.threads, tuple(sorted(cpus)), tuple(sorted(seat.gpus))))
     return bindings
+
+
+def _spread(allowed: Topology, taken: Set[int]) -> Dict[int, int]:
+    """A new place in its NUMA node for each hardware thread, so that no core is idle while another has two."""
+    moved: Dict[int, int] = {}
+    for node in grouped(allowed.cpus, "node"):
+        old = [cpu.number for cpu in node if cpu.number in taken]
+        cores = grouped(node, "core")
+        new: Set[int] = set()
+        for thread in range(max(map(len, cores))):
+            layer = [core[thread].number for core in cores if thread < len(core)]
+            more = min(len(layer), len(old) - len(new))
+            new.update(layer[step * len(layer) // more] for step in range(more))
+        moved.update(zip(old, (cpu.number for cpu in node if cpu.number in new)))
+    return moved
 
 
 class _Pool:

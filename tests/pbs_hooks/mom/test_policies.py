@@ -79,6 +79,16 @@ def test_no_link_in_the_place_of_a_folder_is_followed(tmp_path, link):
     assert not os.listdir(str(tmp_path / "other"))
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.parametrize("maker, folder", [(12345, ""), (0, ".nodefilter")])
+def test_a_folder_of_someone_elses_is_not_given_to_the_job(tmp_path, maker, folder):
+    (tmp_path / ".nodefilter" / "secret").mkdir(parents=True)
+    os.chown(str(tmp_path / folder), maker, -1)
+    with pytest.raises(ForeignFolder):
+        write_files(str(tmp_path), "nobody", {"rankfile": "new"})
+    assert (tmp_path / folder).stat().st_uid == maker
+
+
 def test_a_link_in_the_place_of_a_file_is_replaced(tmp_path):
     (tmp_path / "other").write_text("old")
     (tmp_path / ".nodefilter").mkdir()

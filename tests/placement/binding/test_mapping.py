@@ -56,6 +56,11 @@ def test_ranks_get_fewer_processors_where_the_system_keeps_some():
     assert shown(host, Demand(16, 2, 8), allowed="1-3,5-7,9-11,13-15") == ["1-3,9-11", "5-7,13-15"]
 
 
+def test_a_job_with_a_few_more_ncpus_than_cores_leaves_no_core_idle():
+    host = topology(cores=8, threads=2)
+    assert shown(host, Demand(8, 2, 4), allowed="1-3,5-7,9-11,13-15") == ["1-3,9", "5-7,13"]
+
+
 def test_where_ncpus_counts_threads_a_job_takes_as_few_cores_as_it_can():
     assert shown(topology(threads=2), Demand(4, 2, 2), counts_threads=True) == ["0,4", "1,5"]
 
