@@ -18,6 +18,7 @@ RESOURCES = "Resource_List."
 AVAILABLE = "resources_available."
 ASSIGNED = "resources_assigned."
 USED = "resources_used."
+_REQUEST = (RESOURCES, "schedselect")
 UNAUTHORIZED = "Unauthorized Request "
 
 # Name: (type, flags), in the order in which a hook's `keys()` gives them. "time" is a long written as a duration.
@@ -117,6 +118,7 @@ class Record:
     script: str = ""
     defaults: Set[str] = attr.Factory(set)
     parent: Optional["Record"] = None
+    whole: Optional["Record"] = None
     is_deleted: bool = False
     # When the later occurrences of a standing reservation start.
     later_starts: List[int] = attr.Factory(list)
@@ -138,6 +140,18 @@ class Record:
     @property
     def owner(self) -> str:
         return self.attributes["euser"]
+
+    def keep_request(self) -> None:
+        """Before vnodes are released. A job that is queued again asks for them all once more."""
+        if self.whole is None:
+            self.whole = Record(self.id, {k: v for k, v in self.attributes.items() if k.startswith(_REQUEST)})
+            self.whole.defaults = set(self.defaults)
+
+    def restore_request(self) -> None:
+        if self.whole:
+            self.change({**{key: "" for key in self.attributes if key.startswith(_REQUEST)}, **self.whole.attributes})
+            self.defaults = self.whole.defaults
+            self.whole = None
 
     def change(self, changes: Mapping[str, str]) -> None:
         self.attributes = changed(self.attributes, changes)

@@ -176,7 +176,7 @@ def test_releasing_vnodes_ends_the_job_on_their_mom(server):
     first, second, third = server.hostnames
     trace(server)
     select = on(server, 0) + f"+1:vnode={second}:mem=1gb+" + on(server, 2)
-    name = server.expect(JOB, {"substate": 42}, server.submit(job(select=select)))["id"]
+    name = server.expect(JOB, {"substate": 42}, server.submit(job("exec sleep 100", select=select)))["id"]
     assert (
         f"Can't free '{first}' since it's on a primary" in server.shell(f"pbs_release_nodes -j {name} {first}").stderr
     )
@@ -197,7 +197,17 @@ def test_releasing_vnodes_ends_the_job_on_their_mom(server):
         "begin prologue epilogue(0) end(0)",
     ]
     server.shell(f"pbs_release_nodes -j {name} -a")
-    assert server.expect(JOB, {"exec_vnode": f"({first}:ncpus=1)"}, name)
+    server.expect(JOB, {"exec_vnode": f"({first}:ncpus=1)"}, name)
+    server.rerunjob(name)
+    assert server.expect(JOB, {"run_count": 2, "Resource_List.select": select, "Resource_List.ncpus": 3}, name)
+
+
+def test_a_hook_gets_the_process_that_is_attached(server):
+    hook(server, "execjob_attach", "open(j.Variable_List['PBS_O_WORKDIR'] + '/pid', 'w').write(f'{here} {e.pid}')")
+    attach = f"$(command -v pbs_attach) -j $PBS_JOBID -s /bin/sh {server.workdir}/task"
+    (server.workdir / "task").write_text("echo $(hostname) $$")
+    finished(server, f"{BIN}pbs_tmrsh {server.hostnames[1]} {attach}; sleep 0.3", select=on(server, 0, 1))
+    assert (server.workdir / "out").read_text().strip() == (server.workdir / "pid").read_text()
 
 
 def test_a_tolerant_job_keeps_the_hosts_that_have_not_failed(server):

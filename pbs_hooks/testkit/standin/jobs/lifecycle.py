@@ -91,6 +91,7 @@ class Lifecycle:
     def _queue_again(self, job: Record) -> None:
         job.change(dict.fromkeys([*_OF_A_RUN, *(key for key in job.attributes if key.startswith(USED))], ""))
         job.change({"job_state": "T"})
+        job.restore_request()
         self._admission.settle(job)
 
     def delete(self, job: Record, user: str = "", by_force: bool = False) -> None:

@@ -54,6 +54,7 @@ class Endings:
             if not self._events.fire_for("execjob_preterm", sister).accepted:
                 raise NotModelled("an execjob_preterm hook that rejects")
         yield from _together([self._epilogue(sister) for sister in run.sisters])
+        run.ends = min(run.ends, time.time())
         usage.measure(run, only_time=not run.first.tasks_started)
         run.job.change({"Exit_status": str(run.status)})
         yield from self._epilogue(run.first)

@@ -58,8 +58,8 @@ class Events:
             more["vnode_list_fail"] = dict(sights.failed_vnodes(part, vnodes))
         return Event(scope, _REQUESTOR, job=sights.job_view(scope, part), vnode_list=vnodes, **more)
 
-    def fire_for(self, kind: str, part: Part) -> Outcome:
-        outcome = self.fire(self.job_event(kind, part)) if self.has(kind) else Outcome(kind)
+    def fire_for(self, kind: str, part: Part, **more: Any) -> Outcome:
+        outcome = self.fire(self.job_event(kind, part, **more)) if self.has(kind) else Outcome(kind)
         self.apply(outcome, part.host, [part])
         return outcome
 

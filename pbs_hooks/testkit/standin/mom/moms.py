@@ -38,7 +38,7 @@ class Moms:
         self._machine = machine
         self._runs_scripts = runs_scripts
         self._launcher = Launcher(database, events, machine, runs_scripts)
-        self._tasks = Tasks(database, self._launcher, self.run_of)
+        self._tasks = Tasks(database, events, self._launcher, self.run_of)
         self._endings = ending.Endings(database, events, self._tasks, delivers=runs_scripts)
         self._runs: List[Run] = []
         self._releases: List[ending.Steps] = []
@@ -180,6 +180,7 @@ class Moms:
 
     def release(self, run: Run, left: Attributes, by_hook: bool = False) -> None:
         """`left` has the job's new exec_vnode, select and the like."""
+        run.job.keep_request()
         run.job.change(left)
         resources.fill_again(self._database, run.job, has_new_select=True)
         run.job.change(left)

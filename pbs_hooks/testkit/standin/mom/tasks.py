@@ -1,4 +1,4 @@
-"""pbsdsh and pbs_tmrsh, with which a job's script starts tasks on the job's hosts.
+"""pbsdsh, pbs_tmrsh and pbs_attach, with which a job starts tasks on its hosts.
 
 Each is a few lines of shell that leave a request in a folder and wait for the reply. The tasks are children of the
 tests' own process, which has the hooks.
@@ -8,21 +8,22 @@ import getopt
 import os
 import shlex
 from pathlib import Path
-from typing import Callable, Dict, Generator, Iterator, List, Optional, Sequence
+from typing import Callable, Dict, Generator, Iterator, List, Optional, Sequence, Tuple
 
 from ...backend import Result
 from ...errors import NotModelled
 from .. import logs
 from ..database import Database
 from ..hooks.children import unfinished
+from .events import Events
 from .launching import Launcher, reap
 from .runs import Part, Run, chunk_hosts, rank_chunks
 
-COMMANDS = ("pbsdsh", "pbs_tmrsh")
+COMMANDS = ("pbsdsh", "pbs_tmrsh", "pbs_attach")
 _CLIENT = """\
 #!/bin/sh
 request={folder}/$$
-printf '%s\\0' "$PBS_JOBID" "${{0##*/}}" "$@" > "$request.draft"
+printf '%s\\0' "$PBS_JOBID" "$PBS_CONF_FILE" "${{0##*/}}" "$@" > "$request.draft"
 /bin/mv "$request.draft" "$request.asked"
 until [ -e "$request.reply" ]; do [ -d {folder} ] || exit 1; /bin/sleep 0.02; done
 reply=$(/bin/cat "$request.reply"); /bin/rm "$request.reply"
@@ -38,8 +39,11 @@ Reply = Generator[None, None, Result]
 class Tasks:
     """`find_run` gives the run of the job with an id, if that is running."""
 
-    def __init__(self, database: Database, launcher: Launcher, find_run: Callable[[str], Optional[Run]]) -> None:
+    def __init__(
+        self, database: Database, events: Events, launcher: Launcher, find_run: Callable[[str], Optional[Run]]
+    ) -> None:
         self._database = database
+        self._events = events
         self._launcher = launcher
         self._find_run = find_run
         self._folder = database.home / "tasks"
@@ -57,11 +61,14 @@ class Tasks:
 
     def go_on(self) -> None:
         for path in sorted(self._folder.glob("*.asked")):
-            job, command, *arguments = os.fsdecode(path.read_bytes()).split("\0")[:-1]
+            job, conf_file, command, *arguments = os.fsdecode(path.read_bytes()).split("\0")[:-1]
             path.unlink()
             run = self._find_run(job)
             if run is None:
                 raise NotModelled(f"{command} outside a job that is running")
+            if command == "pbs_attach":
+                _reply(path, self._pbs_attach(run, conf_file, int(path.stem), arguments))
+                continue
             serve = self._pbsdsh if command == "pbsdsh" else self._pbs_tmrsh
             self._serving.append(_answer(path, serve(run, arguments)))
         self._serving = unfinished(self._serving)
@@ -72,11 +79,7 @@ class Tasks:
             reap(pid, kills=True)
 
     def _pbsdsh(self, run: Run, arguments: List[str]) -> Reply:
-        try:
-            given, argv = getopt.getopt(arguments, "c:n:s")
-        except getopt.GetoptError as error:
-            raise NotModelled(f"this use of pbsdsh ({error.msg})") from None
-        options = dict(given)
+        options, argv = _options("pbsdsh", arguments, "c:n:s")
         size = len(rank_chunks(run.job))
         numbers = [int(options["-n"])] if "-n" in options else range(int(options.get("-c", size)))
         nodes = [number % size for number in numbers]
@@ -98,6 +101,21 @@ class Tasks:
         if status is None:
             raise NotModelled("a launch hook that rejects a task of pbs_tmrsh")
         return Result(status)
+
+    def _pbs_attach(self, run: Run, conf_file: str, pid: int, arguments: List[str]) -> str:
+        """Gives the line with which the command's process goes on. Even with -s, it stays in its session."""
+        options, argv = _options("pbs_attach", arguments, "j:s")
+        parts = [part for part in run.parts if str(part.host.conf_file) == conf_file]
+        if (
+            not parts
+            or not argv
+            or options.get("-j") != run.job.id
+            or os.getsid(pid) not in (run.pid, *self._processes)
+        ):
+            raise NotModelled("pbs_attach, other than with -j and a command, from a session of that job")
+        if not self._events.fire_for("execjob_attach", parts[0], pid=pid).accepted:
+            raise NotModelled("an execjob_attach hook that rejects")
+        return " ".join(map(shlex.quote, ["exec", *argv]))
 
     def _node_parts(self, run: Run) -> List[Part]:
         """For each line of the node file."""
@@ -147,7 +165,19 @@ def _answer(request: Path, reply: Reply) -> Iterator[None]:
         done = yield from reply
     except _Killed:
         done = Result(1)
-    draft = request.with_suffix(".draft")
     stdout, stderr = map(shlex.quote, (done.stdout, done.stderr))
-    draft.write_text(f"printf %s {stdout}; printf %s {stderr} >&2; exit {done.returncode}\n")
+    _reply(request, f"printf %s {stdout}; printf %s {stderr} >&2; exit {done.returncode}")
+
+
+def _reply(request: Path, line: str) -> None:
+    draft = request.with_suffix(".draft")
+    draft.write_bytes(os.fsencode(line))
     draft.replace(request.with_suffix(".reply"))
+
+
+def _options(command: str, arguments: List[str], letters: str) -> Tuple[Dict[str, str], List[str]]:
+    try:
+        given, rest = getopt.getopt(arguments, letters)
+    except getopt.GetoptError as error:
+        raise NotModelled(f"this use of {command} ({error.msg})") from None
+    return dict(given), rest
