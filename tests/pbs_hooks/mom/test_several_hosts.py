@@ -57,7 +57,6 @@ def test_a_host_that_cannot_make_its_map_still_has_the_wrapper(site):
     assert text == "nodefilter: this host has no map for the job, so this rank is not bound.\nran\n"
 
 
-@pytest.mark.pbs_live
 def test_each_mom_confines_an_attached_process_and_names_itself_as_the_node_file_does(site):
     attach = f"taskset -c {CPUS[0]} {pbs('pbs_attach')} -j $PBS_JOBID -s env -u OMP_NUM_THREADS nproc"
     for vnode in HOSTS:
@@ -66,7 +65,6 @@ def test_each_mom_confines_an_attached_process_and_names_itself_as_the_node_file
         assert (rank, cores) == (f"rank 0={host} slot=0,1", "2")
 
 
-@pytest.mark.pbs_live
 def test_releasing_nodes_is_no_error_and_a_rerun_keeps_the_filters(site, cli):
     job = site.qsub("-l select=1:ncpus=16:nfilter=host==s*1+2:ncpus=16:nfilter=model==san.and.host!=san1")
     assert site.vnodes(job) == list(HOSTS)
