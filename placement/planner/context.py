@@ -55,11 +55,6 @@ class Context:
         in_effect = attr.evolve(in_effect, heeds_no_multinode_jobs=heeds)
         return cls(cluster, queue, in_effect, parse_place(place), load, run)
 
-    def in_any_queue(self) -> "Context":
-        if self.run.reserved_from is not None:
-            return self
-        return attr.evolve(self, queue=self.cluster.any_queue, place=self.own_place)
-
     @property
     def groups(self) -> Sequence[str]:
         """The resources on which the scheduler tries to keep the job to one value."""
