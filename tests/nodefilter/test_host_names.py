@@ -11,6 +11,7 @@ from pbs_hooks.server.clusters import cluster_of
 from pbs_hooks.server.live_vnodes import LiveVnodes
 from pbs_hooks.server.qmgr import ServerSettings
 from pbs_hooks.state.cluster_text import cluster_text, read_cluster
+from tests.site import SMALL
 
 # Vnode: (host, Mom). The MoM of head serves c1 and c2 too.
 VNODES = {
@@ -132,8 +133,10 @@ def test_the_guard_refuses_an_operator_a_host_that_is_named_in_full(site):
 @pytest.mark.pbs_live
 def test_each_mom_s_name_stands_for_its_host(site):
     listed = json.loads(site.run("pbsnodes -av -F json"))["nodes"]
-    for vnode, each in ((name, each) for name, each in listed.items() if "Port" in each and "pcpus" in each):
+    moms = {name: each["Mom"] for name, each in listed.items() if name not in SMALL}
+    assert len(moms) == len(site.server.hostnames)
+    for vnode in moms:
         site.change(vnode, ncpus=1)
-        site.period()
-        job = site.qsub(f"-l select=1:ncpus=1:node_filter=host=={each['Mom']}")
-        assert site.vnodes(job) == [vnode]
+    site.period()
+    jobs = {vnode: site.qsub(f"-l select=1:ncpus=1:node_filter=host=={mom}") for vnode, mom in moms.items()}
+    assert {vnode: site.vnodes(job) for vnode, job in jobs.items()} == {vnode: [vnode] for vnode in moms}
