@@ -1,6 +1,8 @@
 """Admission, the period, the guard and the dry run agree on what a job is to become."""
 
 import json
+import os
+import signal
 import time
 
 import pytest
@@ -97,34 +99,38 @@ def test_the_scheduler_may_not_start_a_job_on_another_choice_than_its_select_say
         judge(start, cluster, Config(), lambda vnode, name: str({"host": vnode, **SMALL[vnode]}.get(name, "")), 0)
 
 
+STOPS_THE_SCHEDULER = """
+import os, signal
+import pbs
+if pbs.event().job.Resource_List["nf_request"] is None:
+    os.kill({scheduler}, signal.SIGSTOP)
+"""
+
+
 @pytest.mark.pbs_live
 def test_the_accounting_record_of_a_job_that_is_moved_during_a_cycle_says_what_ran(site):
-    """A slow start of the job before it keeps the scheduler's proposal waiting while the job is moved."""
+    """The scheduler stands still from the start of the job before it until the job has been moved."""
     site.qmgr("set sched default job_run_wait = runjob_hook", "set server scheduling = false")
     site.periodic(False)
-    site.server.create_import_hook("slow", {"event": "runjob", "order": 2}, SLOW_FOR_PLAIN_JOBS)
-    for _ in range(20):
-        site.qsub("-l select=1:model=rom")
+    scheduler = int(site.sched_config.with_name("sched.lock").read_text())
+    site.server.create_import_hook("stop", {"event": "runjob"}, STOPS_THE_SCHEDULER.format(scheduler=scheduler))
+    plain = site.qsub("-l select=1:model=rom")
     job = site.qsub(HEAD)
     plan = (
         site.resources(job)["nf_plan"]
         .replace("=has", "=bro")
         .replace("/chunk", f"/was={digest(Job.from_status(job, site.job(job)))}/chunk", 1)
     )
-    site.scheduling(True)
-    site.run(f"qalter -l select={site.select(job).replace('=has', '=bro')} -l nf_plan={plan} {job}", "root")
+    try:
+        site.scheduling(True)
+        site.wait(plain, job_state="R")
+        site.run(f"qalter -l select={site.select(job).replace('=has', '=bro')} -l nf_plan={plan} {job}", "root")
+    finally:
+        os.kill(scheduler, signal.SIGCONT)
     site.server.log_match("the guard refused its start: the job was altered while the scheduler was placing it.")
     site.periodic(True)
     model = site.vnodes(job)[0][:3]
     site.server.accounting_match(f";S;{job};.*Resource_List.select=3:ncpus=24:model={model}", regexp=True)
-
-
-SLOW_FOR_PLAIN_JOBS = """
-import time
-import pbs
-if pbs.event().job.Resource_List["nf_request"] is None:
-    time.sleep(0.1)
-"""
 
 
 def test_qstat_and_show_agree_on_the_walltimes_after_a_qalter_and_a_move(site, cli):
