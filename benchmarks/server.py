@@ -216,10 +216,11 @@ def cycles(site):
 
 
 def guard(site):
-    """For a job on every vnode."""
-    for text in ("mem.ge.1gb", "host!=none.and.mem.ge.1gb.and.host_ncpus.ge.16"):
+    """For a job on all vnodes but one."""
+    for text in (f"host!={next(iter(vnodes(1)))}", "mem.ge.1gb"):
         site.enable(*HOOKS)
-        site.shell([f"qsub -l select={site.size}:ncpus=1:mpiprocs=0:nfilter={text},place=scatter -- /bin/sleep 9999"])
+        select = f"{site.size - 1}:ncpus=1:mpiprocs=0:nfilter={text}"
+        site.shell([f"qsub -l select={select},place=scatter -- /bin/sleep 9999"])
         settled(site)
         site.enable(SUBMIT_HOOK)
         stopwatch(site, "guard", "runjob", hook_script())
