@@ -68,14 +68,10 @@ class Disturbances:
         self.states.append((begun, time.time(), {**vnodes, name: {**vnodes[name], key: value}}))
 
     def _reserve(self):
-        """A host exclusion may take a second try."""
         asked = request(self._generator, 2)
         start = time.strftime("%Y%m%d%H%M.%S", time.localtime(time.time() + 60))
         line = f"pbs_rsub -I 10 -R {start} -D 15 {asked.options if self._install else asked.plain_options}"
         answer = self._site.shell([line])
-        if "being marked" in answer:
-            time.sleep(3)
-            answer = self._site.shell([line])
         if answer.endswith(" CONFIRMED\n"):
             attributes = read_status(self._site.commands.run("pbs_rstat", "-f"))[answer.split()[0]]
             self.reserved.append((asked.chunks, attributes["resv_nodes"], time.time()))
