@@ -1,6 +1,7 @@
 """What a plain job notices of nodefilter, beside the same server without it. The server has 1,000 vnodes."""
 
 import collections
+import sys
 import time
 
 from pbs_hooks.server.sched_config import without_resource
@@ -9,7 +10,6 @@ from .clusters import vnodes
 from .live import bench, compared, logged_at
 
 ARRAY = "-J 1-5000 -l select=20:ncpus=16 -l place=scatter"
-TURNS = 3
 
 
 def _behind(site, array_options, then):
@@ -63,6 +63,7 @@ def starting_500(site):
 
 
 def main():
+    turns = int(sys.argv[1]) if sys.argv[1:] else 3
     samples = collections.defaultdict(lambda: collections.defaultdict(list))
     with bench() as site:
         site.declare(vnodes(1000))
@@ -71,12 +72,13 @@ def main():
             name = "with nodefilter" if is_installed else "without"
             if is_installed:
                 site.install()
-            for _ in range(TURNS):
+            for _ in range(turns):
                 samples["A plain job behind a deleted array"][name].append(behind_a_deleted_array(site))
                 samples["A plain job behind a refused array"][name].append(behind_a_refused_array(site, is_installed))
                 started, running = starting_500(site)
                 samples["500 plain jobs in one cycle, until the server has started all"][name].append(started)
                 samples["And until all run on the one MoM"][name].append(running)
+                print(name, *(f"{each[name][-1]:.0f} ms" for each in samples.values()), flush=True)
     for title, each in samples.items():
         compared(title, each, "without")
 

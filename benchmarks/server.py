@@ -12,6 +12,7 @@ from pbs_hooks.deploy.script import hook_script
 from pbs_hooks.names import CHECK_HOOK, HOOKS, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.state.folder import State
 from pbs_hooks.state.records import Records
+from placement.request.terms import tags_in
 
 from .clusters import MODELS, vnodes
 from .live import EMPTY_HOOK, bench, compared, logged_at
@@ -77,6 +78,11 @@ def settled(site):
     ):
         since = site.log_size()
         whole_periods(site, 1)
+        site.until(lambda: _named_tags(site) <= state_of(site).snapshot().tagging.tags.keys())
+
+
+def _named_tags(site):
+    return {tag for job in site.jobs().values() for tag in tags_in(job["Resource_List.select"])}
 
 
 def _qsub_times(site, cases, turns):
