@@ -21,6 +21,9 @@ ORDERINGS: Dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
 }
 
+# The resources that say which vnode or host it is, and not what it is like.
+NAMING_RESOURCES = ("host", "vnode")
+
 
 @attr.frozen
 class Resource:

@@ -3,7 +3,7 @@
 import functools
 from typing import Callable, Optional, Tuple
 
-from nodefilter.conditions import Resource, host_sum
+from nodefilter.conditions import NAMING_RESOURCES, Resource, host_sum
 from nodefilter.values import Value
 from placement.planner.placed import HOST
 from placement.vnodes.inventory import Inventory
@@ -14,7 +14,6 @@ ReadVnode = Callable[[str, str], Optional[str]]
 
 # PBS is slow to show a hook a vnode. So the vnodes of a job with more chunks are not read for their names alone.
 _MOST_READ_FOR_NAMES = 1000
-_NAMES = ("host", "vnode")
 
 
 class LiveVnodes:
@@ -23,7 +22,7 @@ class LiveVnodes:
     def __init__(self, read: ReadVnode, inventory: Inventory, chunks: int = 1) -> None:
         self._read = read
         self._inventory = inventory
-        self._from_snapshot = _NAMES if chunks > _MOST_READ_FOR_NAMES else ()
+        self._from_snapshot = NAMING_RESOURCES if chunks > _MOST_READ_FOR_NAMES else ()
         self.value = functools.lru_cache(maxsize=None)(self._value)
 
     def _value(self, vnode: str, resource: Resource) -> Optional[Value]:

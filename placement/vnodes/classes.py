@@ -2,14 +2,13 @@
 
 from typing import Any, Dict, List, Optional, Sequence, Tuple
 
-from nodefilter.conditions import Resource, items_of
+from nodefilter.conditions import NAMING_RESOURCES, Resource, items_of
 from nodefilter.values import ResourceType, format_size
 
 from .inventory import Inventory
 from .kinds import SIZE_GAP
 
 _ALWAYS = ("ncpus", "mem")
-_NEVER = ("host", "vnode")
 _MOST_VALUES = 12
 _MOST_CLASSES = 24
 
@@ -41,7 +40,11 @@ def telling(inventory: Inventory) -> List[Resource]:
     """Cores, memory, and the resources with few values that tell nodes apart, while the classes stay few."""
     types = inventory.schema.types
     chosen = [Resource(name, types[name]) for name in _ALWAYS]
-    others = (Resource(name, types[name]) for name in sorted(inventory.table.columns) if name not in _ALWAYS + _NEVER)
+    others = (
+        Resource(name, types[name])
+        for name in sorted(inventory.table.columns)
+        if name not in _ALWAYS + NAMING_RESOURCES
+    )
     spreads = {resource: len(set(texts(inventory, resource))) for resource in others}
     for resource in sorted(spreads, key=spreads.__getitem__):
         most = max(_MOST_CLASSES, len(classes(inventory, chosen)))

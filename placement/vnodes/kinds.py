@@ -2,7 +2,7 @@
 
 from typing import Dict, Iterator, List
 
-from nodefilter.conditions import Resource
+from nodefilter.conditions import NAMING_RESOURCES, Resource
 from nodefilter.values import ResourceType, format_size
 
 from .bitset import VnodeSet, union
@@ -11,7 +11,6 @@ from .inventory import Inventory
 # Equal nodes report unequal sizes. Only a gap of this factor between two sizes starts a new kind.
 SIZE_GAP = 1.03
 HARDWARE = ("model", "ncpus", "mem", "ngpus")
-_NAMES = ("host", "vnode")
 # A resource named after one of these says where a vnode is, and not what it is.
 _PLACES = ("switch", "rack", "chassis", "cabinet")
 _FEW_VALUES = 16
@@ -23,7 +22,7 @@ ByValue = Dict[str, VnodeSet]
 def telling_values(inventory: Inventory) -> Dict[Resource, ByValue]:
     """For each resource that tells vnodes apart by few values. Hardware comes first, and may have any number."""
     columns = inventory.table.columns
-    others = (name for name in sorted(columns) if name not in (*HARDWARE, *_NAMES) and not _is_a_place(name))
+    others = (name for name in sorted(columns) if name not in (*HARDWARE, *NAMING_RESOURCES) and not _is_a_place(name))
     telling = {}
     for name in [*filter(columns.__contains__, HARDWARE), *others]:
         resource = Resource(name, inventory.schema.types[name])
