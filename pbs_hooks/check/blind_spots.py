@@ -3,7 +3,7 @@
 from typing import Dict, Iterator, List, Mapping
 
 from nodefilter.errors import excerpt, plural
-from pbs_hooks.server.pbsnodes import Nodes, list_items
+from pbs_hooks.server.pbsnodes import Nodes, is_on, list_items
 from pbs_hooks.server.qmgr import ServerSettings
 
 # Of the server and of queues. These count jobs, or depend on the host, the credentials or the script.
@@ -56,7 +56,7 @@ def _on_its_way(queue: str, settings: ServerSettings) -> List[str]:
 
 def _set_in(attributes: Mapping[str, str]) -> Iterator[str]:
     yield from (name for name in _UNFOLLOWED if name in attributes)
-    yield from (name for switch, name in _SWITCHED.items() if attributes.get(switch, "").lower() == "true")
+    yield from (name for switch, name in _SWITCHED.items() if is_on(attributes, switch))
     in_part: Dict[str, str] = {}
     for key, text in attributes.items():
         name = key.partition(".")[0]

@@ -9,6 +9,7 @@ from pbs_hooks.job.owners import groups_of, is_on_list
 from pbs_hooks.qsub.values import depended_on, subjobs
 from pbs_hooks.server.pbsnodes import list_items
 from pbs_hooks.server.qmgr import ServerSettings
+from pbs_hooks.server.queues import access_list
 
 _MOST_SUBJOBS = "10000"
 
@@ -24,8 +25,8 @@ class Submitter:
     def check(self, options: Mapping[str, str], attributes: Mapping[str, str]) -> None:
         """`attributes` are those of -W."""
         server = self.settings.server
-        has_list = server.get("acl_user_enable", "").lower() == "true"
-        if has_list and not is_on_list(self.user, list_items(server.get("acl_users", ""))):
+        users = access_list(server, "acl_user")
+        if users is not None and not is_on_list(self.user, users):
             raise Error(f"PBS would refuse the job, as {excerpt(self.user)} is not in the server's acl_users.")
         queue = self.settings.queues.get(options.get("-q", "").partition("@")[0] or server.get("default_queue", ""), {})
         for most in (server.get("max_array_size", _MOST_SUBJOBS), queue.get("max_array_size", "")):

@@ -10,7 +10,7 @@ from nodefilter.conditions import Resource, leaves
 from nodefilter.errors import did_you_mean, excerpt, plural, printable
 from nodefilter.resolver import resolve
 from nodefilter.values import version_key
-from pbs_hooks.server.vnode_state import load_of
+from pbs_hooks.server.vnode_state import load_with
 from placement.capacity.cluster import Cluster
 from placement.explain.tables import Bar, Cell, Row, Section, aligned, number
 from placement.explain.typos import unknown_values
@@ -87,7 +87,7 @@ def classes(options: argparse.Namespace) -> int:
         ]
         print(json.dumps(data))
         return 0
-    idle = load_of(source.nodes, inventory).idle
+    idle = load_with(source.nodes, source.cluster).idle
     headings = (Cell(name, "title") for name in [*names, "names"])
     rows: List[Row] = [[number("vnodes", "title"), number("idle", "title"), "", *headings]]
     for values, mask in ordered:

@@ -16,7 +16,7 @@ from pbs_hooks.server.clusters import cluster_of
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.pbsnodes import Nodes, is_json, read_nodes
 from pbs_hooks.server.qmgr import ServerSettings, read_server
-from pbs_hooks.server.vnode_state import load_of, tagging_of
+from pbs_hooks.server.vnode_state import load_with, tagging_of
 from pbs_hooks.state.live import Live, read_live
 from pbs_hooks.state.site import Site
 from pbs_hooks.state.summary import SiteSummary
@@ -79,7 +79,7 @@ class Source:
     def site(self, cluster: Cluster, config: Config, load: Optional[Load] = None) -> Site:
         """`cluster` is of these nodes. If they have no tags, it is as if nodefilter had just been installed."""
         tagging = tagging_of(self.nodes, cluster.inventory)
-        load = load or load_of(self.nodes, cluster.inventory)
+        load = load or load_with(self.nodes, cluster)
         return Site(cluster, load, tagging, config) if tagging.tags else Site.idle(cluster, config, load)
 
     def doubts(self, asked: str, answer: Callable[[Cluster], object]) -> Iterator[str]:

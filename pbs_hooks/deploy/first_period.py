@@ -7,7 +7,7 @@ from typing import Optional
 from nodefilter import Error
 from pbs_hooks.config import Config
 from pbs_hooks.server.commands import Commands
-from pbs_hooks.server.vnode_state import load_of
+from pbs_hooks.server.vnode_state import load_with
 from pbs_hooks.state import files
 from pbs_hooks.state.folder import State
 from pbs_hooks.state.live import read_live
@@ -27,7 +27,7 @@ def write_snapshot(commands: Commands, state: State, is_upgrade: bool) -> None:
         state.snapshot()
     except Error:
         live = read_live(commands)
-        state.save(Snapshot(live.cluster, Tagging(), load_of(live.nodes, live.cluster.inventory)))
+        state.save(Snapshot(live.cluster, Tagging(), load_with(live.nodes, live.cluster)))
 
 
 def await_tags(state: State, config: Config) -> Optional[str]:

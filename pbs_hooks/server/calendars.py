@@ -8,7 +8,7 @@ from typing import DefaultDict, Dict, Iterator, List, Mapping, Optional, Sequenc
 import attr
 
 from nodefilter.conditions import Resource
-from nodefilter.values import Number, read_size
+from nodefilter.values import Number, Value, read_size
 from placement.capacity.calendar import RESERVATION, Calendar, Hold
 from placement.capacity.cluster import Cluster
 from placement.capacity.load import CORES
@@ -22,7 +22,7 @@ from .pbsnodes import Nodes
 from .qmgr import Objects
 from .times import read_duration, read_time
 
-_OUT_OF_USE = {"down", "offline", "stale", "state-unknown", "unresolvable", "maintenance"}
+OUT_OF_USE = {"down", "offline", "stale", "state-unknown", "unresolvable", "maintenance"}
 _EXCLUSIVE = {"job-exclusive", "resv-exclusive"}
 # Of reservations, and of top jobs. That bounds the cost of a choice.
 _MOST_HOLDS = 48
@@ -46,32 +46,34 @@ class Work:
         return [job for job in self.jobs.values() if job.get("job_state") in ("R", "E") and job.get("exec_vnode")]
 
 
-def calendar_of(nodes: Nodes, inventory: Inventory, work: Work, cluster: Optional[Cluster] = None) -> Calendar:
-    """It takes the `cluster` to tell which jobs can be preempted."""
+NO_WORK = Work()
+
+
+def calendar_of(nodes: Nodes, cluster: Cluster, work: Work) -> Calendar:
+    inventory = cluster.inventory
     vnodes = _Vnodes(nodes, inventory)
-    express = _express_priority(work.schedulers) if cluster else None
+    express = _express_priority(work.schedulers)
     reserved_queues = {each.get("queue") for each in work.reservations.values()}
     preemptible: List[Booking] = []
     others: List[Booking] = []
     for job in work.running:
         if job.get("queue") in reserved_queues:
             continue
-        is_ordinary = cluster and express is not None and cluster.queue(job.get("queue", "")).priority < express
+        is_ordinary = express is not None and cluster.queue(job.get("queue", "")).priority < express
         (preemptible if is_ordinary else others).append(vnodes.booking(job["exec_vnode"], _end_of(job, work.now)))
     holds = []
     for start, end, reservation in _confirmed(work.reservations):
         if start <= work.now:
             others.append(vnodes.booking(reservation["resv_nodes"], end))
         else:
-            is_exclusive = parse_place(reservation.get("Resource_List.place", "")).is_exclusive
-            held = mostly_taken(reservation["resv_nodes"], is_exclusive, inventory)
+            held = _mostly_taken(reservation["resv_nodes"], reservation, inventory)
             holds.append(Hold(held, start, end, RESERVATION))
     # If we see every job, any other has ended since the vnodes were read.
     unseen = vnodes.beyond([*preemptible, *others], work.now if work.is_all else None)
     others += [unseen] if unseen.takes else []
     kept = mask_of((position for booking in others for position, _ in booking.takes), inventory.size)
     timeline = timeline_of(inventory, [*preemptible, *others], work.now)
-    top_jobs = itertools.islice(_top_jobs(work, cluster), _MOST_HOLDS) if cluster else ()
+    top_jobs = itertools.islice(_top_jobs(work, cluster), _MOST_HOLDS)
     return Calendar(timeline, vnodes.up, vnodes.up & ~kept, express, (*holds[:_MOST_HOLDS], *top_jobs))
 
 
@@ -80,13 +82,13 @@ def _top_jobs(work: Work, cluster: Cluster) -> Iterator[Hold]:
     for job in work.jobs.values():
         start = read_time(job.get("estimated.start_time"))
         if start and start >= work.now and job.get("job_state") in ("Q", "B") and "estimated.exec_vnode" in job:
-            is_exclusive = parse_place(job.get("Resource_List.place", "")).is_exclusive
-            vnodes = mostly_taken(job["estimated.exec_vnode"], is_exclusive, cluster.inventory)
+            vnodes = _mostly_taken(job["estimated.exec_vnode"], job, cluster.inventory)
             yield Hold(vnodes, start, start + _walltime(job), cluster.queue(job.get("queue", "")).priority)
 
 
-def mostly_taken(exec_vnode: str, is_exclusive: bool, inventory: Inventory) -> VnodeSet:
-    """The vnodes of which it leaves less than half of the cores to others."""
+def _mostly_taken(exec_vnode: str, attributes: Mapping[str, str], inventory: Inventory) -> VnodeSet:
+    """The vnodes of which a job or a reservation leaves less than half of the cores to others."""
+    is_exclusive = parse_place(attributes.get("Resource_List.place", "")).is_exclusive
     cores: DefaultDict[int, Number] = collections.defaultdict(int)
     for position, amounts in takes_of(exec_vnode, inventory):
         cores[position] += amounts.get(CORES.name, 0)
@@ -95,8 +97,8 @@ def mostly_taken(exec_vnode: str, is_exclusive: bool, inventory: Inventory) -> V
 
 
 def _express_priority(schedulers: Objects) -> Optional[int]:
-    default = schedulers.get("default", {})
-    if _EXPRESS_QUEUE not in default.get("preempt_prio", _EXPRESS_QUEUE):
+    default = schedulers.get("default")
+    if default is None or _EXPRESS_QUEUE not in default.get("preempt_prio", _EXPRESS_QUEUE):
         return None
     return int(default.get("preempt_queue_prio", _EXPRESS_PRIORITY))
 
@@ -125,7 +127,15 @@ def _confirmed(reservations: Objects) -> List[Tuple[int, int, Dict[str, str]]]:
 
 @functools.lru_cache(maxsize=1024)
 def amount_in(text: str) -> Number:
+    """0 for another vnode's, which is written as @owner."""
     return read_size(text) or 0
+
+
+def consumables(inventory: Inventory) -> Dict[str, Sequence[Optional[Value]]]:
+    """What each vnode has of each."""
+    definitions = inventory.table.definitions
+    names = [name for name in inventory.table.columns if definitions[name].consumable]
+    return {name: inventory.values(Resource(name, definitions[name].type)) for name in names}
 
 
 def takes_of(exec_vnode: str, inventory: Inventory) -> Iterator[Tuple[int, Amounts]]:
@@ -141,10 +151,8 @@ class _Vnodes:
         self._inventory = inventory
         self._attributes = [nodes[name] for name in inventory.table.names]
         self._states = [set(each.get("state", "free").lower().split(",")) for each in self._attributes]
-        definitions = inventory.table.definitions
-        consumables = [name for name in inventory.table.columns if definitions[name].consumable]
-        self._has = {name: inventory.values(Resource(name, definitions[name].type)) for name in consumables}
-        up = (position for position, states in enumerate(self._states) if states.isdisjoint(_OUT_OF_USE))
+        self._has = consumables(inventory)
+        up = (position for position, states in enumerate(self._states) if states.isdisjoint(OUT_OF_USE))
         self.up = mask_of(up, inventory.size)
 
     def booking(self, exec_vnode: str, end: int) -> Booking:
@@ -163,7 +171,7 @@ class _Vnodes:
         takes: List[Tuple[int, Amounts]] = []
         for position, attributes in enumerate(self._attributes):
             cores = amount_in(attributes.get("resources_assigned.ncpus", "0")) - booked.get(position, 0)
-            is_closed = self._states[position].isdisjoint({"free", *_OUT_OF_USE})
+            is_closed = self._states[position].isdisjoint({"free", *OUT_OF_USE})
             if is_closed and position not in booked:
                 takes.append((position, self._all_of(position)))
             elif cores > 0:

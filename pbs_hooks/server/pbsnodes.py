@@ -51,6 +51,10 @@ def list_items(text: str) -> Tuple[str, ...]:
     return tuple(filter(None, map(str.strip, text.split(","))))
 
 
+def is_on(attributes: Mapping[str, str], key: str) -> bool:
+    return attributes.get(key, "").lower() == "true"
+
+
 def section(attributes: Mapping[str, str], prefix: str) -> Dict[str, str]:
     return {key[len(prefix) :].lower(): value for key, value in attributes.items() if key.startswith(prefix)}
 

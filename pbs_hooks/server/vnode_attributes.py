@@ -2,7 +2,9 @@
 
 from typing import Dict, List
 
-from placement.vnodes.table import ALIASES
+from placement.vnodes.bitset import NO_VNODES, VnodeSet, mask_of
+from placement.vnodes.inventory import Inventory
+from placement.vnodes.table import ALIASES, Column
 
 from .pbsnodes import AVAILABLE, Nodes, list_items
 
@@ -11,6 +13,19 @@ _DEFAULTS = {"resv_enable": "true", "no_multinode_jobs": "false", "sharing": "de
 
 # For each attribute, the names of the vnodes with each value other than the default.
 Attributes = Dict[str, Dict[str, List[str]]]
+
+
+def vnodes_by(key: str, nodes: Nodes, inventory: Inventory) -> Dict[str, VnodeSet]:
+    """The vnodes that have each item of an attribute, which may be a list."""
+    column: Column = {}
+    for position, name in enumerate(inventory.table.names):
+        column.setdefault(nodes[name].get(key, ""), []).append(position)
+    items: Dict[str, VnodeSet] = {}
+    for text, positions in column.items():
+        vnodes = mask_of(positions, inventory.size)
+        for item in list_items(text):
+            items[item] = items.get(item, NO_VNODES) | vnodes
+    return items
 
 
 def attributes_of(nodes: Nodes) -> Attributes:
