@@ -1,31 +1,13 @@
 """The `nodefilter` command. Exit status: 0 yes, 1 no, 2 a malformed call, expression or file."""
 
-import argparse
 import contextlib
-import functools
 import os
 import sys
 from typing import Any, Iterator, List, Optional, TextIO
 
-from nodefilter import Error, __version__
+from nodefilter import Error
 
-from . import admin, binding, jobs, queries, site_status
-from .trying import add_try
-
-
-@functools.lru_cache(maxsize=None)
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="nodefilter", description="Per-chunk node filters for PBS.", allow_abbrev=False
-    )
-    parser.add_argument("--version", action="version", version=f"nodefilter {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    commands.required = True
-
-    for module in (queries, jobs, binding, admin, site_status):
-        module.add_commands(commands)
-    add_try(commands)
-    return parser
+from .parsers import build_parser
 
 
 class _Output:
@@ -55,7 +37,7 @@ class _Output:
 
 
 def main(arguments: Optional[List[str]] = None) -> int:
-    options = _parser().parse_args(arguments)
+    options = build_parser().parse_args(arguments)
     with contextlib.redirect_stdout(_Output(sys.stdout)), contextlib.redirect_stderr(_Output(sys.stderr)):
         try:
             status: int = options.run(options)

@@ -7,7 +7,7 @@ import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, Iterator, List
+from typing import Iterator, List
 
 from nodefilter import Error
 from nodefilter.errors import plural
@@ -24,40 +24,11 @@ from pbs_hooks.server.qmgr import read_server
 from pbs_hooks.state.summary import SiteSummary
 from placement.explain.tables import Cell, Row, aligned
 
-from .parsers import add_command, add_config_option
-from .report import report
 from .sources import load_config
 from .terminal import style
 
 _DRY_RUN = "This was a dry run: nothing was changed."
 _SAFE = "It is safe to stop here. Run the same command again to finish."
-
-
-def add_commands(commands: Any) -> None:
-    parser = add_command(commands, install, "install on this PBS server, or upgrade")
-    parser.add_argument("--dry-run", action="store_true", help="print the steps and change nothing")
-    add_config_option(parser)
-
-    parser = add_command(commands, uninstall, "remove from this PBS server")
-    parser.add_argument(
-        "--force", action="store_true", help="go on although jobs, reservations or queues have a filter"
-    )
-    parser.add_argument("--dry-run", action="store_true", help="print the steps and change nothing")
-
-    usage = "%(prog)s [--probe USER] [-- QSUB_OPTIONS]"
-    parser = add_command(commands, doctor, "check the installation on this PBS server", usage)
-    parser.add_argument("--probe", metavar="USER", help="also start a plain and a filtered job as this user")
-    parser.add_argument("arguments", metavar="QSUB_OPTIONS", nargs="*", help="what the site asks of every job")
-
-    add_command(commands, config, "print the installed config, as JSON")
-
-    parser = add_command(commands, report, "say from accounting logs who used what, and how long they waited")
-    parser.add_argument("files", metavar="ACCOUNTING_FILE", nargs="+", help="one of PBS's, or that as a .gz")
-    parser.add_argument("--json", action="store_true", help="print all of it, as JSON")
-
-    parser = add_command(commands, bundle, "write the hook scripts and a qmgr script, to review and apply by hand")
-    parser.add_argument("--output", metavar="DIR", default="nodefilter-bundle", help="default: %(default)s")
-    add_config_option(parser)
 
 
 def install(options: argparse.Namespace) -> int:

@@ -4,7 +4,7 @@ import argparse
 import json
 import os
 from pathlib import Path
-from typing import Any, Dict, Iterator, List, Optional, Tuple
+from typing import Dict, Iterator, List, Optional, Tuple
 
 from nodefilter.errors import Error, closest, excerpt, plural
 from pbs_hooks.mom import stored_map
@@ -18,20 +18,11 @@ from placement.request.layout import LAYOUT_KEYS, lay_out, wants_whole_node, who
 from placement.request.request import in_chunk
 from placement.request.select import FILTER_KEYS, Chunk, parse_select
 
-from .parsers import add_command
 from .terminal import style, warn
 
 _RESOURCES = ("ncpus", "mpiprocs", "ompthreads", "ngpus")
 _KNOWN_KEYS = (*_RESOURCES, *LAYOUT_KEYS, *FILTER_KEYS, "mem", "vmem", "host", "vnode")
 _MOST_RANKS = 4096
-
-
-def add_commands(commands: Any) -> None:
-    parser = add_command(commands, bind, "show the cores, threads and GPUs of each rank on one host")
-    parser.add_argument("chunks", nargs="?", metavar="CHUNKS", help="a select for one host; without it, this job here")
-    parser.add_argument("--topology", metavar="FILE.xml", help="hwloc's XML of a host, in place of this one")
-    parser.add_argument("--allowed", metavar="CPUS", help="the processors that a job may use, such as 1-7,9-15")
-    parser.add_argument("--json", action="store_true", help="a list with one object for each rank")
 
 
 def bind(options: argparse.Namespace) -> int:

@@ -3,7 +3,7 @@
 import argparse
 import re
 import sys
-from typing import Any, Iterable, Set
+from typing import Iterable, Set
 
 from nodefilter import Error, parse
 from nodefilter.conditions import leaves
@@ -24,18 +24,9 @@ from placement.vnodes.folding import abridged
 from placement.vnodes.inventory import Inventory
 
 from .listed import my_waiting_jobs, status_of
-from .parsers import add_command
 
 _NAME = re.compile(r"(?:[\w.*-]|\[[0-9,-]*\])+")
 _SEPARATORS = re.compile(r"[\s,|]*")
-
-
-def add_exclude(commands: Any) -> None:
-    usage = "%(prog)s HOST... [--jobs JOBID...] [--undo]"
-    parser = add_command(commands, exclude, "keep my waiting jobs off these hosts too", usage)
-    parser.add_argument("hosts", metavar="HOST", nargs="*", help="a name, a range such as n[01-04], or a pattern")
-    parser.add_argument("--jobs", metavar="JOBID", nargs="+", help="only these jobs (default: all of mine that wait)")
-    parser.add_argument("--undo", action="store_true", help="take these hosts back, or with none all that were added")
 
 
 def exclude(options: argparse.Namespace) -> int:

@@ -1,19 +1,149 @@
-"""What the commands' parsers share."""
+"""The command line: each command, with its arguments."""
 
 import argparse
-from typing import Any, Callable, Optional
+import functools
+from typing import Any, Callable, List, Optional
+
+from nodefilter import __version__
+
+from .admin import bundle, config, doctor, install, uninstall
+from .binding import bind
+from .check import check
+from .exclude import exclude
+from .queries import classes, nodes
+from .report import report
+from .show import show
+from .site_status import status
+from .trying import EVENTS, try_
+from .why import why
 
 Run = Callable[[argparse.Namespace], int]
 
+_DRY_RUN = "print the steps and change nothing"
+_RESOURCES = "output of qmgr -c 'print server', for types and queues"
 
-def add_command(commands: Any, run: Run, summary: str, usage: Optional[str] = None) -> argparse.ArgumentParser:
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="nodefilter", description="Per-chunk node filters for PBS.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"nodefilter {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    commands.required = True
+    _add_for_users(commands)
+    _add_for_admins(commands)
+    _add_try(commands)
+    return parser
+
+
+def _add_for_users(commands: Any) -> None:
+    parser = _add_command(commands, nodes, "list the vnodes that match a filter")
+    parser.add_argument("expression", metavar="EXPR", help="a filter, such as 'mem>=64gb and model!=san'")
+    _add_query_options(parser)
+
+    parser = _add_command(commands, classes, "list the kinds of node, and what there is to filter on")
+    parser.add_argument("--by", metavar="RES,...", help="the resources that make a kind (default: the telling ones)")
+    _add_query_options(parser)
+
+    usage = "%(prog)s [options] -- QSUB_ARGUMENTS"
+    parser = _add_command(commands, check, "say whether a job can run, and why not", usage)
+    parser.add_argument("arguments", metavar="QSUB_ARGUMENTS", nargs="*", help="what you would give to qsub")
+    parser.add_argument("--now", action="store_true", help="say no unless the job could start at once")
+    _add_query_options(parser)
+
+    parser = _add_command(commands, why, "say why a job or a reservation waits")
+    parser.add_argument("ids", metavar="ID", nargs="*", help="default: all of my waiting jobs, in a table")
+
+    parser = _add_command(commands, show, "print the options with which to submit a job or a reservation again")
+    parser.add_argument("id", metavar="ID")
+
+    usage = "%(prog)s HOST... [--jobs JOBID...] [--undo]"
+    parser = _add_command(commands, exclude, "keep my waiting jobs off these hosts too", usage)
+    parser.add_argument("hosts", metavar="HOST", nargs="*", help="a name, a range such as n[01-04], or a pattern")
+    parser.add_argument("--jobs", metavar="JOBID", nargs="+", help="only these jobs (default: all of mine that wait)")
+    parser.add_argument("--undo", action="store_true", help="take these hosts back, or with none all that were added")
+
+    parser = _add_command(commands, bind, "show the cores, threads and GPUs of each rank on one host")
+    parser.add_argument("chunks", nargs="?", metavar="CHUNKS", help="a select for one host; without it, this job here")
+    parser.add_argument("--topology", metavar="FILE.xml", help="hwloc's XML of a host, in place of this one")
+    parser.add_argument("--allowed", metavar="CPUS", help="the processors that a job may use, such as 1-7,9-15")
+    parser.add_argument("--json", action="store_true", help="a list with one object for each rank")
+
+
+def _add_for_admins(commands: Any) -> None:
+    parser = _add_command(commands, install, "install on this PBS server, or upgrade")
+    parser.add_argument("--dry-run", action="store_true", help=_DRY_RUN)
+    _add_config_option(parser)
+
+    parser = _add_command(commands, uninstall, "remove from this PBS server")
+    parser.add_argument(
+        "--force", action="store_true", help="go on although jobs, reservations or queues have a filter"
+    )
+    parser.add_argument("--dry-run", action="store_true", help=_DRY_RUN)
+
+    usage = "%(prog)s [--probe USER] [-- QSUB_OPTIONS]"
+    parser = _add_command(commands, doctor, "check the installation on this PBS server", usage)
+    parser.add_argument("--probe", metavar="USER", help="also start a plain and a filtered job as this user")
+    parser.add_argument("arguments", metavar="QSUB_OPTIONS", nargs="*", help="what the site asks of every job")
+
+    _add_command(commands, config, "print the installed config, as JSON")
+
+    parser = _add_command(commands, report, "say from accounting logs who used what, and how long they waited")
+    parser.add_argument("files", metavar="ACCOUNTING_FILE", nargs="+", help="one of PBS's, or that as a .gz")
+    parser.add_argument("--json", action="store_true", help="print all of it, as JSON")
+
+    parser = _add_command(commands, bundle, "write the hook scripts and a qmgr script, to review and apply by hand")
+    parser.add_argument("--output", metavar="DIR", default="nodefilter-bundle", help="default: %(default)s")
+    _add_config_option(parser)
+
+    parser = _add_command(commands, status, "show the tags, waiting jobs and the last period")
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print JSON")
+    formats.add_argument("--prometheus", action="store_true", help="print Prometheus's text format")
+
+
+def _add_try(commands: Any) -> None:
+    usage = "%(prog)s HOOK.py --event EVENT [options] [-- QSUB_ARGUMENTS]"
+    parser: Any = _add_command(commands, try_, "run any hook once on a stand-in for PBS, and show what it does", usage)
+    parser.parse_known_args = functools.partial(_parse_try, parser)
+    parser.add_argument("hook", metavar="HOOK.py", help="the hook's script")
+    parser.add_argument("--event", required=True, metavar="EVENT", choices=EVENTS.split(), help="one of: %(choices)s")
+    parser.add_argument("--hook-config", metavar="FILE", help="the hook's config file")
+    parser.add_argument("--user", help="who submits (default: you)")
+    parser.add_argument("--alter", metavar="OPTIONS", help="for modifyjob and modifyresv, as in --alter='-l ncpus=2'")
+    parser.add_argument("--move", metavar="QUEUE", help="for movejob, the destination")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--nodes", metavar="FILE", help="output of pbsnodes -av (default: one vnode, and workq)")
+    source.add_argument("--example", action="store_true", help="use an invented cluster")
+    source.add_argument("--live", action="store_true", help="copy the vnodes and queues of this host's server")
+    parser.add_argument("--resources", metavar="FILE", help=_RESOURCES)
+
+
+def _parse_try(parser: argparse.ArgumentParser, words: List[str], namespace: Any = None) -> Any:
+    """argparse would end the list of qsub's arguments, still empty, as soon as it has met the hook's name."""
+    split = words.index("--") if "--" in words else len(words)
+    options, unknown = argparse.ArgumentParser.parse_known_args(parser, words[:split], namespace)
+    options.arguments = words[split + 1 :]
+    return options, unknown
+
+
+def _add_command(commands: Any, run: Run, summary: str, usage: Optional[str] = None) -> argparse.ArgumentParser:
     """A command with the name of its function. `commands` is what `add_subparsers` gives."""
     parser: argparse.ArgumentParser = commands.add_parser(
-        run.__name__, help=summary, description=summary, usage=usage, allow_abbrev=False
+        run.__name__.rstrip("_"), help=summary, description=summary, usage=usage, allow_abbrev=False
     )
     parser.set_defaults(run=run)
     return parser
 
 
-def add_config_option(parser: argparse.ArgumentParser) -> None:
+def _add_query_options(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--nodes", metavar="FILE", help="output of pbsnodes -av or qmgr's print node; - reads stdin")
+    source.add_argument("--example", action="store_true", help="use an invented cluster (default: the live server)")
+    parser.add_argument("--resources", metavar="FILE", help=_RESOURCES)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    _add_config_option(parser)
+
+
+def _add_config_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", help="a site config as JSON, in place of the installed one")

@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from typing import Any, Iterator, List, Optional
+from typing import Iterator, List, Optional
 
 from nodefilter import Error, parse
 from nodefilter.conditions import Resource, leaves
@@ -20,20 +20,8 @@ from placement.vnodes.classes import telling, texts
 from placement.vnodes.folding import abridged, fold
 from placement.vnodes.inventory import Inventory
 
-from .parsers import add_command, add_config_option
-from .sources import add_source_options, load_config, load_source
+from .sources import load_config, load_source
 from .terminal import style, warn
-
-
-def add_commands(commands: Any) -> None:
-    matching = add_command(commands, nodes, "list the vnodes that match a filter")
-    matching.add_argument("expression", metavar="EXPR", help="a filter, such as 'mem>=64gb and model!=san'")
-    kinds = add_command(commands, classes, "list the kinds of node, and what there is to filter on")
-    kinds.add_argument("--by", metavar="RES,...", help="the resources that make a kind (default: the telling ones)")
-    for parser in (matching, kinds):
-        add_source_options(parser)
-        parser.add_argument("--json", action="store_true", help="print JSON")
-        add_config_option(parser)
 
 
 def nodes(options: argparse.Namespace) -> int:

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import sys
-from typing import Any
 
 from nodefilter.errors import Error, printable
 from pbs_hooks.check.as_written import options_of, reservation_options
@@ -15,12 +14,6 @@ from pbs_hooks.server.commands import Commands
 from pbs_hooks.state.live import read_live
 
 from .listed import is_reservation, reservation_status, status_of
-from .parsers import add_command
-
-
-def add_show(commands: Any) -> None:
-    parser = add_command(commands, show, "print the options with which to submit a job or a reservation again")
-    parser.add_argument("id", metavar="ID")
 
 
 def show(options: argparse.Namespace) -> int:

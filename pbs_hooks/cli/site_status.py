@@ -3,7 +3,7 @@
 import argparse
 import json
 import time
-from typing import Any, Iterator, List, Mapping, Sequence
+from typing import Iterator, List, Mapping, Sequence
 
 import attr
 
@@ -13,17 +13,9 @@ from pbs_hooks.deploy.steps import require_server
 from pbs_hooks.server.commands import Commands
 from placement.explain.tables import Cell, Row, Section, number
 
-from .parsers import add_command
 from .terminal import style
 
 _MOST_ROWS = 20
-
-
-def add_commands(commands: Any) -> None:
-    parser = add_command(commands, status, "show the tags, waiting jobs and the last period")
-    formats = parser.add_mutually_exclusive_group()
-    formats.add_argument("--json", action="store_true", help="print JSON")
-    formats.add_argument("--prometheus", action="store_true", help="print Prometheus's text format")
 
 
 def status(options: argparse.Namespace) -> int:

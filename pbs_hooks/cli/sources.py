@@ -33,13 +33,6 @@ _SAVE_TEXT = "Save the output of: pbsnodes -av"
 _PADDED = re.compile(r"(?<![\w:])0[0-9]+(?![0-9]|:[0-9])")
 
 
-def add_source_options(parser: argparse.ArgumentParser) -> None:
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument("--nodes", metavar="FILE", help="output of pbsnodes -av or qmgr's print node; - reads stdin")
-    source.add_argument("--example", action="store_true", help="use an invented cluster (default: the live server)")
-    parser.add_argument("--resources", metavar="FILE", help="output of qmgr -c 'print server', for types and queues")
-
-
 def read_file(name: str, reader: Callable[[str], T], encoding: str = "utf-8-sig") -> T:
     try:
         data = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()

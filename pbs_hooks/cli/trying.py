@@ -1,10 +1,9 @@
 """The command `try`: what any hook does to one request, on the test kit's stand-in."""
 
 import argparse
-import functools
 import getpass
 import shlex
-from typing import TYPE_CHECKING, Any, Iterator, List, Mapping, Tuple
+from typing import TYPE_CHECKING, Iterator, List, Mapping, Tuple
 
 from nodefilter.errors import Error
 from pbs_hooks.server.pbsnodes import Nodes
@@ -16,9 +15,7 @@ from .terminal import warn
 if TYPE_CHECKING:
     from pbs_hooks.testkit.trial import Finding
 
-_SUMMARY = "run any hook once on a stand-in for PBS, and show what it does"
-_USAGE = "%(prog)s HOOK.py --event EVENT [options] [-- QSUB_ARGUMENTS]"
-_EVENTS = (
+EVENTS = (
     "queuejob postqueuejob modifyjob movejob runjob jobobit periodic resvsub modifyresv resv_confirm resv_begin "
     "resv_end execjob_begin execjob_prologue execjob_launch execjob_preterm execjob_epilogue execjob_end "
     "exechost_periodic exechost_startup"
@@ -30,32 +27,6 @@ _LENGTHY = ("Submit_arguments", "Variable_List")
 _STORED = ("queue", "job_state", "schedselect", "Resource_List.")
 _UNSET = "-"
 _WIDEST_COLUMN = 48
-
-
-def _parse(parser: argparse.ArgumentParser, words: List[str], namespace: Any = None) -> Any:
-    """argparse would end the list of qsub's arguments, still empty, as soon as it has met the hook's name."""
-    split = words.index("--") if "--" in words else len(words)
-    options, unknown = argparse.ArgumentParser.parse_known_args(parser, words[:split], namespace)
-    options.arguments = words[split + 1 :]
-    return options, unknown
-
-
-def add_try(commands: Any) -> None:
-    """`commands` is what `add_subparsers` gives."""
-    parser = commands.add_parser("try", help=_SUMMARY, description=_SUMMARY, usage=_USAGE, allow_abbrev=False)
-    parser.parse_known_args = functools.partial(_parse, parser)
-    parser.set_defaults(run=try_)
-    parser.add_argument("hook", metavar="HOOK.py", help="the hook's script")
-    parser.add_argument("--event", required=True, metavar="EVENT", choices=_EVENTS.split(), help="one of: %(choices)s")
-    parser.add_argument("--hook-config", metavar="FILE", help="the hook's config file")
-    parser.add_argument("--user", help="who submits (default: you)")
-    parser.add_argument("--alter", metavar="OPTIONS", help="for modifyjob and modifyresv, as in --alter='-l ncpus=2'")
-    parser.add_argument("--move", metavar="QUEUE", help="for movejob, the destination")
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument("--nodes", metavar="FILE", help="output of pbsnodes -av (default: one vnode, and workq)")
-    source.add_argument("--example", action="store_true", help="use an invented cluster")
-    source.add_argument("--live", action="store_true", help="copy the vnodes and queues of this host's server")
-    parser.add_argument("--resources", metavar="FILE", help="output of qmgr -c 'print server', for types and queues")
 
 
 def try_(options: argparse.Namespace) -> int:

@@ -1,7 +1,7 @@
 """`why`: what jobs and reservations wait for."""
 
 import argparse
-from typing import Any, Dict, Hashable, List, Sequence
+from typing import Dict, Hashable, List, Sequence
 
 import attr
 
@@ -21,7 +21,6 @@ from placement.explain.start import roughly
 from placement.explain.tables import Cell, Row, aligned
 
 from .listed import Listed, is_reservation, my_waiting_jobs, reservation_status, status_of
-from .parsers import add_command
 from .sources import Source, load_config
 from .terminal import style
 
@@ -34,11 +33,6 @@ _STATES = {
     "F": "finished",
     "T": "in transit",
 }
-
-
-def add_why(commands: Any) -> None:
-    parser = add_command(commands, why, "say why a job or a reservation waits")
-    parser.add_argument("ids", metavar="ID", nargs="*", help="default: all of my waiting jobs, in a table")
 
 
 def why(options: argparse.Namespace) -> int:

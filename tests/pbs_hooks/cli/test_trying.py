@@ -1,6 +1,5 @@
 """`nodefilter try`."""
 
-import argparse
 import subprocess
 import sys
 import textwrap
@@ -8,7 +7,7 @@ import textwrap
 import pytest
 
 from nodefilter.errors import Error
-from pbs_hooks.cli.trying import add_try
+from pbs_hooks.cli.parsers import build_parser
 
 CAP = """
 r = e.job.Resource_List
@@ -49,8 +48,7 @@ def attempt(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "server.txt").write_text(SERVER)
     (tmp_path / "nodes.txt").write_text(NODES)
-    parser = argparse.ArgumentParser()
-    add_try(parser.add_subparsers())
+    parser = build_parser()
 
     def run(code, event, *arguments):
         (tmp_path / "hook.py").write_text("import pbs\ne = pbs.event()\n" + textwrap.dedent(code))

@@ -1,4 +1,4 @@
-"""`check`, and the other commands about jobs."""
+"""`check`: whether a job could run."""
 
 import argparse
 import getpass
@@ -16,27 +16,9 @@ from pbs_hooks.qsub.options import read_options, unread_directives
 from pbs_hooks.server.commands import Commands
 from placement.capacity.cluster import Cluster
 
-from .exclude import add_exclude
 from .listed import status_of
-from .parsers import add_command, add_config_option
-from .show import add_show
-from .sources import add_source_options, load_config, load_source, read_file
+from .sources import load_config, load_source, read_file
 from .terminal import style, warn
-from .why import add_why
-
-
-def add_commands(commands: Any) -> None:
-    usage = "%(prog)s [options] -- QSUB_ARGUMENTS"
-    parser = add_command(commands, check, "say whether a job can run, and why not", usage)
-    parser.add_argument("arguments", metavar="QSUB_ARGUMENTS", nargs="*", help="what you would give to qsub")
-    parser.add_argument("--now", action="store_true", help="say no unless the job could start at once")
-    add_source_options(parser)
-    parser.add_argument("--json", action="store_true", help="print JSON")
-    add_config_option(parser)
-
-    add_why(commands)
-    add_show(commands)
-    add_exclude(commands)
 
 
 def check(options: argparse.Namespace) -> int:
