@@ -10,7 +10,8 @@ from pbs_hooks.server.resourcedef import read_resourcedef
 from pbs_hooks.state.site import Site
 
 from .resources import Definitions
-from .verdict import Verdict, as_queued, judge_queued, judge_submitted
+from .routing import as_queued
+from .verdict import Verdict, judge_queued, judge_submitted
 
 
 def answer(submission: Submission, site: Site, home: Path, now: int) -> str:
@@ -36,6 +37,6 @@ def refuse_if_never(submission: Submission, site: Site, now: int) -> None:
     verdict = None
     with contextlib.suppress(Error):
         if not site.cluster.queue(submission.queue).routes:
-            verdict = judge_queued(as_queued(submission, site), site, now)
+            verdict = judge_queued(as_queued(submission, site.cluster), site, now)
     if verdict and not verdict.accepted:
         raise Error(verdict.message)

@@ -1,20 +1,24 @@
 """A job on its way from the hooks into a queue."""
 
-from typing import Dict, Mapping, Tuple
+from typing import Mapping
 
 from nodefilter.errors import Error, did_you_mean, excerpt
 from pbs_hooks.job.acceptance import check_chunks, over_alone, routed
+from pbs_hooks.job.job import Job
 from pbs_hooks.qsub.old_style import chunk_resources
+from pbs_hooks.qsub.options import Submission
 from pbs_hooks.server.times import read_duration
 from placement.capacity.cluster import Cluster
-from placement.capacity.queues import Queue
 from placement.request.select import parse_select
 
 
-def enqueued(resources: Mapping[str, str], name: str, user: str, cluster: Cluster) -> Tuple[Queue, Dict[str, str]]:
-    """The queue that the job ends up in, and its resources there. Raises `Error` if PBS would refuse it,
-    or its limits would never let it start.
+def as_queued(submission: Submission, cluster: Cluster) -> Job:
+    """A job as it is after the hooks, in the queue where it ends up.
+
+    Raises `Error` if PBS would refuse it, or its limits would never let it start.
     """
+    resources = {key: text for key, text in submission.resources.items() if text}
+    name = submission.queue
     _check_job_wide(resources, cluster)
     known = [each for each, queue in cluster.queues.items() if each == queue.name and not queue.reserved]
     if known and name.partition("@")[0] not in cluster.queues:
@@ -23,11 +27,11 @@ def enqueued(resources: Mapping[str, str], name: str, user: str, cluster: Cluste
     queue = cluster.queue(name)
     if queue.from_route_only:
         raise Error(f"PBS would refuse the job for the queue {queue.name}: it takes jobs only from a routing queue.")
-    destination, filled = routed(resources, user, queue, cluster)
+    destination, filled = routed(resources, submission.user, queue, cluster)
     check_chunks(parse_select(filled["select"]), cluster)
-    for fault in over_alone(destination.limits, filled, user, destination, cluster):
+    for fault in over_alone(destination.limits, filled, submission.user, destination, cluster):
         raise Error(f"the job would never start, as it alone is over a limit: {fault}.")
-    return destination, filled
+    return Job.new(submission.user, destination.name, filled)
 
 
 def _check_job_wide(resources: Mapping[str, str], cluster: Cluster) -> None:

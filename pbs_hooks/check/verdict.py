@@ -27,7 +27,7 @@ from placement.request.select import LATER_SELECTS, Chunk, format_select, parse_
 from placement.request.terms import with_tag, without_terms
 
 from .resources import Definitions
-from .routing import enqueued
+from .routing import as_queued
 from .timing import when
 from .warnings import about_first_fit, refuse_unmet_values, unknown_in
 
@@ -83,18 +83,11 @@ class Verdict:
         return "Yes" if self.is_yes(must_start_now) else "Not now"
 
 
-def as_queued(submission: Submission, site: Site) -> Job:
-    """A job as it is after the hooks, in the queue where it ends up. Raises `Error` if PBS would refuse it."""
-    given = {name: text for name, text in submission.resources.items() if text}
-    destination, filled = enqueued(given, submission.queue, submission.user, site.cluster)
-    return Job.new(submission.user, destination.name, filled)
-
-
 def judge_submitted(submission: Submission, site: Site, definitions: Definitions, now: int) -> Verdict:
     select = submission.resources.get("select")
     chunks = [without_terms(chunk) for chunk in parse_select(select)] if select else []
     definitions.check_chunks(chunks)
-    job = as_queued(submission, site)
+    job = as_queued(submission, site.cluster)
     refuse_unmet_values(chunks, site.cluster)
     return judge_queued(job, site, now)
 
