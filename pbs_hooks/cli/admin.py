@@ -16,7 +16,7 @@ from pbs_hooks.deploy.bundle import QMGR_FILE, write_bundle
 from pbs_hooks.deploy.config_changes import changes, dropped, unknown_accounts
 from pbs_hooks.deploy.doctor import Doctor
 from pbs_hooks.deploy.install import install_steps, installed_config
-from pbs_hooks.deploy.steps import Step, require_server
+from pbs_hooks.deploy.steps import Step, local_server
 from pbs_hooks.deploy.trials import Trials
 from pbs_hooks.deploy.uninstall import dependents, our_resources, uninstall_steps
 from pbs_hooks.server.commands import Commands
@@ -98,7 +98,7 @@ def uninstall(options: argparse.Namespace) -> int:
 
 
 def doctor(options: argparse.Namespace) -> int:
-    commands = _local_server()
+    commands = local_server()
     findings = Doctor(commands, Trials(commands, options.probe, options.arguments)).examine()
     rows: List[Row] = []
     for each in findings:
@@ -116,16 +116,10 @@ def bundle(options: argparse.Namespace) -> int:
     return 0
 
 
-def _local_server() -> Commands:
-    commands = Commands.of_this_host()
-    require_server(commands)
-    return commands
-
-
 @contextlib.contextmanager
 def _changing_server() -> Iterator[Commands]:
     """For one command at a time. The lock ends with the process, however that ends."""
-    commands = _local_server()
+    commands = local_server()
     folder = os.open(str(commands.home / "server_priv"), os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -9,8 +9,7 @@ import attr
 
 from nodefilter.errors import excerpt, plural
 from pbs_hooks.deploy.status import CAUSES, Status, Tagged, read_site_status
-from pbs_hooks.deploy.steps import require_server
-from pbs_hooks.server.commands import Commands
+from pbs_hooks.deploy.steps import local_server
 from placement.explain.tables import Cell, Row, Section, number
 
 from .terminal import style
@@ -19,9 +18,7 @@ _MOST_ROWS = 20
 
 
 def status(options: argparse.Namespace) -> int:
-    commands = Commands.of_this_host()
-    require_server(commands)
-    found = read_site_status(commands)
+    found = read_site_status(local_server())
     if options.json:
         print(json.dumps(attr.asdict(found)))
     elif options.prometheus:

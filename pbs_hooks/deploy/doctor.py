@@ -1,7 +1,6 @@
 """Checking an installation. Each fault comes with its cure."""
 
 import contextlib
-import time
 from pathlib import Path
 from typing import Dict, Iterable, Iterator, List
 
@@ -174,12 +173,8 @@ class Doctor:
             yield Finding("period", f"the last has failed: {self._state.failure()}", cure)
 
     def _await_child(self) -> bool:
-        deadline = time.time() + _SECONDS_FOR_A_CHILD + self._live.cluster.inventory.size / _VNODES_PER_SECOND
-        while not is_child_running(self._commands.home):
-            if time.time() > deadline:
-                return False
-            steps.pause()
-        return True
+        seconds = _SECONDS_FOR_A_CHILD + self._live.cluster.inventory.size / _VNODES_PER_SECOND
+        return any(is_child_running(self._commands.home) for _ in steps.polls(seconds))
 
     def _tried(self) -> Iterator[Finding]:
         """A dry run makes the server save every vnode, so there is none unless the site has hooks to meet."""

@@ -1,7 +1,6 @@
 """What an install does until the period has taken over."""
 
 import shutil
-import time
 from typing import Optional
 
 from nodefilter import Error
@@ -14,7 +13,7 @@ from pbs_hooks.state.live import read_live
 from pbs_hooks.state.snapshot import Snapshot
 from placement.tags.tagging import Tagging
 
-from . import steps
+from .steps import polls
 
 _TAGGING_SECONDS = 30
 _VNODES_PER_SECOND = 100
@@ -34,11 +33,9 @@ def await_tags(state: State, config: Config) -> Optional[str]:
     """From then on a filter on hardware waits for nothing, and plain jobs keep off spare vnodes."""
     for path in set(state.folder.glob("snapshot*")) - {state.snapshot_file}:
         files.remove(path)
-    deadline = time.time() + _TAGGING_SECONDS + state.snapshot().cluster.inventory.size / _VNODES_PER_SECOND
-    while time.time() < deadline:
+    for _ in polls(_TAGGING_SECONDS + state.snapshot().cluster.inventory.size / _VNODES_PER_SECOND):
         snapshot = state.snapshot()
         if config.tags_ahead(snapshot.cluster).keys() <= set(snapshot.tagging.tags.values()):
             state.publish(config, snapshot.cluster)
             return None
-        steps.pause()
     return "  Warning: some have none yet. Run: nodefilter doctor"

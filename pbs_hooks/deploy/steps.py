@@ -35,9 +35,20 @@ def pause() -> None:
     time.sleep(_POLL_SECONDS)
 
 
-def require_server(commands: Commands) -> None:
+def polls(seconds: float) -> Iterator[None]:
+    """For a loop that is to go round at once, and then after each pause until the time is over."""
+    deadline = time.time() + seconds
+    yield
+    while time.time() < deadline:
+        pause()
+        yield
+
+
+def local_server() -> Commands:
+    commands = Commands.of_this_host()
     if not os.access(str(commands.home / "server_priv"), os.W_OK):
         raise Error(f"run this as root on the PBS server's host: {commands.home / 'server_priv'} is out of reach.")
+    return commands
 
 
 def list_hooks(commands: Commands) -> Objects:

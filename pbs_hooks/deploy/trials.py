@@ -1,7 +1,6 @@
 """What `doctor` can find out only by submitting: a dry run through the site's hooks, and the jobs of `--probe`."""
 
 import contextlib
-import time
 from typing import Dict, Iterator, Optional, Sequence
 
 import attr
@@ -13,8 +12,8 @@ from pbs_hooks.server.pbsnodes import read_nodes
 from pbs_hooks.server.qstat import read_status
 from placement.request.exec_vnode import parse_exec_vnode
 
-from . import steps
 from .findings import Finding
+from .steps import polls
 
 _PLAIN = "1:ncpus=1"
 _SECONDS_TO_START = 60
@@ -88,12 +87,11 @@ class Trials:
         return str(parse_exec_vnode(attributes["exec_vnode"])[0][0].vnode)
 
     def _await_start(self, job: str) -> Dict[str, str]:
-        deadline = time.time() + _SECONDS_TO_START
-        while True:
+        for _ in polls(_SECONDS_TO_START):
             (attributes,) = read_status(self.commands.run("qstat", "-f", job)).values()
-            if attributes["job_state"] == "R" or time.time() > deadline:
-                return attributes
-            steps.pause()
+            if attributes["job_state"] == "R":
+                break
+        return attributes
 
     def _qsub(self, select: str, *more: str) -> str:
         # Without -f, qsub would leave a process behind.
