@@ -12,7 +12,7 @@ from pbs_hooks.server.times import read_time
 from pbs_hooks.state.site import Site
 from placement.explain.start import roughly
 from placement.request.exec_vnode import parse_exec_vnode
-from placement.vnodes.bitset import VnodeSet, count
+from placement.vnodes.bitset import count
 from placement.vnodes.folding import abridged
 
 _STATES = {
@@ -24,19 +24,18 @@ _STATES = {
 }
 
 
-def about_reservation(name: str, attributes: Mapping[str, str], site: Site, work: Work) -> Tuple[List[str], bool]:
+def about_reservation(
+    reservation: Job, attributes: Mapping[str, str], site: Site, work: Work
+) -> Tuple[List[str], bool]:
     """Some lines, and whether it holds only vnodes that its filters allow. `attributes` are those in `pbs_rstat -f`."""
     state = attributes.get("reserve_state", "")
-    reservation = Job.from_reservation(name, attributes)
-    lines = [f"{name} {_STATES.get(state, f'is in state {excerpt(state)}.')}", *_times(attributes, work.now)]
+    lines = [f"{reservation.id} {_STATES.get(state, f'is in state {excerpt(state)}.')}", *_times(attributes, work.now)]
     lines += _vnodes(reservation, site)
     lines += _jobs(attributes.get("queue", ""), work)
+    if not reservation.is_ours:
+        return lines, True
     try:
-        fault = (
-            fault_of(Record.of(reservation, site.cluster, site.config.aliases), site.cluster)
-            if reservation.is_ours
-            else None
-        )
+        fault = fault_of(Record.of(reservation, site.cluster, site.config.aliases), site.cluster)
     except Error as error:
         return [*lines, f"Its filters cannot be checked: {error}"], False
     if fault:
@@ -54,15 +53,11 @@ def _times(attributes: Mapping[str, str], now: int) -> Iterator[str]:
 def _vnodes(reservation: Job, site: Site) -> Iterator[str]:
     inventory = site.cluster.inventory
     held = inventory.with_names(each.vnode for chunk in parse_exec_vnode(reservation.exec_vnode) for each in chunk)
-
-    def listed(vnodes: VnodeSet) -> str:
-        return abridged(inventory.named(vnodes), 200)
-
     if held:
-        yield f"It holds {plural(count(held), 'vnode')}: {listed(held)}"
+        yield f"It holds {plural(count(held), 'vnode')}: {abridged(inventory.named(held), 200)}"
     out_of_use = held & ~site.load.calendar.up
     if out_of_use:
-        yield f"Down or offline: {listed(out_of_use)}"
+        yield f"Down or offline: {abridged(inventory.named(out_of_use), 200)}"
 
 
 def _jobs(queue: str, work: Work) -> Iterator[str]:

@@ -6,8 +6,8 @@ from typing import Iterator, Mapping
 
 from nodefilter.errors import excerpt, printable
 from pbs_hooks.job.job import Job
-from pbs_hooks.server.vnode_state import tagging_of
-from pbs_hooks.state.live import Live
+from pbs_hooks.server.qmgr import ServerSettings
+from pbs_hooks.state.site import Site
 from placement.request.select import parse_select
 from placement.request.terms import TAG_KEY, is_group, is_term, tags_in
 
@@ -22,7 +22,7 @@ def _our_wait(job: Job) -> str:
     return f"nodefilter: {reason}"
 
 
-def obstacles(job: Job, attributes: Mapping[str, str], live: Live) -> Iterator[str]:
+def obstacles(job: Job, attributes: Mapping[str, str], settings: ServerSettings, site: Site) -> Iterator[str]:
     """`attributes` are the job's in `qstat -f`."""
     holds = attributes.get("Hold_Types", "n")
     depend = attributes.get("depend")
@@ -37,13 +37,13 @@ def obstacles(job: Job, attributes: Mapping[str, str], live: Live) -> Iterator[s
         yield f"It may not start before {time.ctime(job.execution_time)}."
     if job.stored_request().kept:
         yield f"It keeps its size and its alternative, as you may not change them: {job.stored_request().kept}"
-    if live.settings.server.get("scheduling") == "False":
+    if settings.server.get("scheduling") == "False":
         yield "The admin has turned scheduling off."
-    if live.settings.queues.get(job.queue, {}).get("started", "True") != "True":
+    if settings.queues.get(job.queue, {}).get("started", "True") != "True":
         yield f"The queue {job.queue} is not started."
-    if any(chunk.get(TAG_KEY) for chunk in parse_select(job.schedselect)) and not live.cluster.checks(TAG_KEY):
+    if any(chunk.get(TAG_KEY) for chunk in parse_select(job.schedselect)) and not site.cluster.checks(TAG_KEY):
         yield f"The scheduler ignores filters. Ask the admin to put {TAG_KEY} on its resources: line."
-    if job.is_eligible and not tags_in(job.schedselect) <= tagging_of(live.nodes, live.cluster.inventory).tags.keys():
+    if job.is_eligible and not tags_in(job.schedselect) <= site.tagging.tags.keys():
         yield "No vnode has its tag. If any match, nodefilter tags them within seconds, whatever PBS says."
 
 

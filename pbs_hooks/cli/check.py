@@ -9,14 +9,18 @@ from typing import Any, Dict, List, Sequence
 from nodefilter.errors import Error, excerpt
 from pbs_hooks.check.blind_spots import unfollowed
 from pbs_hooks.check.dry_run import dry_run, queue_named
-from pbs_hooks.check.live_load import read_load
 from pbs_hooks.check.submitter import Submitter
 from pbs_hooks.check.verdict import Verdict
+from pbs_hooks.config import Config
 from pbs_hooks.qsub.options import read_options, unread_directives
+from pbs_hooks.server.calendars import NO_WORK, Work
 from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.pbsnodes import Nodes
+from pbs_hooks.server.vnode_state import load_with, tagging_of
+from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
 
-from .listed import status_of
+from .listed import read_work, status_of
 from .sources import load_config, load_source, read_file
 from .terminal import style, warn
 
@@ -24,12 +28,12 @@ from .terminal import style, warn
 def check(options: argparse.Namespace) -> int:
     source = load_source(options)
     script = _script(options.arguments)
-    config = load_config(options.config, source.summary)
-    submitter = Submitter(getpass.getuser(), source.settings, _has_job if source.live else None)
-    load = read_load(Commands.of_this_host(), source.live) if source.live else None
+    config = load_config(options.config, source.settings)
+    submitter = Submitter(getpass.getuser(), source.settings, _has_job if source.is_live else None)
+    work = read_work(Commands.of_this_host(), source.settings) if source.is_live else NO_WORK
 
     def judged(cluster: Cluster) -> Verdict:
-        return dry_run(options.arguments, script, source.site(cluster, config, load), submitter)
+        return dry_run(options.arguments, script, _site(source.nodes, cluster, config, work), submitter)
 
     verdict = judged(source.cluster)
     for doubt in source.doubts(" ".join([*options.arguments, script]), lambda each: _vnodes(judged(each))):
@@ -43,6 +47,13 @@ def check(options: argparse.Namespace) -> int:
         if source.blind_spots:
             print("\n  ".join(["Not considered:", *blind_spots]))
     return 0 if verdict.is_yes(options.now) else 1
+
+
+def _site(nodes: Nodes, cluster: Cluster, config: Config, work: Work) -> Site:
+    """If the nodes have no tags, it is as if nodefilter had just been installed."""
+    tagging = tagging_of(nodes, cluster.inventory)
+    load = load_with(nodes, cluster, work)
+    return Site(cluster, load, tagging, config) if tagging.tags else Site.idle(cluster, config, load)
 
 
 def _has_job(name: str) -> bool:

@@ -38,12 +38,11 @@ def exclude(options: argparse.Namespace) -> int:
     if SiteSummary.shown_in(live.settings) is None:
         raise Error("nodefilter is not installed on this server.")
     listed = [status_of(commands, name) for name in options.jobs] if options.jobs else my_waiting_jobs(commands)
-    jobs = [Job.from_status(*each) for each in listed]
     hosts = {host for name in names for host in _hosts(name, live.cluster.inventory, must_exist=not options.undo)}
-    if not jobs:
+    if not listed:
         print("You have no waiting jobs.")
     failures = 0
-    for job in jobs:
+    for job, _ in listed:
         try:
             print(f"{job.id} {_alter(job, hosts, options.undo, live.cluster, commands)}.", flush=True)
         except Error as error:

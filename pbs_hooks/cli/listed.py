@@ -1,22 +1,27 @@
 """Asking the server for the jobs and reservations that a command is about."""
 
 import getpass
+import os
 import re
+import time
 from typing import Dict, List, Tuple
 
 from nodefilter.errors import Error, excerpt
 from pbs_hooks.job.job import Job
+from pbs_hooks.server.calendars import Work
 from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.qmgr import ServerSettings
 from pbs_hooks.server.qstat import read_status
+from pbs_hooks.server.schedulers import list_schedulers
 
-# An id, with the attributes that PBS shows.
-Listed = Tuple[str, Dict[str, str]]
+# A job or a reservation, with all the attributes that PBS shows.
+Listed = Tuple[Job, Dict[str, str]]
 
 _RESERVATION = re.compile(r"[RSM][0-9]+(?:[.@]\S+)?")
 
 
-def is_reservation(name: str) -> bool:
-    return bool(_RESERVATION.fullmatch(name))
+def look_up(commands: Commands, name: str) -> Listed:
+    return _reservation_status(commands, name) if _RESERVATION.fullmatch(name) else status_of(commands, name)
 
 
 def status_of(commands: Commands, name: str) -> Listed:
@@ -31,14 +36,15 @@ def status_of(commands: Commands, name: str) -> Listed:
         listed = read_status(commands.run("qstat", "-fx", name))
     if not listed:
         raise Error(f"the server does not show you {excerpt(name)}. Only its owner and admins may ask about it.")
-    return next(iter(listed.items()))
+    job_id, attributes = next(iter(listed.items()))
+    return Job.from_status(job_id, attributes), attributes
 
 
-def reservation_status(commands: Commands, name: str) -> Listed:
+def _reservation_status(commands: Commands, name: str) -> Listed:
     """pbs_rstat succeeds for a reservation that it does not know."""
-    for each in read_status(commands.run("pbs_rstat", "-f")).items():
-        if each[0].partition(".")[0] == re.split("[.@]", name)[0]:
-            return each
+    for full_name, attributes in read_status(commands.run("pbs_rstat", "-f")).items():
+        if full_name.partition(".")[0] == re.split("[.@]", name)[0]:
+            return Job.from_reservation(full_name, attributes), attributes
     raise Error(f"the server has no reservation {excerpt(name)}. PBS forgets one that is over, or that it has denied.")
 
 
@@ -47,10 +53,15 @@ def my_waiting_jobs(commands: Commands) -> List[Listed]:
     mine = []
     for name, attributes in read_status(commands.run("qstat", "-f")).items():
         job = Job.from_status(name, attributes)
-        if (
-            job.owner == getpass.getuser()
-            and job.alterable
-            and "Queued:0 " not in attributes.get("array_state_count", "")
-        ):
-            mine.append((name, attributes))
+        has_all_begun = "Queued:0 " in attributes.get("array_state_count", "")
+        if job.owner == getpass.getuser() and job.alterable and not has_all_begun:
+            mine.append((job, attributes))
     return mine
+
+
+def read_work(commands: Commands, settings: ServerSettings) -> Work:
+    """As far as PBS shows its jobs to the one who asks."""
+    jobs = read_status(commands.run("qstat", "-f", "-t"))
+    reservations = read_status(commands.run("pbs_rstat", "-f"))
+    is_all = os.geteuid() == 0 or settings.server.get("query_other_jobs") == "True"
+    return Work(jobs, reservations, list_schedulers(commands), int(time.time()), is_all)

@@ -27,7 +27,7 @@ from .terminal import style, warn
 def nodes(options: argparse.Namespace) -> int:
     parsed = parse(options.expression)
     source = load_source(options)
-    aliases = load_config(options.config, source.summary).aliases
+    aliases = load_config(options.config, source.settings).aliases
 
     def matching(cluster: Cluster) -> List[str]:
         inventory = cluster.inventory
@@ -82,7 +82,7 @@ def classes(options: argparse.Namespace) -> int:
         counts: Row = [number(count(mask)), number(count(mask & idle)), Bar(1 - count(mask & idle) / count(mask))]
         rows.append([*counts, *(excerpt(value, 24) or "-" for value in values), abridged(inventory.named(mask), 30)])
     others = list(_others(inventory, names)) if not options.by else []
-    aliases = [[name, printable(text)] for name, text in load_config(options.config, source.summary).aliases.items()]
+    aliases = [[name, printable(text)] for name, text in load_config(options.config, source.settings).aliases.items()]
     more = [Section(title, (table,)) for title, table in (("Other resources", others), ("Aliases", aliases)) if table]
     print("\n".join([*aligned(rows, style()), *(line for section in more for line in section.lines(style()))]))
     return 0

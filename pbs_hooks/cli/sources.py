@@ -1,7 +1,6 @@
 """Where the command gets its cluster and config from."""
 
 import argparse
-import functools
 import re
 import sys
 from pathlib import Path
@@ -16,12 +15,9 @@ from pbs_hooks.server.clusters import cluster_of
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.pbsnodes import Nodes, is_json, read_nodes
 from pbs_hooks.server.qmgr import ServerSettings, read_server
-from pbs_hooks.server.vnode_state import load_with, tagging_of
-from pbs_hooks.state.live import Live, read_live
-from pbs_hooks.state.site import Site
+from pbs_hooks.state.live import read_live
 from pbs_hooks.state.summary import SiteSummary
 from placement.capacity.cluster import Cluster
-from placement.capacity.load import Load
 from placement.vnodes.definitions import BUILT_IN
 
 from .example import example_nodes, example_settings
@@ -48,9 +44,11 @@ def read_file(name: str, reader: Callable[[str], T], encoding: str = "utf-8-sig"
         raise Error(f"{'standard input' if name == '-' else name}: {error}") from None
 
 
-def load_config(name: Optional[str], installed: Optional[SiteSummary] = None) -> Config:
+def load_config(name: Optional[str], settings: Optional[ServerSettings] = None) -> Config:
+    """That in the file, or else the one that the server's `settings` show."""
     if name:
         return read_file(name, read_config)
+    installed = SiteSummary.shown_in(settings) if settings else None
     return installed.config if installed else Config()
 
 
@@ -63,17 +61,7 @@ class Source:
     settings: ServerSettings
     blind_spots: Tuple[str, ...] = ()
     is_json: bool = False
-    live: Optional[Live] = None
-
-    @property
-    def summary(self) -> Optional[SiteSummary]:
-        return SiteSummary.shown_in(self.settings)
-
-    def site(self, cluster: Cluster, config: Config, load: Optional[Load] = None) -> Site:
-        """`cluster` is of these nodes. If they have no tags, it is as if nodefilter had just been installed."""
-        tagging = tagging_of(self.nodes, cluster.inventory)
-        load = load or load_with(self.nodes, cluster)
-        return Site(cluster, load, tagging, config) if tagging.tags else Site.idle(cluster, config, load)
+    is_live: bool = False
 
     def doubts(self, asked: str, answer: Callable[[Cluster], object]) -> Iterator[str]:
         """A warning for each resource in `asked` that may be misread, or whose guessed type decides `answer`."""
@@ -116,17 +104,12 @@ def _is_decimal(text: str) -> bool:
     return "." in text and text.replace(".", "", 1).isdigit()
 
 
-@functools.lru_cache(maxsize=None)
-def _example() -> Source:
-    nodes = example_nodes()
-    return Source(cluster_of(nodes, example_settings()), nodes, example_settings())
-
-
 def load_source(options: argparse.Namespace) -> Source:
     if options.resources and not options.nodes:
         raise Error("--resources goes with --nodes.")
     if options.example:
-        return _example()
+        nodes = example_nodes()
+        return Source(cluster_of(nodes, example_settings()), nodes, example_settings())
     if options.nodes:
         settings = read_file(options.resources, read_server) if options.resources else ServerSettings()
         return read_file(options.nodes, lambda text: _from_listing(text, settings))
@@ -134,9 +117,8 @@ def load_source(options: argparse.Namespace) -> Source:
         live = read_live(Commands.of_this_host())
     except Error as error:
         raise Error(f"{error}\nWithout a server, give --nodes FILE or --example.") from None
-    return Source(
-        live.cluster, live.nodes, live.settings, _blind_spots(live.settings, live.scheduled is not None), live=live
-    )
+    blind_spots = _blind_spots(live.settings, knows_scheduler=live.scheduled is not None)
+    return Source(live.cluster, live.nodes, live.settings, blind_spots, is_live=True)
 
 
 def _blind_spots(settings: ServerSettings, knows_scheduler: bool) -> Tuple[str, ...]:

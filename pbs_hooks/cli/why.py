@@ -6,22 +6,20 @@ from typing import Dict, Hashable, List, Sequence
 import attr
 
 from nodefilter.errors import Error, excerpt, printable
-from pbs_hooks.check.live_load import read_work
 from pbs_hooks.check.reservations import about_reservation
 from pbs_hooks.check.verdict import Verdict, judge_queued
 from pbs_hooks.check.why import despite_never, obstacles, what_pbs_says
 from pbs_hooks.job.job import Job
 from pbs_hooks.names import WAIT_KEY
 from pbs_hooks.server.commands import Commands
-from pbs_hooks.server.vnode_state import load_with
+from pbs_hooks.server.vnode_state import load_with, tagging_of
 from pbs_hooks.state.live import read_live
 from pbs_hooks.state.site import Site
-from pbs_hooks.state.summary import SiteSummary
 from placement.explain.start import roughly
 from placement.explain.tables import Cell, Row, aligned
 
-from .listed import Listed, is_reservation, my_waiting_jobs, reservation_status, status_of
-from .sources import Source, load_config
+from .listed import Listed, look_up, my_waiting_jobs, read_work
+from .sources import load_config
 from .terminal import style
 
 _STATES = {
@@ -39,12 +37,12 @@ def why(options: argparse.Namespace) -> int:
     commands = Commands.of_this_host()
     if not options.ids:
         return _table(my_waiting_jobs(commands), commands)
-    listed = [(reservation_status if is_reservation(name) else status_of)(commands, name) for name in options.ids]
+    listed = [look_up(commands, name) for name in options.ids]
     server = _Server(commands)
     statuses = []
-    for number, (name, attributes) in enumerate(listed):
+    for number, (job, attributes) in enumerate(listed):
         print(end="\n" if number else "")
-        statuses.append((_reservation if is_reservation(name) else _job)(name, attributes, server))
+        statuses.append((_reservation if job.is_reservation else _job)(job, attributes, server))
     return max(statuses)
 
 
@@ -53,10 +51,10 @@ class _Server:
 
     def __init__(self, commands: Commands) -> None:
         self.live = live = read_live(commands)
-        self.work = read_work(commands, live)
-        config = load_config(None, SiteSummary.shown_in(live.settings))
+        self.work = read_work(commands, live.settings)
         load = load_with(live.nodes, live.cluster, self.work)
-        self.site = Source(live.cluster, live.nodes, live.settings).site(live.cluster, config, load)
+        tagging = tagging_of(live.nodes, live.cluster.inventory)
+        self.site = Site(live.cluster, load, tagging, load_config(None, live.settings))
         self._verdicts: Dict[Hashable, Verdict] = {}
 
     def verdict(self, job: Job) -> Verdict:
@@ -80,20 +78,20 @@ class _Server:
         return attr.evolve(self.site, load=load)
 
 
-def _job(name: str, attributes: Dict[str, str], server: _Server) -> int:
-    job = Job.from_status(name, attributes)
+def _job(job: Job, attributes: Dict[str, str], server: _Server) -> int:
     if job.state in _STATES:
         print(f"{job.id} does not wait: it is {_STATES[job.state]}.")
         return 0
     verdict = server.verdict(job)
-    lines = [f"{job.id} is in state {job.state}.", *obstacles(job, attributes, server.live), *what_pbs_says(job)]
+    own = obstacles(job, attributes, server.live.settings, server.site)
+    lines = [f"{job.id} is in state {job.state}.", *own, *what_pbs_says(job)]
     lines += () if verdict.never else despite_never(job.comment)
     print("\n".join([*lines, _capitalised(verdict.explanation.text(style()))]))
     return int(verdict.never)
 
 
-def _reservation(name: str, attributes: Dict[str, str], server: _Server) -> int:
-    lines, is_sound = about_reservation(name, attributes, server.site, server.work)
+def _reservation(reservation: Job, attributes: Dict[str, str], server: _Server) -> int:
+    lines, is_sound = about_reservation(reservation, attributes, server.site, server.work)
     print("\n".join(lines))
     return int(not is_sound)
 
@@ -105,8 +103,7 @@ def _table(listed: Sequence[Listed], commands: Commands) -> int:
     server = _Server(commands)
     rows: List[Row] = [[Cell(heading, "title") for heading in ("job", "name", "queue", "state", "start", "why")]]
     status = 0
-    for name, attributes in listed:
-        job = Job.from_status(name, attributes)
+    for job, attributes in listed:
         verdict = server.verdict(job)
         status = max(status, verdict.never)
         reason = Cell(_main_reason(job, attributes, verdict, server), "bad" if verdict.never else "")
@@ -125,7 +122,7 @@ def _start(verdict: Verdict, now: int) -> str:
 def _main_reason(job: Job, attributes: Dict[str, str], verdict: Verdict, server: _Server) -> str:
     if verdict.never:
         return _capitalised(verdict.explanation.summary.splitlines()[0])
-    own = next(obstacles(job, attributes, server.live), None)
+    own = next(obstacles(job, attributes, server.live.settings, server.site), None)
     if own is None and verdict.startable:
         return next(what_pbs_says(job), "There is room, and the scheduler has not come to it yet.")
     return own or verdict.waits_for
