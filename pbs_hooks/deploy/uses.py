@@ -5,8 +5,9 @@ import re
 from typing import FrozenSet, Iterator, Tuple
 
 from nodefilter import parse
+from nodefilter.conditions import NAMING_RESOURCES
 from nodefilter.patterns import read_pattern
-from nodefilter.syntax import Comparison, Flag, Negation, Node, alternatives
+from nodefilter.syntax import Both, Comparison, Either, Negation, Node, alternatives
 from pbs_hooks.job.stored import StoredPlan, StoredRequest
 from pbs_hooks.names import WAIT_KEY
 from placement.request.chunk_filter import OPEN
@@ -69,9 +70,9 @@ def _excluded(node: Node, is_negated: bool = False) -> Iterator[str]:
         yield from _excluded(node.operand, not is_negated)
     elif isinstance(node, Comparison):
         subject = node.subject.text.lower()
-        if subject in ("host", "vnode") and node.operator == ("==" if is_negated else "!="):
+        if subject in NAMING_RESOURCES and node.operator == ("==" if is_negated else "!="):
             yield from (name for word in node.choices for name in _names(subject, word.text))
-    elif not isinstance(node, Flag):
+    elif isinstance(node, (Both, Either)):
         yield from (name for operand in node.operands for name in _excluded(operand, is_negated))
 
 
