@@ -56,12 +56,10 @@ def job_faults(jobs: Sequence[Job], state: State, live: Live, config: Config) ->
         if job.state == "W" and job.is_in_our_wait and job.stored_request().refusals > 1:
             problem = f"{job.id}: the guard keeps refusing it. {printable(job.stored_request().reason or job.comment)}"
             yield Finding("jobs", problem, "Mend the other faults, or alter or delete the job.")
-    cure = "If another hook refuses, have it accept root's alterations that set nf_plan."
-    problems = Memory.read(state).problems.items()
     reservations = {job.id for job in jobs if job.is_reservation and job.exec_vnode}
-    yield from (
-        Finding("jobs", f"{name}: {text}", "Its owner should submit it again.")
-        for name, text in problems
-        if name in reservations
-    )
-    yield from (Finding("jobs", f"{name}: {text}", cure) for name, text in problems if text.startswith(CANNOT_ALTER))
+    for name, text in Memory.read(state).problems.items():
+        if name in reservations:
+            yield Finding("jobs", f"{name}: {text}", "Its owner should submit it again.")
+        elif text.startswith(CANNOT_ALTER):
+            cure = "If another hook refuses, have it accept root's alterations that set nf_plan."
+            yield Finding("jobs", f"{name}: {text}", cure)

@@ -17,7 +17,7 @@ _SIZE_BITS = 2
 class Usage:
     def __init__(self) -> None:
         self._jobs: Counter[str] = collections.Counter()
-        self._users: DefaultDict[Use, Dict[str, int]] = collections.defaultdict(dict)
+        self._users: DefaultDict[Use, Counter[str]] = collections.defaultdict(collections.Counter)
         self._waits: DefaultDict[Tuple[int, str], "array.array[float]"] = collections.defaultdict(
             lambda: array.array("d")
         )
@@ -31,8 +31,7 @@ class Usage:
         kind = "using" if uses else "plain"
         self._jobs[kind] += 1
         for use in uses:
-            users = self._users[use]
-            users[job.user] = users.get(job.user, 0) + 1
+            self._users[use][job.user] += 1
         if job.wait is not None:
             self._waits[(max(1, job.cores).bit_length() - 1) // _SIZE_BITS, kind].append(job.wait)
 
