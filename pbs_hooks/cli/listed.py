@@ -13,6 +13,7 @@ from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.qmgr import ServerSettings
 from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.schedulers import list_schedulers
+from pbs_hooks.server.usage import copies_of
 
 # A job or a reservation, with all the attributes that PBS shows.
 Listed = Tuple[Job, Dict[str, str]]
@@ -53,8 +54,8 @@ def my_waiting_jobs(commands: Commands) -> List[Listed]:
     mine = []
     for name, attributes in read_status(commands.run("qstat", "-f")).items():
         job = Job.from_status(name, attributes)
-        has_all_begun = "Queued:0 " in attributes.get("array_state_count", "")
-        if job.owner == getpass.getuser() and job.alterable and not has_all_begun:
+        waiting, _ = copies_of(name, attributes)
+        if job.owner == getpass.getuser() and job.alterable and waiting:
             mine.append((job, attributes))
     return mine
 

@@ -35,12 +35,12 @@ def _queued(work: Work, cluster: Cluster) -> _Entries:
     limited = {(limit.attribute, limit.resource) for queue in cluster.queues.values() for limit in queue.queued_limits}
     for attribute, name in limited:
         for job_id, job in work.jobs.items():
-            waiting, running = _copies(job_id, job)
+            waiting, running = copies_of(job_id, job)
             yield from _of_job(job, name, waiting + (running if attribute == "max_queued_res" else 0), attribute)
 
 
-def _copies(job_id: str, job: Mapping[str, str]) -> Tuple[int, int]:
-    """How many wait, and how many run."""
+def copies_of(job_id: str, job: Mapping[str, str]) -> Tuple[int, int]:
+    """How many jobs it stands for that wait, and how many that run. A subjob counts with its array."""
     if "[]" in job_id:
         counts = dict(re.findall(r"(\w+):([0-9]+)", job.get("array_state_count", "")))
         return int(counts.get("Queued", 0)), int(counts.get("Running", 0))
