@@ -1,6 +1,7 @@
 """`why`: what jobs and reservations wait for."""
 
 import argparse
+import contextlib
 from typing import Dict, Hashable, List, Sequence
 
 import attr
@@ -83,8 +84,10 @@ def _job(job: Job, attributes: Dict[str, str], server: _Server) -> int:
         print(f"{job.id} does not wait: it is {_STATES[job.state]}.")
         return 0
     verdict = server.verdict(job)
-    own = obstacles(job, attributes, server.live.settings, server.site)
-    lines = [f"{job.id} is in state {job.state}.", *own, *what_pbs_says(job)]
+    lines = [f"{job.id} is in state {job.state}."]
+    with contextlib.suppress(Error):  # The verdict says if its request cannot be read.
+        lines += obstacles(job, attributes, server.live.settings, server.site)
+    lines += what_pbs_says(job)
     lines += () if verdict.never else despite_never(job.comment)
     print("\n".join([*lines, _capitalised(verdict.explanation.text(style()))]))
     return int(verdict.never)

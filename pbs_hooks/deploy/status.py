@@ -124,10 +124,14 @@ def _users_of_tags(jobs: Sequence[Job]) -> Dict[str, List[Job]]:
 
 def _waits(job: Job, tags: Members, memory: Memory) -> Iterator[Waiter]:
     """At most one."""
+    try:
+        stored = job.stored_request()
+    except Error as error:
+        yield Waiter(job.id, job.owner, "problem", str(error))
+        return
     if job.id in memory.problems:
         yield Waiter(job.id, job.owner, "problem", memory.problems[job.id])
     elif job.state == "W" and job.is_in_our_wait:
-        stored = job.stored_request()
         reason = printable(stored.reason or job.comment)
         if stored.refusals:
             yield Waiter(job.id, job.owner, "refused", f"the guard has refused its start: {reason}")

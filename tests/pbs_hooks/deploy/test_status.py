@@ -55,6 +55,21 @@ def test_status_says_when_the_period_is_overdue(site):
     assert status(site)["period"]["problems"] == ["the period is overdue: one is due every 1 s."]
 
 
+def test_a_job_that_cannot_be_read_keeps_no_command_from_the_others(site, cli):
+    site.periodic(False)
+    sound = site.qsub("-h -l node_filter=bigmem")
+    body = "import pbs; pbs.event().job.Resource_List['nf_request'] = 'v=99&rule=x'"
+    site.server.create_import_hook("later", {"event": "queuejob", "order": 2}, body)
+    damaged = site.qsub("-a 204001020900 -l node_filter=bigmem")
+    reason = "the job's stored request is damaged, or from a later release of nodefilter."
+    assert status(site)["waiting"] == [{"job": damaged, "user": TEST_USER, "cause": "problem", "reason": reason}]
+    code, out, _ = cli("why", damaged, sound)
+    assert code == 1
+    assert out.startswith(f"{damaged} is in state W.\nT{reason[1:]}\n\n{sound} is in state H.\n")
+    assert f"FAULT  jobs        {damaged}: {reason}" in cli("doctor")[1]
+    assert cli("uninstall", "--force")[0] == 0
+
+
 def test_status_needs_an_installation(bare, cli):
     assert cli("status") == (
         2,
