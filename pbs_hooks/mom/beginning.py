@@ -4,7 +4,8 @@ import os
 from typing import Any, Dict, Mapping, Optional
 
 from placement.binding.mapping import Binding
-from placement.binding.topology import numbers_of, written_list
+from placement.binding.topology import numbers_of
+from placement.vnodes.folding import written_list
 
 from . import environment, stored_map, wrapper, wrapper_map
 from .host import cpuset_of, inherited_affinity, kernel_name

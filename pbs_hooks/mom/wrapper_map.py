@@ -3,7 +3,8 @@
 import shlex
 from typing import Dict, Iterator, List, Mapping, Sequence, Tuple
 
-from placement.binding.topology import INTEL, NVIDIA, grouped, numbers_of, written_list
+from placement.binding.topology import INTEL, NVIDIA, grouped, numbers_of
+from placement.vnodes.folding import written_list
 
 from .host import GPU_VARIABLES
 from .launch_files import counted_slots, hosts_of_ranks

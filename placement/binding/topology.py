@@ -3,6 +3,7 @@
 from typing import AbstractSet, Dict, FrozenSet, Iterable, List, NamedTuple, Optional, Set, Tuple
 
 from nodefilter.errors import Error, excerpt
+from placement.vnodes.folding import written_list as written_list
 
 NVIDIA, AMD, INTEL = "10de", "1002", "8086"
 # PCI classes. Intel's VGA controllers only drive a screen, as does this old chip of AMD's on many a server's board.
@@ -92,14 +93,3 @@ def _processor(text: str) -> Optional[int]:
     digits = text.strip()
     is_number = digits.isdecimal() and len(digits) < 10
     return int(digits) if is_number and int(digits) < _MOST_PROCESSORS else None
-
-
-def written_list(numbers: Iterable[int]) -> str:
-    """As the kernel writes it, such as 0-3,8."""
-    runs: List[List[int]] = []
-    for number in sorted(numbers):
-        if runs and runs[-1][1] == number - 1:
-            runs[-1][1] = number
-        else:
-            runs.append([number, number])
-    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in runs)

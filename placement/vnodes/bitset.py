@@ -1,5 +1,7 @@
 """Sets of vnodes as integers: bit `n` stands for the vnode at position `n` of the inventory."""
 
+import functools
+import operator
 from typing import TYPE_CHECKING, Callable, Iterable, Iterator
 
 if TYPE_CHECKING:
@@ -54,17 +56,11 @@ def lowest(vnodes: VnodeSet, number: int) -> VnodeSet:
 
 
 def union(sets: Iterable[VnodeSet]) -> VnodeSet:
-    vnodes = NO_VNODES
-    for each in sets:
-        vnodes |= each
-    return vnodes
+    return functools.reduce(operator.or_, sets, NO_VNODES)
 
 
 def intersection(sets: Iterable[VnodeSet]) -> VnodeSet:
-    vnodes = EVERY_VNODE
-    for each in sets:
-        vnodes &= each
-    return vnodes
+    return functools.reduce(operator.and_, sets, EVERY_VNODE)
 
 
 # Python has bit_count from 3.10 on.

@@ -1,12 +1,13 @@
 """The kinds of node in a cluster."""
 
-from typing import Any, Dict, List, Optional, Sequence, Tuple
+from typing import Any, Dict, List, Sequence, Tuple
 
 from nodefilter.conditions import NAMING_RESOURCES, Resource, items_of
 from nodefilter.values import ResourceType, format_size
 
+from .index import positions_by_value
 from .inventory import Inventory
-from .kinds import SIZE_GAP
+from .kinds import size_runs
 
 _ALWAYS = ("ncpus", "mem")
 _MOST_VALUES = 12
@@ -21,19 +22,13 @@ def texts(inventory: Inventory, resource: Resource) -> List[str]:
     values: List[Any] = inventory.values(resource)
     if resource.type is not ResourceType.SIZE:
         return [",".join(map(str, items_of(value))) for value in values]
-    names: Dict[Optional[int], str] = {None: ""}
-    sizes = sorted(set(values) - {None})
-    for before, size in zip([None, *sizes], sizes):
-        names[size] = names[before] if before and size <= before * SIZE_GAP else format_size(size)
-    return [names[value] for value in values]
+    names = {size: format_size(run[0]) for run in size_runs(set(values) - {None}) for size in run}
+    return [names.get(value, "") for value in values]
 
 
 def classes(inventory: Inventory, resources: Sequence[Resource]) -> Classes:
-    found: Classes = {}
     columns = [texts(inventory, resource) for resource in resources]
-    for position in range(inventory.size):
-        found.setdefault(tuple(column[position] for column in columns), []).append(position)
-    return found
+    return positions_by_value(zip(*columns))
 
 
 def telling(inventory: Inventory) -> List[Resource]:

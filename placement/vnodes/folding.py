@@ -1,8 +1,8 @@
-"""Node names, folded as in `san[001-004,009]`. The result can be pasted into a filter."""
+"""Numbers in runs, and node names folded as in `san[001-004,009]`. Those can be pasted into a filter."""
 
 import itertools
 import re
-from typing import Dict, Iterable, List, Tuple
+from typing import Callable, Dict, Iterable, List, Tuple
 
 from nodefilter.errors import printable
 
@@ -11,20 +11,35 @@ _MOST_NAMES = 20_000
 _NUMBERED = re.compile(r"([^\[\]]*?)([0-9]{1,18})([^0-9\[\]]*)")
 
 
+def runs(numbers: Iterable[float], reach: Callable[[float], float]) -> List[List[float]]:
+    """In ascending order. A run goes on while the next number is within the `reach` of its last."""
+    found: List[List[float]] = []
+    for number in sorted(numbers):
+        if not found or number > reach(found[-1][-1]):
+            found.append([])
+        found[-1].append(number)
+    return found
+
+
+def written_list(numbers: Iterable[int], width: int = 1) -> str:
+    """Such as 0-3,8, which is also how the kernel lists processors. Zeros pad each number to the `width`."""
+    ends = ((run[0], run[-1]) for run in runs(numbers, lambda last: last + 1))
+    return ",".join(f"{low:0{width}}" if low == high else f"{low:0{width}}-{high:0{width}}" for low, high in ends)
+
+
 def fold(names: Iterable[str]) -> List[str]:
     groups: Dict[Tuple[str, int, str], List[int]] = {}
     for name in names:
         found = _NUMBERED.fullmatch(name)
         before, digits, after = found.groups() if found else (name, "", "")
         groups.setdefault((before, len(digits), after), []).append(int(digits or 0))
-    return [before + _numbers(sorted(numbers), width) + after for (before, width, after), numbers in groups.items()]
+    return [before + _numbers(numbers, width) + after for (before, width, after), numbers in groups.items()]
 
 
 def _numbers(numbers: List[int], width: int) -> str:
     if len(numbers) == 1:
         return str(numbers[0]).zfill(width) if width else ""
-    runs = ([n for _, n in run] for _, run in itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
-    return "[" + ",".join("-".join(str(n).zfill(width) for n in sorted({run[0], run[-1]})) for run in runs) + "]"
+    return f"[{written_list(numbers, width)}]"
 
 
 def abridged(names: Iterable[str], width: int = 60) -> str:

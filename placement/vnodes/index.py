@@ -13,6 +13,14 @@ from .bitset import NO_VNODES, VnodeSet, mask_of
 _KEPT = 256
 
 
+def positions_by_value(values: Iterable[Any]) -> Dict[Any, List[int]]:
+    """From a value for each vnode."""
+    positions: Dict[Any, List[int]] = {}
+    for position, value in enumerate(values):
+        positions.setdefault(value, []).append(position)
+    return positions
+
+
 class Index:
     def __init__(self, buckets: Dict[Any, List[int]], size: int, key: Optional[Callable[[Any], Any]] = None) -> None:
         self.buckets = buckets

@@ -15,7 +15,7 @@ from nodefilter.values import ResourceType, Value, version_key
 
 from .bitset import VnodeSet, count, first_vnodes, intersection, mask_of, positions_of, union
 from .hosts import Hosts
-from .index import Index
+from .index import Index, positions_by_value
 from .table import ALIASES, Table, tabulate
 
 # Every vnode has 1 of this. No resource of PBS's can have such a name.
@@ -160,7 +160,9 @@ class Inventory:
 
     def _index(self, subject: c.Subject) -> Index:
         if isinstance(subject, c.Ratio):
-            return Index(self._ratio_buckets(subject), self.size)
+            by_ratio = positions_by_value(subject.values(self.values, self.size))
+            by_ratio.pop(None, None)
+            return Index(by_ratio, self.size)
         if subject.whole_host and len(self.table.host_ends) == self.size and subject.type.numeric:
             return self.index(attr.evolve(subject, whole_host=False))
         buckets: Dict[Any, List[int]] = {}
@@ -176,23 +178,10 @@ class Inventory:
     def _groups(self, resource: c.Resource) -> Iterable[Tuple[Optional[Value], List[int]]]:
         """Values, each with vnodes that have it."""
         column = self.table.columns.get(resource.name, {})
-        if (
-            not resource.whole_host
-            and resource.type is not ResourceType.ARRAY
-            and sum(map(len, column.values())) == self.size
-        ):
+        is_on_every_vnode = sum(map(len, column.values())) == self.size
+        if is_on_every_vnode and not resource.whole_host and resource.type is not ResourceType.ARRAY:
             return self._column(resource)
-        groups: Dict[Optional[Value], List[int]] = {}
-        for position, value in enumerate(self.values(resource)):
-            groups.setdefault(value, []).append(position)
-        return groups.items()
-
-    def _ratio_buckets(self, ratio: c.Ratio) -> Dict[Any, List[int]]:
-        buckets: Dict[Any, List[int]] = {}
-        for position, value in enumerate(ratio.values(self.values, self.size)):
-            buckets.setdefault(value, []).append(position)
-        buckets.pop(None, None)
-        return buckets
+        return positions_by_value(self.values(resource)).items()
 
 
 def _spell_cost(leaf: c.Matches) -> int:

@@ -1,15 +1,16 @@
 """Sorting vnodes into kinds: those that are alike in their hardware and system resources."""
 
-from typing import Dict, Iterator, List
+from typing import Dict, Iterable, List
 
 from nodefilter.conditions import NAMING_RESOURCES, Resource
 from nodefilter.values import ResourceType, format_size
 
 from .bitset import VnodeSet, union
+from .folding import runs
 from .inventory import Inventory
 
 # Equal nodes report unequal sizes. Only a gap of this factor between two sizes starts a new kind.
-SIZE_GAP = 1.03
+_SIZE_GAP = 1.03
 HARDWARE = ("model", "ncpus", "mem", "ngpus")
 # A resource named after one of these says where a vnode is, and not what it is.
 _PLACES = ("switch", "rack", "chassis", "cabinet")
@@ -59,18 +60,12 @@ def _by_value(inventory: Inventory, resource: Resource) -> ByValue:
     """As in PBS, an unset number is 0, and an unset boolean false."""
     index = inventory.index(resource)
     if resource.type is ResourceType.SIZE:
-        return {format_size(run[0]): index.equal(run) for run in _runs(sorted(index.buckets))}
+        return {format_size(run[0]): index.equal(run) for run in size_runs(index.buckets)}
     by_value = {str(value): index.equal([value]) for value in sorted(index.buckets)}
     unset = inventory.all & ~union(by_value.values())
     return {**by_value, "": unset} if unset else by_value
 
 
-def _runs(sizes: List[float]) -> Iterator[List[float]]:
-    run: List[float] = []
-    for size in sizes:
-        if run and size > run[-1] * SIZE_GAP:
-            yield run
-            run = []
-        run.append(size)
-    if run:
-        yield run
+def size_runs(sizes: Iterable[float]) -> List[List[float]]:
+    """The sizes of each kind, in ascending order."""
+    return runs(sizes, lambda last: last * _SIZE_GAP)

@@ -9,7 +9,7 @@ import pytest
 from pbs_hooks.mom import host
 from pbs_hooks.mom.shares import Share
 from pbs_hooks.mom.situation import Situation
-from placement.binding.topology import written_list
+from placement.vnodes.folding import written_list
 from tests.topologies import xml
 
 

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from placement.binding.mapping import Demand, home_of, map_host
-from placement.binding.topology import read_list, written_list
+from placement.binding.topology import read_list
+from placement.vnodes.folding import written_list
 from tests.topologies import topology
 
 
