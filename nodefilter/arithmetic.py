@@ -1,46 +1,30 @@
 """Typing the numeric side of a comparison: `ncpus`, `2gb`, `mem/ncpus`."""
 
 import re
-from typing import Iterator, List, Mapping, Tuple, Union
+from typing import Iterator, List, Tuple
 
-import attr
-
-from .conditions import Product, Resource
+from .conditions import Factor, Product, Resource
 from .errors import FilterError, Span, excerpt
 from .schema import PER_CORE, Schema, resource_name
 from .syntax import Word
-from .values import DESCRIPTIONS, Number, ResourceType, read_number, read_size
+from .values import DESCRIPTIONS, ResourceType, read_number, read_size
 
 MAX_FACTORS = 8
 _FACTORS = re.compile(r"(^|[*/])([^*/]*)")
-
-Factor = Union[Resource, Number]
-
-
-@attr.frozen
-class Quantity:
-    """A product, and the power of bytes that is its unit: 1 for a size, 0 for a plain number."""
-
-    product: Product
-    dimension: int
-
-    @property
-    def constant(self) -> bool:
-        return not any(isinstance(factor, Resource) for factor in self.product.times + self.product.over)
 
 
 def starts_as_number(word: Word) -> bool:
     return word.text.lstrip("+-.")[:1].isdigit()
 
 
-def read_quantity(word: Word, schema: Schema, aliases: Mapping[str, str]) -> Quantity:
+def read_product(word: Word, schema: Schema) -> Product:
     sides: Tuple[List[Factor], List[Factor]] = ([], [])
     dimension = 0
     for divides, piece in _pieces(word):
-        for inverted, factor, is_size in _read_piece(piece, schema, aliases):
+        for inverted, factor, is_size in _read_piece(piece, schema):
             sides[divides != inverted].append(factor)
             dimension += -is_size if divides != inverted else is_size
-    return Quantity(Product(tuple(sides[0]), tuple(sides[1])), dimension)
+    return Product(tuple(sides[0]), tuple(sides[1]), dimension)
 
 
 def _pieces(word: Word) -> Iterator[Tuple[bool, Word]]:
@@ -55,7 +39,7 @@ def _pieces(word: Word) -> Iterator[Tuple[bool, Word]]:
         yield found.group(1) == "/", Word(found.group(2).strip(), place)
 
 
-def _read_piece(word: Word, schema: Schema, aliases: Mapping[str, str]) -> List[Tuple[bool, Factor, bool]]:
+def _read_piece(word: Word, schema: Schema) -> List[Tuple[bool, Factor, bool]]:
     """Its factors, each as (is it a divisor, factor, is it a size)."""
     number = read_number(word.text)
     size = read_size(word.text)
@@ -72,7 +56,7 @@ def _read_piece(word: Word, schema: Schema, aliases: Mapping[str, str]) -> List[
     if resource is None and "+" in name:
         raise FilterError("only * and / can be used in a ratio.", word.span)
     if resource is None:
-        raise schema.unknown(name, word, aliases)
+        raise schema.unknown(name, word)
     if not resource.type.numeric:
         raise FilterError(f"'{name}' is {DESCRIPTIONS[resource.type]}, and a number belongs here.", word.span)
     return [(False, resource, resource.type is ResourceType.SIZE)]

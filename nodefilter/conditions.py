@@ -65,15 +65,23 @@ def host_sum(values: Iterable[Any]) -> Optional[Value]:
 Lookup = Callable[[Resource], Optional[Value]]
 # Gives the same for many vnodes at once.
 Columns = Callable[[Resource], Sequence[Any]]
+Factor = Union[Resource, Number]
 
 
 @attr.frozen
 class Product:
-    times: Tuple[Union[Resource, Number], ...]
-    over: Tuple[Union[Resource, Number], ...] = ()
+    """Its unit is bytes to the power of `dimension`: 1 for a size, 0 for a plain number."""
+
+    times: Tuple[Factor, ...]
+    over: Tuple[Factor, ...] = ()
+    dimension: int = attr.field(default=0, eq=False)
 
     @property
-    def lone(self) -> Union[Resource, Number, None]:
+    def resources(self) -> List[Resource]:
+        return [factor for factor in self.times + self.over if isinstance(factor, Resource)]
+
+    @property
+    def lone(self) -> Optional[Factor]:
         """The factor, if there is only one."""
         return self.times[0] if len(self.times) == 1 and not self.over else None
 
@@ -84,7 +92,7 @@ class Product:
         return [quotients[pair] for pair in pairs]
 
 
-def _multiply(factors: Tuple[Union[Resource, Number], ...], columns: Columns, size: int) -> List[float]:
+def _multiply(factors: Tuple[Factor, ...], columns: Columns, size: int) -> List[float]:
     products = [1.0] * size
     for factor in factors:
         numbers = columns(factor) if isinstance(factor, Resource) else [factor] * size
@@ -235,6 +243,10 @@ class Alternative:
     unlike: Tuple[Same, ...] = ()
 
 
+def any_of(conditions: Sequence[Condition]) -> Condition:
+    return conditions[0] if len(conditions) == 1 else AnyOf(tuple(conditions))
+
+
 def leaves(condition: Condition) -> Iterator[Leaf]:
     if isinstance(condition, Not):
         yield from leaves(condition.operand)
@@ -257,8 +269,5 @@ def resource_names(condition: Condition) -> Iterator[str]:
     """Of all that it compares, in ratios too."""
     for leaf in leaves(condition):
         subject = leaf.subject
-        if isinstance(subject, Resource):
-            yield subject.name
-            continue
-        for product in (subject.left, subject.right):
-            yield from (each.name for each in product.times + product.over if isinstance(each, Resource))
+        resources = [subject] if isinstance(subject, Resource) else subject.left.resources + subject.right.resources
+        yield from (resource.name for resource in resources)

@@ -65,32 +65,26 @@ def adopt(data: Any) -> None:
 
 def _read(text: str) -> Any:
     parser: Any = _lark().parse_interactive(text)
-    depth = _Depth(text)
+    pending: List[str] = []
     try:
         for token in parser.iter_parse():
-            depth.count(token)
+            _follow_nesting(pending, token.type)
+            if len(pending) > MAX_DEPTH:
+                raise FilterError(f"a filter may nest at most {MAX_DEPTH} deep.", _span(text, token, token))
         return parser.feed_eof()
     except lark.UnexpectedInput as error:
         raise unexpected(text, error) from None
 
 
-class _Depth:
-    """Counts open groups and pending `not`s as tokens arrive, so that nothing deep is ever built."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._open: List[str] = []
-
-    def count(self, token: Any) -> None:
-        if token.type in ("LPAR", "LBRACE", "_NOT"):
-            self._open.append(token.type)
-        elif token.type in ("RPAR", "RBRACE", "SIMPLE", "WORD", "QUOTED"):
-            if token.type in ("RPAR", "RBRACE"):
-                del self._open[-1:]
-            while self._open[-1:] == ["_NOT"]:
-                self._open.pop()
-        if len(self._open) > MAX_DEPTH:
-            raise FilterError(f"a filter may nest at most {MAX_DEPTH} deep.", _span(self._text, token, token))
+def _follow_nesting(pending: List[str], token_type: str) -> None:
+    """`pending` has the open groups and `not`s. They are counted as tokens arrive, so nothing deep is ever built."""
+    if token_type in ("LPAR", "LBRACE", "_NOT"):
+        pending.append(token_type)
+    if token_type in ("RPAR", "RBRACE"):
+        del pending[-1:]
+    if token_type in ("RPAR", "RBRACE", "SIMPLE", "WORD", "QUOTED"):
+        while pending[-1:] == ["_NOT"]:
+            pending.pop()
 
 
 def _span(text: str, first: Any, last: Any) -> Span:

@@ -35,22 +35,20 @@ class Numbers:
         number = int(digits)
         return any(low <= number <= high and str(number).zfill(width) == digits for low, high, width in self.intervals)
 
-    def unpadded(self) -> "Numbers":
-        return Numbers(tuple((low, high, 1) for low, high, _ in self.intervals))
-
-    def __str__(self) -> str:
-        ends = (dict.fromkeys([f"{low:0{width}}", f"{high:0{width}}"]) for low, high, width in self.intervals)
-        return f"[{','.join(map('-'.join, ends))}]"
-
 
 Part = Union[str, Numbers]
 
 
 @attr.frozen
 class Pattern:
-    """Literal text, `*` and ranges, in order."""
+    """Literal text, `*` and ranges, in order, and the `text` that spells them."""
 
     parts: Tuple[Part, ...]
+    text: str
+
+    @property
+    def has_ranges(self) -> bool:
+        return any(isinstance(part, Numbers) for part in self.parts)
 
     @property
     def finite(self) -> bool:
@@ -59,16 +57,16 @@ class Pattern:
     @property
     def weight(self) -> int:
         """Roughly what `among` costs for each name."""
-        if all(isinstance(part, str) for part in self.parts):
+        if not self.has_ranges:
             return 1
         return sum(1 if isinstance(part, str) else 1 + len(part.intervals) for part in self.parts)
 
     def __str__(self) -> str:
-        return "".join(map(str, self.parts))
+        return self.text
 
     def loosened(self, loosen: Callable[[str], str]) -> "Pattern":
-        """With its text changed by `loosen`, and its ranges without leading zeros."""
-        return Pattern(tuple(loosen(part) if isinstance(part, str) else part.unpadded() for part in self.parts))
+        """With its text changed by `loosen`, in the ranges too."""
+        return read_pattern(loosen(self.text), self.has_ranges)
 
     def count(self) -> int:
         """How many names the ranges spell."""
@@ -89,9 +87,9 @@ class Pattern:
         literals = [part for part in self.parts if isinstance(part, str) and part != "*"]
         longest = max(literals, key=len, default="")
         names = [name for name in names if longest in name]
-        if self.finite or not all(isinstance(part, str) for part in self.parts):
+        if self.finite or self.has_ranges:
             return filter(self.matches, names)
-        first, *middle, last = "".join(map(str, self.parts)).split("*")
+        first, *middle, last = self.text.split("*")
         return (name for name in names if _in_order(name, first, middle, last))
 
     def matches(self, name: str) -> bool:
@@ -133,8 +131,8 @@ def _digit_ends(name: str, start: int) -> range:
 
 def read_pattern(text: str, ranges: bool) -> Pattern:
     """Brackets are ranges only if `ranges` is set."""
-    pieces = filter(None, (_STARS_AND_RANGES if ranges else _STARS).split(text))
-    pattern = Pattern(tuple(_read_part(piece) if ranges else piece for piece in pieces))
+    pieces = list(filter(None, (_STARS_AND_RANGES if ranges else _STARS).split(text)))
+    pattern = Pattern(tuple(_read_part(piece) if ranges else piece for piece in pieces), "".join(pieces))
     if pattern.count() > MAX_RANGE_NAMES:
         raise Error(f"a host range may hold at most {MAX_RANGE_NAMES:,} names. Use * for the rest")
     return pattern

@@ -2,6 +2,8 @@
 
 from typing import Dict, Iterator, List, Mapping, Optional, Tuple
 
+import attr
+
 from .comparisons import Typer, is_any, rule_of
 from .conditions import All, Alternative, AnyOf, Condition, Equals, IsSet, Not, Resource, Rule, Same
 from .errors import FilterError, excerpt
@@ -27,7 +29,7 @@ _UNSUITED = {
 
 def resolve(parsed: Filter, schema: Schema, aliases: Optional[Mapping[str, str]] = None) -> Tuple[Alternative, ...]:
     """`aliases` must have passed `aliases_used`, which finds those that refer to themselves."""
-    return _Resolver(Typer(schema, aliases or {})).alternatives(parsed)
+    return _Resolver(Typer(attr.evolve(schema, aliases=aliases or {}))).alternatives(parsed)
 
 
 class _Resolver:
@@ -39,7 +41,7 @@ class _Resolver:
         return tuple(self._alternative(node) for part in alternatives(parsed) for node in self._expanded(part))
 
     def _alias(self, node: Node) -> Optional[Filter]:
-        text = self._typer.aliases.get(node.name.text.lower()) if isinstance(node, Flag) else None
+        text = self._typer.schema.aliases.get(node.name.text.lower()) if isinstance(node, Flag) else None
         return None if text is None else parse(text)
 
     def _expanded(self, node: Node) -> Iterator[Node]:

@@ -20,12 +20,13 @@ _PATH_NOISE = re.compile(r"[\s'\"\]]")
 class Schema:
     """`types` has the vnode-level resources by lower-case name. `exists` says if a vnode has such a value.
 
-    `names` gives the `Names` for "host" and for "vnode".
+    `names` gives the `Names` for "host" and for "vnode". `aliases` has the filter that each of the site's stands for.
     """
 
     types: Mapping[str, ResourceType]
     exists: Callable[[Resource, str], bool]
     names: Callable[[str], Names]
+    aliases: Mapping[str, str] = attr.Factory(dict)
 
     def find(self, name: str) -> Optional[Resource]:
         if name in self.types:
@@ -38,10 +39,10 @@ class Schema:
     def knows(self, name: str) -> bool:
         return name in PER_CORE or self.find(name) is not None
 
-    def unknown(self, name: str, word: Word, aliases: Mapping[str, str]) -> FilterError:
-        if name in aliases:
+    def unknown(self, name: str, word: Word) -> FilterError:
+        if name in self.aliases:
             return FilterError(f"'{name}' is a site alias, so it stands alone. Write {name} or not {name}.", word.span)
-        choices = [*self.types, *aliases, PER_CORE[0], "host_mem", "host_ncpus"]
+        choices = [*self.types, *self.aliases, PER_CORE[0], "host_mem", "host_ncpus"]
         return FilterError(f"unknown resource '{excerpt(name)}'. {did_you_mean(name, choices)}", word.span)
 
 

@@ -64,20 +64,22 @@ class ChunkFilter:
     def _values(self, schema: Schema) -> Iterator[c.Condition]:
         several: Dict[str, List[c.Condition]] = {}
         for name, text in self.bound:
-            condition = bound_to(name.lstrip(UNLIKE + ONE_OF), text, schema)
+            bare = name.lstrip(UNLIKE + ONE_OF)
+            resource = schema.find(bare)
+            if resource is None:
+                raise Error(f"the server no longer has the resource '{bare}'.")
+            condition = bound_to(resource, text)
             if name.startswith(ONE_OF):
                 several.setdefault(name, []).append(condition)
             else:
                 yield c.Not(condition) if name.startswith(UNLIKE) else condition
-        for conditions in several.values():
-            yield conditions[0] if len(conditions) == 1 else c.AnyOf(tuple(conditions))
+        yield from map(c.any_of, several.values())
 
     def _picked(self, resolved: Sequence[Sequence[c.Alternative]]) -> Iterator[c.Condition]:
         picks = itertools.chain(self.picks, itertools.repeat(OPEN))
         for alternatives, pick in zip(resolved, picks):
             chosen = alternatives if pick == OPEN else alternatives[pick : pick + 1]
-            allowed = [each.condition for each in chosen]
-            yield allowed[0] if len(allowed) == 1 else c.AnyOf(tuple(allowed))
+            yield c.any_of([each.condition for each in chosen])
 
     def length(self) -> int:
         return sum(map(len, self.filters))
@@ -96,11 +98,8 @@ def keeping_off(text: str, aliases: Mapping[str, str]) -> ChunkFilter:
     return ChunkFilter.of([opposite], aliases, imposed=(opposite,))
 
 
-def bound_to(name: str, text: str, schema: Schema) -> c.Condition:
+def bound_to(resource: c.Resource, text: str) -> c.Condition:
     """A size stands for all from itself up to `SAME_SIZE` times itself."""
-    resource = schema.find(name)
-    if resource is None:
-        raise Error(f"the server no longer has the resource '{name}'.")
     value = text if resource.type is ResourceType.ARRAY else resource.read(text)
     if resource.type is ResourceType.SIZE and isinstance(value, int):
         return c.All((c.Ordered(resource, ">=", value), c.Ordered(resource, "<=", value * SAME_SIZE)))

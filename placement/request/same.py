@@ -34,13 +34,9 @@ def shown_value(same: c.Same, text: str) -> str:
 def candidates(inventory: Inventory, resource: c.Resource, among: VnodeSet) -> Iterator[Tuple[str, VnodeSet]]:
     """Values as text, each with its vnodes. It has every value that a vnode in `among` has, and maybe others."""
     if resource.type in (ResourceType.SIZE, ResourceType.ARRAY):
-        texts = (
-            _band_starts(inventory, resource)
-            if resource.type is ResourceType.SIZE
-            else inventory.index(resource).buckets
-        )
-        for text in texts:
-            yield text, inventory.mask(bound_to(resource_name(resource), text, inventory.schema))
+        is_size = resource.type is ResourceType.SIZE
+        for text in _band_starts(inventory, resource) if is_size else inventory.index(resource).buckets:
+            yield text, inventory.mask(bound_to(resource, text))
         return
     values = inventory.values(resource)
     among &= inventory.mask(c.IsSet(resource))
@@ -56,14 +52,13 @@ def preferred_first(inventory: Inventory, same: c.Same, among: VnodeSet) -> Iter
     resource = same.resource
     is_descending = same.rule is c.Rule.HIGHEST
     if resource.type is ResourceType.SIZE:
-        texts: Iterable[str] = sorted(
-            _band_starts(inventory, resource), key=lambda text: int(text[:-1]), reverse=is_descending
-        )
+        starts = _band_starts(inventory, resource)
+        texts: Iterable[str] = reversed(starts) if is_descending else starts
     else:
         texts = map(str, inventory.index(resource).in_order(is_descending))
     is_set = inventory.mask(c.IsSet(resource))
     for text in texts:
-        vnodes = inventory.mask(bound_to(resource_name(resource), text, inventory.schema)) & is_set
+        vnodes = inventory.mask(bound_to(resource, text)) & is_set
         yield text, vnodes
         among &= ~vnodes
         if not among:
@@ -74,13 +69,13 @@ def better_than(text: str, same: c.Same, inventory: Inventory) -> VnodeSet:
     """The vnodes with a value that `pbs.highest` or `pbs.lowest` prefers to this one."""
     operator = ">" if same.rule is c.Rule.HIGHEST else "<"
     beyond = inventory.mask(c.Ordered(same.resource, operator, same.resource.read(text)))
-    alike = inventory.mask(bound_to(resource_name(same.resource), text, inventory.schema))
+    alike = inventory.mask(bound_to(same.resource, text))
     return beyond & ~alike & inventory.mask(c.IsSet(same.resource))
 
 
 @functools.lru_cache(maxsize=8)
 def _band_starts(inventory: Inventory, resource: c.Resource) -> List[str]:
-    """The lowest size of each band that no other band contains."""
+    """The lowest size of each band that no other band contains, in ascending order."""
     sizes = sorted(inventory.index(resource).buckets)
     ends = [bisect.bisect_right(sizes, size * SAME_SIZE) for size in sizes]
     return [f"{int(size)}b" for size, end, before in zip(sizes, ends, [0, *ends]) if end > before]

@@ -117,6 +117,11 @@ def test_a_typo_is_found_under_a_full_name(cli):
     )
 
 
+@pytest.mark.parametrize("names", ["san17|san017|old*", "old*|san17|san017"])
+def test_one_who_lists_both_spellings_has_made_no_typo_wherever_a_pattern_stands(cli, names):
+    assert cli("check", "--example", "--", "-l", f"node_filter=host!={names}")[0] == 0
+
+
 def test_a_job_keeps_off_hosts_that_it_names_in_full(site):
     job = site.qsub("-l select=1:ncpus=1:model=san -l 'node_filter=host!=san1.example.org|san[2].example.org'")
     assert site.vnodes(job) == ["san3"]
