@@ -26,7 +26,7 @@ GRAMMAR = rf"""
        | "(" either ")"
        | "{{" either "}}"
        | SIMPLE
-       | operand -> flag
+       | operand
        | operand (OPERATOR choices)+ -> comparison
        | operand _IN items -> member
        | operand _NOT _IN items -> non_member

@@ -8,7 +8,7 @@ import lark
 from .errors import FilterError, Span
 from .grammar import GRAMMAR, OPERATOR
 from .memo import Memo
-from .syntax import MIRRORED, Both, Comparison, Either, Filter, Flag, Negation, Node, Word
+from .syntax import MIRRORED, Both, Comparison, Either, Filter, Negation, Node, Word
 from .syntax_errors import check_characters, misplaced_word, unexpected
 
 MAX_LENGTH = 4096
@@ -114,9 +114,6 @@ class _Builder:
 
     def negation(self, operand: Any) -> Node:
         return Negation(self.node(operand))
-
-    def flag(self, name: Any) -> Node:
-        return Flag(self.node(name))
 
     def member(self, subject: Any, items: Any) -> Node:
         return Comparison(self.node(subject), "==", self.node(items))

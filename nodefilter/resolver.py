@@ -9,7 +9,7 @@ from .conditions import All, Alternative, AnyOf, Condition, Equals, IsSet, Not, 
 from .errors import FilterError, excerpt
 from .parser import parse
 from .schema import Schema
-from .syntax import Both, Comparison, Filter, Flag, Negation, Node, Word, alternatives
+from .syntax import Both, Comparison, Filter, Negation, Node, Word, alternatives
 from .values import DESCRIPTIONS, ResourceType
 
 _EXAMPLES = {
@@ -29,7 +29,8 @@ _UNSUITED = {
 
 def resolve(parsed: Filter, schema: Schema, aliases: Optional[Mapping[str, str]] = None) -> Tuple[Alternative, ...]:
     """`aliases` must have passed `aliases_used`, which finds those that refer to themselves."""
-    return _Resolver(Typer(attr.evolve(schema, aliases=aliases or {}))).alternatives(parsed)
+    typer = Typer(attr.evolve(schema, aliases=aliases or {}))
+    return tuple(_Resolver(typer).alternatives(parsed))
 
 
 class _Resolver:
@@ -37,21 +38,18 @@ class _Resolver:
         self._typer = typer
         self._resolved_aliases: Dict[str, Condition] = {}
 
-    def alternatives(self, parsed: Filter) -> Tuple[Alternative, ...]:
-        return tuple(self._alternative(node) for part in alternatives(parsed) for node in self._expanded(part))
+    def alternatives(self, parsed: Filter) -> Iterator[Alternative]:
+        """An alias that stands alone may bring alternatives of its own."""
+        for node in alternatives(parsed):
+            alias = self._alias(node)
+            if alias is None:
+                yield self._alternative(node)
+            else:
+                yield from self.alternatives(alias)
 
     def _alias(self, node: Node) -> Optional[Filter]:
-        text = self._typer.schema.aliases.get(node.name.text.lower()) if isinstance(node, Flag) else None
+        text = self._typer.schema.aliases.get(node.text.lower()) if isinstance(node, Word) else None
         return None if text is None else parse(text)
-
-    def _expanded(self, node: Node) -> Iterator[Node]:
-        """An alias that stands alone may bring alternatives of its own."""
-        alias = self._alias(node)
-        if alias is None:
-            yield node
-        else:
-            for part in alternatives(alias):
-                yield from self._expanded(part)
 
     def _conjuncts(self, node: Node) -> Iterator[Node]:
         alias = self._alias(node)
@@ -103,21 +101,21 @@ class _Resolver:
     def _condition(self, node: Node) -> Condition:
         if isinstance(node, Comparison):
             return self._typer.comparison(node)
-        if isinstance(node, Flag):
+        if isinstance(node, Word):
             return self._flag(node)
         if isinstance(node, Negation):
             return Not(self._condition(node.operand))
         operands = tuple(map(self._condition, dict.fromkeys(node.operands)))
         return All(operands) if isinstance(node, Both) else AnyOf(operands)
 
-    def _flag(self, node: Flag) -> Condition:
-        alias = self._alias(node)
+    def _flag(self, word: Word) -> Condition:
+        alias = self._alias(word)
         if alias is None:
-            return self._boolean(node.name)
-        name = node.name.text.lower()
+            return self._boolean(word)
+        name = word.text.lower()
         if len(alternatives(alias)) > 1:
             problem = f"the alias '{name}' has an 'else', so it must stand alone. Give the rest as another node_filter."
-            raise FilterError(problem, node.name.span)
+            raise FilterError(problem, word.span)
         if name not in self._resolved_aliases:
             self._resolved_aliases[name] = self._condition(alternatives(alias)[0])
         return self._resolved_aliases[name]

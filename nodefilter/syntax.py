@@ -27,16 +27,6 @@ class Word:
 
 
 @attr.frozen
-class Flag:
-    """A bare name: a boolean resource or a site alias."""
-
-    name: Word
-
-    def __str__(self) -> str:
-        return str(self.name)
-
-
-@attr.frozen
 class Comparison:
     subject: Word
     operator: str
@@ -70,7 +60,8 @@ class Either:
         return " or ".join(_grouped(operand, (Either,)) for operand in self.operands)
 
 
-Node = Union[Flag, Comparison, Negation, Both, Either]
+# A word that stands alone is a boolean resource or a site alias.
+Node = Union[Word, Comparison, Negation, Both, Either]
 
 
 @attr.frozen
@@ -89,8 +80,8 @@ def alternatives(parsed: Filter) -> Tuple[Node, ...]:
 
 
 def bare_names(node: Node) -> Iterator[Word]:
-    if isinstance(node, Flag):
-        yield node.name
+    if isinstance(node, Word):
+        yield node
     elif isinstance(node, Negation):
         yield from bare_names(node.operand)
     elif not isinstance(node, Comparison):
