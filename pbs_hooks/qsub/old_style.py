@@ -3,7 +3,7 @@
 import re
 from typing import Dict, List, Mapping, Tuple
 
-from nodefilter.conditions import Resource
+from nodefilter.conditions import NAMING_RESOURCES, Resource
 from nodefilter.errors import Error, excerpt
 from nodefilter.values import ResourceType, read
 from placement.capacity.cluster import LAYOUT_RESOURCES
@@ -73,7 +73,7 @@ def _read_spec(text: str, inventory: Inventory) -> _Spec:
             numbers["ppn" if key == "ppn" else "cpp"] = int(value)
         elif _PROPERTY.fullmatch(word):
             is_host = any(
-                inventory.schema.exists(Resource(name, ResourceType.STRING), key) for name in ("host", "vnode")
+                inventory.schema.exists(Resource(name, ResourceType.STRING), key) for name in NAMING_RESOURCES
             )
             properties.update({"host": word} if is_host else {word: "True"})
         else:

@@ -45,10 +45,10 @@ class QsubRequest:
     resources: Dict[str, str]
     options: Dict[str, str]
     lists: List[str]
-    checked: List[Tuple[str, str]] = attr.Factory(list)
-    checked_resources: List[Tuple[str, str]] = attr.Factory(list)
-    typed: int = 0
-    unsent: List[Tuple[str, str]] = attr.Factory(list)
+    checked: List[Tuple[str, str]]
+    checked_resources: List[Tuple[str, str]]
+    typed: int
+    unsent: List[Tuple[str, str]]
 
 
 @attr.frozen
@@ -124,13 +124,13 @@ def read_request(arguments: Sequence[str], script: str, server_defaults: str = "
         if name not in resources:
             resources[name] = value
             checked_resources.append((name, value))
-    options = {option: value for option, value in defaults + scripted + typed if option != "-l"}
     checked: List[Tuple[str, str]] = []
     for source in (typed, scripted, defaults):
         replaced = {option for option, _ in checked} - {"-W"}
         checked += [(option, value) for option, value in source if option not in replaced and option != "-l"]
     in_script = _resources_in([value for option, value in scripted if option == "-l"])
     unsent = [pair for pair in in_script if pair not in checked_resources]
+    options = dict(checked)
     return QsubRequest(resources, options, typed_lists + other_lists, checked, checked_resources, number_typed, unsent)
 
 

@@ -14,6 +14,7 @@ from placement.capacity.cluster import Cluster
 from placement.request.select import (
     FILTER_KEYS,
     LATER_SELECTS,
+    RESOURCE_NAME,
     Field,
     format_select,
     has_filter,
@@ -27,7 +28,6 @@ from .options import Piece, Submission, read_options, split_resources, stripped_
 # Reading more than this would hold up the server, and no request within our limits needs it.
 _MAX_ARGUMENTS = 2_000
 _MAX_CHARACTERS = 80_000
-_RESOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _UNFINISHED = re.compile(r"(?:^|[^A-Za-z0-9_])not$", re.IGNORECASE)
 _SAFE = re.compile(r"""[^\s,"'()]*""")
 _COMMA_LIST = re.compile(r"=[\w.*-]{1,255}(?:, ?[\w.*-]{1,255})+")
@@ -132,7 +132,7 @@ def _rejoined(text: str, pieces: List[Piece]) -> Iterator[_Typed]:
 
 def _continues(before: str, piece: Piece) -> bool:
     """Whether `piece` is more of the filter, and not the next resource as in `...,walltime=1:00:00`."""
-    ordinary = _RESOURCE_NAME.fullmatch(piece.name) and piece.value and not piece.value.startswith("=")
+    ordinary = RESOURCE_NAME.fullmatch(piece.name) and piece.value and not piece.value.startswith("=")
     return not ordinary or piece.name.lower() in KEYWORDS or bool(_UNFINISHED.search(before))
 
 

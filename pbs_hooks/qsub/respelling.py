@@ -9,12 +9,11 @@ import attr
 from nodefilter.errors import Error
 from nodefilter.values import read_size
 from placement.request.amounts import whole_size
-from placement.request.select import format_select, has_filter, parse_select
+from placement.request.select import QUOTED_TEXT, format_select, has_filter, parse_select
 
 from .options import CURLY_QUOTES, Illegal, split_resources
 from .quoting import protected_options
 
-_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 _EARLY_BRACKET = re.compile(r"\)(?!\+|:|$)")
 _RANGE = r"([0-9]{1,9})-([0-9]{1,9})"
 _CORE_RANGE = re.compile(rf"(?:^|:|\+)(?:ncpus|mpiprocs)={_RANGE}(?=$|[:+])", re.IGNORECASE)
@@ -27,7 +26,7 @@ def check_spelling(text: str) -> None:
     """For one value of `-l`. Raises `Illegal`."""
     for piece in split_resources(text):
         value = piece.value or ""
-        if piece.name.lower() == "select" and has_filter(value) and _EARLY_BRACKET.search(_QUOTED.sub("", value)):
+        if piece.name.lower() == "select" and has_filter(value) and _EARLY_BRACKET.search(QUOTED_TEXT.sub("", value)):
             raise Illegal(text, "it has a ')' in the middle of the select. Group with { } there")
         written = value if piece.name.lower() == "select" else f"{piece.name}={value}"
         if _CORE_RANGE.search(written) or _COUNT_RANGE.search(written):

@@ -20,9 +20,9 @@ _CHUNK = re.compile(rf"(?:{_QUOTED}|[^+])*")
 # As in PBS, quotes hide a colon only at the start of a value. In a filter they do so anywhere.
 _FIELD = re.compile(rf"\s*(?:{'|'.join(FILTER_KEYS)})\s*=(?:{_QUOTED}|[^:])*|[^:=]*(?:=\s*(?:{_QUOTED})?[^:]*)?", re.I)
 _FILTER_KEY = re.compile(rf"(?:^|[:+(])\s*(?:{'|'.join(FILTER_KEYS)})\s*=", re.I)
-_ONE_QUOTED = re.compile(_QUOTED)
+QUOTED_TEXT = re.compile(_QUOTED)
 _COUNT = re.compile(r"\s*[0-9]+\s*")
-_KEY = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
+RESOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _COMPARISON = re.compile(r"\s*[A-Za-z][A-Za-z0-9_-]*\s*(?:!=|==|[<>])")
 _MAX_COUNT_DIGITS = 9
 
@@ -30,7 +30,7 @@ _MAX_COUNT_DIGITS = 9
 def unquoted(text: str) -> str:
     """Without the quotes that enclose all of it."""
     text = text.strip()
-    while _ONE_QUOTED.fullmatch(text):
+    while QUOTED_TEXT.fullmatch(text):
         text = text[1:-1].strip()
     return text
 
@@ -93,7 +93,7 @@ def parse_select(text: str) -> Tuple[Chunk, ...]:
 
 
 def has_open_quote(text: str) -> bool:
-    return not set(_ONE_QUOTED.sub("", text)).isdisjoint("\"'")
+    return not set(QUOTED_TEXT.sub("", text)).isdisjoint("\"'")
 
 
 def has_filter(text: str) -> bool:
@@ -130,6 +130,6 @@ def _parse_chunk(number: int, text: str) -> Chunk:
             text = excerpt(field.text.strip())
             fault = "would never start the job" if field.value.startswith("=") else "is not resource=value"
             raise Error(f"chunk {number}: '{text}' {fault}. To compare, write node_filter={text}")
-        if "=" not in field.text or not _KEY.fullmatch(field.key):
+        if "=" not in field.text or not RESOURCE_NAME.fullmatch(field.key):
             raise Error(f"chunk {number}: '{excerpt(field.text)}' is not resource=value. Write it like 2:ncpus=4.")
     return Chunk(count, fields, bracketed)
