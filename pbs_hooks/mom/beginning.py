@@ -58,7 +58,7 @@ def _files(here: Situation, claim: Claim, submitted: Mapping[str, str], only_pin
         "unbound": " ".join([inherited_affinity(), *map(written_list, unbound)]),
         "blas": " ".join(environment.blas_variables(submitted)),
         "submitted": environment.users_threads(submitted) or "",
-        "only_pins": "1" if only_pins else "",
+        "only_pins": only_pins,
     }
     files = {
         f"map.{kernel_name()}": wrapper_map.map_text(here.shares, here.host, claim, settings),

@@ -42,11 +42,7 @@ def thread_counts(threads: int, submitted: Mapping[str, str]) -> Dict[str, str]:
 def same_values(plan: str) -> Dict[str, str]:
     """From nf_plan: `same.switch.a=sw1` gives NF_SAME_SWITCH_A, and `alternative=2` NF_ALTERNATIVE."""
     pairs = (pair.partition("=") for pair in plan.split("/") if pair.startswith(("same.", "alternative=")))
-    return {variable(unquote(key)): unquote(text) for key, _, text in pairs}
-
-
-def variable(key: str) -> str:
-    return "NF_" + "".join(char if char.isalnum() else "_" for char in key.upper())
+    return {"NF_" + re.sub(r"\W", "_", unquote(key).upper()): unquote(text) for key, _, text in pairs}
 
 
 def escaped(text: str) -> str:

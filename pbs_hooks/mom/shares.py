@@ -70,12 +70,9 @@ def own_layout(nf_request: str, schedselect: str, keys: Collection[str]) -> List
     # Quotes may hide a filter's + and :, and none of our values has those.
     bare = _QUOTED.sub(lambda found: re.sub("[+:]", "", found.group(1) or found.group(2) or ""), select)
     ours = set(keys).difference(*(resources for _, resources in split_select(schedselect)))
-    layouts = []
-    for specification in bare.split("+"):
-        fields = (field.partition("=") for field in specification.strip("() ").split(":"))
-        values = {key.strip().lower(): text.strip("\"' ") for key, _, text in fields}
-        layouts.append({key: values[key] for key in ours.intersection(values)})
-    return layouts
+    # In a filter, a bracket starts no field.
+    specifications = split_select(bare.replace("(", ""))
+    return [{key: values[key] for key in ours.intersection(values)} for _, values in specifications]
 
 
 def parts_of(layouts: Sequence[Dict[str, str]], nf_plan: str) -> List[str]:

@@ -28,11 +28,9 @@ def map_text(shares: Sequence[Share], host: str, claim: Claim, settings: Mapping
 
 
 def _assigned(values: Mapping[str, object], separator: str = " ") -> str:
-    return separator.join(f"nf_{name}={shlex.quote(str(value))}" for name, value in values.items())
-
-
-def _flag(condition: bool) -> str:
-    return "1" if condition else ""
+    """The wrapper takes an empty variable for false."""
+    texts = {name: "" if value is False else str(value) for name, value in values.items()}
+    return separator.join(f"nf_{name}={shlex.quote(text)}" for name, text in texts.items())
 
 
 def _host_facts(shares: Sequence[Share], host: str, claim: Claim) -> Dict[str, object]:
@@ -46,12 +44,12 @@ def _host_facts(shares: Sequence[Share], host: str, claim: Claim) -> Dict[str, o
         # Open MPI 5 by itself binds to the next core, or in early releases a NUMA node, unless ranks outnumber cores.
         "cores": " ".join(written_list(numbers_of(core)) for core in claim.reach.cores()),
         "nodes": " ".join(written_list(numbers_of(node)) for node in nodes if len(nodes) > 1),
-        "is_crowded": _flag(len(host_map.ranks) > len(claim.reach.cores())),
+        "is_crowded": len(host_map.ranks) > len(claim.reach.cores()),
         "all_gpus": ",".join(gpu.name for gpu in host_map.gpus),
         "named_gpus": claim.named_gpus,
         "gpu_variable": GPU_VARIABLES.get(vendor, ""),
         "gpu_order": _GPU_ORDER.get(vendor, ""),
-        "lacks_gpus": _flag(len(host_map.gpus) < sum(share.ngpus for share in shares if share.host == host)),
+        "lacks_gpus": len(host_map.gpus) < sum(share.ngpus for share in shares if share.host == host),
     }
 
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def split_select(text: str) -> "List[Tuple[str, Dict[str, str]]]":
-    """Each chunk specification's count, as text, and its resources. Names are in lower case."""
+    """Each chunk specification's count, as text, and its resources. Names are in lower case, and values bare."""
     chunks = []
     for specification in text.split("+"):
         count = "1"
@@ -19,7 +19,7 @@ def split_select(text: str) -> "List[Tuple[str, Dict[str, str]]]":
             if key.strip().isdigit():
                 count = key.strip()
             else:
-                resources[key.strip().lower()] = value
+                resources[key.strip().lower()] = value.strip("\"') ")
         chunks.append((count, resources))
     return chunks
 

@@ -31,7 +31,7 @@ def terms_in(select: str) -> Set[str]:
 
 
 def tags_in(select: str) -> Set[str]:
-    return {resources[TAG_KEY].strip(")") for _, resources in split_select(select) if TAG_KEY in resources}
+    return {resources[TAG_KEY] for _, resources in split_select(select) if TAG_KEY in resources}
 
 
 def without_terms(chunk: Chunk) -> Chunk:
