@@ -35,7 +35,9 @@ class GaveUp(Exception):
 
 @attr.define
 class Budget:
-    steps: int
+    """Without a number of `steps` it never runs out."""
+
+    steps: int = 2**62
 
     def spend(self, steps: int = 1) -> None:
         self.steps -= steps

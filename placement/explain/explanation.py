@@ -10,9 +10,10 @@ import attr
 from nodefilter.errors import Error, excerpt, plural
 from nodefilter.values import Number
 from placement.capacity.fit import Budget, GaveUp
-from placement.planner.chunks import ChunkSpec
+from placement.planner.chunks import ChunkSpec, has_choices
 from placement.planner.context import Context
 from placement.planner.defaults import contested, without_defaults
+from placement.planner.search import Search
 from placement.vnodes.bitset import VnodeSet, count
 from placement.vnodes.folding import abridged
 
@@ -53,10 +54,9 @@ def explain(
 ) -> Tuple[Section, ...]:
     """`short` has the numbers of the specs that are known not to fit. With any, the others are left out."""
     budget = Budget(_BUDGET)
-    tables = ChoiceTables(specs, job_wide, context, budget)
-    context = without_defaults(contested(specs, context), context)
+    uncontested = without_defaults(contested(specs, context), context)
     numbers = short or range(len(specs))
-    supplies = {each: Supply(specs[each], context, budget) for each in numbers[:_MOST_CHUNKS]}
+    supplies = {each: Supply(specs[each], uncontested, budget) for each in numbers[:_MOST_CHUNKS]}
     hints: List[str] = []
     sections: List[Section] = []
     with contextlib.suppress(GaveUp):
@@ -66,7 +66,9 @@ def explain(
             hints += [prefix + hint for hint in itertools.islice(_hints(supply, context), _HINTS_PER_CHUNK)]
         if len(short) > 1:
             hints += itertools.islice(_rivalry(supplies, context), _MOST_RIVALS)
-        sections += itertools.islice(tables.sections(), _MOST_CHOICES)
+        if has_choices(specs, context.cluster):
+            tables = ChoiceTables(Search(specs, job_wide, context), budget)
+            sections += itertools.islice(tables.sections(), _MOST_CHOICES)
     if len(numbers) > _MOST_CHUNKS:
         sections.append(Section(f"... and {plural(len(numbers) - _MOST_CHUNKS, 'more chunk')}"))
     return (*map(Section, hints[:_MOST_HINTS]), *sections)

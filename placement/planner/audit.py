@@ -15,7 +15,7 @@ from placement.request.chunk_filter import OPEN, SAME_SIZE
 from placement.request.layout import WHOLE_NODE_TAKES
 from placement.request.same import agree, breach, label, shown_value
 
-from .choices import Choice, choices
+from .choices import Choice, choices, with_picks
 from .chunks import ChunkSpec, PlannedChunk
 from .placed import HOST, Placed, ValueOn
 
@@ -54,8 +54,7 @@ class Audit:
 
         @functools.lru_cache(maxsize=None)
         def picked(planned: PlannedChunk) -> PlannedChunk:
-            own = tuple(picks.get((text, planned.source), OPEN) for text in planned.filter.filters)
-            return attr.evolve(planned, filter=attr.evolve(planned.filter, picks=own if set(own) - {OPEN} else ()))
+            return attr.evolve(planned, filter=with_picks(planned.filter, planned.source, picks))
 
         return [attr.evolve(each, planned=picked(each.planned)) for each in placed] if picks else placed
 

@@ -1,11 +1,12 @@
 """A job's filters, each with the chunk specifications that it applies to."""
 
-from typing import Iterator, Sequence, Tuple
+from typing import Iterator, Mapping, Sequence, Tuple
 
 import attr
 
 from nodefilter.conditions import Alternative
 from placement.capacity.cluster import Cluster
+from placement.request.chunk_filter import OPEN, ChunkFilter
 
 from .chunks import ChunkSpec
 
@@ -28,3 +29,9 @@ def choices(specs: Sequence[ChunkSpec], job_wide: Sequence[str], cluster: Cluste
         for text, alternatives in zip(spec.filter.filters, cluster.resolved(spec.filter)):
             if text not in job_wide:
                 yield Choice(text, alternatives, (number,))
+
+
+def with_picks(chunk_filter: ChunkFilter, number: int, picks: Mapping[Tuple[str, int], int]) -> ChunkFilter:
+    """For the spec of that `number`. `picks` has the chosen alternatives by a filter's text and a spec's number."""
+    own = tuple(picks.get((text, number), OPEN) for text in chunk_filter.filters)
+    return attr.evolve(chunk_filter, picks=own if set(own) - {OPEN} else ())

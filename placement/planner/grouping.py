@@ -3,7 +3,6 @@
 It gets all the vnodes of all the choices, and a `place=group=` that keeps the job to one of them.
 """
 
-import contextlib
 import functools
 import itertools
 from typing import Dict, FrozenSet, Optional, Sequence, Set, Union
@@ -14,7 +13,6 @@ from nodefilter.conditions import Resource, Same, leaves
 from nodefilter.values import ResourceType
 from placement.capacity.cluster import Cluster
 from placement.capacity.derived import MOST_VALUES, DerivedGroup
-from placement.capacity.fit import Budget, GaveUp
 from placement.request.chunk_filter import ChunkFilter
 from placement.request.same import candidates, resource_name
 from placement.vnodes.bitset import VnodeSet, union
@@ -27,7 +25,6 @@ from .defaults import contested
 from .partial import EVER, Goal
 from .search import Search
 
-_BUDGET = 10_000
 _GROUP_TYPES = (ResourceType.STRING, ResourceType.ARRAY)
 
 
@@ -52,13 +49,13 @@ def leave_open(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Con
     derived = _with_alternatives(DerivedGroup(tuple(sorted(map(resource_name, same)))), specs, job_wide, cluster)
     search = Search(specs, job_wide, context)
     if derived == DerivedGroup(()):
-        return Open() if _reaches(search, EVER) else None
+        return Open() if search.attempt(EVER) else None
     if derived is None or not _may_set_place(context):
         return None
     # A group= of ours takes the place of the owner's and of node_group_key, so it keeps to those if the job fits one.
-    if context.groups and _reaches(search, Goal(in_a_group=True)):
+    if context.groups and search.attempt(Goal(in_a_group=True)):
         derived = attr.evolve(derived, topology=tuple(context.groups))
-    elif not _reaches(search, EVER):
+    elif not search.attempt(EVER):
         return None
     return Open(_finest(derived, cluster) or derived)
 
@@ -124,12 +121,6 @@ def _telling_apart(choice: Choice, sets: Set[VnodeSet], inventory: Inventory) ->
             if set(itertools.islice(values, len(sets) + 1)) == sets:
                 return leaf.subject
     return None
-
-
-def _reaches(search: Search, goal: Goal) -> bool:
-    with contextlib.suppress(GaveUp):
-        return search.run(Budget(_BUDGET), goal) is not None
-    return False
 
 
 def _finest(group: DerivedGroup, cluster: Cluster) -> Optional[str]:

@@ -7,12 +7,13 @@ import attr
 
 from nodefilter.conditions import Rule, Same
 from nodefilter.errors import plural
-from placement.capacity.fit import Fit, GaveUp, Need, Shortage
+from placement.capacity.fit import Budget, Fit, GaveUp, Need, Shortage
 from placement.request.same import resource_name
 
 from .chunks import ChunkSpec, rules_used, uses_else
 from .context import Context
 from .multinode import closed_to
+from .partial import EVER
 from .search import Search
 from .spreads import Distinct, alike_merged, roomiest_first
 
@@ -43,9 +44,10 @@ class Never:
         return f"the job can never run: {self.cause}."
 
 
-def why_never(search: Search, specs: Sequence[ChunkSpec], context: Context) -> Never:
+def why_never(search: Search) -> Never:
     """For a search that has found nothing."""
-    search.unlimit()
+    specs, context = search.specs, search.context
+    search.begin(EVER, Budget())
     arranged = _ARRANGED[context.place.arrangement]
     for number, spec in enumerate(specs):
         if not spec.has_layout:
@@ -78,7 +80,7 @@ def _short_of_values(same: Same, needs: Dict[int, Need], context: Context) -> Op
     name = resource_name(same.resource)
     with contextlib.suppress(GaveUp):
         if same.rule is Rule.DISTINCT:
-            distinct = Distinct(same.resource, needs, inventory, fit)
+            distinct = Distinct(same.resource, needs, context.cluster, fit)
             values = distinct.value_count()
             there_are = f"there {'is' if values == 1 else 'are'} {_counted(values, name)} with room for one"
             return (

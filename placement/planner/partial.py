@@ -1,6 +1,6 @@
 """What the search is after, and how far it has come."""
 
-from typing import Sequence, Tuple
+from typing import Dict, Optional, Sequence, Tuple
 
 import attr
 
@@ -35,7 +35,8 @@ EVER = Goal()
 class Partial:
     """Choices made so far. `open_to` has the vnodes that are still open to each spec.
 
-    If it `has_group`, those are all in one of the scheduler's groups. A spec with `pbs.distinct` has `slots`.
+    If it `has_group`, those are all in one of the scheduler's groups. A spec with `pbs.distinct` has `slots`, and one
+    with layout keys is in `layouts`. A whole binding has a `start` once the calendar has told that.
     """
 
     open_to: Tuple[VnodeSet, ...]
@@ -43,7 +44,8 @@ class Partial:
     values: Values = ()
     slots: Slots = attr.Factory(dict)
     has_group: bool = False
-    layouts: Tuple[Layout, ...] = ()
+    layouts: Dict[int, Layout] = attr.Factory(dict)
+    start: Optional[int] = None
 
     def narrowed(self, numbers: Sequence[int], vnodes: VnodeSet) -> "Partial":
         open_to = list(self.open_to)

@@ -14,14 +14,13 @@ from .chunks import ChunkSpec, PlannedChunk, has_choices, has_preferences, rules
 from .context import Context
 from .defaults import contested, default_in_the_way, need_of, without_defaults
 from .never import Never, short_of_room, why_never
-from .partial import EVER, Goal
+from .partial import EVER, Goal, Partial
 from .ranks import keeps_ceiling
 from .search import Search
-from .soonest import Timed, soonest
+from .soonest import soonest
 
-# Steps for showing that a job can run at all, and for each attempt to do better than that.
+# Steps for showing that a job can run at all.
 SEARCH_BUDGET = 40_000
-IMPROVEMENT_BUDGET = 10_000
 # And for looking up all of one job's starts in the calendar.
 CALENDAR_BUDGET = 20_000
 
@@ -57,8 +56,9 @@ class Plan:
 def plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context, hold_out: bool = False) -> Plan:
     """On the vnodes of the job's queue. With `hold_out`, on the earliest alternatives that could ever run."""
     found = _plan(specs, job_wide, context, hold_out)
-    if found.never and _is_kept_off_by_a_default(specs, job_wide, context):
-        return attr.evolve(found, never=Never(default_in_the_way(contested(specs, context), context)).reason)
+    names = contested(specs, context) if found.never else set()
+    if names and not _plan(specs, job_wide, without_defaults(names, context), hold_out=False).never:
+        return attr.evolve(found, never=Never(default_in_the_way(names, context)).reason)
     return found
 
 
@@ -66,15 +66,7 @@ def could_ever_run(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context:
     """A quick test, which says no if it is in doubt."""
     if not has_choices(specs, context.cluster):
         return not _without_choices(specs, context).never
-    with contextlib.suppress(GaveUp):
-        return Search(specs, job_wide, context).run(Budget(IMPROVEMENT_BUDGET), EVER) is not None
-    return False
-
-
-def _is_kept_off_by_a_default(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> bool:
-    """For a job that can never run in its queue."""
-    names = contested(specs, context)
-    return bool(names) and not _plan(specs, job_wide, without_defaults(names, context), hold_out=False).never
+    return Search(specs, job_wide, context).attempt(EVER) is not None
 
 
 def _plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context, hold_out: bool) -> Plan:
@@ -84,21 +76,20 @@ def _plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context,
     goals = _goals(specs, context)
     if not hold_out:
         # The best kind of binding is usually to be had, and shows by itself that the job can run.
-        best = _first_reached(search, [next(goals)], context)
+        best = _first_reached(search, [next(goals)])
         if best:
             return best
     try:
-        found = search.run(Budget(SEARCH_BUDGET), EVER)
+        found = next(search.bindings(EVER, search.root, SEARCH_BUDGET), None)
     except GaveUp:
         return _gave_up(specs, _OUT_OF_STEPS)
     if found:
         if hold_out:
             goals = (attr.evolve(goal, picks=found.picks, values=found.values) for goal in goals)
-        best = _first_reached(search, goals, context)
-        return best or _plan_of(search, Timed(found, None), EVER)
+        return _first_reached(search, goals) or _plan_of(search, found, EVER)
     if search.unsure:
         return _gave_up(specs, _NO_LAYOUT)
-    never = why_never(search, specs, context)
+    never = why_never(search)
     return Plan(_parked(specs, uses_same(specs, context.cluster)), never.reason, never.specs)
 
 
@@ -112,7 +103,7 @@ def assess(planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec], c
         return None
     as_bound = [ChunkSpec(planned.chunk, planned.filter) for planned in planned_chunks]
     search = Search(as_bound, (), attr.evolve(context, tried=frozenset()), bound=True)
-    found = _first_reached(search, _goals(specs, context), context)
+    found = _first_reached(search, _goals(specs, context))
     return attr.evolve(found, planned_chunks=tuple(planned_chunks)) if found else None
 
 
@@ -156,32 +147,26 @@ def _could_suit_a_group(specs: Sequence[ChunkSpec], context: Context) -> bool:
     return uses_same(specs, context.cluster) or not has_choices(specs, context.cluster)
 
 
-def _first_reached(search: Search, goals: Iterable[Goal], context: Context) -> Optional[Plan]:
+def _first_reached(search: Search, goals: Iterable[Goal]) -> Optional[Plan]:
     for goal in goals:
-        timed = _reach(search, goal, context)
-        if timed:
-            return _plan_of(search, timed, goal)
+        if goal.at_once:
+            found = search.attempt(goal)
+        else:
+            found = soonest(search, goal, search.root, search.context.outlook(Budget(CALENDAR_BUDGET)))
+        if found:
+            return _plan_of(search, found, goal)
     return None
 
 
-def _reach(search: Search, goal: Goal, context: Context) -> Optional[Timed]:
-    if not goal.at_once:
-        return soonest(search, goal, search.root, context.outlook(Budget(CALENDAR_BUDGET)))
-    try:
-        found = search.run(Budget(IMPROVEMENT_BUDGET), goal)
-    except GaveUp:
-        return None
-    return Timed(found, context.run.now) if found else None
-
-
-def _plan_of(search: Search, timed: Timed, goal: Goal) -> Plan:
-    search.unlimit()
+def _plan_of(search: Search, found: Partial, goal: Goal) -> Plan:
+    # The budget of the search may have run out.
+    search.begin(goal, Budget())
     return Plan(
-        search.planned_chunks(timed.found),
+        search.planned_chunks(found),
         startable=goal.at_once,
         preempts=goal.preempting,
-        start=timed.start,
-        needs=tuple(search.needs(timed.found)),
+        start=search.context.run.now if goal.at_once else found.start,
+        needs=tuple(search.needs(found)),
     )
 
 

@@ -4,14 +4,14 @@ import contextlib
 import itertools
 from typing import Sequence, Tuple
 
-from placement.capacity.fit import Budget, GaveUp
+from placement.capacity.fit import GaveUp
 
 from .chunks import ChunkSpec, PlannedChunk, binding_key, has_choices, has_preferences
 from .context import Context
 from .gpus import off_gpus
 from .moves import rank_of
 from .partial import EVER, Goal
-from .plan import IMPROVEMENT_BUDGET, Plan, assess, plan
+from .plan import Plan, assess, plan
 from .search import Search
 
 
@@ -45,7 +45,7 @@ def only_binding(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: C
     search = Search(specs, job_wide, context)
     with contextlib.suppress(GaveUp):
         for goal in (Goal(at_once=True), EVER):
-            found = list(itertools.islice(search.bindings(Budget(IMPROVEMENT_BUDGET), goal, search.root), 2))
+            found = list(itertools.islice(search.bindings(goal, search.root), 2))
             if found:
                 return search.planned_chunks(found[0]) if len(found) == 1 else ()
     return ()

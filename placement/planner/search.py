@@ -3,7 +3,7 @@
 It goes depth first, best child first, and leaves a branch as soon as the chunks no longer fit together.
 """
 
-import functools
+import contextlib
 import itertools
 from typing import Dict, Iterator, List, Optional, Sequence, Tuple, Union
 
@@ -12,13 +12,13 @@ import attr
 from nodefilter.conditions import Alternative, Rule, Same
 from placement.capacity.fit import STEP_BUDGET, Budget, Fit, GaveUp, Need, Shortage
 from placement.capacity.load import CORES, richness
-from placement.request.chunk_filter import ONE_OF, OPEN, UNLIKE, ChunkFilter, Pairs
+from placement.request.chunk_filter import ONE_OF, UNLIKE, ChunkFilter, Pairs
 from placement.request.place import FREE
 from placement.request.same import candidates, preferred_first, resource_name
 from placement.request.select import Chunk
 from placement.vnodes.bitset import VnodeSet, count, union
 
-from .choices import choices
+from .choices import choices, with_picks
 from .chunks import ChunkSpec, PlannedChunk, binding_key
 from .context import Context
 from .defaults import contested, need_of, without_defaults
@@ -28,28 +28,32 @@ from .ranks import Layout, Spreader, total_ranks
 from .spreads import FEW_CHUNKS, Distinct, Slots, alike_merged, roomiest_first, subsets
 from .whole import WholeNodes
 
+# Steps for one attempt at a goal.
+_ATTEMPT_BUDGET = 10_000
 # Values are compared this many at a time, so a resource with thousands of them is not walked to its end.
 _COMPARED = 32
 # What a test or a comparison costs for each need, besides the steps that `Fit` counts.
 _STEPS_PER_NEED = 12
 _STEPS_PER_VALUE = 4
-_UNLIMITED = 2**62
 # Beyond so many, the chunks of a pbs.distinct are tested as one need.
 _MOST_SLOTS_APART = 16
 
 
 class Search:
-    """Specs go by their `number`, which is their position in the request."""
+    """Specs go by their `number`, which is their position in the request.
+
+    Its `context` lacks the queue's defaults for the resources that the job's filters name.
+    """
 
     def __init__(
         self, specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context, bound: bool = False
     ) -> None:
         """The filters of specs that are `bound` leave nothing to choose."""
-        self._specs = specs
+        self.specs = specs
         # Whether a filter wins over the queue's default for a resource shows only once all is chosen.
         self._contested = contested(specs, context)
         self._with_defaults = context
-        self._context = context = without_defaults(self._contested, context)
+        self.context = context = without_defaults(self._contested, context)
         self._open_now = context.open_now
         self._cluster = context.cluster
         self._inventory = context.cluster.inventory
@@ -64,20 +68,21 @@ class Search:
         }
         every = [] if bound else list(choices(specs, job_wide, self._cluster))
         self._without_else = [choice for choice in every if len(choice.alternatives) == 1]
-        self._with_else = [choice for choice in every if len(choice.alternatives) > 1]
+        self.with_else = [choice for choice in every if len(choice.alternatives) > 1]
         closed = closed_to(specs, context)
         self.root = Partial(tuple(self._cluster.matched(spec.filter) & ~closed for spec in specs))
         # Whether a layout may have been missed, so that finding nothing proves nothing.
         self.unsure = False
 
-    def run(self, budget: Budget, goal: Goal) -> Optional[Partial]:
-        """The best binding. Raises `GaveUp`."""
-        return next(self.bindings(budget, goal, self.root), None)
+    def attempt(self, goal: Goal) -> Optional[Partial]:
+        """The best binding, or None if a short search finds none."""
+        with contextlib.suppress(GaveUp):
+            return next(self.bindings(goal, self.root), None)
+        return None
 
-    def bindings(self, budget: Budget, goal: Goal, root: Partial) -> Iterator[Partial]:
-        self._budget = budget
-        self._goal = goal
-        self._spreaders.clear()
+    def bindings(self, goal: Goal, root: Partial, steps: int = _ATTEMPT_BUDGET) -> Iterator[Partial]:
+        """Best first. Raises `GaveUp`."""
+        self.begin(goal, Budget(steps))
         stack: List[Iterator[Partial]] = [filter(self._passes, [root])]
         while stack:
             partial = next(stack[-1], None)
@@ -90,27 +95,22 @@ class Search:
             elif not self._has_been_tried(partial) and self._fits_with_defaults(partial):
                 yield partial
 
-    def fits(self, numbers: Sequence[int], vnodes: VnodeSet, at_once: bool, budget: Budget) -> bool:
-        """Whether the job might fit if these specs kept to `vnodes`, with every other choice left open."""
+    def begin(self, goal: Goal, budget: Budget) -> None:
+        """What it is asked from now on is for this goal, and is paid from this budget."""
+        self._goal = goal
         self._budget = budget
-        self._goal = EVER
-        return self.shortage(self.root.narrowed(numbers, vnodes), at_once) is None
-
-    def unlimit(self) -> None:
-        """For looking at a result, after the budget of its search may have run out."""
-        self._budget = Budget(_UNLIMITED)
         self._spreaders.clear()
 
     def _has_been_tried(self, partial: Partial) -> bool:
-        tried = self._context.tried
+        tried = self.context.tried
         return self._goal.at_once and bool(tried) and binding_key(self.planned_chunks(partial)) in tried
 
     def _fits_with_defaults(self, partial: Partial) -> bool:
-        return not self._contested or self._shortage_of(self.needs(partial), self._goal.at_once) is None
+        return not self._contested or self._shortage_of(self.needs(partial), self._goal) is None
 
     def _children(self, partial: Partial) -> Optional[Iterator[Partial]]:
         """None if nothing is left to choose."""
-        if len(partial.picks) < len(self._with_else):
+        if len(partial.picks) < len(self.with_else):
             return filter(self._passes, self._alternatives(partial))
         sames = list(self.sames(partial).items())
         if len(partial.values) < len(sames):
@@ -123,12 +123,12 @@ class Search:
         if self._goal.in_a_group and not partial.has_group:
             return filter(self._passes, self._groups(partial))
         if len(partial.layouts) < len(self._with_layouts):
-            return self._layouts(partial)
+            return self._layouts(partial, self._with_layouts[len(partial.layouts)])
         return None
 
     def _alternatives(self, partial: Partial) -> Iterator[Partial]:
         depth = len(partial.picks)
-        choice = self._with_else[depth]
+        choice = self.with_else[depth]
         for pick in self._goal.picks[depth : depth + 1] or range(len(choice.alternatives)):
             vnodes = self._inventory.mask(choice.alternatives[pick].condition)
             yield attr.evolve(partial.narrowed(choice.specs, vnodes), picks=(*partial.picks, pick))
@@ -137,7 +137,7 @@ class Search:
         """The alternatives so far, each with the specs that it applies to."""
         for choice in self._without_else:
             yield choice.alternatives[0], choice.specs
-        for choice, pick in zip(self._with_else, partial.picks):
+        for choice, pick in zip(self.with_else, partial.picks):
             yield choice.alternatives[pick], choice.specs
 
     def sames(self, partial: Partial) -> Dict[Same, List[int]]:
@@ -176,10 +176,10 @@ class Search:
 
     def needs_by_spec(self, partial: Partial, numbers: Sequence[int]) -> Dict[int, Need]:
         """Of specs that have neither a layout nor slots yet."""
-        return {number: self._as_of(self._needs_of(partial, number)[0], self._goal.at_once) for number in numbers}
+        return {number: self._as_of(self._needs_of(partial, number)[0], self._goal) for number in numbers}
 
     def _few_values(self, partial: Partial, same: Same, numbers: List[int]) -> Iterator[Partial]:
-        fit = self._fit(self._goal.at_once, self._budget)
+        fit = self._fit(self._goal, self._budget)
         needs = alike_merged(list(self.needs_by_spec(partial, numbers).values()))
         values = roomiest_first(same.resource, needs, self._inventory, fit)
         for chosen in subsets(values, same.most, needs, fit):
@@ -190,28 +190,26 @@ class Search:
         def child(slots: Slots) -> Partial:
             return attr.evolve(partial, values=(*partial.values, (same, ())), slots={**partial.slots, **slots})
 
-        fit = self._fit(self._goal.at_once, self._budget)
-        distinct = Distinct(same.resource, self.needs_by_spec(partial, numbers), self._inventory, fit)
-        is_plain = functools.partial(self._cluster.is_plain_value, same.resource)
+        fit = self._fit(self._goal, self._budget)
+        distinct = Distinct(same.resource, self.needs_by_spec(partial, numbers), self._cluster, fit)
         own = count(partial.open_to[numbers[0]])
         others = {vnodes for number, vnodes in enumerate(partial.open_to) if number not in numbers}
-        first = distinct.first(is_plain, precious=union(vnodes for vnodes in others if count(vnodes) < own))
+        first = distinct.first(precious=union(vnodes for vnodes in others if count(vnodes) < own))
         if first is None:
             return
         yield child(first)
         if distinct.chunks <= FEW_CHUNKS:
-            yield from map(child, distinct.every(is_plain))
+            yield from map(child, distinct.every())
         elif self._goal == EVER:
             self.unsure = True
 
     def _candidates(self, partial: Partial, numbers: Sequence[int], same: Same) -> Iterator[Tuple[str, VnodeSet]]:
         """The values that the first of these specs with any chunks could use."""
         among = self._inventory.all
-        first = next((number for number in numbers if self._specs[number].chunk.count), None)
+        first = next((number for number in numbers if self.specs[number].chunk.count), None)
         if first is not None:
-            at_once = self._goal.at_once
-            need = self._as_of(self._needs_of(partial, first)[0], at_once)
-            among = self._fit(at_once, self._budget).usable(need)
+            need = self._as_of(self._needs_of(partial, first)[0], self._goal)
+            among = self._fit(self._goal, self._budget).usable(need)
         found = candidates(self._inventory, same.resource, among)
         for text, vnodes in preferred_first(self._inventory, same, among) if same.is_ordered else found:
             self._budget.spend(_STEPS_PER_VALUE)
@@ -219,61 +217,56 @@ class Search:
                 yield text, vnodes
 
     def _groups(self, partial: Partial) -> Iterator[Partial]:
-        everyone = range(len(self._specs))
-        for name in self._context.groups:
+        everyone = range(len(self.specs))
+        for name in self.context.groups:
             resource = self._inventory.schema.find(name)
             if resource is None:
                 continue
             for _, vnodes in self._candidates(partial, everyone, Same(resource)):
                 yield attr.evolve(partial.narrowed(everyone, vnodes), has_group=True)
 
-    def _layouts(self, partial: Partial) -> Iterator[Partial]:
+    def _layouts(self, partial: Partial, number: int) -> Iterator[Partial]:
         def child(layout: Layout) -> Partial:
-            return attr.evolve(partial, layouts=(*partial.layouts, layout))
+            return attr.evolve(partial, layouts={**partial.layouts, number: layout})
 
         # Filling the roomiest hosts first is the best there is for a lone chunk, or for one to a host.
-        has_hosts_to_itself = len(self._with_layouts) == 1 and self._context.place.arrangement == "scatter"
-        if self._goal == EVER and len(self._specs) > 1 and not has_hosts_to_itself:
+        has_hosts_to_itself = len(self._with_layouts) == 1 and self.context.place.arrangement == "scatter"
+        if self._goal == EVER and len(self.specs) > 1 and not has_hosts_to_itself:
             self.unsure = True
-        spreader = self.spreader(partial, self._with_layouts[len(partial.layouts)])
-        found = spreader.layouts(
-            passes=lambda layout: self._is_within_limits(child(layout)) and self._passes(child(layout)),
+        found = self.spreader(partial, number).layouts(
+            passes=lambda layout: self._is_within_limits(child(layout), number) and self._passes(child(layout)),
             possible=lambda layout: self.shortage(child(layout)) is None,
-            greedy=self._goal.at_once and not self._context.tried,
+            greedy=self._goal.at_once and not self.context.tried,
         )
         return map(child, found)
 
-    def _is_within_limits(self, partial: Partial) -> bool:
+    def _is_within_limits(self, partial: Partial, number: int) -> bool:
         """A range takes no more than the limits allow. For its lower end the job has to wait like any other."""
-        ranks = self._specs[self._with_layouts[len(partial.layouts) - 1]].ranks
-        if ranks is None or total_ranks(partial.layouts[-1]) <= ranks.least:
+        ranks = self.specs[number].ranks
+        if ranks is None or total_ranks(partial.layouts[number]) <= ranks.least:
             return True
-        return self._context.is_within_limits(list(self._chunks(partial)))
+        return self.context.is_within_limits(list(self._chunks(partial)))
 
     def _chunks(self, partial: Partial) -> Iterator[Chunk]:
         """A range that has no layout yet counts with its least."""
-        for number, spec in enumerate(self._specs):
-            layout = self._layout_of(partial, number)
-            if layout:
-                yield from (chunk for chunk, _ in self.spreader(partial, number).chunks(layout))
+        for number, spec in enumerate(self.specs):
+            if number in partial.layouts:
+                yield from (chunk for chunk, _ in self.spreader(partial, number).chunks(partial.layouts[number]))
             else:
                 yield spec.ranks.chunk(spec.chunk, 1, spec.ranks.least) if spec.ranks else spec.chunk
 
     def spreader(self, partial: Partial, number: int) -> Union[Spreader, WholeNodes]:
         """For a spec that has a layout."""
-        spec = self._specs[number]
+        spec = self.specs[number]
         key = (number, partial.open_to[number])
         if key not in self._spreaders:
             self._budget.spend(_STEPS_PER_NEED)
             fit = Fit(self._inventory, FREE, self._budget)
             if spec.ranks:
-                self._spreaders[key] = Spreader(spec.chunk, spec.ranks, key[1], self._context, fit)
+                self._spreaders[key] = Spreader(spec.chunk, spec.ranks, key[1], self.context, fit)
             else:
-                self._spreaders[key] = WholeNodes(spec.chunk, key[1], self._context, fit)
+                self._spreaders[key] = WholeNodes(spec.chunk, key[1], self.context, fit)
         return self._spreaders[key]
-
-    def _layout_of(self, partial: Partial, number: int) -> Optional[Layout]:
-        return dict(zip(self._with_layouts, partial.layouts)).get(number)
 
     def _needs_of(self, partial: Partial, number: int) -> List[Need]:
         vnodes = partial.open_to[number]
@@ -284,12 +277,11 @@ class Search:
                 return [attr.evolve(need.within(slot.vnodes), count=1) for slot in slots]
             return [need.within(union(slot.vnodes for slot in slots)) if slots else need]
         spreader = self.spreader(partial, number)
-        layout = self._layout_of(partial, number)
-        if layout is None:
+        if number not in partial.layouts:
             return [spreader.relaxed()]
         needs = []
-        for chunk, shape in spreader.chunks(layout):
-            need = self._cluster.need(chunk, self._context.queue).within(vnodes)
+        for chunk, shape in spreader.chunks(partial.layouts[number]):
+            need = self._cluster.need(chunk, self.context.queue).within(vnodes)
             needs.append(need.within(shape.vnodes) if shape else need)
         return needs
 
@@ -301,30 +293,30 @@ class Search:
         return [need_of(each, self._with_defaults).within(partial.open_to[each.source]) for each in planned_chunks]
 
     def _all_needs(self, partial: Partial) -> List[Need]:
-        return [need for number in range(len(self._specs)) for need in self._needs_of(partial, number)]
+        return [need for number in range(len(self.specs)) for need in self._needs_of(partial, number)]
 
-    def _fit(self, at_once: bool, budget: Budget) -> Fit:
-        only_what_is_free = at_once and not self._goal.preempting
-        return Fit(self._context.load.free if only_what_is_free else self._inventory, self._context.place, budget)
+    def _fit(self, goal: Goal, budget: Budget) -> Fit:
+        only_what_is_free = goal.at_once and not goal.preempting
+        return Fit(self.context.load.free if only_what_is_free else self._inventory, self.context.place, budget)
 
-    def _as_of(self, need: Need, at_once: bool) -> Need:
-        if not at_once:
+    def _as_of(self, need: Need, goal: Goal) -> Need:
+        if not goal.at_once:
             return need
-        return need.within(self._context.preemptible if self._goal.preempting else self._open_now)
+        return need.within(self.context.preemptible if goal.preempting else self._open_now)
 
     def _passes(self, partial: Partial) -> bool:
-        return self.shortage(partial, self._goal.at_once) is None
+        return self.shortage(partial, self._goal) is None
 
-    def shortage(self, partial: Partial, at_once: bool = False) -> Optional[Shortage]:
+    def shortage(self, partial: Partial, goal: Goal = EVER) -> Optional[Shortage]:
         """A test that is too long to finish counts as passed: only a certain shortage rules a choice out."""
-        may_be_one_chunk = len(self._specs) == 1 and self._specs[0].ranks is not None and not partial.layouts
-        return self._shortage_of(self._all_needs(partial), at_once, may_be_one_chunk)
+        may_be_one_chunk = len(self.specs) == 1 and self.specs[0].ranks is not None and not partial.layouts
+        return self._shortage_of(self._all_needs(partial), goal, may_be_one_chunk)
 
-    def _shortage_of(self, needs: List[Need], at_once: bool, may_be_one_chunk: bool = False) -> Optional[Shortage]:
-        needs = [self._as_of(need, at_once) for need in needs]
+    def _shortage_of(self, needs: List[Need], goal: Goal, may_be_one_chunk: bool = False) -> Optional[Shortage]:
+        needs = [self._as_of(need, goal) for need in needs]
         budget = Budget(STEP_BUDGET)
         try:
-            shortage = self._fit(at_once, budget).shortage(needs, may_be_one_chunk)
+            shortage = self._fit(goal, budget).shortage(needs, may_be_one_chunk)
         except GaveUp:
             shortage = None
         self._budget.spend(STEP_BUDGET - budget.steps + _STEPS_PER_NEED * len(needs))
@@ -332,7 +324,7 @@ class Search:
 
     def _rating(self, partial: Partial, numbers: Sequence[int]) -> Tuple[float, ...]:
         """The plainest vnodes first, so that rare ones stay free."""
-        needs = [need for number in dict.fromkeys(numbers) for need in self._needs_of(partial, number)]
+        needs = [need for number in numbers for need in self._needs_of(partial, number)]
         self._budget.spend(_STEPS_PER_NEED * len(needs))
         largest = max(needs, key=lambda need: need.count * dict(need.amounts).get(CORES, 0))
         return richness(self._inventory, largest.eligible)
@@ -340,37 +332,33 @@ class Search:
     def planned_chunks(self, partial: Partial) -> Tuple[PlannedChunk, ...]:
         planned = []
         for number, chunk_filter in enumerate(self._bound_filters(partial)):
-            layout = self._layout_of(partial, number)
             if number in partial.slots:
-                one = attr.evolve(self._specs[number].chunk, written_count="1")
+                one = attr.evolve(self.specs[number].chunk, written_count="1")
                 for slot in partial.slots[number]:
                     planned.append(
                         PlannedChunk(number, one, attr.evolve(chunk_filter, bound=chunk_filter.bound + slot.bound))
                     )
-                continue
-            if not layout:
-                planned.append(PlannedChunk(number, self._specs[number].chunk, chunk_filter))
-                continue
-            for chunk, shape in self.spreader(partial, number).chunks(layout):
-                bound = chunk_filter.bound
-                if shape and self._cluster.matched(chunk_filter) & ~shape.vnodes:
-                    bound += shape.bound
-                planned.append(PlannedChunk(number, chunk, attr.evolve(chunk_filter, bound=bound)))
+            elif number in partial.layouts:
+                for chunk, shape in self.spreader(partial, number).chunks(partial.layouts[number]):
+                    bound = chunk_filter.bound
+                    if shape and self._cluster.matched(chunk_filter) & ~shape.vnodes:
+                        bound += shape.bound
+                    planned.append(PlannedChunk(number, chunk, attr.evolve(chunk_filter, bound=bound)))
+            else:
+                planned.append(PlannedChunk(number, self.specs[number].chunk, chunk_filter))
         return tuple(planned)
 
     def _bound_filters(self, partial: Partial) -> Iterator[ChunkFilter]:
         """Each spec's filter, with the alternatives and the values that were chosen."""
         picks = {}
-        for choice, pick in zip(self._with_else, partial.picks):
+        for choice, pick in zip(self.with_else, partial.picks):
             picks.update({(choice.text, number): pick for number in choice.specs})
-        bound: List[Pairs] = [spec.filter.bound for spec in self._specs]
+        bound: List[Pairs] = [spec.filter.bound for spec in self.specs]
         for (same, texts), numbers in zip(partial.values, self.sames(partial).values()):
             name = resource_name(same.resource)
             for number in numbers:
                 bound[number] += tuple((name if same.is_one_value else ONE_OF + name, text) for text in texts)
             for number in set(self._unlike(partial, same)):
                 bound[number] += tuple((UNLIKE + name, text) for text in texts)
-        for number, spec in enumerate(self._specs):
-            own = tuple(picks.get((text, number), OPEN) for text in spec.filter.filters)
-            has_else = any(pick != OPEN for pick in own)
-            yield attr.evolve(spec.filter, picks=own if has_else else (), bound=bound[number])
+        for number, spec in enumerate(self.specs):
+            yield attr.evolve(with_picks(spec.filter, number, picks), bound=bound[number])

@@ -2,11 +2,11 @@
 
 import contextlib
 import itertools
-from typing import Iterator, Optional, Tuple
+from typing import Optional, Tuple
 
 import attr
 
-from placement.capacity.fit import Budget, GaveUp
+from placement.capacity.fit import GaveUp
 from placement.capacity.outlook import Outlook
 
 from .partial import Goal, Partial
@@ -14,18 +14,9 @@ from .search import Search
 
 _COMPARED = 8
 _MOST_ROUNDS = 6
-_STEPS_PER_ROUND = 10_000
 
 
-@attr.frozen
-class Timed:
-    """`start` is None if there is no telling."""
-
-    found: Partial
-    start: Optional[int]
-
-
-def soonest(search: Search, goal: Goal, root: Partial, outlook: Outlook) -> Optional[Timed]:
+def soonest(search: Search, goal: Goal, root: Partial, outlook: Outlook) -> Optional[Partial]:
     """Of those that start together, the one that the search prefers.
 
     There may be hundreds, so only a few are compared. It then bisects the time before the best of them, each round
@@ -34,36 +25,31 @@ def soonest(search: Search, goal: Goal, root: Partial, outlook: Outlook) -> Opti
     best, compared = _improved(None, search, goal, root, outlook)
     if best is None:
         return None
-    is_spread = not all(same.is_one_value for same, _ in best.found.values)
+    is_spread = not all(same.is_one_value for same, _ in best.values)
     # A layout would be made to suit the fewer vnodes, and might then mix shapes.
-    times = outlook.times_before(best.start) if (is_spread or compared == _COMPARED) and not best.found.layouts else []
+    times = outlook.times_before(best.start) if (is_spread or compared == _COMPARED) and not best.layouts else []
     for _ in range(_MOST_ROUNDS):
         if not times:
             break
         middle = times[len(times) // 2]
         earlier = root.narrowed(range(len(root.open_to)), outlook.open_at(middle))
         best = _improved(best, search, goal, earlier, outlook)[0] or best
-        if best.start is not None and best.start <= middle:
-            times = [time for time in times if time < best.start]
-        else:
-            times = [time for time in times if time > middle and (best.start is None or time < best.start)]
+        times = [time for time in times if best.start is None or time < best.start]
+        if best.start is None or best.start > middle:
+            times = [time for time in times if time > middle]
     return best
 
 
 def _improved(
-    best: Optional[Timed], search: Search, goal: Goal, root: Partial, outlook: Outlook
-) -> Tuple[Optional[Timed], int]:
+    best: Optional[Partial], search: Search, goal: Goal, root: Partial, outlook: Outlook
+) -> Tuple[Optional[Partial], int]:
     """And how many were compared."""
     compared = 0
     with contextlib.suppress(GaveUp):
-        for found in _few(search, goal, root):
+        for found in itertools.islice(search.bindings(goal, root), _COMPARED):
             compared += 1
-            best = best or Timed(found, None)
+            best = best or found
             start = outlook.earliest(search.needs(found), before=best.start)
             if start is not None:
-                best = Timed(found, start)
+                best = attr.evolve(found, start=start)
     return best, compared
-
-
-def _few(search: Search, goal: Goal, root: Partial) -> Iterator[Partial]:
-    return itertools.islice(search.bindings(Budget(_STEPS_PER_ROUND), goal, root), _COMPARED)

@@ -1,11 +1,12 @@
 """Choosing several values of a resource: a few for `pbs.atmost`, and one for each chunk for `pbs.distinct`."""
 
 import itertools
-from typing import Callable, Dict, Iterator, List, Mapping, Optional, Sequence, Set, Tuple
+from typing import Dict, Iterator, List, Mapping, Optional, Sequence, Set, Tuple
 
 import attr
 
 from nodefilter.conditions import Resource
+from placement.capacity.cluster import Cluster
 from placement.capacity.fit import Fit, Need
 from placement.request.chunk_filter import Pairs
 from placement.request.same import candidates, resource_name
@@ -87,13 +88,13 @@ def _may_have_room(chosen: Sequence[Roomy], rest: Sequence[Roomy], more: int, ne
 class Distinct:
     """For the `needs` of the specs that name one `pbs.distinct`, by their numbers.
 
-    A value that is no plain resource would take a tag for each chunk. So unless it `is_plain`, a chunk is bound to one
-    host that has it, and if possible to none that is `precious` to the job's other chunks.
+    A value that is no plain resource would take a tag for each chunk. So such a chunk is bound to one
+    host that has the value, and if possible to none that is `precious` to the job's other chunks.
     """
 
-    def __init__(self, resource: Resource, needs: Mapping[int, Need], inventory: Inventory, fit: Fit) -> None:
+    def __init__(self, resource: Resource, needs: Mapping[int, Need], cluster: Cluster, fit: Fit) -> None:
         self._resource = resource
-        self._inventory = inventory
+        self._cluster = cluster
         self._fit = fit
         self._counts = {number: need.count for number, need in needs.items() if need.count}
         self.chunks = sum(self._counts.values())
@@ -107,7 +108,7 @@ class Distinct:
         """Exact if it is below the number of chunks."""
         return len(set().union(*self._options.values()))
 
-    def first(self, is_plain: Callable[[str], bool], precious: VnodeSet) -> Optional[Slots]:
+    def first(self, precious: VnodeSet) -> Optional[Slots]:
         """None proves that there is no way."""
         owners: Dict[str, int] = {}
         for number in sorted(self._counts, key=lambda number: len(self._options[number])):
@@ -120,14 +121,14 @@ class Distinct:
         slots: Dict[int, List[Slot]] = {number: [] for number in self._counts}
         for text, number in owners.items():
             vnodes = self._options[number][text]
-            slots[number].append(next(self._slots(text, vnodes & ~precious or vnodes, vnodes, is_plain(text))))
+            slots[number].append(next(self._slots(text, vnodes, vnodes & ~precious or vnodes)))
         return {number: tuple(each) for number, each in slots.items()}
 
-    def every(self, is_plain: Callable[[str], bool]) -> Iterator[Slots]:
+    def every(self) -> Iterator[Slots]:
         ways = []
         for number, chunks in self._counts.items():
             values = self._values(self._usable[number])
-            slots = [slot for text, vnodes in values for slot in self._slots(text, vnodes, vnodes, is_plain(text))]
+            slots = [slot for text, vnodes in values for slot in self._slots(text, vnodes, vnodes)]
             ways.append((slots, chunks))
         return (dict(zip(self._counts, chosen)) for chosen in self._combined(ways, frozenset()))
 
@@ -145,7 +146,7 @@ class Distinct:
                 yield from ((chosen, *rest) for rest in self._combined(ways[1:], taken | values))
 
     def _values(self, usable: VnodeSet) -> Iterator[Tuple[str, VnodeSet]]:
-        for text, vnodes in candidates(self._inventory, self._resource, usable):
+        for text, vnodes in candidates(self._cluster.inventory, self._resource, usable):
             self._fit.spend(_STEPS_PER_VALUE)
             yield text, vnodes & usable
 
@@ -164,15 +165,16 @@ class Distinct:
                     chains.append((owners[text], (*chain, (text, taker))))
         return False
 
-    def _slots(self, text: str, hosts_among: VnodeSet, vnodes: VnodeSet, is_plain: bool) -> Iterator[Slot]:
+    def _slots(self, text: str, vnodes: VnodeSet, hosts_among: VnodeSet) -> Iterator[Slot]:
+        inventory = self._cluster.inventory
         value = (resource_name(self._resource), text)
-        if is_plain:
+        if self._cluster.is_plain_value(self._resource, text):
             yield Slot((value,), vnodes)
             return
         while hosts_among:
             self._fit.spend()
             position = first_position(hosts_among)
-            around = self._inventory.hosts.around(position)
+            around = inventory.hosts.around(position)
             host = VnodeSet((1 << around.stop) - (1 << around.start))
             hosts_among &= ~host
-            yield Slot((value, (HOST.name, str(self._inventory.values(HOST)[position]))), vnodes & host)
+            yield Slot((value, (HOST.name, str(inventory.values(HOST)[position]))), vnodes & host)

@@ -23,9 +23,6 @@ from placement.vnodes.bitset import VnodeSet, count, first_position, lowest
 from .compiler import CompiledChunk
 from .tagging import Members, exact_tag
 
-# The number of pieces bounds the work.
-_STEPS = 2**62
-
 
 @attr.frozen
 class Piece:
@@ -56,7 +53,8 @@ class _Cutter:
         self._tags = tags
         self._context = context
         self._inventory = context.cluster.inventory
-        self._fit = Fit(context.load.free, context.place, Budget(_STEPS))
+        # The number of pieces bounds the work.
+        self._fit = Fit(context.load.free, context.place, Budget())
         self._open = context.open_now
 
     def cut(self, planned: PlannedChunk, compiled: CompiledChunk) -> List[Piece]:

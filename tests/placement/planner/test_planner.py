@@ -14,7 +14,7 @@ from pbs_hooks.cli.example import example_nodes, example_settings
 from pbs_hooks.config import Config, LayoutRules
 from pbs_hooks.job.stored import ChunkChoice, StoredPlan
 from pbs_hooks.server.clusters import cluster_of
-from pbs_hooks.server.vnode_state import load_of
+from pbs_hooks.server.vnode_state import load_with
 from pbs_hooks.state.site import Site
 from placement import Inventory
 from placement.capacity.cluster import Cluster
@@ -44,7 +44,7 @@ def busy(*models):
         if name.startswith(models):
             attributes.update({"state": "job-busy", "resources_assigned.ncpus": "16"})
     cluster = cluster_of(nodes, example_settings())
-    return cluster, load_of(nodes, cluster.inventory)
+    return cluster, load_with(nodes, cluster)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ from pbs_hooks.qsub.options import Submission
 from pbs_hooks.server.clusters import cluster_of
 from pbs_hooks.server.live_vnodes import LiveVnodes
 from pbs_hooks.server.qmgr import ServerSettings
-from pbs_hooks.server.vnode_state import load_of, tagging_of
+from pbs_hooks.server.vnode_state import load_with, tagging_of
 from pbs_hooks.state.live import Live
 from pbs_hooks.state.site import Site
 from placement import Inventory
@@ -66,7 +66,7 @@ class Simulation:
         cluster = cluster_of(nodes, self.settings, CHECKED)
         live = Live(cluster, nodes, self.settings, CHECKED, {})
         inventory = cluster.inventory
-        return View(live, tagging_of(nodes, inventory), load_of(nodes, inventory), list(self.jobs.values()))
+        return View(live, tagging_of(nodes, inventory), load_with(nodes, cluster), list(self.jobs.values()))
 
     def submit(self, text):
         view = self.view()
