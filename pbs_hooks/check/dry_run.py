@@ -1,7 +1,6 @@
 """From qsub's arguments to the verdict, without a server: what qsub, the queuejob hook and PBS would each do."""
 
 import os
-import re
 import shlex
 import time
 from typing import Optional, Sequence
@@ -21,15 +20,13 @@ from pbs_hooks.state.site import Site
 from pbs_hooks.state.summary import SiteSummary
 from placement.capacity.cluster import Cluster
 from placement.request.place import WORDS, parse_place
-from placement.request.select import FILTER_KEYS, has_filter
+from placement.request.select import FILTER_KEYS, RESOURCE_NAME, has_filter
 from placement.vnodes.definitions import BUILT_IN
 
 from .resources import Definitions
 from .submitter import Submitter
 from .verdict import Verdict, judge_submitted
 from .warnings import about_dropped, about_unsent
-
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 
 
 def dry_run(arguments: Sequence[str], script: str, site: Site, submitter: Optional[Submitter] = None) -> Verdict:
@@ -111,7 +108,7 @@ def _submission(request: QsubRequest, arguments: Sequence[str], definitions: Def
 
 
 def _is_defined(name: str, value: str, definitions: Definitions) -> bool:
-    return name in definitions.known or bool(value and _NAME.fullmatch(name) and definitions.has(name))
+    return name in definitions.known or bool(value and RESOURCE_NAME.fullmatch(name) and definitions.has(name))
 
 
 def _check_as_qsub(submission: Submission, definitions: Definitions) -> None:

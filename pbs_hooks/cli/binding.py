@@ -11,12 +11,13 @@ from pbs_hooks.mom import stored_map
 from pbs_hooks.mom.host import kernel_name, read_topology
 from placement.binding.hwloc import read_hwloc
 from placement.binding.mapping import Binding, Demand, map_host
-from placement.binding.topology import Topology, read_list, written_list
+from placement.binding.topology import Topology, read_list
 from placement.explain.host_map import picture
 from placement.request.amounts import whole_number
 from placement.request.layout import LAYOUT_KEYS, lay_out, wants_whole_node, whole_chunk
 from placement.request.request import in_chunk
 from placement.request.select import FILTER_KEYS, Chunk, parse_select
+from placement.vnodes.folding import written_list
 
 from .terminal import style, warn
 
