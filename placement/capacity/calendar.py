@@ -1,6 +1,6 @@
 """The calendar: when hosts come free, and for whom they are then held."""
 
-from typing import Iterable, List, Optional, Tuple
+from typing import List, Optional, Tuple
 
 import attr
 
@@ -42,7 +42,6 @@ class Calendar:
     def holds_against(self, priority: int) -> List[Hold]:
         return [hold for hold in self.holds if hold.priority >= priority]
 
-
-def held(holds: Iterable[Hold], start: int, end: int) -> VnodeSet:
-    """The vnodes that are held at any time from `start` to `end`."""
-    return union(hold.vnodes for hold in holds if hold.start < end and start < hold.end)
+    def held(self, priority: int, start: int, end: int) -> VnodeSet:
+        """The vnodes that are held against a job of that priority at any time from `start` to `end`."""
+        return union(hold.vnodes for hold in self.holds_against(priority) if hold.start < end and start < hold.end)

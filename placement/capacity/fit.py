@@ -5,7 +5,7 @@ Each test here is a necessary condition, so a shortage is certain. Finding none 
 
 import functools
 import math
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 import attr
 
@@ -63,6 +63,14 @@ class Shortage:
 
     needs: Tuple[int, ...]
     room: Optional[int] = None
+
+
+def alike_merged(needs: Iterable[Need]) -> List[Need]:
+    counts: Dict[Need, int] = {}
+    for need in needs:
+        shape = Need(0, need.eligible, need.amounts)
+        counts[shape] = counts.get(shape, 0) + need.count
+    return [attr.evolve(shape, count=number) for shape, number in counts.items()]
 
 
 def room_in(levels: Levels, place: Place) -> int:

@@ -10,10 +10,11 @@ import attr
 
 from placement.request.place import FREE, Place
 from placement.vnodes.bitset import NO_VNODES, VnodeSet, count, lowest, union
-from placement.vnodes.inventory import ONE_PER_VNODE, Inventory
+from placement.vnodes.inventory import Inventory
 
-from .calendar import Calendar, Hold, held
-from .fit import Budget, Fit, Levels, Need, least_of
+from .bisection import first_passing
+from .calendar import Calendar, Hold
+from .fit import Budget, Fit, Levels, Need, alike_merged, least_of
 from .timeline import FOREVER
 
 _MOST_CHUNKS_ON_A_HOST = 256
@@ -58,28 +59,33 @@ class Outlook:
     def earliest(self, needs: Sequence[Need], before: Optional[int] = None) -> Optional[int]:
         """For a job that cannot start now. None if no time `before` is known at which it could."""
         needs = self._merged(needs)
-        holds = self.calendar.holds_against(self.priority)
-        times = self._times(holds, before)
-        if len(needs) > _MOST_NEEDS or not self.calendar.timeline.steps:
+        times = self.times_before(before)
+        if len(needs) > _MOST_NEEDS or not times or self._take(needs, times[-1], NO_VNODES) is None:
             return None
-        later = times[self._first_without_holds(needs, times) :]
+        # Once running jobs leave room, they do from then on. Only holds can take it away again.
+        later = times[first_passing(times[:-1], lambda time: self._take(needs, time, NO_VNODES) is not None) :]
         stride = max(1, math.ceil(len(later) / _TRIED) - 1)
         for time in dict.fromkeys([*later[:_TRIED], *later[_TRIED::stride], *later[-1:]]):
-            if self._take(needs, time, held(holds, time, time + self.run.walltime)) is not None:
+            if self._take(needs, time, self._held(time)) is not None:
                 return time
         return None
 
     def times_before(self, before: Optional[int]) -> List[int]:
-        return self._times(self.calendar.holds_against(self.priority), before) if self.calendar.timeline.steps else []
+        """At which something comes free."""
+        if not self.calendar.timeline.steps:
+            return []
+        soon = self.run.now + 1
+        holds = self.calendar.holds_against(self.priority)
+        times = {soon, *self.calendar.timeline.times, *(hold.end for hold in holds)}
+        return sorted(time for time in times if time >= soon and (before is None or time < before))
 
     def open_at(self, time: int) -> VnodeSet:
         """The vnodes that have any cores free for the job from then on."""
-        holds = self.calendar.holds_against(self.priority)
         timeline = self.calendar.timeline
         hosts = timeline.idle_at(time)
         if not self.place.is_exclusive:
             hosts |= timeline.left(timeline.number_at(time), "ncpus").compare(">", 0)
-        return self.inventory.hosts.vnodes(hosts) & ~held(holds, time, time + self.run.walltime)
+        return self.inventory.hosts.vnodes(hosts) & ~self._held(time)
 
     def holding(self, needs: Sequence[Need]) -> Calendar:
         """The calendar with a hold for a job that starts now."""
@@ -88,40 +94,19 @@ class Outlook:
         needs = self._merged(needs)[:_MOST_NEEDS] if self.calendar.timeline.steps else []
         hosts = NO_VNODES
         owed = self.calendar.owed
-        for taken in self._take(needs, start, held(self.calendar.holds_against(self.priority), start, end)) or ():
+        for taken in self._take(needs, start, self._held(start)) or ():
             whole, owed = divmod(round(owed + taken.used, 9), 1)
             hosts |= lowest(taken.hosts & ~hosts, int(whole))
         holds = [Hold(self.inventory.hosts.vnodes(hosts), start, end, self.priority)] if hosts else []
         return attr.evolve(self.calendar, holds=(*self.calendar.holds, *holds), owed=owed)
 
-    def _times(self, holds: Sequence[Hold], before: Optional[int]) -> List[int]:
-        """At which something comes free."""
-        soon = self.run.now + 1
-        times = {soon, *self.calendar.timeline.times, *(hold.end for hold in holds)}
-        return sorted(time for time in times if time >= soon and (before is None or time < before))
+    def _held(self, start: int) -> VnodeSet:
+        return self.calendar.held(self.priority, start, start + self.run.walltime)
 
     def _merged(self, needs: Sequence[Need]) -> List[Need]:
         """Those with the fewest vnodes to choose from come first."""
-        counts: Dict[Need, int] = {}
-        for need in needs:
-            shape = Need(0, need.eligible & self.calendar.up, need.amounts)
-            counts[shape] = counts.get(shape, 0) + need.count
-        merged = [attr.evolve(shape, count=number) for shape, number in counts.items() if number]
+        merged = alike_merged(need.within(self.calendar.up) for need in needs if need.count)
         return sorted(merged, key=lambda need: count(need.eligible)) if len(merged) > 1 else merged
-
-    def _first_without_holds(self, needs: Sequence[Need], times: Sequence[int]) -> int:
-        """The position of the first of the times at which running jobs leave room, which they do from then on."""
-        if not times or self._take(needs, times[-1], NO_VNODES) is None:
-            return len(times)
-        low = 0
-        high = len(times) - 1
-        while low < high:
-            middle = (low + high) // 2
-            if self._take(needs, times[middle], NO_VNODES) is None:
-                low = middle + 1
-            else:
-                high = middle
-        return low
 
     def _take(self, needs: Sequence[Need], time: int, blocked: VnodeSet) -> Optional[List[_Taken]]:
         """None if there is no room."""
@@ -167,7 +152,7 @@ class Outlook:
             return
         partly = [(times, hosts & ~idle) for times, hosts in whole]
         for resource, amount in need.amounts:
-            if partly and resource.name != ONE_PER_VNODE:
+            if partly:
                 left = list(timeline.left(number, resource.name).multiples(amount, _MOST_CHUNKS_ON_A_HOST))
                 self.budget.spend(len(left) * len(partly))
                 partly = least_of(partly, left)

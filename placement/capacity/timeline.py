@@ -109,9 +109,7 @@ class _Hosts:
             for name, definition in inventory.table.definitions.items()
             if definition.consumable and name in inventory.table.columns
         ]
-        self._taken: DefaultDict[int, DefaultDict[str, Number]] = collections.defaultdict(
-            lambda: collections.defaultdict(int)
-        )
+        self._taken: DefaultDict[Tuple[int, str], Number] = collections.defaultdict(int)
         self._bookings: Counter[int] = collections.Counter()
         self._changed: Set[int] = set()
         self._idle = inventory.hosts.all
@@ -122,7 +120,7 @@ class _Hosts:
             self._bookings[host] += sign
             self._changed.add(host)
             for name, amount in amounts.items():
-                self._taken[host][name] += sign * amount
+                self._taken[host, name] += sign * amount
 
     def step(self, time: int) -> Step:
         size = self._inventory.size
@@ -135,7 +133,7 @@ class _Hosts:
 
     def _free(self, host: int, resource: Resource) -> Number:
         has = self._inventory.values(resource)[host]
-        return max(0, has - self._taken[host][resource.name]) if isinstance(has, (int, float)) else 0
+        return max(0, has - self._taken[host, resource.name]) if isinstance(has, (int, float)) else 0
 
     def _column(self, hosts: Iterable[int], resource: Resource) -> Column:
         column: Column = {}

@@ -8,6 +8,7 @@ import attr
 from nodefilter import conditions as c
 from nodefilter.errors import closest, excerpt
 from nodefilter.values import ResourceType, format_size
+from placement.capacity.bisection import first_passing
 from placement.request.same import resource_name
 from placement.vnodes.bitset import VnodeSet, intersection
 from placement.vnodes.inventory import Inventory
@@ -123,12 +124,5 @@ def _measure(subject: c.Subject) -> Optional[c.Resource]:
 
 def _first(values: List[Any], test: Any) -> Any:
     """The first value that passes, where all after it pass too."""
-    low = 0
-    high = len(values)
-    while low < high:
-        middle = (low + high) // 2
-        if test(values[middle]):
-            high = middle
-        else:
-            low = middle + 1
-    return values[low] if low < len(values) else None
+    position = first_passing(values, test)
+    return values[position] if position < len(values) else None

@@ -4,7 +4,8 @@ import itertools
 from typing import Dict, Iterator, List, Mapping, Sequence, Tuple
 
 from placement.binding.mapping import Binding
-from placement.binding.topology import Cpu, Topology, grouped, numbers_of, written_list
+from placement.binding.topology import Cpu, Topology, grouped, numbers_of
+from placement.vnodes.folding import written_list
 
 from .tables import Cell, Row, Style, aligned, number
 

@@ -7,7 +7,7 @@ import attr
 
 from nodefilter.errors import excerpt, plural
 from placement.capacity.calendar import RESERVATION
-from placement.capacity.limits import exceeded
+from placement.capacity.limits import allowance, exceeded
 from placement.capacity.timeline import HORIZON
 from placement.planner.context import Context
 from placement.planner.plan import Plan
@@ -40,7 +40,8 @@ def estimated(start: int, now: int) -> Expected:
 def expected_start(found: Plan, context: Context) -> Expected:
     now = context.run.now
     queue = context.queue
-    limited = exceeded((planned.chunk for planned in found.planned_chunks), queue, context.allowance)
+    allowed = allowance(queue, context.run.user, context.load.usage)
+    limited = exceeded((planned.chunk for planned in found.planned_chunks), queue, allowed)
     if not queue.started:
         return no_telling("its queue is not started")
     if limited:

@@ -98,8 +98,8 @@ class Supply:
         for parsed in map(parse, chunk_filter.filters):
             for part in _anded(parsed):
                 self._budget.spend(4)
-                allowed = [each.condition for each in resolve(part, schema, dict(chunk_filter.aliases))]
-                condition = allowed[0] if len(allowed) == 1 else c.AnyOf(tuple(allowed))
+                resolved = resolve(part, schema, dict(chunk_filter.aliases))
+                condition = c.any_of([each.condition for each in resolved])
                 yield Clause(str(part), self._inventory.mask(condition), condition)
 
     def _chunk_clauses(self) -> Iterator[Clause]:

@@ -11,7 +11,6 @@ from nodefilter.errors import Error, excerpt
 from nodefilter.patterns import Pattern
 from nodefilter.values import ResourceType
 from placement.capacity.cluster import Cluster
-from placement.request.chunk_filter import ChunkFilter
 from placement.request.request import Request
 from placement.vnodes.folding import abridged
 from placement.vnodes.inventory import Inventory
@@ -43,25 +42,16 @@ def refuse_typos(leaves: Iterable[c.Leaf], inventory: Inventory) -> None:
 
 def own_leaves(request: Request, cluster: Cluster) -> List[c.Leaf]:
     """Each comparison in the owner's filters."""
-    return leaves_of(
-        (each for alternative in request.each_alternative() for each in alternative.chunk_filters()), cluster
-    )
-
-
-def leaves_of(filters: Iterable[ChunkFilter], cluster: Cluster) -> List[c.Leaf]:
-    tests = (test for each in dict.fromkeys(filters) for test in cluster.own_tests(each))
-    return list(dict.fromkeys(leaf for test in tests for leaf in c.leaves(test) if _compares_text(leaf)))
-
-
-def _compares_text(leaf: c.Leaf) -> bool:
-    return isinstance(leaf.subject, c.Resource) and leaf.subject.type in (ResourceType.STRING, ResourceType.ARRAY)
+    filters = dict.fromkeys(each for alternative in request.each_alternative() for each in alternative.chunk_filters())
+    tests = (test for each in filters for test in cluster.own_tests(each))
+    return list(dict.fromkeys(leaf for test in tests for leaf in c.leaves(test)))
 
 
 def unknown_values(leaves: Iterable[c.Leaf], inventory: Inventory) -> Iterator[Unknown]:
     names_left = _MOST_NAMES
     for leaf in leaves:
         subject = leaf.subject
-        if not isinstance(subject, c.Resource) or not _compares_text(leaf):
+        if not isinstance(subject, c.Resource) or subject.type not in (ResourceType.STRING, ResourceType.ARRAY):
             continue
         if isinstance(leaf, c.Equals):
             yield from _among(subject, list(map(str, leaf.choices)), inventory)

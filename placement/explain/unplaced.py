@@ -20,8 +20,6 @@ _IN_ORDER = (
 def why_unplaced(planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec], context: Context) -> Optional[str]:
     """With what to do about it. None if the job has to wait anyway, or if we know no reason."""
     is_vscatter = context.place.arrangement == "vscatter"
-    if len(planned_chunks) == 1 and not is_vscatter:
-        return None
     current = assess(planned_chunks, specs, context)
     if current is None or not current.startable:
         return None

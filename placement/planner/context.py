@@ -1,11 +1,10 @@
 """Where and when a job is to be placed."""
 
-from typing import AbstractSet, Callable, Dict, Hashable, Optional, Sequence
+from typing import AbstractSet, Callable, Hashable, Optional, Sequence
 
 import attr
 
-from nodefilter.values import Number
-from placement.capacity.calendar import RESERVATION, held
+from placement.capacity.calendar import RESERVATION
 from placement.capacity.cluster import RESERVING, Cluster
 from placement.capacity.fit import Budget
 from placement.capacity.limits import allowance, exceeded, left_in_reservation, queued_allowance
@@ -85,12 +84,6 @@ class Context:
             return NO_VNODES
         return calendar.preemptible & ~self._held()
 
-    @property
-    def allowance(self) -> Dict[str, Number]:
-        if self.run.reserved_from is not None:
-            return {}
-        return allowance(self.queue, self.run.user, self.load.usage)
-
     def is_within_limits(self, chunks: Sequence[Chunk]) -> bool:
         """Whether a job with these chunks would be let into its queue, and could start there now."""
         if self.run.reserved_from is not None:
@@ -106,4 +99,4 @@ class Context:
         return Outlook(self.cluster.inventory, self.load.calendar, self.place, self.run, self.priority, budget)
 
     def _held(self) -> VnodeSet:
-        return held(self.load.calendar.holds_against(self.priority), self.run.now, self.run.now + self.run.walltime)
+        return self.load.calendar.held(self.priority, self.run.now, self.run.now + self.run.walltime)

@@ -7,7 +7,7 @@ import attr
 
 from nodefilter.conditions import Rule, Same
 from nodefilter.errors import plural
-from placement.capacity.fit import Budget, Fit, GaveUp, Need, Shortage
+from placement.capacity.fit import Budget, Fit, GaveUp, Need, Shortage, alike_merged
 from placement.request.same import resource_name
 
 from .chunks import ChunkSpec, rules_used, uses_else
@@ -15,7 +15,7 @@ from .context import Context
 from .multinode import closed_to
 from .partial import EVER
 from .search import Search
-from .spreads import Distinct, alike_merged, roomiest_first
+from .spreads import Distinct, roomiest_first
 
 _ARRANGED = {
     "free": "",
@@ -88,7 +88,7 @@ def _short_of_values(same: Same, needs: Dict[int, Need], context: Context) -> Op
                 if values < distinct.chunks
                 else None
             )
-        for need in alike_merged(list(needs.values())):
+        for need in alike_merged(needs.values()):
             roomiest = roomiest_first(same.resource, [need], inventory, fit)[: same.most]
             room = sum(value.rooms[0] for value in roomiest)
             if room < need.count:

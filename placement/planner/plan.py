@@ -93,10 +93,6 @@ def _plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context,
     return Plan(_parked(specs, uses_same(specs, context.cluster)), never.reason, never.specs)
 
 
-def _has_range(specs: Sequence[ChunkSpec]) -> bool:
-    return any(spec.ranks and spec.ranks.least < spec.ranks.most for spec in specs)
-
-
 def assess(planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec], context: Context) -> Optional[Plan]:
     """How a binding stands now, or None if it cannot run in the job's queue."""
     if not _keeps_ceilings(planned_chunks, specs, context):
@@ -142,7 +138,8 @@ def _goals(specs: Sequence[ChunkSpec], context: Context) -> Iterator[Goal]:
 
 
 def _could_suit_a_group(specs: Sequence[ChunkSpec], context: Context) -> bool:
-    if _has_range(specs) or not context.groups or Rule.DISTINCT in rules_used(specs, context.cluster):
+    has_range = any(spec.ranks and spec.ranks.least < spec.ranks.most for spec in specs)
+    if has_range or not context.groups or Rule.DISTINCT in rules_used(specs, context.cluster):
         return False
     return uses_same(specs, context.cluster) or not has_choices(specs, context.cluster)
 

@@ -8,6 +8,7 @@ import attr
 
 from nodefilter.conditions import Resource
 from nodefilter.values import Number, ResourceType
+from placement.capacity.bisection import first_passing
 from placement.capacity.fit import Fit, Levels, Need, least_of, room_in
 from placement.capacity.load import CORES
 from placement.request.chunk_filter import Pairs
@@ -32,7 +33,7 @@ class Shape:
     these values to get it.
     """
 
-    cores: str
+    cores: int
     vnodes: VnodeSet
     holds: int
     hosts: int
@@ -101,11 +102,11 @@ class Spreader:
         per_rank = amounts_of_each(ranks, one)
         self._divisible = per_rank == one.amounts
         hosts = self._inventory.hosts
-        roomy = hosts.vnodes(hosts.of(fit.usable(one)))
-        self._one = Need(ranks.ceiling, one.eligible & roomy, per_rank)
-        self._levels = sorted(ranks_held(ranks, one.within(roomy), ranks.ceiling, fit), reverse=True)
-        self._needs_ceiling = not ranks.gpu_keys.gpus or _could_pass_ceiling(ranks, one.within(roomy), fit)
-        self._sockets = GpuVnodes(ranks, one.within(roomy), self._inventory)
+        one = one.within(hosts.vnodes(hosts.of(fit.usable(one))))
+        self._one = Need(ranks.ceiling, one.eligible, per_rank)
+        self._levels = sorted(ranks_held(ranks, one, ranks.ceiling, fit), reverse=True)
+        self._needs_ceiling = not ranks.gpu_keys.gpus or _could_pass_ceiling(ranks, one, fit)
+        self._sockets = GpuVnodes(ranks, one, self._inventory)
 
     def relaxed(self) -> Need:
         """A need that is met whenever some layout is."""
@@ -130,7 +131,7 @@ class Spreader:
         limited = ranks.ceiling < total_ranks(layout) and self._place.arrangement != "scatter"
         limited &= self._needs_ceiling
         is_one_chunk = limited or self._place.arrangement == "scatter"
-        smallest: Dict[str, int] = {}
+        smallest: Dict[int, int] = {}
         for share in layout:
             shape = share.shape
             vnodes = self._vnodes_for(share) if ranks.gpu_keys.gpus else NO_VNODES
@@ -160,8 +161,8 @@ class Spreader:
             for times, these in self._levels:
                 if these & vnodes:
                     hosts += count(these & vnodes)
-                    shapes.append(Shape(text, vnodes, times, hosts, usable, ((resource_name(SHAPE), text),)))
-        return sorted(shapes, key=lambda shape: (-shape.holds, int(shape.cores)))
+                    shapes.append(Shape(int(text), vnodes, times, hosts, usable, ((resource_name(SHAPE), text),)))
+        return sorted(shapes, key=lambda shape: (-shape.holds, shape.cores))
 
     def layouts(self, passes: Test, possible: Test, greedy: bool) -> Iterator[Layout]:
         """Those that pass, best first. Shapes are mixed only if no one shape is `possible` on an empty cluster.
@@ -176,15 +177,15 @@ class Spreader:
         yield from sorted(found, key=_preference)
         if any(self._uniform_up_to(shape, least, possible) for shape in shapes):
             return
-        mixed = self._mixed(shapes, most, passes)
+        mixed = mixed_layout(shapes, most, passes)
         fewer = next((each for each in self._ranks.counts if each <= total_ranks(mixed)), None)
         if fewer and fewer < total_ranks(mixed):
-            mixed = self._mixed(shapes, fewer, passes)
+            mixed = mixed_layout(shapes, fewer, passes)
         if self._ranks.allows(total_ranks(mixed)):
             yield mixed
         # As a last resort, single ranks fit into whatever the job's other chunks leave over.
         loose = self._divisible and self._ranks.ceiling >= least and self._place.arrangement in ("free", "pack")
-        if loose and total_ranks(self._mixed(shapes, least, possible)) < least and passes((Share(least, 1),)):
+        if loose and total_ranks(mixed_layout(shapes, least, possible)) < least and passes((Share(least, 1),)):
             yield (Share(least, 1),)
 
     def _uniform_up_to(self, shape: Shape, most: int, passes: Test) -> Layout:
@@ -198,27 +199,28 @@ class Spreader:
         if self._ranks.counts:
             ranks = next((each for each in self._ranks.counts if each <= most and passes(layout(each))), 0)
         else:
-            ranks = largest(self._ranks.least, most, lambda each: passes(layout(each)))
+            ranks = _largest(self._ranks.least, most, lambda each: passes(layout(each)))
         return layout(ranks) if ranks else ()
 
-    def _mixed(self, shapes: Sequence[Shape], wanted: int, passes: Test) -> Layout:
-        """Fills the hosts that hold the most first, leaving to the job's other chunks what they need."""
-        layout: Layout = ()
-        for shape in shapes:
-            taken = sum(share.count for share in layout if share.shape and share.shape.cores == shape.cores)
-            layout = self._topped_up(layout, shape, shape.hosts - taken, wanted - total_ranks(layout), passes)
-        return layout
 
-    @staticmethod
-    def _topped_up(layout: Layout, shape: Shape, hosts: int, left: int, passes: Test) -> Layout:
-        full = largest(1, min(hosts, left // shape.holds), lambda n: passes((*layout, Share(n, shape.holds, shape))))
-        if full:
-            layout += (Share(full, shape.holds, shape),)
-        rest = left - full * shape.holds
-        with_rest = (*layout, Share(1, rest, shape))
-        if 0 < rest < shape.holds and full < hosts and passes(with_rest):
-            return with_rest
-        return layout
+def mixed_layout(shapes: Sequence[Shape], wanted: int, passes: Test) -> Layout:
+    """Fills the shapes in their order with up to `wanted` ranks, leaving to the job's other chunks what they need."""
+    layout: Layout = ()
+    for shape in shapes:
+        taken = sum(share.count for share in layout if share.shape and share.shape.bound == shape.bound)
+        layout = _topped_up(layout, shape, shape.hosts - taken, wanted - total_ranks(layout), passes)
+    return layout
+
+
+def _topped_up(layout: Layout, shape: Shape, hosts: int, left: int, passes: Test) -> Layout:
+    full = _largest(1, min(hosts, left // shape.holds), lambda n: passes((*layout, Share(n, shape.holds, shape))))
+    if full:
+        layout += (Share(full, shape.holds, shape),)
+    rest = left - full * shape.holds
+    with_rest = (*layout, Share(1, rest, shape))
+    if 0 < rest < shape.holds and full < hosts and passes(with_rest):
+        return with_rest
+    return layout
 
 
 def keeps_ceiling(chunks: Sequence[Chunk], ranks: Ranks, allowed: VnodeSet, context: Context) -> bool:
@@ -226,16 +228,16 @@ def keeps_ceiling(chunks: Sequence[Chunk], ranks: Ranks, allowed: VnodeSet, cont
     each = [chunk for chunk in chunks for _ in range(min(2, chunk.count))]
     if context.place.arrangement == "scatter" or ranks.ceiling >= ranks.most:
         return True
-    fit = Fit(context.cluster.inventory, context.place)
+    fit = Fit(context.cluster.inventory, FREE)
     if ranks.gpu_keys.gpus:
         one = context.cluster.need(ranks.chunk(Chunk("", ()), 1, 1), context.queue).within(allowed)
-        if not _could_pass_ceiling(ranks, one, Fit(context.cluster.inventory, FREE)):
+        if not _could_pass_ceiling(ranks, one, fit):
             return True
     for pair in itertools.combinations(each, 2):
         if sum(int(chunk.get("mpiprocs") or 1) for chunk in pair) <= ranks.ceiling:
             continue
         cores = sum(int(chunk.get("ncpus") or 1) for chunk in pair)
-        if any(times for times, _ in fit.capacity(Need(1, allowed, ((CORES, cores),)))):
+        if fit.capacity(Need(1, allowed, ((CORES, cores),))):
             return False
     return True
 
@@ -243,10 +245,10 @@ def keeps_ceiling(chunks: Sequence[Chunk], ranks: Ranks, allowed: VnodeSet, cont
 def _preference(layout: Layout) -> Tuple[int, ...]:
     """The most ranks on the fewest hosts, and then the smallest hosts."""
     shape = layout[0].shape
-    return -total_ranks(layout), sum(share.count for share in layout), int(shape.cores) if shape else 0
+    return -total_ranks(layout), sum(share.count for share in layout), shape.cores if shape else 0
 
 
-def largest(low: int, high: int, passes: Callable[[int], bool]) -> int:
+def _largest(low: int, high: int, passes: Callable[[int], bool]) -> int:
     """The largest number from `low` to `high` that passes, or 0. All below it are taken to pass too."""
     if low > high:
         return 0
@@ -254,10 +256,4 @@ def largest(low: int, high: int, passes: Callable[[int], bool]) -> int:
         return high
     if low == high or not passes(low):
         return 0
-    while high - low > 1:
-        middle = (low + high) // 2
-        if passes(middle):
-            low = middle
-        else:
-            high = middle
-    return low
+    return low + first_passing(range(low + 1, high), lambda number: not passes(number))

@@ -10,7 +10,7 @@ from typing import Dict, Iterator, List, Optional, Sequence, Tuple, Union
 import attr
 
 from nodefilter.conditions import Alternative, Rule, Same
-from placement.capacity.fit import STEP_BUDGET, Budget, Fit, GaveUp, Need, Shortage
+from placement.capacity.fit import STEP_BUDGET, Budget, Fit, GaveUp, Need, Shortage, alike_merged
 from placement.capacity.load import CORES, richness
 from placement.request.chunk_filter import ONE_OF, UNLIKE, ChunkFilter, Pairs
 from placement.request.place import FREE
@@ -25,7 +25,7 @@ from .defaults import contested, need_of, without_defaults
 from .multinode import closed_to
 from .partial import EVER, Goal, Partial
 from .ranks import Layout, Spreader, total_ranks
-from .spreads import FEW_CHUNKS, Distinct, Slots, alike_merged, roomiest_first, subsets
+from .spreads import FEW_CHUNKS, Distinct, Slots, roomiest_first, subsets
 from .whole import WholeNodes
 
 # Steps for one attempt at a goal.
@@ -180,7 +180,7 @@ class Search:
 
     def _few_values(self, partial: Partial, same: Same, numbers: List[int]) -> Iterator[Partial]:
         fit = self._fit(self._goal, self._budget)
-        needs = alike_merged(list(self.needs_by_spec(partial, numbers).values()))
+        needs = alike_merged(self.needs_by_spec(partial, numbers).values())
         values = roomiest_first(same.resource, needs, self._inventory, fit)
         for chosen in subsets(values, same.most, needs, fit):
             child = partial.narrowed(numbers, union(value.vnodes for value in chosen))
@@ -218,10 +218,7 @@ class Search:
 
     def _groups(self, partial: Partial) -> Iterator[Partial]:
         everyone = range(len(self.specs))
-        for name in self.context.groups:
-            resource = self._inventory.schema.find(name)
-            if resource is None:
-                continue
+        for resource in filter(None, map(self._inventory.schema.find, self.context.groups)):
             for _, vnodes in self._candidates(partial, everyone, Same(resource)):
                 yield attr.evolve(partial.narrowed(everyone, vnodes), has_group=True)
 

@@ -41,14 +41,6 @@ class Slot:
 Slots = Dict[int, Tuple[Slot, ...]]
 
 
-def alike_merged(needs: Sequence[Need]) -> List[Need]:
-    counts: Dict[Need, int] = {}
-    for need in needs:
-        shape = attr.evolve(need, count=0)
-        counts[shape] = counts.get(shape, 0) + need.count
-    return [attr.evolve(shape, count=number) for shape, number in counts.items()]
-
-
 def roomiest_first(resource: Resource, needs: Sequence[Need], inventory: Inventory, fit: Fit) -> List[Roomy]:
     levels = [fit.capacity(fit.placed(need)) for need in needs]
     usable = union(map(fit.usable, needs))

@@ -1,6 +1,5 @@
 """The ways to give a specification with `whole_node=true` its hosts."""
 
-import functools
 from typing import Dict, Iterator, List, Optional, Tuple
 
 import attr
@@ -16,13 +15,13 @@ from placement.request.select import Chunk
 from placement.vnodes.bitset import NO_VNODES, VnodeSet, count, union
 
 from .context import Context
-from .ranks import Layout, Shape, Share, Test, largest
+from .ranks import Layout, Shape, Share, Test, mixed_layout, total_ranks
 
 _STEPS_PER_SHAPE = 12
 
 
 class WholeNodes:
-    """On the vnodes in `allowed`. Here a shape is hosts of equal cores, GPUs and memory."""
+    """On the vnodes in `allowed`. Here a shape is hosts of equal cores, GPUs and memory, and a host is one rank."""
 
     def __init__(self, template: Chunk, allowed: VnodeSet, context: Context, fit: Fit) -> None:
         self._template = template
@@ -57,12 +56,8 @@ class WholeNodes:
         yield from filter(passes, uniform)
         if any(map(possible, uniform)):
             return
-        layout: Layout = ()
-        for shape in self._shapes:
-            rest = wanted - sum(share.count for share in layout)
-            number = largest(1, min(rest, shape.hosts), functools.partial(_passes_with, passes, layout, shape))
-            layout += (Share(number, 1, shape),) if number else ()
-        if sum(share.count for share in layout) == wanted:
+        layout = mixed_layout(self._shapes, wanted, passes)
+        if total_ranks(layout) == wanted:
             yield layout
 
     def _divided(self) -> List[Tuple[Pairs, VnodeSet]]:
@@ -88,19 +83,13 @@ class WholeNodes:
     def _add_shape(self, bound: Pairs, vnodes: VnodeSet) -> None:
         self._fit.spend(_STEPS_PER_SHAPE)
         chunk = self._chunk(bound)
-        if int(chunk.get("mpiprocs") or 0) * int(chunk.get("ompthreads") or 1) not in range(
-            1, int(chunk.get("ncpus") or 0) + 1
-        ):
+        cores = int(chunk.get("ncpus") or 0)
+        if not 0 < int(chunk.get("mpiprocs") or 0) * int(chunk.get("ompthreads") or 1) <= cores:
             return
         need = self._context.cluster.need(chunk, self._context.queue).within(vnodes)
         hosts = union(these for _, these in self._fit.capacity(attr.evolve(need, count=1)))
         if hosts:
-            cores = chunk.get("ncpus") or "0"
-            self._hosts[Shape(cores, vnodes, 1, count(hosts), int(cores), bound)] = hosts
+            self._hosts[Shape(cores, vnodes, 1, count(hosts), cores, bound)] = hosts
 
     def _chunk(self, bound: Pairs) -> Chunk:
         return whole_chunk(self._template, {name[len("host_") :]: read_size(text) or 0 for name, text in bound})
-
-
-def _passes_with(passes: Test, layout: Layout, shape: Shape, number: int) -> bool:
-    return passes((*layout, Share(number, 1, shape)))
