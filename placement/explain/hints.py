@@ -1,6 +1,7 @@
 """The nearest request that would work."""
 
 import bisect
+import math
 from typing import Any, Iterator, List, Optional
 
 import attr
@@ -81,6 +82,10 @@ def _nearest_number(supply: Supply, clause: Clause, leaf: Any, among: VnodeSet, 
     if measure is None:
         return None
     index = inventory.index(leaf.subject)
+    # A vnode without cores has no mem_per_core.
+    among &= index.compare("<", math.inf)
+    if not among:
+        return None
     values = sorted(index.buckets)
     is_filter = not clause.in_chunk
     name = resource_name(measure) if is_filter else measure.name

@@ -8,7 +8,12 @@ import sys
 
 import pytest
 
+from pbs_hooks.check.dry_run import dry_run
+from pbs_hooks.config import Config
 from pbs_hooks.hook.launcher import shortened
+from pbs_hooks.state.site import Site
+from placement import Inventory
+from placement.capacity.cluster import Cluster
 from tests.conftest import DATA
 
 
@@ -55,6 +60,18 @@ def test_a_refusal_has_the_cause_the_nearest_request_and_the_counts(cli):
 )
 def test_a_line_of_an_explanation(cli, options, line):
     assert line in words(said(cli, options))
+
+
+@pytest.mark.parametrize("comparison", [">=1gb", "<1gb", "<4gb", "==1gb"])
+@pytest.mark.parametrize("cores_elsewhere", [0, 4])
+def test_no_nearest_mem_per_core_is_offered_for_vnodes_without_cores(comparison, cores_elsewhere):
+    vnodes = {"io": {"ncpus": 0, "mem": "8gb"}, "other": {"ncpus": cores_elsewhere, "mem": "8gb"}}
+    site = Site.idle(Cluster(Inventory.from_mapping(vnodes)), Config())
+    select = f'select=1:ncpus=0:node_filter="vnode==io and mem_per_core{comparison}"'
+    assert words(dry_run(["-l", select], "", site).message)[:2] == [
+        "the job can never run: no vnode matches.",
+        "chunk 1 (1:ncpus=0)",
+    ]
 
 
 def test_a_long_explanation_is_cut_at_a_line_and_keeps_its_cause(cli):
