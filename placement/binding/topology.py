@@ -3,7 +3,6 @@
 from typing import AbstractSet, Dict, FrozenSet, Iterable, List, NamedTuple, Optional, Set, Tuple
 
 from nodefilter.errors import Error, excerpt
-from placement.vnodes.folding import written_list as written_list
 
 NVIDIA, AMD, INTEL = "10de", "1002", "8086"
 # PCI classes. Intel's VGA controllers only drive a screen, as does this old chip of AMD's on many a server's board.
