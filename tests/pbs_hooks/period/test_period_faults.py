@@ -174,3 +174,13 @@ def test_a_chore_that_fails_stops_no_other_work(site, chore):
     site.inject(PERIODIC_HOOK, "pbs_hooks.period.chores", f"Chores.{chore}", failing_while(site.write("broken", "")))
     assert logged(site, "stays as it is: an internal error: ZeroDivisionError") == 1
     periods_go_on(site)
+
+
+@pytest.mark.pbs_live
+def test_a_wake_is_served_after_the_server_has_closed_the_idle_connection(bare):
+    """It takes 17 minutes, as the server's limit of 900 s cannot be set."""
+    site = bare.install(period=9999)
+    site.server.sleep(1000)
+    assert site.server.log_match("timeout connection from")
+    periods_go_on(site)
+    assert not any("the period has failed" in line for line in site.server._backend.log())
