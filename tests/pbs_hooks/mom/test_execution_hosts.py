@@ -14,7 +14,7 @@ from pbs_hooks.config import Config
 from pbs_hooks.deploy.mom_hooks import MOM_HOOKS, mom_script
 from pbs_hooks.mom import launcher
 from pbs_hooks.server.commands import Commands
-from pbs_hooks.testkit import HOOK, MGR_CMD_SET, SERVER
+from pbs_hooks.testkit import HOOK, MGR_CMD_SET, NODE, SERVER
 
 CPUS = sorted(os.sched_getaffinity(0))
 AFFINITY = "sed -n 's/Cpus_allowed_list:.//p' /proc/self/status"
@@ -112,18 +112,18 @@ def test_a_moms_own_home_is_followed(tmp_path):
 
 @pytest.fixture
 def mom_home(site):
-    """The MoM runs in this PBS_MOM_HOME, and PBS_HOME has no mom_priv meanwhile."""
-    home = site.server.home
-    own = home / "own_mom_home"
+    """The MoM runs in this PBS_MOM_HOME."""
+    own = site.server.home / "own_mom_home"
+    copied = "aux checkpoint mom_logs mom_priv pbs_environment spool undelivered"
     site.server.stop_mom()
-    site.run(f"cd {home}; mkdir {own}; cp -a aux checkpoint mom_logs pbs_environment spool undelivered {own}", "root")
-    (home / "mom_priv").rename(own / "mom_priv")
+    site.run(f"cd {site.server.home}; mkdir -m 755 {own}; cp -a {copied} {own}", "root")
     conf = Path(os.environ.get("PBS_CONF_FILE", "/etc/pbs.conf")).read_text()
-    (own / "pbs.conf").write_text(f"{conf}\nPBS_MOM_HOME={own}\n")
-    site.run(f"PBS_CONF_FILE={own}/pbs.conf {Commands.of_this_host().exec_folder}/sbin/pbs_mom >&- 2>&-", "root")
+    (own / "pbs.conf").write_text(f"{conf}PBS_MOM_HOME={own}\n")
+    pbs_mom = Commands.of_this_host().exec_folder / "sbin" / "pbs_mom"
+    site.run(f"PBS_CONF_FILE={own}/pbs.conf {pbs_mom} > /dev/null 2>&1", "root")
+    site.server.expect(NODE, {"state": "free"}, "bro1")
     yield own
     site.run(f"pid=$(cat {own}/mom_priv/mom.lock); kill $pid; while [ -e /proc/$pid/exe ]; do sleep 0.1; done", "root")
-    (own / "mom_priv").rename(home / "mom_priv")
     shutil.rmtree(str(own))
 
 
@@ -132,7 +132,7 @@ def test_a_job_gets_its_layout_from_a_mom_with_a_home_of_its_own(site, mom_home)
     body = "dirname $PBS_NODEFILE; wc -l < $NF_RANKFILE; PMI_RANK=1 $NF_BIND printenv OMP_NUM_THREADS"
     assert output(site, FOUR_BY_FOUR, body).split() == [f"{mom_home}/aux", "4", "4"]
     assert (mom_home / "mom_priv/nodefilter/cores").exists()
-    assert not (site.server.home / "mom_priv").exists()
+    assert not (site.server.home / "mom_priv/nodefilter/cores").exists()
     site.until(lambda: os.listdir(str(mom_home / "aux")), [])
 
 
