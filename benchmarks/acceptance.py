@@ -135,11 +135,11 @@ def main():
         site.qmgr(*SETTINGS.strip().splitlines())
         site.install(period=600, environment={"enabled": False})
         live = cli.sources.read_live(site.commands)
-        load = cli.jobs.read_load(site.commands, live)
+        work = cli.check.read_work(site.commands, live.settings)
         path = site.server.workdir / "job.sh"
         # Asking the server again for each case would use up the host's reserved ports.
         with mock.patch("pbs_hooks.cli.sources.read_live", return_value=live), mock.patch(
-            "pbs_hooks.cli.jobs.read_load", return_value=load
+            "pbs_hooks.cli.check.read_work", return_value=work
         ):
             for _ in range(number):
                 arguments, script = case(generator)

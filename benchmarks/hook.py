@@ -15,7 +15,7 @@ from pbs_hooks.config import Config
 from pbs_hooks.qsub.options import Submission
 from pbs_hooks.server.clusters import cluster_of
 from pbs_hooks.server.qmgr import ServerSettings
-from pbs_hooks.server.vnode_state import load_of
+from pbs_hooks.server.vnode_state import load_with
 from pbs_hooks.state.site import Site
 from pbs_hooks.state.snapshot import Snapshot
 from placement.capacity.load import Load
@@ -123,7 +123,7 @@ def spreads():
 
 def memory(size):
     world = cluster(size)
-    text = Snapshot(world, Tagging(), load_of(nodes(size), world.inventory)).encode()
+    text = Snapshot(world, Tagging(), load_with(nodes(size), world)).encode()
     tracemalloc.start()
     snapshot = Snapshot.decode(text)
     for number in range(150):

@@ -37,7 +37,7 @@ def judge(start: Start, cluster: Cluster, config: Config, read_vnode: ReadVnode,
     counts = [chunk.count for chunk in parse_select(job.schedselect)]
     if len(counts) != len(record.present):
         raise Error("the job's select and schedselect disagree. Submit the job again.")
-    vnodes = LiveVnodes(read_vnode, cluster.inventory, sum(counts))
+    vnodes = LiveVnodes(read_vnode, cluster.inventory)
     placement = pair_up(start.exec_vnode, counts, record.present, vnodes.value)
     audit = Audit(cluster, vnodes.value)
 

@@ -14,7 +14,7 @@ from pbs_hooks.qsub.options import Submission
 from pbs_hooks.server.clusters import cluster_of
 from pbs_hooks.server.pbsnodes import read_nodes
 from pbs_hooks.server.qmgr import ServerSettings, read_server
-from pbs_hooks.server.vnode_state import load_of
+from pbs_hooks.server.vnode_state import load_with
 from pbs_hooks.state.site import Site
 from placement.request.select import FILTER_KEYS, parse_select
 from placement.request.terms import is_term
@@ -81,7 +81,7 @@ def a_node_file(text):
     dry_run(
         ["-l", "select=2:nfilter=mem==pbs.same"],
         "",
-        attr.evolve(Site.idle(cluster, Config()), load=load_of(nodes, cluster.inventory)),
+        attr.evolve(Site.idle(cluster, Config()), load=load_with(nodes, cluster)),
     )
 
 

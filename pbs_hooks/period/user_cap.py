@@ -8,6 +8,7 @@ import attr
 from nodefilter.errors import Error
 from pbs_hooks.config import Config
 from pbs_hooks.names import CAP_KEY
+from pbs_hooks.server.calendars import OUT_OF_USE
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.pbsnodes import Nodes
 from placement.capacity.user_cap import PresentCap, next_cap
@@ -19,7 +20,6 @@ _STORED = f"resources_available.{CAP_KEY}"
 _GENERIC = "PBS_GENERIC"
 _RECORD = re.compile(r"v=1/admin=([0-9]*)/set=([0-9]+)/since=([0-9]+)")
 _SETTLING_PERIODS = 4
-_OUT_OF_USE = {"down", "offline", "stale", "state-unknown"}
 
 
 @attr.frozen
@@ -69,7 +69,7 @@ def _cores_up(nodes: Nodes) -> int:
     cores = 0
     for attributes in nodes.values():
         text = attributes.get("resources_available.ncpus", "")
-        if text.isdigit() and _OUT_OF_USE.isdisjoint(attributes.get("state", "").lower().split(",")):
+        if text.isdigit() and OUT_OF_USE.isdisjoint(attributes.get("state", "").lower().split(",")):
             cores += int(text)
     return cores
 
