@@ -113,12 +113,12 @@ class Period:
         last = self._view
         if last and not self.writes.withdraw():
             write = self.writes.await_save(self._connection)
-            last = self._reader.tagging(last, write.ordered)
-            self._tagger.check(write, last)
-            self._is_cycle_due = True
             # The write may have mended what the guard has refused an array for.
             for name in filter(lambda name: "[" in name, self._state.refusals()):
                 self._state.take(REFUSED + name)
+            self._start_cycle(last)
+            last = self._reader.tagging(last, write.ordered)
+            self._tagger.check(write, last)
         view = self._reader.everything(last) if extent is Extent.WHOLE or last is None else self._reader.our_jobs(last)
         if extent is Extent.REVIEW and not view.is_whole:
             self._decide(view, int(time.time()))
