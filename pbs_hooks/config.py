@@ -23,9 +23,18 @@ from placement.tags.allocator import Limits
 VERSION = 1
 _MOST_DIGITS = 20
 _ALIAS_NAME = re.compile(r"[a-z][a-z0-9_-]*")
-_NO_MATCH = ("reject", "queue")
-_POLICIES = ("environment", "confinement", "report", "user_cap")
 _FEATURES = ("same", "else", "ranks")
+_WORDS = {"no_match": ("reject", "queue"), "layout.oversubscription": OVERSUBSCRIPTION}
+_LARGEST_NUMBER = 10**8
+_LARGEST = {
+    "version": 1000,
+    # PBS prints a hook's freq into a buffer of four digits.
+    "period": 9999,
+    "limits.sets": 1000,
+    "limits.sets_per_user": 1000,
+    "user_cap.floor_percent": 100,
+    "user_cap.ceiling_percent": 100,
+}
 _MOST_SPARE_FILTERS = 8
 _NOT_IN_JSON = " It takes no comment, no ``` line, and no comma before a closing bracket or brace."
 
@@ -115,26 +124,11 @@ def read_config(text: str) -> Config:
     except RecursionError:
         raise Error("brackets or braces are nested too deep.") from None
     _check_object("the config", data, ["version", *attr.fields_dict(Config)])
-    if _whole("version", data.get("version", VERSION), 1000) != VERSION:
+    if _whole("version", data.pop("version", VERSION)) != VERSION:
         raise Error(f"this release reads version {VERSION} of the config. Upgrade nodefilter, or correct 'version'.")
-    default = Config()
-    no_match = data.get("no_match", default.no_match)
-    if no_match not in _NO_MATCH:
-        raise Error('no_match must be "reject" or "queue".')
-    aliases = _aliases(data.get("aliases", {}))
-    config = Config(
-        aliases,
-        no_match,
-        # PBS prints a hook's freq into a buffer of four digits.
-        _whole("period", data.get("period", default.period), 9999),
-        _whole("retire_after", data.get("retire_after", default.retire_after), 10**8),
-        _limits(data.get("limits", {})),
-        _layout(data.get("layout", {})),
-        spare=_spare(data.get("spare", {}), aliases),
-        access=_access(data.get("access", {})),
-        features=_features(data.get("features", {})),
-        **{name: _policy(name, data.get(name, {}), getattr(default, name)) for name in _POLICIES},
-    )
+    config = Config(**{key: _value(key, value, getattr(Config(), key)) for key, value in data.items()})
+    _check_spare(config)
+    _check_access(config.access)
     if config.user_cap.floor_percent > config.user_cap.ceiling_percent:
         raise Error("user_cap.floor_percent must not be above user_cap.ceiling_percent.")
     return config
@@ -163,7 +157,31 @@ def _check_object(what: str, data: Any, keys: Collection[str] = ()) -> None:
             raise Error(f"unknown key '{excerpt(key)}' in {what}. {did_you_mean(key, keys)}")
 
 
-def _whole(name: str, value: Any, most: int) -> int:
+def _value(name: str, value: Any, default: Any) -> Any:
+    """Of the key `name`, such as `limits.sets`. It must be of the same type as the key's default."""
+    if name == "aliases":
+        return _aliases(value)
+    if name == "features":
+        return _section(name, value, default)
+    if attr.has(type(default)):
+        return type(default)(**_section(name, value, attr.asdict(default, recurse=False)))
+    if isinstance(default, bool):
+        return _truth(name, value)
+    if isinstance(default, str):
+        return _word(name, value)
+    if isinstance(default, tuple):
+        return _texts(name, value)
+    return None if value is None and default is None else _whole(name, value)
+
+
+def _section(name: str, data: Any, defaults: Dict[str, Any]) -> Dict[str, Any]:
+    _check_object(name, data, defaults)
+    given = {key: _value(f"{name}.{key}", value, defaults[key]) for key, value in data.items()}
+    return {**defaults, **given}
+
+
+def _whole(name: str, value: Any) -> int:
+    most = _LARGEST.get(name, _LARGEST_NUMBER)
     if type(value) is not int or not 1 <= value <= most:
         raise Error(f"{name} must be a whole number from 1 to {most:,}, without quotes.")
     return value
@@ -175,34 +193,18 @@ def _truth(name: str, value: Any) -> bool:
     return value
 
 
-def _texts(name: str, value: Any, example: str) -> Tuple[str, ...]:
+def _word(name: str, value: Any) -> str:
+    if value not in _WORDS[name]:
+        *others, last = map(json.dumps, _WORDS[name])
+        raise Error(f"{name} must be {', '.join(others)} or {last}.")
+    return str(value)
+
+
+def _texts(name: str, value: Any) -> Tuple[str, ...]:
     if not isinstance(value, list) or not all(isinstance(each, str) and each.strip() for each in value):
+        example = "ngpus>0" if name == "spare.filters" else "name"
         raise Error(f'{name} must be a list in brackets, with each item in quotes, such as ["{example}"].')
     return tuple(dict.fromkeys(map(str.strip, value)))
-
-
-def _limits(data: Any) -> Limits:
-    _check_object("limits", data, attr.fields_dict(Limits))
-    return Limits(**{key: _whole(f"limits.{key}", value, 1000) for key, value in data.items()})
-
-
-def _layout(data: Any) -> LayoutRules:
-    _check_object("layout", data, attr.fields_dict(LayoutRules))
-    rules = LayoutRules(**data)
-    _truth("layout.plain_jobs", rules.plain_jobs)
-    if rules.oversubscription not in OVERSUBSCRIPTION:
-        raise Error('layout.oversubscription must be "allow", "reject" or "correct".')
-    return rules
-
-
-def _policy(name: str, data: Any, default: Any) -> Any:
-    _check_object(name, data, attr.fields_dict(type(default)))
-    for key, value in data.items():
-        if key == "enabled":
-            _truth(f"{name}.enabled", value)
-        elif value is not None or getattr(default, key) is not None:
-            _whole(f"{name}.{key}", value, 100 if key.endswith("percent") else 10**8)
-    return attr.evolve(default, **data)
 
 
 def _aliases(data: Any) -> Dict[str, str]:
@@ -220,31 +222,20 @@ def _aliases(data: Any) -> Dict[str, str]:
     return dict(data)
 
 
-def _spare(data: Any, aliases: Dict[str, str]) -> SpareRules:
-    _check_object("spare", data, attr.fields_dict(SpareRules))
-    filters = _texts("spare.filters", data.get("filters", []), "ngpus>0")
-    if len(filters) > _MOST_SPARE_FILTERS:
+def _check_spare(config: Config) -> None:
+    if len(config.spare.filters) > _MOST_SPARE_FILTERS:
         raise Error(f"spare.filters may have at most {_MOST_SPARE_FILTERS} filters. Join some with 'or'.")
-    for text in filters:
+    for text in config.spare.filters:
         try:
             if len(alternatives(parse(text))) > 1:
                 raise Error("'else' makes no sense here. Use 'or'.")
-            keeping_off(text, aliases)
+            keeping_off(text, config.aliases)
         except Error as error:
             raise Error(f"spare.filters: {error}") from None
-    return SpareRules(filters, _truth("spare.plain_jobs", data.get("plain_jobs", False)))
 
 
-def _access(data: Any) -> Access:
-    _check_object("access", data, attr.fields_dict(Access))
-    access = {key: _texts(f"access.{key}", names, "name") for key, names in data.items()}
-    for key, names in access.items():
+def _check_access(access: Access) -> None:
+    for key, names in attr.asdict(access).items():
         for name in names:
             if not set(name).isdisjoint(",*"):
                 raise Error(f"access.{key}: '{excerpt(name)}' is not one name. List each in quotes of its own.")
-    return Access(**access)
-
-
-def _features(data: Any) -> Dict[str, bool]:
-    _check_object("features", data, _FEATURES)
-    return {name: _truth(f"features.{name}", data.get(name, True)) for name in _FEATURES}
