@@ -1,6 +1,6 @@
 """What a waiting job is told when the scheduler's own comment would mislead its owner."""
 
-from typing import Dict, Mapping, Optional, Sequence, Set, Tuple
+from typing import Dict, Mapping, Optional, Sequence
 
 import attr
 
@@ -9,6 +9,7 @@ from pbs_hooks.job.decide import Never
 from pbs_hooks.job.job import Job
 from pbs_hooks.job.record import digest
 from pbs_hooks.state.site import Site
+from placement.capacity.load import Load
 from placement.explain.unplaced import why_unplaced
 from placement.planner.plan import plan
 
@@ -28,24 +29,43 @@ def never_runs(decision: Decision, config: Config) -> Optional[str]:
     return f"{where}, {outcome.reason} Change it with qalter, or its queue with qmove. To see more: nodefilter why"
 
 
+@attr.frozen
+class _Advised:
+    """The `text` holds for the job with this `digest`, under this `load`."""
+
+    digest: str
+    load: Load
+    made_at: int
+    text: Optional[str]
+
+
 class Advice:
     """For jobs that the scheduler has long been saying there is no room for, although there is."""
 
     def __init__(self) -> None:
-        self.texts: Dict[str, str] = {}
-        # While a job has our comment, the scheduler's cannot be seen.
-        self._advised: Set[Tuple[str, str]] = set()
+        self._advised: Dict[str, _Advised] = {}
+
+    @property
+    def texts(self) -> Dict[str, str]:
+        return {name: each.text for name, each in self._advised.items() if each.text}
 
     def update(self, jobs: Sequence[Job], decisions: Mapping[str, Decision], site: Site, now: int) -> None:
+        """What there is no time for stays as it is, and goes first in the next period."""
         oldest = now - _INTERVALS_TO_WAIT * site.config.period
         waiting = [job for job in jobs if job.is_eligible and (job.eligible_since or now) <= oldest]
-        passed_over = [job for job in waiting if has_no_room(job) or (job.id, digest(job)) in self._advised]
-        self.texts = {}
-        for job in in_turns(passed_over, lambda job: job.owner, _SECONDS):
-            text = _advice(decisions[job.id], site, now) if job.id in decisions else None
-            if text:
-                self.texts[job.id] = text
-        self._advised = {(job.id, digest(job)) for job in passed_over if job.id in self.texts}
+        advised = {job.id: self._advised[job.id] for job in waiting if self._still_holds(job)}
+        new = [job for job in waiting if job.id not in advised and has_no_room(job)]
+        outdated = [job for job in waiting if job.id in advised and advised[job.id].load is not site.load]
+        outdated.sort(key=lambda job: advised[job.id].made_at)
+        for job in in_turns([*new, *outdated], lambda job: job.owner, _SECONDS):
+            if job.id in decisions:
+                advised[job.id] = _Advised(digest(job), site.load, now, _advice(decisions[job.id], site, now))
+        self._advised = advised
+
+    def _still_holds(self, job: Job) -> bool:
+        """While a job has our comment, the scheduler's cannot be seen."""
+        advised = self._advised.get(job.id)
+        return advised is not None and advised.digest == digest(job) and (bool(advised.text) or has_no_room(job))
 
 
 def _advice(decision: Decision, site: Site, now: int) -> Optional[str]:

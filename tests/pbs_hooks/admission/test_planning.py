@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from pbs_hooks.names import PERIODIC_HOOK
 from pbs_hooks.testkit import MATCH_RE, MGR_CMD_SET, QUEUE, SERVER, UNSET
 from tests.site import PERIOD
 
@@ -188,6 +189,13 @@ def test_a_job_that_the_scheduler_cannot_place_is_told_why_until_that_is_mended(
     site.scheduling(False)
     site.run(f"qalter -l select=1:ncpus=16:node_filter=host==s*1+1:ncpus=16:node_filter=model==san {job}")
     site.wait(job, comment=(UNSET, None))
+
+
+def test_every_such_job_is_told_although_a_period_has_time_for_only_one(site):
+    site.inject(PERIODIC_HOOK, "pbs_hooks.period.comments", "in_turns", "lambda real, jobs, *rest: jobs[:1]")
+    jobs = [site.qsub("-l select=1:ncpus=16:node_filter=model==san+1:ncpus=16:node_filter=host==s*1") for _ in range(3)]
+    for job in reversed(jobs):
+        site.wait(job, comment=(MATCH_RE, "^nodefilter: there is room, but "))
 
 
 @pytest.mark.pbs_live
