@@ -3,7 +3,7 @@
 import re
 import time
 from pathlib import Path
-from typing import Dict, Iterator, List, Mapping, Optional, Sequence
+from typing import Dict, List, Mapping, Optional, Sequence
 
 import attr
 
@@ -20,7 +20,6 @@ from pbs_hooks.server.vnode_state import OUR_ARRAYS, load_with, tagging_of
 from pbs_hooks.state.live import Live, assumed_scheduled
 from placement.capacity.cluster import Cluster
 from placement.capacity.load import Load
-from placement.capacity.user_cap import Use
 from placement.tags.tagging import Tagging
 
 _RESERVATION_QUEUE = re.compile(r"[RSM][0-9]+")
@@ -34,7 +33,7 @@ _FEW_VNODES = 20
 class View:
     """`tagging` is what the vnodes have. Unless it `is_whole`, only `our_jobs` are new in it.
 
-    Those include our `reservations`. The queues of all reservations are the `reserved_queues`.
+    Those include our `reservations`, and `jobs` has all. The queues of all reservations are the `reserved_queues`.
     """
 
     live: Live
@@ -43,7 +42,7 @@ class View:
     our_jobs: Sequence[Job]
     schedulers: Objects = attr.Factory(dict)
     is_whole: bool = True
-    uses: Sequence[Use] = ()
+    jobs: Objects = attr.Factory(dict)
     reservations: Objects = attr.Factory(dict)
     reserved_queues: Objects = attr.Factory(dict)
 
@@ -81,7 +80,7 @@ class Reader:
             load=self._load(live, work, last.load if last and is_unchanged else None),
             our_jobs=[*_reserved(reservations), *_ours(jobs)],
             schedulers=schedulers,
-            uses=list(_uses(jobs)),
+            jobs=jobs,
             reservations=reservations,
             reserved_queues=reserved_queues,
         )
@@ -150,22 +149,3 @@ def _ours(jobs: Objects) -> List[Job]:
 def _with_tags(attributes: Mapping[str, str], read_again: Mapping[str, str]) -> Dict[str, str]:
     others = {key: text for key, text in attributes.items() if key not in OUR_ARRAYS}
     return {**others, **{key: read_again[key] for key in OUR_ARRAYS if key in read_again}}
-
-
-def _uses(jobs: Objects) -> Iterator[Use]:
-    """Of each job that runs, or waits for nothing but cores. An array stands for its subjobs."""
-    for name, attributes in jobs.items():
-        counts = _counts(name, attributes)
-        if counts:
-            cores = int(attributes.get("Resource_List.ncpus", 0))
-            yield Use(attributes.get("euser", ""), cores, counts.get("Running", 0), counts.get("Queued", 0))
-
-
-def _counts(name: str, attributes: Mapping[str, str]) -> Mapping[str, int]:
-    state = attributes.get("job_state", "")
-    if "[]" in name and state in ("Q", "B"):
-        found = re.findall(r"(\w+):([0-9]+)", attributes.get("array_state_count", ""))
-        return {each: int(number) for each, number in found}
-    if "[" in name:
-        return {}
-    return {"R": {"Running": 1}, "Q": {"Queued": 1}}.get(state, {})

@@ -1,7 +1,7 @@
 """Moving the server's generic per-user limit on running cores, and giving the admin's own back."""
 
 import re
-from typing import Dict, Iterable, List, Mapping, Optional
+from typing import Dict, Iterable, Iterator, List, Mapping, Optional
 
 import attr
 
@@ -11,7 +11,9 @@ from pbs_hooks.names import CAP_KEY
 from pbs_hooks.server.calendars import OUT_OF_USE
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.pbsnodes import Nodes
-from placement.capacity.user_cap import PresentCap, next_cap
+from pbs_hooks.server.qmgr import Objects
+from pbs_hooks.server.usage import copies_of
+from placement.capacity.user_cap import PresentCap, Use, next_cap
 
 from .reading import View
 
@@ -74,13 +76,22 @@ def _cores_up(nodes: Nodes) -> int:
     return cores
 
 
+def _uses(jobs: Objects) -> Iterator[Use]:
+    """Of each job that runs, or waits for nothing but cores."""
+    for name, attributes in jobs.items():
+        if attributes.get("job_state") in ("Q", "B", "R"):
+            waiting, running = copies_of(name, attributes)
+            cores = int(attributes.get("Resource_List.ncpus", 0))
+            yield Use(attributes.get("euser", ""), cores, running, waiting)
+
+
 def _moved(view: View, config: Config, now: int) -> Optional[Change]:
     server = view.live.settings.server
     kept = _Kept.of(server)
     total = _cores_up(view.live.nodes)
     named = {user: limit for user, limit in _user_limits(server).items() if user != _GENERIC}
     settled = now - kept.since >= _SETTLING_PERIODS * config.period
-    cap = next_cap(config.user_cap, total, view.uses, named, PresentCap(kept.ours, settled))
+    cap = next_cap(config.user_cap, total, list(_uses(view.jobs)), named, PresentCap(kept.ours, settled))
     if cap == kept.ours or not total:
         return None
     record = f"v=1/admin={'' if kept.admin is None else kept.admin}/set={cap}/since={now}"

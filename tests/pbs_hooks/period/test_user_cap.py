@@ -2,6 +2,7 @@
 
 import pytest
 
+from pbs_hooks.period.user_cap import _cores_up
 from pbs_hooks.testkit import JOB, MGR_CMD_SET, SERVER, TEST_USER, TEST_USER1
 
 ON = {"enabled": True, "floor_percent": 25, "ceiling_percent": 90}
@@ -46,3 +47,8 @@ def test_a_value_that_the_admin_sets_meanwhile_is_the_one_that_comes_back(bare):
     site.qmgr('set server max_run_res.ncpus = "[u:PBS_GENERIC=50]"')
     site.until(lambda: limits(site), {"[u:PBS_GENERIC=241]"})
     site.install().until(lambda: limits(site), {"[u:PBS_GENERIC=50]"})
+
+
+def test_the_cores_of_vnodes_that_are_out_of_use_do_not_count():
+    states = ("free", "job-busy", "down,offline", "maintenance", "unresolvable", "state-unknown")
+    assert _cores_up({state: {"state": state, "resources_available.ncpus": "8"} for state in states}) == 16
