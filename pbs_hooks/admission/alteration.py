@@ -5,10 +5,10 @@ from typing import Dict, Mapping, Optional, Sequence
 import attr
 
 from nodefilter.errors import Error
-from pbs_hooks.job.alternatives import with_walltime_kept
+from pbs_hooks.job.alternatives import as_resources, with_walltime_kept
 from pbs_hooks.job.exclusion import after_qalter, is_exclusion
 from pbs_hooks.job.job import Job, hold_out_seconds
-from pbs_hooks.job.record import Record, digest
+from pbs_hooks.job.record import Record, digest, own_place_of
 from pbs_hooks.job.stored import StoredPlan
 from pbs_hooks.names import ALTERNATIVE_KEYS, PLAN_KEY, REQUEST_KEY, WAIT_KEY
 from pbs_hooks.qsub.old_style import chunk_resources
@@ -106,7 +106,7 @@ class _Restating:
         resources.update(given)
         # Some sites' hooks give a job back the place that qstat shows.
         if given.get("place") in (None, job.resources.get("place")):
-            resources["place"] = self._own_place()
+            resources["place"] = own_place_of(job, self.site.cluster.queue(job.queue))
         chunks = parse_select(given["select"]) if given.get("select") else ()
         if job.is_ours:
             chunks = tuple(map(without_terms, chunks))
@@ -117,12 +117,6 @@ class _Restating:
 
     def _record(self) -> Record:
         return Record.of(self.job, self.site.cluster, self.site.config.aliases)
-
-    def _own_place(self) -> str:
-        if StoredPlan.is_grouped(self.job.resources.get(PLAN_KEY)):
-            return self._record().own_place
-        place = self.job.resources.get("place", "")
-        return "" if place == self.site.cluster.queue(self.job.queue).default_place else place
 
     def _chunks(self, given: Sequence[Chunk]) -> Sequence[Chunk]:
         """A select with no filter in it is an edit of the rewritten one."""
@@ -136,9 +130,7 @@ class _Restating:
         """As resources, which are empty for what was not given."""
         record = self._record()
         request = with_walltime_kept(record.request, record.alternative, self.job.resources)
-        resources = {}
-        for suffix, each in zip(("", "2", "3", "4"), request.alternatives):
-            resources.update({f"select{suffix}": each.select, f"walltime{suffix}": each.walltime or ""})
+        resources = as_resources(request)
         if given and _only_adds_to(given, record):
             resources[("select", *LATER_SELECTS)[record.alternative]] = format_select(self._chunks(given))
         elif given and has_filter(resources["select"]) and not any(chunk.filters for chunk in given):

@@ -3,7 +3,7 @@
 Most jobs have one. Any other has one of them at a time as its own.
 """
 
-from typing import Iterator, List, Mapping, Optional, Sequence, Tuple
+from typing import Dict, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
@@ -112,3 +112,11 @@ def with_walltime_kept(request: Request, number: int, resources: Mapping[str, st
     owner = number if alternatives[number].walltime else 0
     alternatives[owner] = attr.evolve(alternatives[owner], walltime=walltime)
     return attr.evolve(request, alternatives=tuple(alternatives))
+
+
+def as_resources(request: Request) -> Dict[str, str]:
+    """Its whole alternatives, under the names that qsub takes. A walltime that was not given is empty."""
+    resources = {}
+    for suffix, each in zip(("", "2", "3", "4"), request.alternatives):
+        resources.update({f"select{suffix}": each.select, f"walltime{suffix}": each.walltime or ""})
+    return resources

@@ -87,12 +87,7 @@ class Record:
 
     @property
     def own_place(self) -> str:
-        """Empty if it has only its queue's. PBS does not say so, and we take it to be so if the two are equal."""
-        grouping = self.plan.grouping
-        if grouping and grouping.place is not None:
-            return "" if grouping.is_default else grouping.place
-        place = self.job.resources.get("place", "")
-        return "" if place == self.queue.default_place and not self.is_new else place
+        return self.job.resources.get("place", "") if self.is_new else own_place_of(self.job, self.queue)
 
     def open_specs(self, cluster: Cluster) -> Tuple[ChunkSpec, ...]:
         """The specs with their choices open again, and with what others have changed in the chunks since."""
@@ -111,6 +106,16 @@ class Record:
                 chunk = attr.evolve(chunk, written_count=str(counts[number]))
             specs.append(attr.evolve(spec, chunk=chunk))
         return tuple(specs)
+
+
+def own_place_of(job: Job, queue: Queue) -> str:
+    """Empty if it has only its queue's. PBS does not say so, and we take it to be so if the two are equal."""
+    plan = job.resources.get(PLAN_KEY) or ""
+    grouping = StoredPlan.decode(plan).grouping if StoredPlan.is_grouped(plan) else None
+    if grouping and grouping.place is not None:
+        return "" if grouping.is_default else grouping.place
+    place = job.resources.get("place", "")
+    return "" if place == queue.default_place else place
 
 
 def is_select_made_by_pbs(job: Job) -> bool:
