@@ -2,8 +2,9 @@
 
 from typing import Dict, Iterator, Mapping
 
-from pbs_hooks.job.alternatives import with_walltime_kept
+from pbs_hooks.job.alternatives import as_resources, with_walltime_kept
 from pbs_hooks.job.job import Job
+from pbs_hooks.job.record import own_place_of
 from pbs_hooks.job.stored import StoredPlan
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY, RESOURCES, WAIT_KEY
 from pbs_hooks.qsub.old_style import chunk_resources
@@ -21,11 +22,10 @@ _NOT_THE_OWNERS = ("nodect", "nodes", "select", "place", "soft_walltime")
 def options_of(job: Job, cluster: Cluster) -> Iterator[str]:
     """What only equals a default of its queue is left out."""
     queue = cluster.queue(job.queue)
-    plan = StoredPlan.decode(job.resources[PLAN_KEY]) if job.resources.get(PLAN_KEY) else StoredPlan()
     request = job.stored_request().request
-    resources = _chunks(job, request, plan, cluster)
+    resources = _chunks(job, request, cluster)
     if "select" in resources:
-        resources["place"] = _place(job, plan, queue)
+        resources["place"] = own_place_of(job, queue)
     for name, text in _others(job, queue, cluster).items():
         if name != "walltime" or not request.alternatives:
             resources[name] = text
@@ -44,26 +44,16 @@ def reservation_options(reservation: Job, attributes: Mapping[str, str]) -> Iter
     yield from (as_option(key, text) for key, text in zip(FILTER_KEYS, request.filters))
 
 
-def _chunks(job: Job, request: Request, plan: StoredPlan, cluster: Cluster) -> Dict[str, str]:
+def _chunks(job: Job, request: Request, cluster: Cluster) -> Dict[str, str]:
     if request.alternatives:
-        resources = {}
-        alternatives = with_walltime_kept(request, plan.alternative or 0, job.resources).alternatives
-        for suffix, each in zip(("", "2", "3", "4"), alternatives):
-            resources.update({f"select{suffix}": each.select, f"walltime{suffix}": each.walltime or ""})
-        return resources
+        plan = StoredPlan.decode(job.resources[PLAN_KEY]) if job.resources.get(PLAN_KEY) else StoredPlan()
+        return as_resources(with_walltime_kept(request, plan.alternative or 0, job.resources))
     if request.select:
         return {"select": request.select}
     if REQUEST_KEY in job.resources:
         job_wide = chunk_resources(job.resources, cluster.inventory)
         return {name: text for name, text in job_wide.items() if name not in job.stored_request().added}
     return {"select": format_select(map(without_terms, parse_select(job.resources.get("select", "1"))))}
-
-
-def _place(job: Job, plan: StoredPlan, queue: Queue) -> str:
-    if plan.grouping and plan.grouping.place is not None:
-        return "" if plan.grouping.is_default else plan.grouping.place
-    place = job.resources.get("place", "")
-    return "" if place == queue.default_place else place
 
 
 def _others(job: Job, queue: Queue, cluster: Cluster) -> Mapping[str, str]:

@@ -46,10 +46,6 @@ def load_with(nodes: Nodes, cluster: Cluster, work: Work = NO_WORK) -> Load:
     )
 
 
-def load_of(nodes: Nodes, inventory: Inventory) -> Load:
-    return load_with(nodes, Cluster(inventory))
-
-
 def _left(name: str, values: Sequence[Optional[Value]], assigned: Dict[int, Dict[str, str]]) -> Column:
     column: Column = {}
     for position, amounts in assigned.items():
