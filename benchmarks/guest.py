@@ -1,13 +1,15 @@
 """What a plain job notices of nodefilter, beside the same server without it. The server has 1,000 vnodes."""
 
 import collections
+import os
+import signal
 import sys
 import time
 
 from pbs_hooks.server.sched_config import without_resource
 
 from .clusters import vnodes
-from .live import bench, compared, logged_at
+from .live import EMPTY_HOOK, bench, compared, logged_at
 
 ARRAY = "-J 1-5000 -l select=20:ncpus=16 -l place=scatter"
 
@@ -48,18 +50,37 @@ def behind_a_refused_array(site, is_installed):
 
 
 def starting_500(site):
-    """Milliseconds from the start of the cycle until the server has started the last."""
+    """Milliseconds until the server has started the last, and then until all run.
+
+    The MoM is paused for the first of those, as real ones do not share the server's cores.
+    """
     site.qmgr("set server scheduling = false")
     jobs = site.shell(["qsub -k oe -R oe -l select=1:ncpus=1 -- /bin/sleep 1000"] * 500).split()
     time.sleep(2)
-    since, began = site.log_size(), time.time()
-    site.qmgr("set server scheduling = true")
-    site.until(lambda: f";{jobs[-1]};Job Run" in site.log(since=since), 300)
-    seconds = logged_at(site.log(since=since), f";{jobs[-1]};Job Run") - began
-    site.until(lambda: site.shell(["qstat -f | grep -c 'substate = 42'"]).strip() == "500", 300)
-    running = time.time() - began
+    mom = int((site.server.home / "mom_priv" / "mom.lock").read_text())
+    os.kill(mom, signal.SIGSTOP)
+    try:
+        since, began = site.log_size(), time.time()
+        site.qmgr("set server scheduling = true")
+        site.until(lambda: f";{jobs[-1]};Job Run" in site.log(since=since), 300)
+    finally:
+        os.kill(mom, signal.SIGCONT)
+    started = logged_at(site.log(since=since), f";{jobs[-1]};Job Run") - began
+    running = site.until(lambda: site.shell(["qstat -f | grep -c 'substate = 42'"]).strip() == "500", 300)
     site.clear()
-    return 1000 * seconds, 1000 * running
+    return 1000 * started, 1000 * running
+
+
+def _time_starts(site, samples, name):
+    started, running = starting_500(site)
+    samples["500 plain jobs in one cycle, until the server has started all"][name].append(started)
+    samples["And from then until all run on the one MoM"][name].append(running)
+
+
+def _time_all(site, samples, name, is_installed):
+    samples["A plain job behind a deleted array"][name].append(behind_a_deleted_array(site))
+    samples["A plain job behind a refused array"][name].append(behind_a_refused_array(site, is_installed))
+    _time_starts(site, samples, name)
 
 
 def main():
@@ -68,17 +89,16 @@ def main():
     with bench() as site:
         site.declare(vnodes(1000))
         site.qmgr("set server job_history_enable = true")
-        for is_installed in (False, True):
-            name = "with nodefilter" if is_installed else "without"
-            if is_installed:
-                site.install()
-            for _ in range(turns):
-                samples["A plain job behind a deleted array"][name].append(behind_a_deleted_array(site))
-                samples["A plain job behind a refused array"][name].append(behind_a_refused_array(site, is_installed))
-                started, running = starting_500(site)
-                samples["500 plain jobs in one cycle, until the server has started all"][name].append(started)
-                samples["And until all run on the one MoM"][name].append(running)
-                print(name, *(f"{each[name][-1]:.0f} ms" for each in samples.values()), flush=True)
+        for _ in range(turns):
+            _time_all(site, samples, "without", is_installed=False)
+        site.server.create_import_hook("empty", {"event": "runjob,execjob_begin"}, EMPTY_HOOK)
+        site.qmgr("set sched default job_run_wait = none")
+        for _ in range(turns):
+            _time_starts(site, samples, "with an empty hook")
+        site.qmgr("delete hook empty", "set sched default job_run_wait = runjob_hook")
+        site.install()
+        for _ in range(turns):
+            _time_all(site, samples, "with nodefilter", is_installed=True)
     for title, each in samples.items():
         compared(title, each, "without")
 
