@@ -218,6 +218,9 @@ def cycles(site):
     compared("A scheduling cycle over 1,000 plain jobs", samples, "model=, not installed")
     samples = {"model=": samples["model=, installed"], "200 filters on hardware": _cycles_over(site, hardware, True)}
     samples["100 of those, 100 exclusions"] = _cycles_over(site, hardware[::2] + exclusions, True)
+    # The scheduler tries only one of the jobs that ask for the same, so variety costs plain jobs too.
+    varied = [f"model={host[:3]}:mem={1000 + n}mb" for n, host in enumerate(hosts)]
+    samples["100 of those, 100 plain sizes"] = _cycles_over(site, hardware[::2] + varied, True)
     compared("A scheduling cycle over 1,000 jobs", samples, "model=")
 
 
