@@ -66,7 +66,8 @@ def refuse_ours(resources: Mapping[str, str]) -> None:
 def read_submission(submission: Submission, site: Site) -> JobRequest:
     refuse_ours(submission.resources)
     recovered = recover(submission, site.cluster)
-    job = read_request(recovered, Job.new(submission.user, submission.queue), site.cluster, site.config.aliases)
+    new = Job.new(submission.user, submission.queue, copies=submission.copies)
+    job = read_request(recovered, new, site.cluster, site.config.aliases)
     # The job shows the whole filter, and not what qsub left of it.
     restored: Changes = {key: recovered.filters[-1] for key in FILTER_KEYS if key in submission.resources}
     restored.update(restored_selects(submission, recovered))

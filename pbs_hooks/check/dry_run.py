@@ -14,7 +14,7 @@ from pbs_hooks.admission.steps import admit
 from pbs_hooks.names import CHECK_KEY
 from pbs_hooks.qsub.options import Illegal, QsubRequest, Submission, read_options, read_request
 from pbs_hooks.qsub.respelling import check_spelling, respelt
-from pbs_hooks.qsub.values import attributes_in, check_options
+from pbs_hooks.qsub.values import attributes_in, check_options, subjobs
 from pbs_hooks.server.qmgr import ServerSettings
 from pbs_hooks.state.site import Site
 from pbs_hooks.state.summary import SiteSummary
@@ -104,7 +104,8 @@ def _submission(request: QsubRequest, arguments: Sequence[str], definitions: Def
     found = {name: value for name, value in request.resources.items() if name != CHECK_KEY}
     known = {name: value for name, value in found.items() if _is_defined(name, value, definitions)}
     unknown = ",".join(f"{name}={found[name]}" for name in found if name not in known)
-    return Submission(known, unknown, tuple(arguments), queue=request.options.get("-q", "").strip())
+    queue = request.options.get("-q", "").strip()
+    return Submission(known, unknown, tuple(arguments), queue=queue, copies=subjobs(request.options.get("-J", "")) or 1)
 
 
 def _is_defined(name: str, value: str, definitions: Definitions) -> bool:

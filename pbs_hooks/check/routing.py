@@ -31,7 +31,7 @@ def as_queued(submission: Submission, cluster: Cluster) -> Job:
     check_chunks(parse_select(filled["select"]), cluster)
     for fault in over_alone(destination.limits, filled, submission.user, destination, cluster):
         raise Error(f"the job would never start, as it alone is over a limit: {fault}.")
-    return Job.new(submission.user, destination.name, filled)
+    return Job.new(submission.user, destination.name, filled, submission.copies)
 
 
 def _check_job_wide(resources: Mapping[str, str], cluster: Cluster) -> None:

@@ -10,6 +10,7 @@ from nodefilter.errors import excerpt, printable
 from pbs_hooks.job.job import Job
 from pbs_hooks.names import CHECK_HOOK, CHECK_KEY, RESOURCES
 from pbs_hooks.qsub.options import Submission, decode_arguments
+from pbs_hooks.qsub.values import subjobs
 from placement.request.terms import is_group, is_term, terms_in
 
 if TYPE_CHECKING:
@@ -47,6 +48,10 @@ def _values(resources: Any, names: Iterable[str]) -> Dict[str, str]:
 
 def _time(value: Any) -> Optional[int]:
     return int(value) if value else None
+
+
+def _copies(job: Any) -> int:
+    return subjobs(str(job.array_indices_submitted)) or 1
 
 
 class Event:
@@ -105,8 +110,13 @@ class Event:
         if self.name in _OF_RESERVATIONS:
             return submission
         job = self._event.job
-        arguments = decode_arguments(str(job.Submit_arguments or ""))
-        return attr.evolve(submission, arguments=arguments, execution_time=_time(job.Execution_Time), queue=self.queue)
+        return attr.evolve(
+            submission,
+            arguments=decode_arguments(str(job.Submit_arguments or "")),
+            execution_time=_time(job.Execution_Time),
+            queue=self.queue,
+            copies=_copies(job),
+        )
 
     def _window(self) -> Tuple[int, Optional[int]]:
         reservation = self._event.resv
@@ -165,6 +175,7 @@ class Event:
             str(job.schedselect),
             _time(job.Execution_Time),
             _time(job.etime),
+            copies=_copies(job),
         )
 
     def read_vnode(self, vnode: str, resource: str) -> Optional[str]:

@@ -7,6 +7,7 @@ import attr
 
 from nodefilter.errors import Error, excerpt
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY, RESERVED_KEY, WAIT_KEY
+from pbs_hooks.qsub.values import subjobs
 from pbs_hooks.server.pbsnodes import section
 from pbs_hooks.server.times import read_duration, read_time
 from placement.capacity.cluster import UNROUTED
@@ -26,7 +27,8 @@ _RESERVED = "reserved"
 class Job:
     """`state` is qstat's letter. `schedselect` is the select with PBS's defaults filled in.
 
-    The scheduler gives a top job an `estimated_start`. A reservation has its vnodes as `exec_vnode`.
+    The scheduler gives a top job an `estimated_start`. A reservation has its vnodes as `exec_vnode`. An array
+    was submitted with so many subjobs, its `copies`.
     """
 
     id: str
@@ -40,11 +42,12 @@ class Job:
     comment: str = ""
     estimated_start: Optional[int] = None
     exec_vnode: str = ""
+    copies: int = 1
 
     @classmethod
-    def new(cls, owner: str, queue: str, resources: Optional[Dict[str, str]] = None) -> "Job":
+    def new(cls, owner: str, queue: str, resources: Optional[Dict[str, str]] = None, copies: int = 1) -> "Job":
         """One that is being submitted, and has no id yet."""
-        return cls("", owner, "Q", queue, resources or {}, schedselect="")
+        return cls("", owner, "Q", queue, resources or {}, schedselect="", copies=copies)
 
     @classmethod
     def from_status(cls, name: str, attributes: Mapping[str, str]) -> "Job":
@@ -61,6 +64,7 @@ class Job:
             eligible_since=read_time(attributes.get("etime")),
             comment=attributes.get("comment", ""),
             estimated_start=read_time(attributes.get("estimated.start_time")),
+            copies=subjobs(attributes.get("array_indices_submitted", "")) or 1,
         )
 
     @classmethod

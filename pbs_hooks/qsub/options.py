@@ -67,7 +67,7 @@ class Submission:
     """A job as the queuejob hook sees it. `unknown` is the text of the resources that the server lacks.
 
     `check` is the value of node_filter_check, if this is a dry run. A reservation has a `window`: its start, and its
-    length if that is not given as a walltime.
+    length if that is not given as a walltime. An array has its subjobs as `copies`.
     """
 
     resources: Dict[str, str]
@@ -78,6 +78,7 @@ class Submission:
     queue: str = ""
     check: Optional[str] = None
     window: Optional[Tuple[int, Optional[int]]] = None
+    copies: int = 1
 
 
 def decode_arguments(submit_arguments: str) -> Tuple[str, ...]:

@@ -35,6 +35,7 @@ _OF_A_JOB = (
     "etime",
     "comment",
     "array_state_count",
+    "array_indices_submitted",
     "stime",
     "exec_vnode",
     "estimated",

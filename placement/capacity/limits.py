@@ -58,11 +58,14 @@ def allowance(queue: Queue, user: str, usage: Usage) -> Dict[str, Number]:
     return _left(queue.limits, user, usage, {name: amount for name, amount in allowed.items() if amount is not None})
 
 
-def queued_allowance(queue: Queue, user: str, usage: Usage, present: Sequence[Chunk]) -> Dict[str, Number]:
-    """What a job may have and be let into the queue. If it is there already, `usage` counts its `present` chunks."""
+def queued_allowance(queue: Queue, user: str, usage: Usage, present: Sequence[Chunk], copies: int) -> Dict[str, Number]:
+    """What each of so many `copies` of a job may have, and all be let into the queue.
+
+    If they are there already, `usage` counts their `present` chunks.
+    """
     in_all = _left(queue.queued_limits, user, {}, {})
     left = _left(queue.queued_limits, user, usage, {})
-    return {name: min(in_all[name], amount + summed(present, name)) for name, amount in left.items()}
+    return {name: min(in_all[name] / copies, amount / copies + summed(present, name)) for name, amount in left.items()}
 
 
 def _left(limits: Sequence[Limit], user: str, usage: Usage, most: Dict[str, Number]) -> Dict[str, Number]:

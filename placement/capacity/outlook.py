@@ -27,12 +27,16 @@ _STEPS_PER_LEVEL = 4
 
 @attr.frozen
 class Run:
-    """Whose job is planned at the time `now`, and how long it would run. A reservation is `reserved_from` a time."""
+    """Whose job is planned at the time `now`, and how long it would run. A reservation is `reserved_from` a time.
+
+    An array has its subjobs as `copies`.
+    """
 
     user: str = ""
     now: int = 0
     walltime: int = FOREVER
     reserved_from: Optional[int] = None
+    copies: int = 1
 
 
 @attr.frozen

@@ -92,8 +92,9 @@ class Context:
         if destination is None:
             return False
         user, usage = self.run.user, self.load.usage
-        allowances = (allowance(destination, user, usage), queued_allowance(destination, user, usage, self.present))
-        return not any(exceeded(chunks, destination, most) for most in allowances)
+        to_start = allowance(destination, user, usage)
+        to_enter = queued_allowance(destination, user, usage, self.present, self.run.copies)
+        return not any(exceeded(chunks, destination, most) for most in (to_start, to_enter))
 
     def outlook(self, budget: Budget) -> Outlook:
         return Outlook(self.cluster.inventory, self.load.calendar, self.place, self.run, self.priority, budget)

@@ -98,6 +98,7 @@ def test_a_job_that_is_alone_over_a_limit_on_running_jobs(check, setting, fault)
 def test_limits_on_queued_resources(check, name):
     setting = f'set queue q {name}.ncpus = "[u:PBS_GENERIC=30]"'
     assert check("-l select=ranks=16-128", setting)[1] == "select=1:ncpus=30:mpiprocs=30:ompthreads=1"
+    assert check("-J 1-4 -l select=ranks=2-128", setting)[1] == "select=1:ncpus=7:mpiprocs=7:ompthreads=1"
     assert check("-l select=ranks=31-128", setting)[0].startswith("No: ")
     assert check("-l select=1:ncpus=31", setting)[0] == (
         f"No: PBS would refuse the job for the queue q: its ncpus is 31, and the queue q allows one user 30 ({name})."
@@ -231,6 +232,17 @@ def test_a_range_leaves_room_under_a_queued_limit_for_its_owner_s_other_jobs(sit
     job = site.qsub("-l select=ranks=8-128")
     site.period(2)
     assert site.resources(job)["ncpus"] == "20"
+
+
+def test_the_subjobs_of_an_array_share_a_queued_limit(site):
+    site.qmgr('set queue workq max_queued_res.ncpus = "[u:PBS_GENERIC=30]"')
+    site.scheduling(False)
+    site.period()
+    job = site.qsub("-J 1-3 -l select=ranks=2-128")
+    site.period(2)
+    assert (site.resources(job)["ncpus"], site.stored(job).kept) == ("10", None)
+    site.run(f"qalter -l select=ranks=4-64 {job}")
+    assert site.resources(job)["ncpus"] == "10"
 
 
 def test_a_queue_that_is_not_started_starts_nothing_now(check):
