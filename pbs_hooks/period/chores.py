@@ -24,8 +24,6 @@ from .user_cap import move_cap
 
 # During an upgrade the hooks that give out marks are still there for a moment.
 _SECONDS_BEFORE_DELETING = 30
-# PBS will not delete a resource that a job in the history names.
-_SECONDS_FOR_THE_HISTORY = 1800
 
 
 @attr.frozen
@@ -49,7 +47,7 @@ class Chores:
         self._state = surroundings.state
         self._pace = pace
         self._began = time.time()
-        self._in_the_history: Dict[str, float] = {}
+        self._busy_until: Dict[str, float] = {}
         self.problems: Dict[str, str] = {}
 
     def do_all(self, view: View, config: Config) -> bool:
@@ -114,10 +112,14 @@ class Chores:
         return bool(messages)
 
     def _delete_a_mark(self, view: View, _config: Config) -> None:
-        """One at a time, as PBS saves every vnode for each."""
+        """One at a time, as PBS saves every vnode for each.
+
+        PBS refuses while a job in the history names it, or a job once had it job-wide. That may last seconds or
+        weeks, so each wait for another try is twice as long as the last.
+        """
         began = time.time()
         unused = unused_marks(view.live.settings.resources, view.our_jobs)
-        due = [name for name in unused if self._in_the_history.get(name, 0) <= began]
+        due = [name for name in unused if self._busy_until.get(name, 0) <= began]
         if not due or began < max(self._began + _SECONDS_BEFORE_DELETING, self._pace.next_time(set())):
             return
         try:
@@ -125,5 +127,5 @@ class Chores:
         except Error as error:
             if "busy" not in str(error).lower():
                 raise
-            self._in_the_history[due[0]] = began + _SECONDS_FOR_THE_HISTORY
+            self._busy_until[due[0]] = began + (began - self._began)
         self._pace.spend(time.time() - began, set(), time.time())

@@ -157,6 +157,18 @@ def test_an_upgrade_from_88ebf2b_carries_marks_over_and_deletes_them(bare, cli, 
     site.until(lambda: marks(site), [])
 
 
+def test_a_mark_is_deleted_soon_after_the_history_has_let_go_of_it(site):
+    site.qmgr("set server job_history_enable = true", "create resource nf_m01 type = boolean, flag = h")
+    site.qmgr("set hook nodefilter_queuejob enabled = false", "set hook nodefilter_periodic enabled = false")
+    job = site.qsub("-h -l select=1:nf_m01=False")
+    site.run(f"qdel {job}")
+    site.install()
+    site.server.sleep(40)
+    assert marks(site) == ["nf_m01"]
+    site.run(f"qdel -x {job}")
+    site.until(lambda: marks(site), [])
+
+
 SAMPLES = json.loads((DATA / "stored.json").read_text())
 
 
