@@ -5,6 +5,7 @@ from typing import Dict, Mapping, Optional, Sequence
 import attr
 
 from nodefilter.errors import Error
+from pbs_hooks.codec import plan_fields
 from pbs_hooks.job.alternatives import as_resources, with_walltime_kept
 from pbs_hooks.job.exclusion import after_qalter, is_exclusion
 from pbs_hooks.job.job import Job, hold_out_seconds
@@ -45,7 +46,7 @@ def period_alteration(altered: Submission, job: Job, left_for_owner: Mapping[str
     if not is_as_owner and altered.user != "root":
         refuse_ours(altered.resources)
     resources = left_for_owner if is_as_owner else altered.resources
-    if StoredPlan.digest_in(resources[PLAN_KEY]) != digest(job):
+    if plan_fields(resources[PLAN_KEY]).get("was") != digest(job):
         raise Error("the job was altered while its new binding was being worked out.")
     return resources if is_as_owner else {}
 

@@ -1,18 +1,14 @@
-"""What a job keeps in its read-only resources, format version 1.
-
-Both are `key=value` pairs with percent-encoded keys and values, so that no comma, quote or semicolon of a user's
-reaches an accounting record or the way that PBS splits a resource list.
-"""
+"""What a job keeps in its read-only resources, as values. `pbs_hooks/codec.py` reads and writes their text."""
 
 import contextlib
 import functools
 import itertools
-from typing import Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
-from urllib.parse import quote, unquote
+from typing import Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
 from nodefilter.errors import Error
+from pbs_hooks.codec import StoredFields, plan_fields, request_fields
 from placement.capacity.cluster import Cluster
 from placement.capacity.queues import Queue
 from placement.planner.chunks import PlannedChunk, same_values
@@ -20,25 +16,17 @@ from placement.request.chunk_filter import Pairs
 from placement.request.place import with_group
 from placement.request.request import Request, WholeAlternative
 
-VERSION = "1"
 _ALIAS = "alias."
 _BOUND = "is."
 _SAME = "same."
 
 
-def _encode(pairs: Iterable[Tuple[str, object]], separator: str, readable: str) -> str:
-    present = ((key, value) for key, value in [("v", VERSION), *pairs] if value is not None)
-    return separator.join(f"{quote(key, '')}={quote(str(value), readable)}" for key, value in present)
-
-
 @contextlib.contextmanager
-def _decoding(text: str, separator: str) -> Iterator[List[Tuple[str, str]]]:
-    split = (pair.partition("=") for pair in text.split(separator))
-    pairs = [(unquote(key), unquote(value)) for key, _, value in split]
+def _decoding(stored: StoredFields) -> Iterator[List[Tuple[str, str]]]:
     try:
-        if pairs[0] != ("v", VERSION):
-            raise ValueError(text)
-        yield pairs
+        if not stored.is_of_our_version:
+            raise ValueError(stored.text)
+        yield stored.pairs()
     except (ValueError, IndexError):
         raise Error("the job's stored request is damaged, or from a later release of nodefilter.") from None
 
@@ -92,12 +80,12 @@ class StoredRequest:
             ("reason", self.reason),
             ("kept", self.kept),
         ]
-        return _encode(pairs, "&", " !()*+/:<=>@[]{|}")
+        return request_fields().with_pairs(pairs).text
 
     @classmethod
     @functools.lru_cache(maxsize=4)
     def decode(cls, text: str) -> "StoredRequest":
-        with _decoding(text, "&") as pairs:
+        with _decoding(request_fields(text)) as pairs:
             fields = dict(pairs)
             request = Request(
                 fields.get("select"),
@@ -163,7 +151,7 @@ class Grouping:
 
 @attr.frozen
 class StoredPlan:
-    """`nf_plan`, which changes with the select. It goes through qalter, which refuses `&`.
+    """`nf_plan`, which changes with the select.
 
     It was made at the time `since`, in place of a state of the job with the digest `was`. `same` has the value
     of each `pbs.same` for the execution hosts, which cannot work it out. The guard adds those that the scheduler chose.
@@ -215,25 +203,16 @@ class StoredPlan:
         for each in self.chosen:
             pairs += [("chunk", each.source + 1), ("else", ".".join(str(pick + 1) for pick in each.picks) or None)]
             pairs += [(_BOUND + name, text) for name, text in each.bound]
-        return _encode(pairs, "/", "")
-
-    @classmethod
-    def restamped(cls, text: Optional[str], digest: str) -> str:
-        """With another `was`, and otherwise as it is, even if it cannot be read."""
-        pairs = (text or cls().encode()).split("/")
-        return "/".join([*(pair for pair in pairs if not pair.startswith("was=")), f"was={digest}"])
+        return plan_fields().with_pairs(pairs).text
 
     @staticmethod
     def is_grouped(text: Optional[str]) -> bool:
-        return "/group=" in (text or "")
-
-    @staticmethod
-    def digest_in(text: str) -> Optional[str]:
-        return next((pair[len("was=") :] for pair in reversed(text.split("/")) if pair.startswith("was=")), None)
+        """Whether the job with this `nf_plan` has a `group=` of ours, or is about to get one."""
+        return plan_fields(text).get("group") is not None
 
     @classmethod
     def decode(cls, text: str) -> "StoredPlan":
-        with _decoding(text, "/") as pairs:
+        with _decoding(plan_fields(text)) as pairs:
             chosen: List[ChunkChoice] = []
             for key, value in pairs:
                 if key == "chunk":

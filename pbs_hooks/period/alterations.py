@@ -6,12 +6,12 @@ from typing import Dict, Mapping, Optional
 import attr
 
 from nodefilter.errors import excerpt
+from pbs_hooks.codec import plan_fields
 from pbs_hooks.job import trail
 from pbs_hooks.job.decide import is_larger
 from pbs_hooks.job.job import Job
 from pbs_hooks.job.patch import patch
 from pbs_hooks.job.record import digest
-from pbs_hooks.job.stored import StoredPlan
 from pbs_hooks.job.waits import Wait, refused_at, wait_after_refusal, wait_for_a_set
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY
 from placement.request.terms import TAG_KEY
@@ -51,7 +51,7 @@ class Alteration:
         if self.sort is Sort.COMMENT:
             return {}
         plan = self.resources.get(PLAN_KEY) or self.job.resources.get(PLAN_KEY)
-        return {**self.resources, PLAN_KEY: StoredPlan.restamped(plan, digest(self.job))}
+        return {**self.resources, PLAN_KEY: plan_fields(plan).with_values(was=digest(self.job)).text}
 
 
 @attr.frozen
