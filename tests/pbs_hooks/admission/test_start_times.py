@@ -202,7 +202,8 @@ def test_check_and_why_say_when_the_job_and_each_choice_would_start(site, cli):
     lines = [" ".join(line.split()) for line in answer["message"].splitlines()]
     assert {"bro fits in about 3 hours", "has fits in about 10 hours"} < set(lines)
     said = f"It would not start before {time.ctime(free)}, in about 3 hours, unless running jobs end early."
-    assert said in lines and said in cli("why", site.qsub(" ".join(options)))[1]
+    assert said in answer["message"].splitlines()
+    assert said in cli("why", site.qsub(" ".join(options)))[1]
 
 
 def test_there_is_no_telling_behind_jobs_without_a_walltime(site, cli):
