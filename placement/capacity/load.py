@@ -24,14 +24,31 @@ _MOST_UNITS = 4096
 
 
 @attr.frozen
+class Outage:
+    """Vnodes that take no job because they are in one `state`: offline, down or reserved.
+
+    `note` is the comment that they share, or the name of their reservation.
+    """
+
+    state: str
+    note: str
+    vnodes: VnodeSet
+
+
+@attr.frozen
 class Load:
-    """`free` has the same vnodes as the inventory, with what is left of each consumable. `idle` ones run nothing."""
+    """How busy the cluster is.
+
+    `free` has the same vnodes as the inventory, with what is left of each consumable, and the `idle` ones run nothing.
+    The `outages` are only for explanations, so a snapshot does not store them.
+    """
 
     free: Inventory
     available: VnodeSet
     idle: VnodeSet
     calendar: Calendar = attr.Factory(Calendar)
     usage: Usage = attr.Factory(dict)
+    outages: Tuple[Outage, ...] = attr.field(default=(), eq=False)
 
     @classmethod
     def empty(cls, inventory: Inventory) -> "Load":

@@ -17,11 +17,16 @@ _UNITS = (("day", 24 * 3600), ("hour", 3600), ("minute", 60))
 
 @attr.frozen
 class Expected:
-    """`start` is None if there is no telling. A job that has room now needs no `text`. `cause` is a short one."""
+    """When a job is expected to `start`, which is None if there is no telling.
+
+    `text` explains that, and is empty for a job that has room now. `cause` says it in one sentence. For a job that
+    has no room, `vnodes_are` is the word for its vnodes, such as busy or offline.
+    """
 
     start: Optional[int]
     text: str = ""
     cause: str = "Its vnodes are busy."
+    vnodes_are: str = "busy"
 
 
 def no_telling(reason: str) -> Expected:
