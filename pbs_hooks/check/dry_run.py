@@ -45,7 +45,7 @@ def dry_run(arguments: Sequence[str], script: str, site: Site, submitter: Option
         unseen = request.checked_resources[request.typed :] if has_our_hooks else []
         dropped = [pair for pair in unseen if definitions.is_dropped(*pair)]
         kept = {name: text for name, text in submission.resources.items() if (name, text) not in dropped}
-        changes = _hook_changes(attr.evolve(submission, resources=kept), site, now)
+        changes = hook_changes(attr.evolve(submission, resources=kept), site, now)
         unchanged = [pair for pair in request.checked_resources if pair[0] not in changes and pair not in dropped]
         definitions.check_job_wide(definitions.as_checked(unchanged))
         submitter.check(request.options, attributes_in(request.checked))
@@ -79,7 +79,8 @@ def queue_named(arguments: Sequence[str], script: str, settings: ServerSettings)
         return ""
 
 
-def _hook_changes(submission: Submission, site: Site, now: int) -> Changes:
+def hook_changes(submission: Submission, site: Site, now: int) -> Changes:
+    """Give what our queuejob hook would change in a job. Raises `Error` if it would refuse the job."""
     if is_for_us(submission, site.cluster):
         return admit(read_submission(submission, site), site, now).changes
     return admit_plain(submission, site, now).changes

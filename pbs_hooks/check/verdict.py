@@ -14,7 +14,7 @@ from pbs_hooks.state.site import Site
 from placement.capacity.fit import Fit, GaveUp
 from placement.explain.explanation import CannotRun, Explanation, explain
 from placement.explain.gpus import about_gpus
-from placement.explain.start import roughly, wait_until
+from placement.explain.start import Expected, roughly, wait_until
 from placement.explain.tables import PLAIN, Cell, Row, Section, Style
 from placement.planner.chunks import PlannedChunk, check_cost, has_choices, same_values
 from placement.planner.context import Context
@@ -40,7 +40,7 @@ class Verdict:
 
     `chunks` pairs each chunk of the final select with the vnodes that it may be placed on. `same` has
     the values of `pbs.same` unless the scheduler has several to choose from. `start` is None if there is no telling.
-    `waits_for` is one sentence on what keeps it from starting now.
+    `waits_for` is one sentence on what keeps it from starting now. An accepted one has the `job` as it is queued.
     """
 
     accepted: bool
@@ -51,6 +51,7 @@ class Verdict:
     same: Mapping[str, str] = attr.Factory(dict)
     start: Optional[int] = None
     waits_for: str = ""
+    job: Optional[Job] = None
 
     @classmethod
     def refusal(cls, error: Error) -> "Verdict":
@@ -105,26 +106,26 @@ def judge_queued(job: Job, site: Site, now: int) -> Verdict:
         *explain(option.specs, option.request.filters, option.context, short),
     )
     if isinstance(outcome, Desired):
-        return _can_run(record, desired, sections, site)
+        return attr.evolve(_can_run(record, desired, sections, site), job=job)
     if not isinstance(outcome, Never) or site.config.no_match == "reject" or not job.is_ours:
         return Verdict(False, Explanation(outcome.reason, sections), never=True)
     summary = f"the job would wait for vnodes to be added. As it is, {outcome.reason}"
-    return Verdict(True, Explanation(summary, sections), never=True, chunks=_placed(desired, site))
+    return Verdict(True, Explanation(summary, sections), never=True, chunks=_placed(desired, site), job=job)
 
 
 def _can_run(record: Record, desired: Desired, sections: Sequence[Section], site: Site) -> Verdict:
     context = desired.option.context
-    found = _how_it_stands(desired)
+    found = how_it_stands(desired)
     has_room = found.startable and not found.preempts
     where = f" in the queue {context.queue.name}" if context.queue.name else ""
-    summary = f"the job can run{where}, {_about_room(has_room, context)}."
+    expected = when(record, found, context, site)
+    summary = f"the job can run{where}, {_about_room(has_room, expected, context)}."
     placed = _placed(desired, site)
     option = desired.option
     certain = (
         only_binding(option.specs, option.request.filters, context) if desired.group else desired.plan.planned_chunks
     )
     same = same_values(certain, site.cluster)
-    expected = when(record, found, context, site)
     can_start = has_room and expected.start == context.run.now
     lines = [f"select={format_select(chunk for chunk, _ in placed)}"]
     if desired.group:
@@ -142,14 +143,14 @@ def _can_run(record: Record, desired: Desired, sections: Sequence[Section], site
     )
 
 
-def _about_room(has_room: bool, context: Context) -> str:
+def _about_room(has_room: bool, expected: Expected, context: Context) -> str:
     if context.queue.begins > context.run.now:
         return "once its reservation has begun"
-    return "and there is room now" if has_room else "but its vnodes are busy"
+    return "and there is room now" if has_room else f"but its vnodes are {expected.vnodes_are}"
 
 
-def _how_it_stands(desired: Desired) -> Plan:
-    """If the scheduler has the choice, that is the best that it could do."""
+def how_it_stands(desired: Desired) -> Plan:
+    """Give the job's plan with its start. If the scheduler has the choice, that is the best that it could do."""
     option = desired.option
     planned_chunks = desired.plan.planned_chunks
     if desired.plan.needs:
