@@ -62,6 +62,16 @@ def plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context, 
     return found
 
 
+def plan_at_once(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> Optional[Plan]:
+    """The best binding that can start the job now, or None. It costs far less than `plan`, as it reads no calendar."""
+    search = Search(specs, job_wide, context)
+    for goal in _goals(specs, context):
+        found = None if goal == EVER else search.attempt(goal)
+        if found:
+            return _plan_of(search, found, goal) if goal.at_once else None
+    return None
+
+
 def could_ever_run(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> bool:
     """A quick test, which says no if it is in doubt."""
     if not has_choices(specs, context.cluster):
