@@ -14,9 +14,9 @@ from .job import Job
 from .record import request_to_store
 
 # The scheduler keeps other jobs off the vnodes of a start that we refuse, so each refusal is followed by a longer wait.
-_SECONDS_AFTER_REFUSAL = (2, 8, 32, 128, 512, 1800)
-MOST_REFUSALS = len(_SECONDS_AFTER_REFUSAL)
-LONGEST_WAIT = _SECONDS_AFTER_REFUSAL[-1]
+SECONDS_AFTER_REFUSAL = (2, 8, 32, 128, 512, 1800)
+MOST_REFUSALS = len(SECONDS_AFTER_REFUSAL)
+LONGEST_WAIT = SECONDS_AFTER_REFUSAL[-1]
 # PBS keeps the timer of a wait that is cut short, and queues the job again if that runs out while the job is exiting.
 # So a wait that is meant to be cut short ends long after the job.
 _SECONDS_FOR_A_SET = 30 * 24 * 3600
@@ -36,7 +36,7 @@ def wait_after_refusal(job: Job, reason: str, now: int) -> Wait:
         refusals = min(job.stored_request().refusals + 1, MOST_REFUSALS)
     except Error:
         return Wait(now + LONGEST_WAIT, reason, {})
-    return _wait(job, now + _SECONDS_AFTER_REFUSAL[refusals - 1], reason, refusals)
+    return _wait(job, now + SECONDS_AFTER_REFUSAL[refusals - 1], reason, refusals)
 
 
 def wait_for_a_set(job: Job, reason: str, now: int) -> Wait:
@@ -54,4 +54,4 @@ def refused_at(job: Job) -> int:
     stored = job.stored_request()
     if not stored.refusals or not stored.wait:
         return 0
-    return stored.wait - _SECONDS_AFTER_REFUSAL[: stored.refusals][-1]
+    return stored.wait - SECONDS_AFTER_REFUSAL[: stored.refusals][-1]

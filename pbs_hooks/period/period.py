@@ -66,11 +66,11 @@ class Period:
         self._evidence = Evidence(self.config.period)
         self._decisions = Decisions(self._evidence)
         self._memory = Memory.read(self._state)
-        pace = Pace()
-        self._alterer = Alterer(pace, surroundings.commands, self._state)
+        self.pace = Pace()
+        self._alterer = Alterer(self.pace, surroundings.commands, self._state)
         self.writes = Writes(self._state.folder, surroundings.pause)
-        self._tagger = Tagger(self.writes, pace)
-        self._chores = Chores(surroundings, pace)
+        self._tagger = Tagger(self.writes, self.pace)
+        self._chores = Chores(surroundings, self.pace)
         self._view: Optional[View] = None
         self._ahead: Sets = {}
         self._advice = comments.Advice()
