@@ -14,6 +14,7 @@ from nodefilter.errors import did_you_mean, excerpt
 from nodefilter.grammar import KEYWORDS
 from nodefilter.syntax import alternatives
 from placement.capacity.cluster import Cluster
+from placement.capacity.required import EVERY_QUEUE, requiring, spelt_out
 from placement.capacity.user_cap import CapRules
 from placement.request.chunk_filter import ChunkFilter, keeping_off
 from placement.request.layout import OVERSUBSCRIPTION
@@ -82,6 +83,7 @@ class Config:
     report: Switch = Switch()
     user_cap: CapRules = CapRules()
     spare: SpareRules = SpareRules()
+    require: Dict[str, str] = attr.Factory(dict)
     access: Access = Access()
     features: Dict[str, bool] = attr.Factory(lambda: dict.fromkeys(_FEATURES, True))
 
@@ -91,13 +93,18 @@ class Config:
             return ()
         return tuple(keeping_off(text, self.aliases) for text in self.spare.filters)
 
+    def applied_to(self, cluster: Cluster) -> Cluster:
+        """The cluster with the filters of `require` on its queues. It is the same object if it has them already."""
+        return requiring(cluster, tuple(self.require.items()), tuple(self.aliases.items()))
+
     def tags_ahead(self, cluster: Cluster) -> Sets:
         """The sets that are to have a tag at all times. Among them are those of the aliases and the queues' filters."""
         spare = self.keeping_off_spare(is_plain_job=False)
         site_filters = []
         for texts in [
             *((name,) for name in self.aliases),
-            *sorted({each.default_filters() for each in cluster.queues.values()}),
+            *sorted({each.site_filters() for each in cluster.queues.values()}),
+            *sorted({each.required for each in cluster.queues.values()}),
         ]:
             # `doctor` reports a queue's filter that is broken.
             with contextlib.suppress(Error):
@@ -105,6 +112,7 @@ class Config:
         return sets_ahead(cluster, site_filters, spare)
 
     def to_json(self) -> str:
+        """The config as a file has it, with every key."""
         return json.dumps({"version": VERSION, **attr.asdict(self)}, indent=2) + "\n"
 
 
@@ -128,6 +136,7 @@ def read_config(text: str) -> Config:
         raise Error(f"this release reads version {VERSION} of the config. Upgrade nodefilter, or correct 'version'.")
     config = Config(**{key: _value(key, value, getattr(Config(), key)) for key, value in data.items()})
     _check_spare(config)
+    _check_require(config)
     _check_access(config.access)
     if config.user_cap.floor_percent > config.user_cap.ceiling_percent:
         raise Error("user_cap.floor_percent must not be above user_cap.ceiling_percent.")
@@ -140,12 +149,21 @@ def _read_int(text: str) -> int:
     return int(text)
 
 
-def _without_repeats(pairs: List[Tuple[str, Any]]) -> Dict[str, Any]:
-    data: Dict[str, Any] = {}
+class _Object(Dict[str, Any]):
+    """A JSON object with its keys in lower case. `spellings` has each as it was written."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.spellings: Dict[str, str] = {}
+
+
+def _without_repeats(pairs: List[Tuple[str, Any]]) -> _Object:
+    data = _Object()
     for key, value in pairs:
         if key.lower() in data:
             raise Error(f"'{excerpt(key)}' is given twice. Keep one.")
         data[key.lower()] = value
+        data.spellings[key.lower()] = key
     return data
 
 
@@ -161,6 +179,8 @@ def _value(name: str, value: Any, default: Any) -> Any:
     """Of the key `name`, such as `limits.sets`. It must be of the same type as the key's default."""
     if name == "aliases":
         return _aliases(value)
+    if name == "require":
+        return _require(value)
     if name == "features":
         return _section(name, value, default)
     if attr.has(type(default)):
@@ -220,6 +240,27 @@ def _aliases(data: Any) -> Dict[str, str]:
             raise Error(f"the alias '{name}': {error}") from None
     aliases_used(map(parse, data), data)
     return dict(data)
+
+
+def _require(data: _Object) -> Dict[str, str]:
+    """Read `require`. Unlike our own keys, the names of queues keep their case, as they do in PBS."""
+    _check_object("require", data)
+    for key, text in data.items():
+        if not isinstance(text, str) or not text.strip():
+            raise Error(f'require.{excerpt(key)} must be a filter in quotes, such as "os_version>=8".')
+        if key != EVERY_QUEUE and not set(key).isdisjoint(",*"):
+            raise Error(
+                f"require: '{excerpt(key)}' is not one queue. Give each a key of its own, or use \"*\" for all."
+            )
+    return {data.spellings[key].strip(): text.strip() for key, text in data.items()}
+
+
+def _check_require(config: Config) -> None:
+    for queue, text in config.require.items():
+        try:
+            spelt_out(text, config.aliases)
+        except Error as error:
+            raise Error(f"require.{excerpt(queue)}: {error}") from None
 
 
 def _check_spare(config: Config) -> None:

@@ -56,12 +56,13 @@ def admit(asked: JobRequest, site: Site, now: int) -> Admission:
         admission = written(asked.changes, record, outcome, site, now)
     else:
         admission = _admit_unfit(asked, record, outcome, site, now)
-    refuse_typos(_new_comparisons(asked, site.cluster), site.cluster.inventory)
+    if not site.is_outdated:
+        refuse_typos(_new_comparisons(asked, site.cluster), site.cluster.inventory)
     return admission
 
 
 def _admit_plain(asked: JobRequest, site: Site, now: int) -> Admission:
-    """Only its queue's filter and spare vnodes can concern it, and it is not refused for either."""
+    """Admit a plain job. Only its queue's filters and spare vnodes can concern it, and it is refused for neither."""
     _record(asked, asked.request, site)
     with contextlib.suppress(Error):
         request = _with_queue_filter(asked, site)
@@ -69,22 +70,27 @@ def _admit_plain(asked: JobRequest, site: Site, now: int) -> Admission:
             record = _record(asked, request, site)
             outcome = decide(record, site, now)
             admission = written(asked.changes, record, desired_in(outcome), site, now)
-            # Nothing makes it wait for us but its queue's filter.
+            # Nothing makes it wait for us but its queue's filters.
             if isinstance(outcome, Desired) and (request.imposed or not admission.needs_a_write):
+                return admission
+            # Without its tag, the scheduler would propose vnodes that the guard has to refuse.
+            if record.queue.required and not record.is_reservation:
                 return admission
     return Admission(asked.changes)
 
 
 def _with_queue_filter(asked: JobRequest, site: Site) -> Request:
-    """PBS gives a job its queue's own filter only after the hooks, so we look ahead.
+    """Add the filters of the job's queue to its request. PBS routes a job only after the hooks, so we look ahead.
 
     If we guess the route wrongly, the guard refuses a start on the wrong vnodes, and the period mends the job.
     """
     cluster = site.cluster
-    if asked.window or not any(queue.default_filters() for queue in cluster.queues.values()):
+    if asked.window:
+        return asked.request.imposing(asked.queue.required, site.config.aliases)
+    if not any(queue.site_filters() for queue in cluster.queues.values()):
         return asked.request
     queue = likely_destination(asked.job_wide, asked.chunks, asked.job.owner, asked.queue, cluster)
-    filters = queue.default_filters(asked.job_wide)
+    filters = queue.site_filters(asked.job_wide)
     try:
         cluster.condition(ChunkFilter.of(filters, site.config.aliases))
     except Error as error:
@@ -108,26 +114,33 @@ def _admit_unfit(asked: JobRequest, record: Record, outcome: Outcome, site: Site
         outcome = decide(attr.evolve(record, queue=site.cluster.any_queue), site, now)
     if isinstance(outcome, GaveUp):
         raise Error(outcome.reason)
-    if isinstance(outcome, Never) and site.config.no_match == "reject":
-        raise _cannot_run(outcome)
+    if isinstance(outcome, Never) and site.is_outdated and record.is_reservation:
+        raise Error("the server has just been changed, and its vnodes are being read. Try again in a few seconds.")
+    is_accepted_anyway = site.config.no_match == "queue" or site.is_outdated
+    if isinstance(outcome, Never) and not is_accepted_anyway:
+        raise _cannot_run(outcome, site.cluster)
     if isinstance(outcome, Never) and record.is_reservation:
         raise Error(outcome.reason.replace("the job can never run", "the reservation would be denied"))
     admission = written(asked.changes, record, desired_in(outcome), site, now)
-    if site.config.no_match == "queue" or record.is_reservation or record.queue.routes:
+    if is_accepted_anyway or record.is_reservation or record.queue.routes:
         return admission
     # The last of the queuejob hooks judges it again.
     plan = admission.changes.get(PLAN_KEY) or StoredPlan(since=now).encode()
     return attr.evolve(admission, changes={**admission.changes, PLAN_KEY: f"{plan}{IN_DOUBT}"})
 
 
-def _cannot_run(never: Never) -> CannotRun:
+def _cannot_run(never: Never, cluster: Cluster) -> CannotRun:
     option = never.meanwhile.option
+    notes = [Section(_about_imposed(text, cluster)) for text in option.request.imposed]
     sections = explain(option.specs, option.request.filters, option.context, never.short)
-    if option.request.imposed:
-        filters = " and ".join(f"'{excerpt(text, 200)}'" for text in option.request.imposed)
-        note = f"Its queue adds the filter {filters}. A job-wide -l node_filter= of your own takes the place of that."
-        sections = (Section(note), *sections)
-    return CannotRun(Explanation(never.reason, sections))
+    return CannotRun(Explanation(never.reason, (*notes, *sections)))
+
+
+def _about_imposed(text: str, cluster: Cluster) -> str:
+    shown = excerpt(text, 200)
+    if any(text in queue.required for queue in cluster.queues.values()):
+        return f"The site requires '{shown}' here, and no request lifts that."
+    return f"Its queue adds the filter '{shown}'. A job-wide -l node_filter= of your own takes the place of that."
 
 
 def _new_comparisons(asked: JobRequest, cluster: Cluster) -> List[Leaf]:

@@ -7,6 +7,7 @@ from typing import Dict, List, Mapping, Optional, Sequence
 
 import attr
 
+from pbs_hooks.config import Config
 from pbs_hooks.job.job import Job
 from pbs_hooks.names import REQUEST_KEY
 from pbs_hooks.server.calendars import Work
@@ -54,7 +55,8 @@ class View:
 class Reader:
     """Each request takes a line in the server's log, so an idle period makes only three."""
 
-    def __init__(self, connection: Connection, home: Path) -> None:
+    def __init__(self, connection: Connection, home: Path, config: Optional[Config] = None) -> None:
+        self._config = config or Config()
         self._connection = connection
         self._home = home
         self._resources: Optional[VnodeResources] = None
@@ -78,7 +80,7 @@ class Reader:
             live,
             tagging=last.tagging if last and is_unchanged else tagging_of(live.nodes, live.cluster.inventory),
             load=self._load(live, work, last.load if last and is_unchanged else None),
-            our_jobs=[*_reserved(reservations), *_ours(jobs)],
+            our_jobs=[*_reserved(reservations), *_ours(jobs, live.cluster)],
             schedulers=schedulers,
             jobs=jobs,
             reservations=reservations,
@@ -89,7 +91,7 @@ class Reader:
         """For a period that was woken. The rest is as it was last seen."""
         found = self._connection.jobs_above(REQUEST_KEY, _BEFORE_ANY_REQUEST)
         unstored = [job for job in last.our_jobs if REQUEST_KEY not in job.resources and job.id not in found]
-        jobs = [*_reserved(self._connection.reservations()), *_ours(found), *unstored]
+        jobs = [*_reserved(self._connection.reservations()), *_ours(found, last.cluster), *unstored]
         return attr.evolve(last, our_jobs=jobs, is_whole=False)
 
     def tagging(self, last: View, written: Sequence[str]) -> View:
@@ -123,6 +125,7 @@ class Reader:
         self._resources = resources
         scheduled = checked_by_all(schedulers, self._home)
         cluster = cluster_of(nodes, settings, scheduled or assumed_scheduled(settings), reservations, inventory)
+        cluster = self._config.applied_to(cluster)
         if last and cluster.is_like(last.cluster):
             cluster = last.cluster
         else:
@@ -141,9 +144,10 @@ def _reserved(reservations: Objects) -> List[Job]:
     return [each for each in every if each.is_ours]
 
 
-def _ours(jobs: Objects) -> List[Job]:
+def _ours(jobs: Objects, cluster: Cluster) -> List[Job]:
+    """Pick the jobs that concern us. A plain job does if the site requires a filter in its queue."""
     every = (Job.from_status(name, attributes) for name, attributes in jobs.items())
-    return [job for job in every if job.is_ours and not job.is_subjob]
+    return [job for job in every if (job.is_ours or cluster.queue(job.queue).required) and not job.is_subjob]
 
 
 def _with_tags(attributes: Mapping[str, str], read_again: Mapping[str, str]) -> Dict[str, str]:

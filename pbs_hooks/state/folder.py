@@ -21,7 +21,7 @@ from . import files
 from .snapshot import Snapshot
 
 # The number is the format's. During an upgrade the hooks of each release read their own.
-_SNAPSHOT = "snapshot.4"
+_SNAPSHOT = "snapshot.5"
 _SOUND_CONFIG = "sound_config"
 _FAILURE = "failure"
 _FOR_ITS_OWNER = "for_its_owner"

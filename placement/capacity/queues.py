@@ -1,6 +1,6 @@
 """What a queue means for placing its jobs."""
 
-from typing import Container, Dict, NamedTuple, Optional, Sequence, Tuple
+from typing import Container, Dict, Iterable, NamedTuple, Optional, Sequence, Tuple
 
 import attr
 
@@ -23,6 +23,10 @@ class Limit(NamedTuple):
     is_firm: bool = True
 
 
+def _texts(texts: Iterable[str]) -> Tuple[str, ...]:
+    return tuple(texts)
+
+
 @attr.frozen
 class Queue:
     """`vnodes` are those that it can use, or for one with `routes` those that its destinations can.
@@ -33,6 +37,8 @@ class Queue:
 
     `limits` are on what runs, and `queued_limits` on what it lets in. `types` is for the site's resources in `most` and
     `least` that are no numbers. A reservation `begins` at a time.
+
+    `required` has the filters that the site's config adds to every job of the queue, and that no request lifts.
     """
 
     vnodes: VnodeSet
@@ -55,10 +61,15 @@ class Queue:
     types: Dict[str, str] = attr.Factory(dict)
     started: bool = True
     begins: int = 0
+    required: Tuple[str, ...] = attr.field(default=(), converter=_texts)
 
     def default_filters(self, given: Container[str] = ()) -> Tuple[str, ...]:
         """What PBS adds to a job that has `given` these job-wide resources itself."""
         return tuple(unquoted(self.defaults[key]) for key in FILTER_KEYS if self.defaults.get(key) and key not in given)
+
+    def site_filters(self, given: Container[str] = ()) -> Tuple[str, ...]:
+        """All the filters that the site adds to a job here: the `default_filters`, and then the `required` ones."""
+        return (*self.default_filters(given), *self.required)
 
     @property
     def default_place(self) -> str:

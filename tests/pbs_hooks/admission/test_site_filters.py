@@ -73,7 +73,7 @@ def test_spare_hosts_are_marked_ahead(bare):
 def test_a_plain_job_goes_through_untouched_and_starts_if_our_snapshot_is_broken(spared):
     waiting = spared.qsub("-h -l select=1:ncpus=24")
     spared.periodic(False)
-    (spared.state / "snapshot.4").write_text("{")
+    (spared.state / "snapshot.5").write_text("{")
     job = spared.qsub("-l select=1:ncpus=2")
     spared.run(f"qrls {waiting}")
     assert (spared.select(job), len(spared.vnodes(job)), spared.vnodes(waiting)) == ("1:ncpus=2", 1, ["has1"])
