@@ -8,6 +8,7 @@ from nodefilter.errors import Error
 from pbs_hooks.codec import plan_fields
 from pbs_hooks.job.alternatives import as_resources, with_walltime_kept
 from pbs_hooks.job.exclusion import after_qalter, is_exclusion
+from pbs_hooks.job.field_order import in_order_of
 from pbs_hooks.job.job import Job, hold_out_seconds
 from pbs_hooks.job.record import Record, digest, own_place_of
 from pbs_hooks.job.stored import StoredPlan
@@ -57,7 +58,7 @@ def read_alteration(altered: Submission, job: Job, site: Site) -> Optional[JobRe
     hold_out_seconds(altered.resources)
     given = recover(altered, site.cluster)
     before = job.stored_request().request
-    is_grouped = StoredPlan.is_grouped(job.resources.get(PLAN_KEY))
+    is_grouped = _is_grouped(job)
     # The chunks for `ranks` are laid out to suit `place`, and we may have added a group= to it.
     needs_layout = "place" in given.resources and ("ranks" in keys_in(before.select or "") or is_grouped)
     if not (given.filters or needs_layout or given.resources.keys() & {"select", "nodes", *ALTERNATIVE_KEYS}):
@@ -83,6 +84,32 @@ def read_alteration(altered: Submission, job: Job, site: Site) -> Optional[JobRe
     return attr.evolve(asked, job_wide=own, before=before, keeps_its_size=keeps_its_size)
 
 
+def with_place_noted(altered: Submission, job: Job) -> Changes:
+    """The changes for a qalter that needs no new decision: the stored request notes a new `place` as the owner's."""
+    if "place" not in altered.resources or not job.alterable or not job.resources.get(REQUEST_KEY):
+        return {}
+    stored = attr.evolve(job.stored_request(), place=altered.resources["place"] or None)
+    return {REQUEST_KEY: stored.encode()}
+
+
+def in_callers_order(changes: Changes, altered: Submission) -> Changes:
+    """The changes of a qalter, with the fields of the new select in the order in which its caller gave them.
+
+    Some sites' tools add a term at the end of a job's select, and later cut the select there.
+    """
+    if not altered.resources.get("select") or not changes.get("select"):
+        return changes
+    try:
+        given = parse_select(altered.resources["select"])
+    except Error:
+        return changes  # qalter has cut a filter in it.
+    return {**changes, "select": format_select(in_order_of(parse_select(str(changes["select"])), given))}
+
+
+def _is_grouped(job: Job) -> bool:
+    return StoredPlan.is_grouped(job.resources.get(PLAN_KEY))
+
+
 def _shown_filters(altered: Submission, given: Recovered, job: Job) -> Changes:
     """The job's node_filter and nfilter. Each key that it has of its own keeps out its queue's default for that key."""
     named = {key: unquoted(altered.resources[key]) for key in FILTER_KEYS if key in altered.resources}
@@ -105,8 +132,9 @@ class _Restating:
         job = self.job
         resources = {name: job.resources[name] for name in _KEPT if name in job.resources}
         resources.update(given)
-        # Some sites' hooks give a job back the place that qstat shows.
-        if given.get("place") in (None, job.resources.get("place")):
+        # Some sites' hooks give a job back the place that qstat shows, which may have our group= in it.
+        is_given_back = given.get("place") == job.resources.get("place") and _is_grouped(job)
+        if "place" not in given or is_given_back:
             resources["place"] = own_place_of(job, self.site.cluster.queue(job.queue))
         chunks = parse_select(given["select"]) if given.get("select") else ()
         if job.is_ours:

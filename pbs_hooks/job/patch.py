@@ -12,6 +12,7 @@ from placement.request.select import Chunk, format_select, parse_select
 from placement.request.terms import is_term, with_tag, without_terms
 
 from .decide import Desired
+from .field_order import in_order_of
 from .job import Job
 from .record import Record, is_select_made_by_pbs, request_to_store
 from .stored import Grouping, StoredPlan, StoredRequest
@@ -64,7 +65,8 @@ def _select(record: Record, chunks: Sequence[Chunk]) -> Patch:
     present = [(planned.chunk.count, set(planned.chunk.fields)) for planned in record.present]
     if present == [(chunk.count, set(chunk.fields)) for chunk in chunks]:
         return {}
-    return {**dict.fromkeys(filter(is_term, record.job.resources), ""), "select": format_select(chunks)}
+    select = format_select(in_order_of(chunks, [planned.chunk for planned in record.present]))
+    return {**dict.fromkeys(filter(is_term, record.job.resources), ""), "select": select}
 
 
 def _job_wide(record: Record, desired: Desired, chunk: Chunk) -> Patch:
@@ -112,6 +114,9 @@ def _request(record: Record, desired: Desired, is_job_wide: bool) -> Patch:
         return {}
     own = option.specs[0].chunk
     said_plainly = (field.key for field in without_terms(desired.chunks[0].chunk).fields if own.get(field.key) is None)
-    stored = StoredRequest(option.request) if record.is_new else request_to_store(record.job)
+    if record.is_new:
+        stored = StoredRequest(option.request, place=record.own_place or None)
+    else:
+        stored = request_to_store(record.job)
     stored = attr.evolve(stored, request=option.request, added=tuple(said_plainly) if is_job_wide else ())
     return {REQUEST_KEY: stored.encode()}

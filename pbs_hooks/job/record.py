@@ -7,7 +7,7 @@ import attr
 
 from nodefilter.errors import Error
 from nodefilter.grammar import KEYWORDS
-from pbs_hooks.names import PLAN_KEY, REQUEST_KEY
+from pbs_hooks.names import PLAN_KEY, REQUEST_KEY, WAIT_KEY
 from placement.capacity.cluster import Cluster
 from placement.capacity.queues import Queue
 from placement.planner.chunks import ChunkSpec, PlannedChunk, read_specs, same_labels, unplanned, uses_layout
@@ -21,7 +21,7 @@ from .migration import with_labels_encoded
 from .stored import ChunkChoice, StoredPlan, StoredRequest
 
 # What an alteration of ours is built on.
-_DIGESTED = ("select", "place", "walltime", *FILTER_KEYS, REQUEST_KEY, PLAN_KEY)
+_DIGESTED = ("select", "place", "walltime", "min_walltime", WAIT_KEY, *FILTER_KEYS, REQUEST_KEY, PLAN_KEY)
 
 # Bindings, each with the number of its whole alternative.
 Tried = AbstractSet[Tuple[int, Hashable]]
@@ -109,13 +109,17 @@ class Record:
 
 
 def own_place_of(job: Job, queue: Queue) -> str:
-    """Empty if it has only its queue's. PBS does not say so, and we take it to be so if the two are equal."""
+    """The job's `place` without our `group=`. It is empty if the job has only its queue's default.
+
+    PBS does not say whether a value is a default, so the request notes the place that the owner wrote. A job without
+    that note may still have got one from a site's hook, which shows by differing from the default.
+    """
     plan = job.resources.get(PLAN_KEY) or ""
     grouping = StoredPlan.decode(plan).grouping if StoredPlan.is_grouped(plan) else None
     if grouping and grouping.place is not None:
         return "" if grouping.is_default else grouping.place
     place = job.resources.get("place", "")
-    return "" if place == queue.default_place else place
+    return place if place != queue.default_place or job.stored_request().place else ""
 
 
 def is_select_made_by_pbs(job: Job) -> bool:

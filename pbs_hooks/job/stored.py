@@ -48,8 +48,9 @@ def _read_alternatives(fields: Mapping[str, str]) -> Tuple[WholeAlternative, ...
 
 @attr.frozen
 class StoredRequest:
-    """`nf_request`. `wait` is the Execution_Time that we set for a `reason`, and `start` the owner's own.
+    """The value of `nf_request`: the `request` and the `place` that the job's owner wrote, and what we note beside them.
 
+    `wait` is the Execution_Time that we set for a `reason`, and `start` the owner's own.
     `added` has the job-wide resources that say the filter of a job with no select. A reservation has no `nf_plan`, so
     it keeps its `plan` here, and the select as it was `rewritten`, from which pbs_ralter may drop specifications.
     `refusals` counts the starts that the guard has refused. A job is `kept` at its size for the reason given there.
@@ -64,10 +65,12 @@ class StoredRequest:
     rewritten: Optional[str] = None
     reason: Optional[str] = None
     kept: Optional[str] = None
+    place: Optional[str] = None
 
     def encode(self) -> str:
         pairs = [
             ("select", self.request.select),
+            ("place", self.place),
             *(("filter", text) for text in self.request.own_filters),
             *((_ALIAS + name, text) for name, text in self.request.aliases),
             *_alternative_pairs(self.request),
@@ -104,6 +107,7 @@ class StoredRequest:
                 rewritten=fields.get("rewritten"),
                 reason=fields.get("reason"),
                 kept=fields.get("kept"),
+                place=fields.get("place"),
             )
 
 
