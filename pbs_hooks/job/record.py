@@ -58,7 +58,7 @@ class Record:
     def of(cls, job: Job, cluster: Cluster, aliases: Mapping[str, str]) -> "Record":
         """Reads a job that the server has. Raises `Error` if what it has stored does not fit its select."""
         select = parse_select(job.resources["select"])
-        request = _request_in_effect(job, aliases)
+        request = _request_in_effect(job, aliases).imposing(cluster.queue(job.queue).required, aliases)
         specs = _specs(request, select, job, cluster)
         plan = _plan(job, specs, cluster)
         present = _paired(select, plan.choices(len(specs)), specs, cluster)

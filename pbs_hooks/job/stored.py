@@ -48,7 +48,7 @@ def _read_alternatives(fields: Mapping[str, str]) -> Tuple[WholeAlternative, ...
 
 @attr.frozen
 class StoredRequest:
-    """The value of `nf_request`: the `request` and the `place` that the job's owner wrote, and what we note beside them.
+    """The value of `nf_request`: the `request` and the `place` that the owner wrote, and what we note beside them.
 
     `wait` is the Execution_Time that we set for a `reason`, and `start` the owner's own.
     `added` has the job-wide resources that say the filter of a job with no select. A reservation has no `nf_plan`, so

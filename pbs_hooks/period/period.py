@@ -61,8 +61,8 @@ class Period:
         self._surroundings = surroundings
         self._state = surroundings.state
         self._connection = connection
-        self._reader = Reader(connection, surroundings.commands.home)
         self.config = surroundings.config or _last_sound_config(connection)
+        self._reader = Reader(connection, surroundings.commands.home, self.config)
         self._evidence = Evidence(self.config.period)
         self._decisions = Decisions(self._evidence)
         self._memory = Memory.read(self._state)
