@@ -4,6 +4,8 @@ from pbs_hooks.job.alternatives import options_of
 from pbs_hooks.job.job import hold_out_seconds
 from pbs_hooks.job.record import Record
 from pbs_hooks.state.site import Site
+from placement.capacity.load import RESERVED
+from placement.explain.outages import in_the_way, outages_for, with_outages
 from placement.explain.start import (
     Expected,
     after_holding_out,
@@ -19,7 +21,24 @@ from placement.planner.preferred import first_to_start
 
 
 def when(record: Record, found: Plan, context: Context, site: Site) -> Expected:
-    """`found` is how the job stands with the choices that it has."""
+    """Say when a job is expected to start, and what it waits for. `found` is how it stands with its choices."""
+    expected = _expected(record, found, context, site)
+    if found.startable or not _meets_an_outage(found, context):
+        return expected
+    options = options_of(record, site, context.run.now)
+    outages = [in_the_way(option.specs, option.request.filters, option.context) for option in options]
+    if not all(outages):
+        return expected
+    return with_outages(expected, outages[record.alternative], options[record.alternative].specs, context)
+
+
+def _meets_an_outage(found: Plan, context: Context) -> bool:
+    """A quick test. If the calendar has a start for the job, enough of its vnodes are up."""
+    outages = [each for each in outages_for(context) if found.start is None or each.state == RESERVED]
+    return any(outage.vnodes & need.eligible for outage in outages for need in found.needs)
+
+
+def _expected(record: Record, found: Plan, context: Context, site: Site) -> Expected:
     job = record.job
     now = context.run.now
     if job.state == "H":

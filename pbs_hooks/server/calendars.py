@@ -24,6 +24,7 @@ from .times import read_duration, read_time
 
 OUT_OF_USE = {"down", "offline", "stale", "state-unknown", "unresolvable", "maintenance"}
 _EXCLUSIVE = {"job-exclusive", "resv-exclusive"}
+_TAKES_ALL = {"Resource_List.place": "excl"}
 # Of reservations, and of top jobs. That bounds the cost of a choice.
 _MOST_HOLDS = 48
 # The scheduler's defaults.
@@ -61,32 +62,44 @@ def calendar_of(nodes: Nodes, cluster: Cluster, work: Work) -> Calendar:
             continue
         is_ordinary = express is not None and cluster.queue(job.get("queue", "")).priority < express
         (preemptible if is_ordinary else others).append(vnodes.booking(job["exec_vnode"], _end_of(job, work.now)))
-    holds = []
-    for start, end, reservation in _confirmed(work.reservations):
+    for start, end, reservation in confirmed(work.reservations):
         if start <= work.now:
             others.append(vnodes.booking(reservation["resv_nodes"], end))
-        else:
-            held = _mostly_taken(reservation["resv_nodes"], reservation, inventory)
-            holds.append(Hold(held, start, end, RESERVATION))
     # If we see every job, any other has ended since the vnodes were read.
     unseen = vnodes.beyond([*preemptible, *others], work.now if work.is_all else None)
     others += [unseen] if unseen.takes else []
     kept = mask_of((position for booking in others for position, _ in booking.takes), inventory.size)
     timeline = timeline_of(inventory, [*preemptible, *others], work.now)
-    top_jobs = itertools.islice(_top_jobs(work, cluster), _MOST_HOLDS)
-    return Calendar(timeline, vnodes.up, vnodes.up & ~kept, express, (*holds[:_MOST_HOLDS], *top_jobs))
+    return Calendar(timeline, vnodes.up, vnodes.up & ~kept, express, holds_of(work, cluster))
 
 
-def _top_jobs(work: Work, cluster: Cluster) -> Iterator[Hold]:
-    """By the scheduler's own estimates. Nobody can tell in which order it will take the other waiting jobs."""
-    for job in work.jobs.values():
-        start = read_time(job.get("estimated.start_time"))
-        if start and start >= work.now and job.get("job_state") in ("Q", "B") and "estimated.exec_vnode" in job:
-            vnodes = _mostly_taken(job["estimated.exec_vnode"], job, cluster.inventory)
-            yield Hold(vnodes, start, start + _walltime(job), cluster.queue(job.get("queue", "")).priority)
+def holds_of(work: Work, cluster: Cluster, leaving_out: str = "", however_small: bool = False) -> Tuple[Hold, ...]:
+    """List the vnodes that the scheduler keeps for reservations, and for the top jobs other than `leaving_out`.
+
+    Top jobs go by the scheduler's own estimates, as nobody can tell in which order it will take the other waiting jobs.
+    A vnode of which they take only a small part is left to other jobs, unless that counts `however_small` it is.
+    """
+
+    def held(exec_vnode: str, attributes: Mapping[str, str]) -> VnodeSet:
+        return mostly_taken(exec_vnode, _TAKES_ALL if however_small else attributes, cluster.inventory)
+
+    later = [(start, end, each) for start, end, each in confirmed(work.reservations) if start > work.now]
+    holds = [Hold(held(each["resv_nodes"], each), start, end, RESERVATION) for start, end, each in later[:_MOST_HOLDS]]
+    for start, job in itertools.islice(_top_jobs(work, leaving_out), _MOST_HOLDS):
+        priority = cluster.queue(job.get("queue", "")).priority
+        holds.append(Hold(held(job["estimated.exec_vnode"], job), start, start + _walltime(job), priority))
+    return tuple(holds)
 
 
-def _mostly_taken(exec_vnode: str, attributes: Mapping[str, str], inventory: Inventory) -> VnodeSet:
+def _top_jobs(work: Work, leaving_out: str) -> Iterator[Tuple[int, Mapping[str, str]]]:
+    for name, job in work.jobs.items():
+        if "estimated.exec_vnode" in job and job.get("job_state") in ("Q", "B") and name != leaving_out:
+            start = read_time(job.get("estimated.start_time"))
+            if start and start >= work.now:
+                yield start, job
+
+
+def mostly_taken(exec_vnode: str, attributes: Mapping[str, str], inventory: Inventory) -> VnodeSet:
     """The vnodes of which a job or a reservation leaves less than half of the cores to others."""
     is_exclusive = parse_place(attributes.get("Resource_List.place", "")).is_exclusive
     cores: DefaultDict[int, Number] = collections.defaultdict(int)
@@ -114,8 +127,11 @@ def _walltime(job: Mapping[str, str]) -> int:
     return FOREVER if walltime is None else walltime
 
 
-def _confirmed(reservations: Objects) -> List[Tuple[int, int, Dict[str, str]]]:
-    """With their start and end, the nearest first. Of a standing reservation PBS shows the next occurrence."""
+def confirmed(reservations: Objects) -> List[Tuple[int, int, Dict[str, str]]]:
+    """List the reservations that have vnodes, each with its start and its end, and the nearest first.
+
+    Of a standing reservation PBS shows the next occurrence.
+    """
     found = []
     for each in reservations.values():
         start = read_time(each.get("reserve_start"))

@@ -15,6 +15,7 @@ from placement.vnodes.inventory import Inventory
 from placement.vnodes.table import Column
 
 from .calendars import NO_WORK, Work, amount_in, calendar_of, consumables
+from .outages import outages_of
 from .pbsnodes import AVAILABLE, Nodes, section
 from .usage import usage_of
 from .vnode_attributes import vnodes_by
@@ -43,6 +44,7 @@ def load_with(nodes: Nodes, cluster: Cluster, work: Work = NO_WORK) -> Load:
         idle=mask_of(idle, inventory.size),
         calendar=calendar_of(nodes, cluster, work),
         usage=usage_of(work, cluster),
+        outages=outages_of(nodes, inventory, work),
     )
 
 

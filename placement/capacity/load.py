@@ -21,6 +21,8 @@ _GPUS = Resource("ngpus", ResourceType.LONG)
 # Memory counts in coarse units, so that equal nodes compare equal.
 _MEMORY_UNIT = 7 * 2**30
 _MOST_UNITS = 4096
+# The state of an `Outage` that ends with a reservation.
+RESERVED = "reserved"
 
 
 @attr.frozen
