@@ -8,7 +8,7 @@ from typing import Iterator, List, Mapping, Sequence
 import attr
 
 from nodefilter.errors import excerpt, plural
-from pbs_hooks.deploy.status import CAUSES, Status, Tagged, read_site_status
+from pbs_hooks.deploy.status import CAUSES, Status, Tagged, Waiter, read_site_status
 from pbs_hooks.deploy.steps import local_server
 from placement.explain.tables import Cell, Row, Section, number
 
@@ -34,13 +34,18 @@ def _sections(found: Status) -> Iterator[Section]:
     yield _tagged(f"Kinds: {len(found.kinds)}", found.kinds)
     yield _tagged(f"Other tags that are written ahead: {len(found.ahead)}", [each for each in found.ahead if each.jobs])
     yield _tagged(f"Sets: {len(found.sets)} of at most {found.most_sets}", found.sets)
-    waiting: List[Row] = [[each.job, each.user, each.reason] for each in found.waiting]
-    yield _section(f"Waiting for nodefilter: {plural(len(waiting), 'job')}", waiting)
+    yield _jobs("Waiting for nodefilter", [each for each in found.waiting if each.cause != "stranded"])
+    yield _jobs("Stranded", [each for each in found.waiting if each.cause == "stranded"])
     period = found.period
     last = "none" if period.age is None else f"ended {period.age:,.0f} s ago, and took {period.length:.2f} s"
     yield _section(f"Last period: {last}", [[Cell(problem, "bad")] for problem in period.problems])
     refusals: List[Row] = [[time.ctime(each.time), each.job, each.reason] for each in found.refusals.latest]
     yield _section(f"Refusals by the guard: {found.refusals.total:,}", refusals)
+
+
+def _jobs(title: str, waiters: Sequence[Waiter]) -> Section:
+    rows: List[Row] = [[each.job, each.user, each.reason] for each in waiters]
+    return _section(f"{title}: {plural(len(rows), 'job')}", rows)
 
 
 def _tagged(title: str, tagged: Sequence[Tagged]) -> Section:
@@ -64,7 +69,7 @@ def _metrics(found: Status) -> Iterator[str]:
     yield from _metric("sets_limit", "The config's limits.sets.", {"": found.most_sets})
     causes = [each.cause for each in found.waiting]
     waiting = {f'{{cause="{cause}"}}': causes.count(cause) for cause in CAUSES}
-    yield from _metric("waiting_jobs", "Jobs that wait for nodefilter.", waiting)
+    yield from _metric("waiting_jobs", "Jobs that wait for nodefilter, or that no vnodes can run.", waiting)
     period = found.period
     if period.age is not None and period.length is not None:
         yield from _metric("period_age_seconds", "Time since the last whole period ended.", {"": period.age})

@@ -3,7 +3,8 @@
 import time
 from typing import Iterator, Sequence
 
-from nodefilter.errors import Error, plural, printable
+from nodefilter.errors import Error, excerpt, plural, printable
+from pbs_hooks.check.prospect import stranded
 from pbs_hooks.config import Config
 from pbs_hooks.job.decide import keep
 from pbs_hooks.job.job import Job
@@ -46,7 +47,9 @@ def snapshot_findings(state: State, live: Live, config: Config) -> Iterator[Find
 
 
 def job_faults(jobs: Sequence[Job], state: State, live: Live, config: Config) -> Iterator[Finding]:
+    """Find our jobs and reservations that cannot be read, altered or started."""
     site = Site.idle(live.cluster, config)
+    yield from _stranded_jobs([job for job in jobs if job.is_ours], site)
     for job in (job for job in jobs if job.is_ours and (job.alterable or job.is_reservation)):
         try:
             keep(Record.of(job, live.cluster, config.aliases), site, int(time.time()))
@@ -63,3 +66,13 @@ def job_faults(jobs: Sequence[Job], state: State, live: Live, config: Config) ->
         elif text.startswith(CANNOT_ALTER):
             cure = "If another hook refuses, have it accept root's alterations that set nf_plan."
             yield Finding("jobs", f"{name}: {text}", cure)
+
+
+def _stranded_jobs(jobs: Sequence[Job], site: Site) -> Iterator[Finding]:
+    """It is no fault at a site that has jobs wait for vnodes which do not exist yet."""
+    names = list(stranded(jobs, site, int(time.time())))
+    if not names:
+        return
+    text = f"no vnodes can run {plural(len(names), 'waiting job')}: {excerpt(' '.join(names), 200)}"
+    cure = "Give stranded jobs their vnodes back, or alter or delete them. For the reasons, run: nodefilter why --all"
+    yield Finding("jobs", text, None if site.config.no_match == "queue" else cure)

@@ -1,11 +1,12 @@
 """What nodefilter is doing at a site, as data."""
 
 import time
-from typing import Dict, Iterator, List, Optional, Sequence
+from typing import Dict, Iterator, List, Mapping, Optional, Sequence
 
 import attr
 
 from nodefilter.errors import Error, excerpt, printable
+from pbs_hooks.check.prospect import stranded
 from pbs_hooks.job.job import Job
 from pbs_hooks.job.trail import asked_of
 from pbs_hooks.names import STATE_FOLDER
@@ -16,13 +17,14 @@ from pbs_hooks.server.vnode_state import tagging_of
 from pbs_hooks.state.folder import State
 from pbs_hooks.state.live import read_live
 from pbs_hooks.state.records import Records, Refusals
+from pbs_hooks.state.site import Site
 from pbs_hooks.state.summary import SiteSummary
 from placement.request.terms import tags_in
 from placement.tags.tagging import Members
 from placement.vnodes.bitset import count
 from placement.vnodes.kinds import kinds_of
 
-CAUSES = ("marking", "limit", "refused", "problem")
+CAUSES = ("marking", "limit", "refused", "problem", "stranded")
 # A period is overdue after this many intervals and its own length, and a while for PBS to start a child.
 _OVERDUE_INTERVALS = 3
 _OVERDUE_SECONDS = 30
@@ -41,7 +43,7 @@ class Tagged:
 
 @attr.frozen
 class Waiter:
-    """`cause` is one of `CAUSES`."""
+    """A job that waits for nodefilter, or is stranded. Its `cause` is one of `CAUSES`."""
 
     job: str
     user: str
@@ -74,13 +76,14 @@ class Status:
 
 
 def read_jobs(commands: Commands) -> List[Job]:
-    """And reservations."""
+    """Ask the server for its jobs and its reservations."""
     jobs = read_status(commands.run("qstat", "-f"))
     reserved = read_status(commands.run("pbs_rstat", "-f"))
     return [*map(Job.from_status, jobs, jobs.values()), *map(Job.from_reservation, reserved, reserved.values())]
 
 
 def read_site_status(commands: Commands) -> Status:
+    """Gather the status from the server and from our state folder."""
     live = read_live(commands)
     summary = SiteSummary.shown_in(live.settings)
     if summary is None:
@@ -93,6 +96,7 @@ def read_site_status(commands: Commands) -> Status:
     users = _users_of_tags(jobs)
     ahead = summary.config.tags_ahead(live.cluster)
     kinds = set(kinds_of(inventory).values())
+    never = stranded(jobs, Site.idle(live.cluster, summary.config), int(time.time()))
 
     def tagged(tag: str) -> Tagged:
         own = users.get(tag, [])
@@ -108,7 +112,7 @@ def read_site_status(commands: Commands) -> Status:
         ahead=[tagged(tag) for tag in sorted(tags) if tags[tag] in ahead and tags[tag] not in kinds],
         sets=[tagged(tag) for tag in sorted(tags) if tags[tag] not in ahead],
         most_sets=summary.config.limits.sets,
-        waiting=[each for job in jobs if not job.is_reservation for each in _waits(job, tags, memory)],
+        waiting=[each for job in jobs if not job.is_reservation for each in _waits(job, tags, memory, never)],
         period=_period(state, memory, summary.config.period),
         refusals=Records(state).refusals(),
     )
@@ -122,8 +126,8 @@ def _users_of_tags(jobs: Sequence[Job]) -> Dict[str, List[Job]]:
     return users
 
 
-def _waits(job: Job, tags: Members, memory: Memory) -> Iterator[Waiter]:
-    """At most one."""
+def _waits(job: Job, tags: Members, memory: Memory, never: Mapping[str, str]) -> Iterator[Waiter]:
+    """Give the one cause for which a job waits for us, if it has any. `never` has the stranded jobs' reasons."""
     try:
         stored = job.stored_request()
     except Error as error:
@@ -131,6 +135,8 @@ def _waits(job: Job, tags: Members, memory: Memory) -> Iterator[Waiter]:
         return
     if job.id in memory.problems:
         yield Waiter(job.id, job.owner, "problem", memory.problems[job.id])
+    elif job.id in never:
+        yield Waiter(job.id, job.owner, "stranded", printable(never[job.id]))
     elif job.state == "W" and job.is_in_our_wait:
         reason = printable(stored.reason or job.comment)
         if stored.refusals:
