@@ -57,6 +57,8 @@ def _translations(comment: str) -> Iterator[str]:
     for name in dict.fromkeys(re.findall(r"nf_\w+", comment)):
         if is_term(name):
             yield f"{name} is how nodefilter says which vnodes the job may use. So too few of those are free."
+            if "!=" in comment:
+                yield "The values after != are those of one vnode that the job may not use. They are no fault."
         elif is_group(name):
             yield f"{name} is how nodefilter keeps the job to one of its choices. So none of those has room."
 

@@ -4,7 +4,8 @@ import argparse
 import getpass
 import json
 import os
-from typing import Any, Dict, List, Sequence
+import time
+from typing import Any, Dict, List, Optional, Sequence
 
 from nodefilter.errors import Error, excerpt
 from pbs_hooks.check.blind_spots import unfollowed
@@ -12,41 +13,68 @@ from pbs_hooks.check.dry_run import dry_run, queue_named
 from pbs_hooks.check.submitter import Submitter
 from pbs_hooks.check.verdict import Verdict
 from pbs_hooks.config import Config
-from pbs_hooks.qsub.options import read_options, unread_directives
+from pbs_hooks.qsub.options import read_options, read_request, unread_directives
+from pbs_hooks.qsub.values import attributes_in
 from pbs_hooks.server.calendars import NO_WORK, Work
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.pbsnodes import Nodes
 from pbs_hooks.server.vnode_state import load_with, tagging_of
 from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
+from placement.request.select import FILTER_KEYS
 
 from .listed import read_work, status_of
-from .sources import load_config, load_source, read_file
+from .sooner import Draft, Suggestion, Waiting, suggestions
+from .sources import Source, load_config, load_source, read_file
 from .terminal import style, warn
 
 
 def check(options: argparse.Namespace) -> int:
+    """Say whether a job could run, and for one that would wait, what would start sooner."""
     source = load_source(options)
     script = _script(options.arguments)
     config = load_config(options.config, source.settings)
     submitter = Submitter(getpass.getuser(), source.settings, _has_job if source.is_live else None)
     work = read_work(Commands.of_this_host(), source.settings) if source.is_live else NO_WORK
+    site = _site(source.nodes, source.cluster, config, work)
+    verdict = dry_run(options.arguments, script, site, submitter)
 
-    def judged(cluster: Cluster) -> Verdict:
-        return dry_run(options.arguments, script, _site(source.nodes, cluster, config, work), submitter)
+    def vnodes_on(cluster: Cluster) -> List[List[str]]:
+        if cluster is source.cluster:
+            return _vnodes(verdict)
+        return _vnodes(dry_run(options.arguments, script, _site(source.nodes, cluster, config, work), submitter))
 
-    verdict = judged(source.cluster)
-    for doubt in source.doubts(" ".join([*options.arguments, script]), lambda each: _vnodes(judged(each))):
+    for doubt in source.doubts(" ".join([*options.arguments, script]), vnodes_on):
         warn(doubt)
     queue = queue_named(options.arguments, script, source.settings)
     blind_spots = [*source.blind_spots, *unfollowed(source.settings, source.nodes, queue, submitter.user)]
+    now = int(time.time())
+    waiting = _waiting(verdict, options.arguments, script, source)
+    sooner = suggestions(waiting, site, source.settings, work, now) if waiting else []
     if options.json:
-        print(json.dumps(_as_data(verdict, blind_spots)))
+        print(json.dumps(_as_data(verdict, blind_spots, sooner)))
     else:
         print(verdict.text(options.now, style()))
+        for suggestion in sooner:
+            print("\n".join(suggestion.lines(now)))
         if source.blind_spots:
             print("\n  ".join(["Not considered:", *blind_spots]))
     return 0 if verdict.is_yes(options.now) else 1
+
+
+def _waiting(verdict: Verdict, arguments: Sequence[str], script: str, source: Source) -> Optional[Waiting]:
+    """Give the job if it would wait for vnodes. No change to them helps one with a hold, a time or a dependency."""
+    if verdict.job is None or verdict.startable:
+        return None
+    request = read_request(arguments, script, source.settings.server.get("default_qsub_arguments", ""))
+    if request.options.keys() & {"-h", "-a"} or "depend" in attributes_in(request.checked):
+        return None
+    try:
+        draft = Draft.of(request, arguments, source.cluster)
+    except Error:
+        return None
+    is_in_the_script = any(f"{key}=" in script.lower() for key in FILTER_KEYS)
+    return Waiting(verdict.job, draft, request.options.get("-q", "").strip(), keeps_filters=is_in_the_script)
 
 
 def _site(nodes: Nodes, cluster: Cluster, config: Config, work: Work) -> Site:
@@ -87,12 +115,15 @@ def _as_its_author_sees_it(text: str, name: str) -> str:
     if "\r" in text:
         warn(f"{name} has Windows line ends, which the job's shell would trip over. Run: dos2unix {name}")
     script = "".join(line + "\n" for line in text.lstrip("\ufeff").splitlines())
+    for word in ("#SBATCH", "#BSUB"):
+        if any(line.lstrip().startswith(word) for line in script.splitlines()):
+            warn(f"{name} has {word} lines, which qsub and check ignore. Write them as #PBS lines.")
     for number in unread_directives(script)[:1]:
         warn(f"qsub skips the #PBS line {number} of {name}, since it reads only up to the first command.")
     return script
 
 
-def _as_data(verdict: Verdict, blind_spots: Sequence[str]) -> Dict[str, Any]:
+def _as_data(verdict: Verdict, blind_spots: Sequence[str], sooner: Sequence[Suggestion]) -> Dict[str, Any]:
     data: Dict[str, Any] = {"accepted": verdict.accepted, "message": verdict.message}
     if verdict.accepted:
         chunks = [
@@ -101,5 +132,6 @@ def _as_data(verdict: Verdict, blind_spots: Sequence[str]) -> Dict[str, Any]:
         ]
         data.update(now=verdict.startable, select=verdict.select, same=dict(verdict.same), chunks=chunks)
         data["start"] = verdict.start
+        data["sooner"] = [suggestion.as_data() for suggestion in sooner]
         data["not_considered"] = blind_spots
     return data

@@ -4,13 +4,13 @@ import getpass
 import os
 import re
 import time
-from typing import Dict, List, Tuple
+from typing import Dict, List, Optional, Tuple
 
 from nodefilter.errors import Error, excerpt
 from pbs_hooks.job.job import Job
 from pbs_hooks.server.calendars import Work
 from pbs_hooks.server.commands import Commands
-from pbs_hooks.server.qmgr import ServerSettings
+from pbs_hooks.server.qmgr import Objects, ServerSettings
 from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.schedulers import list_schedulers
 from pbs_hooks.server.usage import copies_of
@@ -50,14 +50,21 @@ def _reservation_status(commands: Commands, name: str) -> Listed:
 
 
 def my_waiting_jobs(commands: Commands) -> List[Listed]:
-    """An array counts while any of its subjobs waits."""
-    mine = []
-    for name, attributes in read_status(commands.run("qstat", "-f")).items():
-        job = Job.from_status(name, attributes)
+    """Ask the server for the waiting jobs of whoever runs the command."""
+    return waiting_jobs(read_status(commands.run("qstat", "-f")), getpass.getuser())
+
+
+def waiting_jobs(jobs: Objects, owner: Optional[str]) -> List[Listed]:
+    """Pick the waiting jobs of an owner, or with None of everybody. An array counts while any of its subjobs waits."""
+    found = []
+    for name, attributes in jobs.items():
         waiting, _ = copies_of(name, attributes)
-        if job.owner == getpass.getuser() and job.alterable and waiting:
-            mine.append((job, attributes))
-    return mine
+        if not waiting or owner not in (None, attributes.get("Job_Owner", "").partition("@")[0]):
+            continue
+        job = Job.from_status(name, attributes)
+        if job.alterable:
+            found.append((job, attributes))
+    return found
 
 
 def read_work(commands: Commands, settings: ServerSettings) -> Work:

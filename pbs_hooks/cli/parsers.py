@@ -39,6 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
 def _add_for_users(commands: Any) -> None:
     parser = _add_command(commands, nodes, "list the vnodes that match a filter")
     parser.add_argument("expression", metavar="EXPR", help="a filter, such as 'mem>=64gb and model!=san'")
+    parser.add_argument("--list", action="store_true", help="one vnode on each line, for pbsnodes and xargs")
     _add_query_options(parser)
 
     parser = _add_command(commands, classes, "list the kinds of node, and what there is to filter on")
@@ -53,6 +54,9 @@ def _add_for_users(commands: Any) -> None:
 
     parser = _add_command(commands, why, "say why a job or a reservation waits")
     parser.add_argument("ids", metavar="ID", nargs="*", help="default: all of my waiting jobs, in a table")
+    parser.add_argument("--all", action="store_true", help="every user's waiting jobs")
+    parser.add_argument("--without", metavar="EXPR", help="as if the vnodes that match this filter were gone")
+    parser.add_argument("--json", action="store_true", help="a list with one object for each job")
 
     parser = _add_command(commands, show, "print the options with which to submit a job or a reservation again")
     parser.add_argument("id", metavar="ID")

@@ -25,6 +25,9 @@ from .terminal import style, warn
 
 
 def nodes(options: argparse.Namespace) -> int:
+    """List the vnodes that match a filter. The exit status is 1 if none does."""
+    if options.list and options.json:
+        raise Error("give --list or --json, and not both.")
     parsed = parse(options.expression)
     source = load_source(options)
     aliases = load_config(options.config, source.settings).aliases
@@ -50,7 +53,7 @@ def nodes(options: argparse.Namespace) -> int:
     if options.json:
         print(json.dumps(names))
     else:
-        for line in fold(names):
+        for line in names if options.list else fold(names):
             print(printable(line))
         sys.stdout.flush()
         print(f"{len(names):,} of {plural(source.cluster.inventory.size, 'vnode')} match.", file=sys.stderr)

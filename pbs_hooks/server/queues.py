@@ -128,7 +128,7 @@ def _limits(queue: str, attributes: Mapping[str, str], names: Sequence[str]) -> 
     user_cap = ("max_run_res", "ncpus", "u:PBS_GENERIC") if f"resources_available.{CAP_KEY}" in attributes else None
     for name in names:
         for resource, text in section(attributes, name + ".").items():
-            entries = {_PLAIN_LIMITS[name]: text} if name in _PLAIN_LIMITS else _entries(text)
+            entries = {_PLAIN_LIMITS[name]: text} if name in _PLAIN_LIMITS else limit_entries(text)
             for whose, written in entries.items():
                 amount = read_size(written.strip())
                 is_firm = (name, resource, whose) != user_cap and not _has_exceptions(whose, entries)
@@ -136,8 +136,8 @@ def _limits(queue: str, attributes: Mapping[str, str], names: Sequence[str]) -> 
                     yield Limit(queue, resource, whose, amount, name, is_firm)
 
 
-def _entries(text: str) -> Dict[str, str]:
-    """From text such as [u:PBS_GENERIC=8],[g:staff=64]."""
+def limit_entries(text: str) -> Dict[str, str]:
+    """Read a limit such as [u:PBS_GENERIC=8],[g:staff=64] into each one's amount, under whose it is."""
     return {whose.replace('"', "").replace(" ", ""): amount for whose, amount in _LIMIT.findall(text)}
 
 
