@@ -4,6 +4,8 @@ import contextlib
 import itertools
 from typing import Iterable, Iterator, List, Optional, Sequence, Tuple
 
+import attr
+
 from nodefilter.errors import Error, did_you_mean, excerpt
 from nodefilter.values import ResourceType
 from pbs_hooks.qsub.options import QsubRequest
@@ -16,11 +18,12 @@ from placement.explain.typos import own_leaves, unknown_values
 from placement.planner.chunks import PlannedChunk
 from placement.planner.context import Context
 from placement.planner.defaults import need_of
+from placement.planner.in_order import goes_by_buckets
 from placement.request.request import Request
 from placement.request.select import FILTER_KEYS, Chunk, format_select, has_filter
 from placement.vnodes.bitset import count
 
-# In hosts looked at. The server waits for a dry run too.
+# The server waits for a dry run too.
 _BUDGET = 30_000
 _MOST_ORDERS = 24
 _MOST_UNKNOWN = 4
@@ -111,15 +114,17 @@ class _Trial:
     """An order has the numbers of the request's chunk specifications."""
 
     def __init__(self, planned_chunks: Sequence[PlannedChunk], context: Context) -> None:
-        self._inventory = context.cluster.inventory
+        self._context = context
         self._budget = Budget(_BUDGET)
+        self._by_buckets = goes_by_buckets(planned_chunks, context)
         self._needs = [(planned.source, need_of(planned, context)) for planned in planned_chunks]
         self.as_written = tuple(dict.fromkeys(source for source, _ in self._needs))
 
     def fits(self, order: Sequence[int], arrangement: str) -> bool:
         positions = {source: position for position, source in enumerate(order)}
         needs = [need for _, need in sorted(self._needs, key=lambda pair: positions[pair[0]])]
-        return FirstFit(self._inventory, arrangement, self._budget).fits(needs)
+        place = attr.evolve(self._context.place, arrangement=arrangement)
+        return FirstFit(self._context.cluster.inventory, place, self._budget, by_buckets=self._by_buckets).fits(needs)
 
     def order_that_fits(self, arrangement: str) -> Optional[Sequence[int]]:
         vnodes = {source: count(need.eligible) for source, need in self._needs}

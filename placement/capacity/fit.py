@@ -80,16 +80,27 @@ def room_in(levels: Levels, place: Place) -> int:
 
 
 def least_of(first: Levels, second: Levels) -> Levels:
-    """For each host that is in both, the smaller of its two numbers."""
+    """Give each host that is in both the smaller of its two numbers. The highest level comes first."""
+    reached = [NO_VNODES, NO_VNODES]
+    every = [(times, side, hosts) for side, levels in enumerate((first, second)) for times, hosts in levels]
     lesser: Dict[int, VnodeSet] = {}
-    for times, these in second:
-        for other, those in first:
-            least = min(times, other)
-            lesser[least] = lesser.get(least, NO_VNODES) | (these & those)
-    return [(times, hosts) for times, hosts in lesser.items() if hosts]
+    for times, side, hosts in sorted(every, reverse=True):
+        reached[side] |= hosts
+        # These have been seen on the other side already, with a number that is no smaller.
+        in_both = hosts & reached[1 - side]
+        if in_both:
+            lesser[times] = lesser.get(times, NO_VNODES) | in_both
+    return list(lesser.items())
+
+
+def unit_of(resource: Resource, amount: Number) -> Number:
+    """Give the amount to divide a supply by. A float's sum or quotient can fall just short of the true one."""
+    return amount * (1 - 1e-9) if resource.type is ResourceType.FLOAT else amount
 
 
 class Fit:
+    """Counts the room for chunks on whole classes of hosts at once, and pays for that from a `budget`."""
+
     def __init__(self, inventory: Inventory, place: Place, budget: Optional[Budget] = None) -> None:
         self._inventory = inventory
         self._place = place
@@ -137,11 +148,19 @@ class Fit:
         most = 1 if self._place.arrangement == "scatter" else need.count
         hosts = self._inventory.hosts.of(need.eligible)
         levels = [(most, hosts)] if hosts else []
-        for resource, amount in need.amounts:
-            shares = self._shares(resource, need.eligible, amount, most)
-            self.spend(len(shares) * len(levels))
-            levels = least_of(levels, shares)
+        # Cores go first. They have the fewest values, and so bound the levels of the rest.
+        for resource, amount in sorted(need.amounts, key=lambda each: each[0].name != "ncpus"):
+            if levels:
+                levels = least_of(levels, self._shares(resource, need.eligible, amount, most=levels[0][0]))
         return levels
+
+    def large_enough(self, need: Need) -> VnodeSet:
+        """Give the hosts whose vnodes together have what one chunk of `need` takes."""
+        hosts = self._inventory.hosts.all
+        for resource, amount in need.amounts:
+            index = self._inventory.index(Resource(resource.name, resource.type, whole_host=True))
+            hosts &= index.compare(">=", unit_of(resource, amount))
+        return hosts
 
     def _having(self, resource: Resource) -> VnodeSet:
         return self._inventory.mask(Ordered(resource, ">", 0))
@@ -149,8 +168,7 @@ class Fit:
     def _shares(self, resource: Resource, eligible: VnodeSet, unit: Number, most: int) -> Levels:
         """How often `unit` fits in the sum over each host's eligible vnodes, up to `most`."""
         inventory = self._inventory
-        # A float's sum or quotient can fall just short of the true one.
-        unit = unit * (1 - 1e-9) if resource.type is ResourceType.FLOAT else unit
+        unit = unit_of(resource, unit)
         hosts = inventory.hosts.of(eligible)
         split = hosts & inventory.hosts.of(self._having(resource) & ~eligible)
         levels: Levels = []

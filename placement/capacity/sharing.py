@@ -30,6 +30,14 @@ def heeds_no_multinode_jobs(inventory: Inventory, place: Place, is_reservation: 
     return not place.is_exclusive
 
 
+def may_go_by_buckets(inventory: Inventory, place: Place) -> bool:
+    """Tell whether the scheduler may take its quick path, on which a host serves only one chunk specification.
+
+    It does not in a reservation, nor for a select that has `host=` or `vnode=`.
+    """
+    return place.is_exclusive and place.arrangement != "pack" and len(inventory.table.host_ends) == inventory.size
+
+
 def for_one_chunk_only(inventory: Inventory, place: Place) -> VnodeSet:
     """The vnodes that take no job of several chunks, even if those would all be on one vnode."""
     return inventory.with_attribute("no_multinode_jobs", "true") if place.heeds_no_multinode_jobs else NO_VNODES

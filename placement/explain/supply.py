@@ -120,7 +120,6 @@ class Supply:
         fit = Fit(inventory, FREE if ranks else self._context.place, self._budget)
         most = max(self.asked, _MOST_ON_A_HOST)
         if ranks:
-            vnodes &= inventory.hosts.vnodes(inventory.hosts.of(fit.usable(Need(1, vnodes, self._per_chunk))))
             most = ranks.ceiling if ranks.ceiling < ranks.most else most
             return ranks_held(ranks, Need(1, vnodes, self._per_chunk), most, fit)
         return fit.capacity(fit.placed(Need(most, vnodes, self.amounts)))

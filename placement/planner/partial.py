@@ -1,13 +1,13 @@
 """What the search is after, and how far it has come."""
 
-from typing import Dict, Optional, Sequence, Tuple
+from typing import Optional, Sequence, Tuple
 
 import attr
 
 from nodefilter.conditions import Same
 from placement.vnodes.bitset import VnodeSet
 
-from .ranks import Layout
+from .pieces import Layouts
 from .spreads import Slots
 
 # For each group, its one value, or the several of a pbs.atmost.
@@ -18,6 +18,8 @@ Values = Tuple[Tuple[Same, Tuple[str, ...]], ...]
 class Goal:
     """What a binding must allow: to start `at_once`, if need be by `preempting`, and to stay within one of the
     scheduler's groups. `picks` fixes its alternatives, and `values` those of `pbs.highest` and `pbs.lowest`.
+
+    If it is `mixed`, ranks may have hosts of several shapes, or partly used ones, even if full nodes of one would do.
     """
 
     at_once: bool = False
@@ -25,6 +27,7 @@ class Goal:
     preempting: bool = False
     picks: Tuple[int, ...] = ()
     values: Values = ()
+    mixed: bool = False
 
 
 # That the job can run at all.
@@ -35,8 +38,9 @@ EVER = Goal()
 class Partial:
     """Choices made so far. `open_to` has the vnodes that are still open to each spec.
 
-    If it `has_group`, those are all in one of the scheduler's groups. A spec with `pbs.distinct` has `slots`, and one
-    with layout keys is in `layouts`. A whole binding has a `start` once the calendar has told that.
+    If it `has_group`, those are all in one of the scheduler's groups. A spec with `pbs.distinct` has `slots`. If any
+    spec has a layout to be worked out, a whole binding has `layouts` for all. It has a `start` once the calendar has
+    told that.
     """
 
     open_to: Tuple[VnodeSet, ...]
@@ -44,7 +48,7 @@ class Partial:
     values: Values = ()
     slots: Slots = attr.Factory(dict)
     has_group: bool = False
-    layouts: Dict[int, Layout] = attr.Factory(dict)
+    layouts: Layouts = ()
     start: Optional[int] = None
 
     def narrowed(self, numbers: Sequence[int], vnodes: VnodeSet) -> "Partial":

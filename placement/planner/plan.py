@@ -6,8 +6,9 @@ from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
 import attr
 
 from nodefilter.conditions import Rule
-from placement.capacity.fit import Budget, Fit, GaveUp, Need
+from placement.capacity.fit import STEP_BUDGET, Budget, GaveUp, Need
 from placement.capacity.load import Load
+from placement.capacity.packing import shortage
 from placement.request.chunk_filter import NOWHERE, ChunkFilter
 
 from .chunks import ChunkSpec, PlannedChunk, has_choices, has_preferences, rules_used, unbound, uses_same
@@ -28,9 +29,7 @@ _OUT_OF_STEPS = (
     f"the search for vnodes gave up at its limit of {SEARCH_BUDGET:,} steps. "
     "The job may be possible. Use fewer pbs.same, else or ranks."
 )
-_NO_LAYOUT = (
-    "gave up on laying out its chunks beside each other. The job may be possible. Try place=scatter, or mpiprocs=."
-)
+_NO_VALUES = "gave up on finding values for pbs.distinct beside its other chunks. The job may be possible."
 
 
 @attr.frozen
@@ -39,7 +38,8 @@ class Plan:
 
     If it `gave_up`, `never` says that instead, and proves nothing. Otherwise the job has these `needs` from the time
     `start`, which is None if there is no telling. If it is `startable` that is now, though it may be only because it
-    `preempts`. For a job with `select2`, `alternative` counts from 0.
+    `preempts`. For a job with `select2`, `alternative` counts from 0. If it is `unsure_of_now`, the search for room
+    at once gave up, so the job may be able to start though it is not `startable`.
     """
 
     planned_chunks: Tuple[PlannedChunk, ...]
@@ -51,6 +51,7 @@ class Plan:
     start: Optional[int] = None
     needs: Tuple[Need, ...] = ()
     alternative: int = 0
+    unsure_of_now: bool = False
 
 
 def plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context, hold_out: bool = False) -> Plan:
@@ -95,10 +96,11 @@ def _plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context,
         return _gave_up(specs, _OUT_OF_STEPS)
     if found:
         if hold_out:
-            goals = (attr.evolve(goal, picks=found.picks, values=found.values) for goal in goals)
+            held = (attr.evolve(goal, picks=found.picks, values=found.values, mixed=False) for goal in goals)
+            goals = iter(dict.fromkeys(held))
         return _first_reached(search, goals) or _plan_of(search, found, EVER)
     if search.unsure:
-        return _gave_up(specs, _NO_LAYOUT)
+        return _gave_up(specs, _NO_VALUES)
     never = why_never(search)
     return Plan(_parked(specs, uses_same(specs, context.cluster)), never.reason, never.specs)
 
@@ -136,6 +138,10 @@ def _goals(specs: Sequence[ChunkSpec], context: Context) -> Iterator[Goal]:
     """Best first. If a job could fit in one group, the scheduler waits for one."""
     ways_at_once = [False, True] if context.preemptible else [False]
     at_once = [Goal(at_once=True, preempting=preempting) for preempting in ways_at_once]
+    if any(spec.ranks for spec in specs):
+        # The owner's own order of preference outranks ours for one shape.
+        ways_to_mix = [True] if has_preferences(specs, context.cluster) else [False, True]
+        at_once = [attr.evolve(goal, mixed=mixed) for goal in at_once for mixed in ways_to_mix]
     if _could_suit_a_group(specs, context):
         for goal in at_once:
             yield attr.evolve(goal, in_a_group=True)
@@ -174,6 +180,7 @@ def _plan_of(search: Search, found: Partial, goal: Goal) -> Plan:
         preempts=goal.preempting,
         start=search.context.run.now if goal.at_once else found.start,
         needs=tuple(search.needs(found)),
+        unsure_of_now=search.unsure_of_now and not goal.at_once,
     )
 
 
@@ -183,12 +190,12 @@ def _without_choices(specs: Sequence[ChunkSpec], context: Context) -> Plan:
     alike = dict(zip(specs, planned_chunks))
     needs = {spec: need_of(planned, context) for spec, planned in alike.items()}
     try:
-        shortage = Fit(context.cluster.inventory, context.place).shortage([needs[spec] for spec in specs])
+        found = shortage(context.cluster.inventory, context.place, [needs[spec] for spec in specs], Budget(STEP_BUDGET))
     except GaveUp:
-        shortage = None
-    if shortage is None:
+        found = None
+    if found is None:
         return Plan(planned_chunks)
-    never = short_of_room(specs, shortage, context)
+    never = short_of_room(specs, found, context)
     return Plan(planned_chunks, never.reason, never.specs)
 
 

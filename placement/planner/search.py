@@ -1,35 +1,40 @@
-"""The search for a binding: an alternative for each `else`, a value for each `pbs.same`, a layout for each `ranks`.
+"""The search for a binding: an alternative for each `else`, a value for each `pbs.same`, and then the layouts.
 
 It goes depth first, best child first, and leaves a branch as soon as the chunks no longer fit together.
 """
 
-import contextlib
 import itertools
-from typing import Dict, Iterator, List, Optional, Sequence, Tuple, Union
+from typing import Callable, Dict, Iterator, List, Optional, Sequence, Tuple, Union
 
 import attr
 
 from nodefilter.conditions import Alternative, Rule, Same
 from placement.capacity.fit import STEP_BUDGET, Budget, Fit, GaveUp, Need, Shortage, alike_merged
 from placement.capacity.load import CORES, richness
+from placement.capacity.packing import likely_shortage, shortage
 from placement.request.chunk_filter import ONE_OF, UNLIKE, ChunkFilter, Pairs
-from placement.request.place import FREE
+from placement.request.place import FREE, Place
 from placement.request.same import candidates, preferred_first, resource_name
-from placement.request.select import Chunk
-from placement.vnodes.bitset import VnodeSet, count, union
+from placement.vnodes.bitset import EVERY_VNODE, VnodeSet, count, union
+from placement.vnodes.inventory import Inventory
 
+from .arranging import for_ever, for_now
 from .choices import choices, with_picks
 from .chunks import ChunkSpec, PlannedChunk, binding_key
 from .context import Context
 from .defaults import contested, need_of, without_defaults
+from .layouts import Arranger
 from .multinode import closed_to
 from .partial import EVER, Goal, Partial
-from .ranks import Layout, Spreader, total_ranks
+from .pieces import AsWritten, Choosy, Layout, Maker, Piece, needs_of
+from .ranks import Spreader
 from .spreads import FEW_CHUNKS, Distinct, Slots, roomiest_first, subsets
 from .whole import WholeNodes
 
 # Steps for one attempt at a goal.
 _ATTEMPT_BUDGET = 10_000
+# Further steps, so that no job runs out of them only by being large.
+_STEPS_PER_SPEC = 200
 # Values are compared this many at a time, so a resource with thousands of them is not walked to its end.
 _COMPARED = 32
 # What a test or a comparison costs for each need, besides the steps that `Fit` counts.
@@ -38,9 +43,15 @@ _STEPS_PER_VALUE = 4
 # Beyond so many, the chunks of a pbs.distinct are tested as one need.
 _MOST_SLOTS_APART = 16
 
+_Test = Callable[[Inventory, Place, Sequence[Need], Budget], Optional[Shortage]]
+
+
+class _TooLong(Exception):
+    """One test has run out of its own steps. The search still has some."""
+
 
 class Search:
-    """Specs go by their `number`, which is their position in the request.
+    """Finds the bindings of a job. Specs go by their `number`, which is their position in the request.
 
     Its `context` lacks the queue's defaults for the resources that the job's filters name.
     """
@@ -59,8 +70,8 @@ class Search:
         self._inventory = context.cluster.inventory
         self._budget = Budget(0)
         self._goal = EVER
-        self._spreaders: Dict[Tuple[int, VnodeSet], Union[Spreader, WholeNodes]] = {}
-        self._with_layouts = [number for number, spec in enumerate(specs) if spec.has_layout]
+        self._spreaders: Dict[Tuple[ChunkSpec, VnodeSet], Union[Spreader, WholeNodes]] = {}
+        self._has_layouts = any(spec.has_layout for spec in specs)
         self._plain_needs = {
             number: self._cluster.need(spec.chunk, context.queue)
             for number, spec in enumerate(specs)
@@ -71,29 +82,34 @@ class Search:
         self.with_else = [choice for choice in every if len(choice.alternatives) > 1]
         closed = closed_to(specs, context)
         self.root = Partial(tuple(self._cluster.matched(spec.filter) & ~closed for spec in specs))
-        # Whether a layout may have been missed, so that finding nothing proves nothing.
+        # Whether a binding may have been missed, so that finding nothing proves nothing.
         self.unsure = False
+        # The same for one that starts at once.
+        self.unsure_of_now = False
 
     def attempt(self, goal: Goal) -> Optional[Partial]:
-        """The best binding, or None if a short search finds none."""
-        with contextlib.suppress(GaveUp):
+        """Give the best binding, or None if a short search finds none."""
+        try:
             return next(self.bindings(goal, self.root), None)
-        return None
+        except GaveUp:
+            self.unsure_of_now |= goal.at_once
+            return None
 
     def bindings(self, goal: Goal, root: Partial, steps: int = _ATTEMPT_BUDGET) -> Iterator[Partial]:
-        """Best first. Raises `GaveUp`."""
-        self.begin(goal, Budget(steps))
-        stack: List[Iterator[Partial]] = [filter(self._passes, [root])]
+        """Give the bindings that reach the goal, the best first. Raises `GaveUp`."""
+        for_its_size = _STEPS_PER_SPEC * len(self.specs) + (self._inventory.size if self._has_layouts else 0)
+        self.begin(goal, Budget(steps + for_its_size))
+        stack: List[Iterator[Partial]] = [iter([root])]
         while stack:
             partial = next(stack[-1], None)
             if partial is None:
                 stack.pop()
                 continue
             children = self._children(partial)
-            if children is not None:
+            if children is None:
+                yield from itertools.filterfalse(self._has_been_tried, self._completed(partial))
+            elif self.shortage(partial, goal) is None:
                 stack.append(children)
-            elif not self._has_been_tried(partial) and self._fits_with_defaults(partial):
-                yield partial
 
     def begin(self, goal: Goal, budget: Budget) -> None:
         """What it is asked from now on is for this goal, and is paid from this budget."""
@@ -105,25 +121,49 @@ class Search:
         tried = self.context.tried
         return self._goal.at_once and bool(tried) and binding_key(self.planned_chunks(partial)) in tried
 
-    def _fits_with_defaults(self, partial: Partial) -> bool:
-        return not self._contested or self._shortage_of(self.needs(partial), self._goal) is None
+    def _completed(self, partial: Partial) -> Iterator[Partial]:
+        """The whole bindings, once only the layouts are left to choose."""
+        if not self._has_layouts:
+            return filter(self._fits, [partial])
+        idle = self._arranger(partial, Goal(mixed=self._goal.mixed))
+        if self._goal.at_once:
+            found = for_now(self._arranger(partial, self._goal), idle, self.specs, is_greedy=not self.context.tried)
+        else:
+            found = for_ever(idle)
+        laid_out = (attr.evolve(partial, layouts=layouts) for layouts in found)
+        return filter(self._fits, laid_out) if self._contested else laid_out
+
+    def _fits(self, partial: Partial) -> bool:
+        """In some order. If that takes too long to tell, the job may fit some day, but is not said to fit now."""
+        try:
+            return self._tested(shortage, self.needs(partial), self._goal) is None
+        except _TooLong:
+            self.unsure_of_now |= self._goal.at_once
+            return not self._goal.at_once
+
+    def _arranger(self, partial: Partial, goal: Goal) -> Arranger:
+        makers = [self._maker(partial, number) for number in range(len(self.specs))]
+        choosy = Choosy(wants_all=goal.mixed)
+        if goal.at_once and not goal.mixed:
+            hosts = self._inventory.hosts
+            busy = hosts.vnodes(hosts.of(self._inventory.all & ~self.context.load.idle))
+            choosy = Choosy(may_mix=False, whole=EVERY_VNODE if goal.preempting else ~busy)
+        return Arranger(makers, self.context, self._supply(goal), self._open(goal), choosy, self._budget)
 
     def _children(self, partial: Partial) -> Optional[Iterator[Partial]]:
-        """None if nothing is left to choose."""
+        """None if nothing but the layouts is left to choose. They are worked out only when they are asked for."""
         if len(partial.picks) < len(self.with_else):
-            return filter(self._passes, self._alternatives(partial))
+            return self._alternatives(partial)
         sames = list(self.sames(partial).items())
         if len(partial.values) < len(sames):
             same, numbers = sames[len(partial.values)]
             if same.rule is Rule.ATMOST:
-                return filter(self._passes, self._few_values(partial, same, numbers))
+                return self._few_values(partial, same, numbers)
             if same.rule is Rule.DISTINCT:
-                return filter(self._passes, self._distinct_values(partial, same, numbers))
+                return self._distinct_values(partial, same, numbers)
             return self._values(partial, same, numbers)
         if self._goal.in_a_group and not partial.has_group:
-            return filter(self._passes, self._groups(partial))
-        if len(partial.layouts) < len(self._with_layouts):
-            return self._layouts(partial, self._with_layouts[len(partial.layouts)])
+            return self._groups(partial)
         return None
 
     def _alternatives(self, partial: Partial) -> Iterator[Partial]:
@@ -172,11 +212,11 @@ class Search:
             if not same.is_ordered:
                 # Rating costs far less than the test, which the best one usually passes.
                 batch.sort(key=lambda child: self._rating(child, numbers))
-            yield from filter(self._passes, batch)
+            yield from batch
 
     def needs_by_spec(self, partial: Partial, numbers: Sequence[int]) -> Dict[int, Need]:
         """Of specs that have neither a layout nor slots yet."""
-        return {number: self._as_of(self._needs_of(partial, number)[0], self._goal) for number in numbers}
+        return {number: self._needs_of(partial, number)[0].within(self._open(self._goal)) for number in numbers}
 
     def _few_values(self, partial: Partial, same: Same, numbers: List[int]) -> Iterator[Partial]:
         fit = self._fit(self._goal, self._budget)
@@ -208,7 +248,7 @@ class Search:
         among = self._inventory.all
         first = next((number for number in numbers if self.specs[number].chunk.count), None)
         if first is not None:
-            need = self._as_of(self._needs_of(partial, first)[0], self._goal)
+            need = self._least_need(partial, first).within(self._open(self._goal))
             among = self._fit(self._goal, self._budget).usable(need)
         found = candidates(self._inventory, same.resource, among)
         for text, vnodes in preferred_first(self._inventory, same, among) if same.is_ordered else found:
@@ -222,40 +262,10 @@ class Search:
             for _, vnodes in self._candidates(partial, everyone, Same(resource)):
                 yield attr.evolve(partial.narrowed(everyone, vnodes), has_group=True)
 
-    def _layouts(self, partial: Partial, number: int) -> Iterator[Partial]:
-        def child(layout: Layout) -> Partial:
-            return attr.evolve(partial, layouts={**partial.layouts, number: layout})
-
-        # Filling the roomiest hosts first is the best there is for a lone chunk, or for one to a host.
-        has_hosts_to_itself = len(self._with_layouts) == 1 and self.context.place.arrangement == "scatter"
-        if self._goal == EVER and len(self.specs) > 1 and not has_hosts_to_itself:
-            self.unsure = True
-        found = self.spreader(partial, number).layouts(
-            passes=lambda layout: self._is_within_limits(child(layout), number) and self._passes(child(layout)),
-            possible=lambda layout: self.shortage(child(layout)) is None,
-            greedy=self._goal.at_once and not self.context.tried,
-        )
-        return map(child, found)
-
-    def _is_within_limits(self, partial: Partial, number: int) -> bool:
-        """A range takes no more than the limits allow. For its lower end the job has to wait like any other."""
-        ranks = self.specs[number].ranks
-        if ranks is None or total_ranks(partial.layouts[number]) <= ranks.least:
-            return True
-        return self.context.is_within_limits(list(self._chunks(partial)))
-
-    def _chunks(self, partial: Partial) -> Iterator[Chunk]:
-        """A range that has no layout yet counts with its least."""
-        for number, spec in enumerate(self.specs):
-            if number in partial.layouts:
-                yield from (chunk for chunk, _ in self.spreader(partial, number).chunks(partial.layouts[number]))
-            else:
-                yield spec.ranks.chunk(spec.chunk, 1, spec.ranks.least) if spec.ranks else spec.chunk
-
     def spreader(self, partial: Partial, number: int) -> Union[Spreader, WholeNodes]:
-        """For a spec that has a layout."""
+        """Give the maker of pieces for a spec that has a layout."""
         spec = self.specs[number]
-        key = (number, partial.open_to[number])
+        key = (spec, partial.open_to[number])
         if key not in self._spreaders:
             self._budget.spend(_STEPS_PER_NEED)
             fit = Fit(self._inventory, FREE, self._budget)
@@ -265,85 +275,91 @@ class Search:
                 self._spreaders[key] = WholeNodes(spec.chunk, key[1], self.context, fit)
         return self._spreaders[key]
 
+    def _maker(self, partial: Partial, number: int) -> Maker:
+        if number not in self._plain_needs:
+            return self.spreader(partial, number)
+        return AsWritten(self._as_written(partial, number), self._least_need(partial, number))
+
+    def _as_written(self, partial: Partial, number: int) -> Layout:
+        """For a spec without a layout. With `pbs.distinct`, each of its chunks is a piece."""
+        chunk = self.specs[number].chunk
+        need = self._least_need(partial, number)
+        if number not in partial.slots:
+            return (Piece(chunk, need),)
+        one = Piece(attr.evolve(chunk, written_count="1"), attr.evolve(need, count=1))
+        return tuple(one.narrowed(slot.bound, slot.vnodes) for slot in partial.slots[number])
+
+    def _least_need(self, partial: Partial, number: int) -> Need:
+        """The spec's fewest chunks, ranks or nodes, with the least that each takes."""
+        if number not in self._plain_needs:
+            return self.spreader(partial, number).need
+        return self._plain_needs[number].within(partial.open_to[number])
+
     def _needs_of(self, partial: Partial, number: int) -> List[Need]:
-        vnodes = partial.open_to[number]
-        if number in self._plain_needs:
-            need = self._plain_needs[number].within(vnodes)
-            slots = partial.slots.get(number)
-            if slots and len(slots) <= _MOST_SLOTS_APART:
-                return [attr.evolve(need.within(slot.vnodes), count=1) for slot in slots]
-            return [need.within(union(slot.vnodes for slot in slots)) if slots else need]
-        spreader = self.spreader(partial, number)
-        if number not in partial.layouts:
-            return [spreader.relaxed()]
-        needs = []
-        for chunk, shape in spreader.chunks(partial.layouts[number]):
-            need = self._cluster.need(chunk, self.context.queue).within(vnodes)
-            needs.append(need.within(shape.vnodes) if shape else need)
-        return needs
+        slots = partial.slots.get(number, ())
+        if len(slots) > _MOST_SLOTS_APART:
+            return [self._least_need(partial, number).within(union(slot.vnodes for slot in slots))]
+        return self._maker(partial, number).relaxed()
 
     def needs(self, partial: Partial) -> List[Need]:
-        """Of a whole binding."""
+        """Give the needs of a whole binding."""
         if not self._contested:
-            return self._all_needs(partial)
+            return needs_of(partial.layouts) or self._all_needs(partial)
         planned_chunks = self.planned_chunks(partial)
         return [need_of(each, self._with_defaults).within(partial.open_to[each.source]) for each in planned_chunks]
 
     def _all_needs(self, partial: Partial) -> List[Need]:
         return [need for number in range(len(self.specs)) for need in self._needs_of(partial, number)]
 
-    def _fit(self, goal: Goal, budget: Budget) -> Fit:
-        only_what_is_free = goal.at_once and not goal.preempting
-        return Fit(self.context.load.free if only_what_is_free else self._inventory, self.context.place, budget)
+    def _supply(self, goal: Goal) -> Inventory:
+        return self.context.load.free if goal.at_once and not goal.preempting else self._inventory
 
-    def _as_of(self, need: Need, goal: Goal) -> Need:
+    def _open(self, goal: Goal) -> VnodeSet:
         if not goal.at_once:
-            return need
-        return need.within(self.context.preemptible if goal.preempting else self._open_now)
+            return EVERY_VNODE
+        return self.context.preemptible if goal.preempting else self._open_now
 
-    def _passes(self, partial: Partial) -> bool:
-        return self.shortage(partial, self._goal) is None
+    def _fit(self, goal: Goal, budget: Budget) -> Fit:
+        return Fit(self._supply(goal), self.context.place, budget)
 
     def shortage(self, partial: Partial, goal: Goal = EVER) -> Optional[Shortage]:
-        """A test that is too long to finish counts as passed: only a certain shortage rules a choice out."""
-        may_be_one_chunk = len(self.specs) == 1 and self.specs[0].ranks is not None and not partial.layouts
-        return self._shortage_of(self._all_needs(partial), goal, may_be_one_chunk)
+        """Find a shortage that no further choice could mend. A test that is too long to finish finds none."""
+        try:
+            return self._tested(likely_shortage, self._all_needs(partial), goal)
+        except _TooLong:
+            return None
 
-    def _shortage_of(self, needs: List[Need], goal: Goal, may_be_one_chunk: bool = False) -> Optional[Shortage]:
-        needs = [self._as_of(need, goal) for need in needs]
+    def _tested(self, test: _Test, needs: List[Need], goal: Goal) -> Optional[Shortage]:
+        open_to = self._open(goal)
+        self._budget.spend(_STEPS_PER_NEED * len(needs))
         budget = Budget(STEP_BUDGET)
         try:
-            shortage = self._fit(goal, budget).shortage(needs, may_be_one_chunk)
+            return test(self._supply(goal), self.context.place, [need.within(open_to) for need in needs], budget)
         except GaveUp:
-            shortage = None
-        self._budget.spend(STEP_BUDGET - budget.steps + _STEPS_PER_NEED * len(needs))
-        return shortage
+            raise _TooLong from None
+        finally:
+            # The answer is not thrown away if it took the last steps. The next step then gives up.
+            self._budget.steps -= STEP_BUDGET - budget.steps
 
     def _rating(self, partial: Partial, numbers: Sequence[int]) -> Tuple[float, ...]:
         """The plainest vnodes first, so that rare ones stay free."""
-        needs = [need for number in numbers for need in self._needs_of(partial, number)]
+        needs = [self._least_need(partial, number) for number in numbers]
         self._budget.spend(_STEPS_PER_NEED * len(needs))
         largest = max(needs, key=lambda need: need.count * dict(need.amounts).get(CORES, 0))
         return richness(self._inventory, largest.eligible)
 
     def planned_chunks(self, partial: Partial) -> Tuple[PlannedChunk, ...]:
+        """Give the chunks of a whole binding, each with the filter that binds it."""
         planned = []
         for number, chunk_filter in enumerate(self._bound_filters(partial)):
-            if number in partial.slots:
-                one = attr.evolve(self.specs[number].chunk, written_count="1")
-                for slot in partial.slots[number]:
-                    planned.append(
-                        PlannedChunk(number, one, attr.evolve(chunk_filter, bound=chunk_filter.bound + slot.bound))
-                    )
-            elif number in partial.layouts:
-                for chunk, shape in self.spreader(partial, number).chunks(partial.layouts[number]):
-                    bound = chunk_filter.bound
-                    if shape and self._cluster.matched(chunk_filter) & ~shape.vnodes:
-                        bound += shape.bound
-                    planned.append(PlannedChunk(number, chunk, attr.evolve(chunk_filter, bound=bound)))
-            else:
-                planned.append(PlannedChunk(number, self.specs[number].chunk, chunk_filter))
+            for piece in partial.layouts[number] if partial.layouts else self._as_written(partial, number):
+                bound = attr.evolve(chunk_filter, bound=chunk_filter.bound + piece.bound)
+                is_needless = number not in partial.slots and self._is_implied(bound, chunk_filter)
+                planned.append(PlannedChunk(number, piece.chunk, chunk_filter if is_needless else bound))
         return tuple(planned)
+
+    def _is_implied(self, narrower: ChunkFilter, chunk_filter: ChunkFilter) -> bool:
+        return self._cluster.matched(narrower) == self._cluster.matched(chunk_filter)
 
     def _bound_filters(self, partial: Partial) -> Iterator[ChunkFilter]:
         """Each spec's filter, with the alternatives and the values that were chosen."""

@@ -32,6 +32,7 @@ class Ranks:
     """`ranks=least-most`. Each rank takes `threads` cores and `mem` bytes, and a node at most `ceiling` ranks.
 
     A chunk has at least `least_cores` and `least_mem`. If its cores are fixed, it has `room` for only so many ranks.
+    `mem_per_core` also goes with those of its cores that no rank uses.
     If it has `counts`, as for `ranks=256|512`, only those will do. They are in descending order.
     """
 
@@ -45,6 +46,7 @@ class Ranks:
     least_cores: int = 0
     least_mem: float = 0
     room: Optional[int] = None
+    mem_per_core: float = 0
 
     def allows(self, ranks: int) -> bool:
         return ranks in self.counts if self.counts else self.least <= ranks <= self.most
@@ -77,8 +79,9 @@ class Ranks:
 
     def chunk(self, template: Chunk, count: int, ranks: int, cores: int = 0) -> Chunk:
         """`count` chunks of `ranks` ranks each, with at least `cores` cores."""
-        values = {"ncpus": str(max(cores, self.cores(ranks))), "mpiprocs": str(ranks), "ompthreads": str(self.threads)}
-        memory = max(self.least_mem, self.taken_by(ranks)["mem"])
+        cores = max(cores, self.cores(ranks))
+        values = {"ncpus": str(cores), "mpiprocs": str(ranks), "ompthreads": str(self.threads)}
+        memory = max(self.least_mem, self.taken_by(ranks)["mem"], cores * self.mem_per_core)
         if memory:
             values["mem"] = whole_size(memory)
         if self.gpus(ranks):
@@ -194,9 +197,16 @@ def _with_amounts(ranks: Ranks, chunk: Chunk, layout: Mapping[str, str], default
     keys = attr.evolve(keys, mem=keys.mem or per_core * keys.cores)
     per_rank = size_in(layout, "mem_per_rank") or per_core * ranks.threads
     least_cores = cores or whole_number(chunk, "ncpus", defaults) or 0
-    least_mem = max(per_core * least_cores, gpus * keys.mem)
     room = cores // ranks.threads if cores and not keys.gpus else None
-    return attr.evolve(ranks, mem=per_rank, gpu_keys=keys, least_cores=least_cores, least_mem=least_mem, room=room)
+    return attr.evolve(
+        ranks,
+        mem=per_rank,
+        gpu_keys=keys,
+        least_cores=least_cores,
+        least_mem=gpus * keys.mem,
+        room=room,
+        mem_per_core=per_core,
+    )
 
 
 def _counts(text: str) -> Tuple[int, ...]:
