@@ -14,7 +14,7 @@ from pbs_hooks.state.site import Site
 from placement.capacity.fit import Fit, GaveUp
 from placement.explain.explanation import CannotRun, Explanation, explain
 from placement.explain.gpus import about_gpus
-from placement.explain.start import Expected, roughly, wait_until
+from placement.explain.start import Expected, no_telling, roughly, wait_until
 from placement.explain.tables import PLAIN, Cell, Row, Section, Style
 from placement.planner.chunks import PlannedChunk, check_cost, has_choices, same_values
 from placement.planner.context import Context
@@ -107,7 +107,7 @@ def judge_queued(job: Job, site: Site, now: int) -> Verdict:
     )
     if isinstance(outcome, Desired):
         return attr.evolve(_can_run(record, desired, sections, site), job=job)
-    if not isinstance(outcome, Never) or site.config.no_match == "reject" or not job.is_ours:
+    if not isinstance(outcome, Never) or (site.config.no_match == "reject" and not site.is_outdated) or not job.is_ours:
         return Verdict(False, Explanation(outcome.reason, sections), never=True)
     summary = f"the job would wait for vnodes to be added. As it is, {outcome.reason}"
     return Verdict(True, Explanation(summary, sections), never=True, chunks=_placed(desired, site), job=job)
@@ -119,7 +119,9 @@ def _can_run(record: Record, desired: Desired, sections: Sequence[Section], site
     has_room = found.startable and not found.preempts
     where = f" in the queue {context.queue.name}" if context.queue.name else ""
     expected = when(record, found, context, site)
-    summary = f"the job can run{where}, {_about_room(has_room, expected, context)}."
+    if found.unsure_of_now:
+        expected = no_telling("the search for room gave up")
+    summary = f"the job can run{where}, {_about_room(found, expected, context)}."
     placed = _placed(desired, site)
     option = desired.option
     certain = (
@@ -143,10 +145,14 @@ def _can_run(record: Record, desired: Desired, sections: Sequence[Section], site
     )
 
 
-def _about_room(has_room: bool, expected: Expected, context: Context) -> str:
+def _about_room(found: Plan, expected: Expected, context: Context) -> str:
     if context.queue.begins > context.run.now:
         return "once its reservation has begun"
-    return "and there is room now" if has_room else f"but its vnodes are {expected.vnodes_are}"
+    if found.unsure_of_now:
+        return "but it took too long to tell whether there is room now"
+    if found.startable and not found.preempts:
+        return "and there is room now"
+    return f"but its vnodes are {expected.vnodes_are}"
 
 
 def how_it_stands(desired: Desired) -> Plan:

@@ -22,49 +22,36 @@ Ways = Callable[[Sequence[int]], Iterator[Layouts]]
 def for_ever(idle: Arranger) -> Iterator[Layouts]:
     """Give the layouts for an idle cluster. A range gets its fewest ranks, since those can start soonest."""
     least = _least(idle)
-    return _first_with_any([idle.first_fit(least), idle.searched(least)])
+    found = idle.first_fit(least)
+    first = next(found, None)
+    yield from itertools.chain([first], found) if first else idle.searched(least)
 
 
 def for_now(now: Arranger, idle: Arranger, specs: Sequence[ChunkSpec], is_greedy: bool) -> Iterator[Layouts]:
     """Give the layouts that can start at once. If it `is_greedy`, a range gets as many ranks as can.
 
-    Load alone never makes us name hosts, nor mix shapes where `now` forbids that. We go only as far as we would have
-    to on the `idle` cluster.
+    A search may name hosts, and mix the shapes of whole nodes. Load alone is no reason for that, so there is one only
+    if the `idle` cluster would need it too.
     """
     least = _least(now)
-    for ways in _ways(now, idle, least):
-        found = ways(least)
-        first = next(found, None)
-        if first:
-            yield from _grown(ways, now, specs) if is_greedy else ()
-            yield from itertools.chain([first], found)
-            return
+    ways: Ways = now.first_fit
+    found = ways(least)
+    first = next(found, None)
+    if not first and now.choosy.may_mix and not now.is_short(least) and not any(idle.first_fit(least)):
+        ways = now.searched
+        first = next(ways(least), None)
+    if first:
+        yield from _grown(ways, now, specs) if is_greedy else ()
+        yield from itertools.chain([first], found)
+
+
+def has_one_shape(idle: Arranger) -> bool:
+    """Tell whether each specification could ever have hosts of one shape."""
+    return any(attr.evolve(idle, choosy=Choosy(may_mix=False)).first_fit(_least(idle)))
 
 
 def _least(arranger: Arranger) -> List[int]:
     return [maker.need.count for maker in arranger.makers]
-
-
-def _first_with_any(sources: Sequence[Iterator[Layouts]]) -> Iterator[Layouts]:
-    for source in sources:
-        first = next(source, None)
-        if first:
-            return itertools.chain([first], source)
-    return iter(())
-
-
-def _ways(now: Arranger, idle: Arranger, least: Sequence[int]) -> Iterator[Ways]:
-    """Each is a last resort after the one before."""
-    yield now.first_fit
-    if now.is_short(least):
-        return
-    if not now.choosy.may_mix:
-        if any(attr.evolve(idle, choosy=Choosy(may_mix=False)).first_fit(least)):
-            return
-        now = attr.evolve(now, choosy=Choosy())
-        yield now.first_fit
-    if not any(idle.first_fit(least)):
-        yield now.searched
 
 
 def _grown(ways: Ways, arranger: Arranger, specs: Sequence[ChunkSpec]) -> Iterator[Layouts]:

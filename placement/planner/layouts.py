@@ -23,8 +23,8 @@ from .pieces import AsWritten, Choosy, Layout, Layouts, Maker, needs_of
 from .ranks import Spreader
 from .steering import Dealt, names_a_host, steered
 
-# So many of each specification's layouts are tried.
-_MOST_TURNS = 12
+# So many layouts are tried, for all of a job's specifications together.
+_MOST_TRIES = 24
 _STEPS_PER_SPEC = 20
 
 
@@ -54,13 +54,11 @@ class Arranger:
         """Give the layouts that need no search and name no host, the best first."""
         in_order = range(len(self.makers))
         seen: List[Layouts] = []
-        for turn in range(_MOST_TURNS):
+        for turn in range(max(1, _MOST_TRIES // len(self.makers))):
             filled, has_more = self._fill(units, in_order, turn)
             if filled and filled.layouts not in seen:
                 seen.append(filled.layouts)
                 yield filled.layouts
-            if not turn and not filled and len(self.makers) > 1 and self.is_short(units):
-                return
             if not has_more:
                 break
         filled = None if seen else self._fill_scarcest_first(units)

@@ -96,7 +96,8 @@ def _plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context,
         return _gave_up(specs, _OUT_OF_STEPS)
     if found:
         if hold_out:
-            held = (attr.evolve(goal, picks=found.picks, values=found.values, mixed=False) for goal in goals)
+            mixed = search.must_mix(found)
+            held = (attr.evolve(goal, picks=found.picks, values=found.values, mixed=mixed) for goal in goals)
             goals = iter(dict.fromkeys(held))
         return _first_reached(search, goals) or _plan_of(search, found, EVER)
     if search.unsure:
@@ -138,7 +139,7 @@ def _goals(specs: Sequence[ChunkSpec], context: Context) -> Iterator[Goal]:
     """Best first. If a job could fit in one group, the scheduler waits for one."""
     ways_at_once = [False, True] if context.preemptible else [False]
     at_once = [Goal(at_once=True, preempting=preempting) for preempting in ways_at_once]
-    if any(spec.ranks for spec in specs):
+    if any(spec.has_layout for spec in specs):
         # The owner's own order of preference outranks ours for one shape.
         ways_to_mix = [True] if has_preferences(specs, context.cluster) else [False, True]
         at_once = [attr.evolve(goal, mixed=mixed) for goal in at_once for mixed in ways_to_mix]

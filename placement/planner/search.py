@@ -18,7 +18,7 @@ from placement.request.same import candidates, preferred_first, resource_name
 from placement.vnodes.bitset import EVERY_VNODE, VnodeSet, count, union
 from placement.vnodes.inventory import Inventory
 
-from .arranging import for_ever, for_now
+from .arranging import for_ever, for_now, has_one_shape
 from .choices import choices, with_picks
 from .chunks import ChunkSpec, PlannedChunk, binding_key
 from .context import Context
@@ -34,7 +34,8 @@ from .whole import WholeNodes
 # Steps for one attempt at a goal.
 _ATTEMPT_BUDGET = 10_000
 # Further steps, so that no job runs out of them only by being large.
-_STEPS_PER_SPEC = 200
+_STEPS_PER_SPEC = 500
+_MOST_STEPS_FOR_SPECS = 40_000
 # Values are compared this many at a time, so a resource with thousands of them is not walked to its end.
 _COMPARED = 32
 # What a test or a comparison costs for each need, besides the steps that `Fit` counts.
@@ -97,8 +98,8 @@ class Search:
 
     def bindings(self, goal: Goal, root: Partial, steps: int = _ATTEMPT_BUDGET) -> Iterator[Partial]:
         """Give the bindings that reach the goal, the best first. Raises `GaveUp`."""
-        for_its_size = _STEPS_PER_SPEC * len(self.specs) + (self._inventory.size if self._has_layouts else 0)
-        self.begin(goal, Budget(steps + for_its_size))
+        steps += min(_STEPS_PER_SPEC * len(self.specs), _MOST_STEPS_FOR_SPECS)
+        self.begin(goal, Budget(steps + (self._inventory.size if self._has_layouts else 0)))
         stack: List[Iterator[Partial]] = [iter([root])]
         while stack:
             partial = next(stack[-1], None)
@@ -116,6 +117,11 @@ class Search:
         self._goal = goal
         self._budget = budget
         self._spreaders.clear()
+
+    def must_mix(self, found: Partial) -> bool:
+        """Tell whether a binding has layouts that could never each keep to one shape."""
+        self.begin(EVER, Budget())
+        return self._has_layouts and not has_one_shape(self._arranger(found, EVER))
 
     def _has_been_tried(self, partial: Partial) -> bool:
         tried = self.context.tried

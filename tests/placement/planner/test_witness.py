@@ -104,6 +104,7 @@ def test_room_that_was_not_worked_out_is_not_called_busy(example, monkeypatch):
         raise GaveUp
 
     monkeypatch.setattr("placement.planner.search.for_now", give_up)
+    monkeypatch.setattr("placement.planner.search.shortage", give_up)
     result = verdict(example, "ranks=100")
     assert result.message.splitlines()[0] == "the job can run, but it took too long to tell whether there is room now."
     assert (result.startable, result.start) == (False, None)
