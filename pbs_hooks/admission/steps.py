@@ -13,6 +13,7 @@ from nodefilter.errors import Error, excerpt
 from nodefilter.values import ResourceType
 from pbs_hooks.job.acceptance import likely_destination
 from pbs_hooks.job.decide import Desired, GaveUp, Never, Outcome, decide, desired_in
+from pbs_hooks.job.first_tags import first_tags
 from pbs_hooks.job.patch import patch
 from pbs_hooks.job.record import Record
 from pbs_hooks.job.stored import StoredPlan
@@ -157,8 +158,7 @@ def written(changes: Changes, record: Record, desired: Desired, site: Site, now:
     if record.is_reservation:
         desired, tags = _in_pieces(desired, site)
     else:
-        found = {chunk: site.tagging.tag_for(chunk) for chunk in set(desired.chunks)}
-        tags = [found[chunk] for chunk in desired.chunks]
+        tags = first_tags(desired, site)
     unwritten = {tag for tag in tags if tag} - site.tagging.tags.keys()
     _check_sets(len(unwritten), site)
     resources = patch(record, desired, tags, now)

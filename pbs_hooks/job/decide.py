@@ -1,7 +1,7 @@
 """What a job should become. Admission, the period and the dry run all ask `decide`. No I/O.
 
-A job first keeps to what it prefers: its first alternative, the highest value, vnodes without GPUs. Once that cannot
-start it, the scheduler gets all its choices. Only what `group=` cannot say stays bound by us.
+The scheduler gets all of a job's choices wherever PBS has a way to say them. We narrow the job to what it prefers, such
+as its first alternative or vnodes without GPUs, only while that can start it or while its owner holds out for it.
 """
 
 from typing import Optional, Sequence, Tuple, Union
@@ -22,8 +22,9 @@ from placement.planner.chunks import (
 from placement.planner.gpus import off_gpus
 from placement.planner.grouping import leave_open
 from placement.planner.moves import Waiting, reason_to_move
-from placement.planner.plan import Plan, assess, plan
-from placement.planner.preferred import best_binding, first_to_start
+from placement.planner.plan import Plan, assess, plan, plan_at_once
+from placement.planner.preferred import best_binding, has_room
+from placement.planner.single_ranks import as_single_ranks, has_a_range
 from placement.request.place import parse_place
 from placement.tags.compiler import CompiledChunk, compile_chunks
 
@@ -40,7 +41,7 @@ _SIZES = ("nodect", "ncpus", "mpiprocs", "mem", "ngpus")
 class Desired:
     """The job is to have the `chunks` of this `plan`, for this `option`. `reason` says why those are new.
 
-    If it `is_open`, the scheduler has all its choices for good, and keeps them apart by the `group`. That could be so
+    If it `is_open`, the scheduler has all its choices, and keeps them apart by the `group`. That could be so
     for a bound job too, if the vnodes had the derived group that it `wants`.
     """
 
@@ -103,76 +104,87 @@ def _choose(record: Record, options: Sequence[Option], site: Site, now: int) -> 
     option = options[record.alternative]
     if record.is_fixed:
         return _as_it_is(record, option)
+    opened = _open(record, option, option.specs, site) if len(options) == 1 else None
+    if opened is None or opened.wants:
+        return attr.evolve(_bound(record, options, site, now), wants=opened.wants if opened else None)
+
     holds_out = _holds_out(record, now)
-    is_ranked = has_preferences(option.specs, site.cluster)
-    if len(options) > 1 or (is_ranked and holds_out and _is_narrow(record)):
-        return _bound(record, options, site, now)
-
-    spared = None if is_ranked else _open_off_gpus(record, option, site, holds_out)
-    if spared:
-        return spared
-    widened = _open(record, option, option.specs, site)
-    if widened is None or widened.wants:
-        return attr.evolve(_bound(record, options, site, now), wants=widened.wants if widened else None)
-    if is_ranked and _is_narrow(record):
-        return _preferred(record, option) or widened
-    return widened
-
-
-def _is_narrow(record: Record) -> bool:
-    """A job that has been given all its choices keeps them, so that waiting jobs are not altered again and again."""
-    return record.is_new or record.is_bound
+    if not holds_out and not _may_narrow(record, option):
+        return opened
+    is_ranked = has_preferences(option.specs, site.cluster) or any(spec.has_layout for spec in option.specs)
+    narrowed = _bound(record, options, site, now) if is_ranked else _open_off_gpus(record, option, site)
+    if narrowed and (holds_out or _can_start(narrowed, record)):
+        return narrowed
+    return opened
 
 
 def _holds_out(record: Record, now: int) -> bool:
-    """Whether the job keeps to its first choice, busy or not.
-
-    A new one does, as the snapshot may be old. If it does not start, the period looks again within a second.
-    """
+    """Whether the job keeps to its first choice, busy or not, as its `node_filter_wait` is not over."""
     job = record.job
-    if record.is_reservation:
+    waited = now - (job.eligible_since or now) if job.is_eligible else 0
+    return not record.is_reservation and waited < hold_out_seconds(job.resources)
+
+
+def _may_narrow(record: Record, option: Option) -> bool:
+    """A job that could preempt would do so for its first choice, if that had filled up since we looked.
+
+    A job that waits with all its choices keeps them, as the scheduler starts it as soon as any has room. The
+    exception is a range of ranks, which waits as its lower end and can grow only through us.
+    """
+    if option.context.could_preempt or record.is_reservation:
         return False
-    waited = now - (job.eligible_since or now)
-    return record.is_new or not job.is_eligible or waited < hold_out_seconds(job.resources)
+    could_grow = has_a_range(option.specs) and not record.tried
+    return record.is_new or record.is_bound or could_grow or not record.job.is_eligible
 
 
-def _open_off_gpus(record: Record, option: Option, site: Site, holds_out: bool) -> Optional[Desired]:
-    """For a job whose only preference is to leave the GPUs to others. None if that cannot start it."""
-    if not _is_narrow(record) or (record.is_passed_over and not holds_out):
-        return None
+def _can_start(narrowed: Desired, record: Record) -> bool:
+    """Whether there is room for the job now, going by the load and by what the scheduler has said."""
+    planned_chunks = narrowed.plan.planned_chunks
+    if record.is_passed_over and binding_key(planned_chunks) == binding_key(record.present):
+        return False
+    if narrowed.plan.needs or narrowed.plan.never:
+        return narrowed.plan.startable
+    option = narrowed.option
+    specs = [ChunkSpec(planned.chunk, planned.filter) for planned in planned_chunks]
+    return plan_at_once(specs, option.request.filters, option.context) is not None
+
+
+def _open_off_gpus(record: Record, option: Option, site: Site) -> Optional[Desired]:
+    """For a job whose only preference is to leave the GPUs to others. None if it cannot, or need not."""
     specs = off_gpus(option.specs, option.context)
-    desired = _open(record, option, specs, site) if specs != option.specs and not record.is_reservation else None
+    desired = _open(record, option, specs, site) if specs != option.specs else None
     if desired is None or desired.wants or desired.plan.never:
         return None
-    can_start = holds_out or first_to_start(specs, option.request.filters, option.context).startable
-    return attr.evolve(desired, is_open=False, reason="") if can_start else None
-
-
-def _preferred(record: Record, option: Option) -> Optional[Desired]:
-    """The best choice that can start the job now, unless the scheduler has shown that it cannot."""
-    best = best_binding(option.specs, option.request.filters, option.context, hold_out=False)
-    is_present = binding_key(best.planned_chunks) == binding_key(record.present)
-    if not best.startable or (is_present and record.is_passed_over):
-        return None
-    return Desired(option, best, "that choice can start now")
+    return attr.evolve(desired, is_open=False, reason="")
 
 
 def _open(record: Record, option: Option, specs: Sequence[ChunkSpec], site: Site) -> Optional[Desired]:
-    """With every choice left to the scheduler. None if `group=` cannot say them."""
+    """With every choice left to the scheduler. None if single ranks and a `group=` cannot say them."""
     filters = option.request.filters
     reason = "it is to start on whichever of its vnodes come free first"
     if not has_choices(specs, site.cluster):
         return Desired(option, plan(specs, filters, option.context), reason, is_open=True)
-    is_trusted = not record.is_reservation and not record.job.stored_request().refusals and not _has_lost_group(record)
-    opened = leave_open(specs, filters, option.context) if is_trusted else None
+    if record.is_reservation or record.job.stored_request().refusals or _has_lost_group(record):
+        return None
+    single = as_single_ranks(specs, option.context)
+    if single is None or (option.context.could_preempt and has_a_range(specs)):
+        return None
+    opened = leave_open(single, filters, option.context)
     # PBS takes no place= from a job without a select.
     if opened is None or (opened.group and is_select_made_by_pbs(record.job)):
         return None
-    desired = Desired(option, Plan(unbound(specs)), reason, is_open=True)
+    desired = Desired(option, Plan(unbound(single)), reason, is_open=True)
+    if _is_denied(desired, record):
+        return None
     if not isinstance(opened.group, DerivedGroup):
         return attr.evolve(desired, group=opened.group)
     name = next((name for name, each in site.tagging.derived.items() if each == opened.group), None)
     return attr.evolve(desired, group=name, wants=None if name else opened.group)
+
+
+def _is_denied(desired: Desired, record: Record) -> bool:
+    """Whether the job would grow, although PBS has refused its owner that."""
+    return bool(record.job.stored_request().kept) and is_larger(desired, record)
 
 
 def _has_lost_group(record: Record) -> bool:
@@ -189,33 +201,34 @@ def _bound(record: Record, options: Sequence[Option], site: Site, now: int) -> D
     if record.is_new or best.plan.never:
         return best
     present = _as_it_is(record, options[record.alternative])
-    specs = present.option.specs
-    current = assess(present.plan.planned_chunks, specs, present.option.context) if record.is_bound else None
-    if current:
-        present = attr.evolve(present, plan=attr.evolve(current, alternative=record.alternative))
-    waiting = Waiting(
-        specs,
-        present.plan if current else None,
-        has_failed=(record.alternative, binding_key(record.present)) in record.tried,
-        eligible=record.job.is_eligible,
-        settled_for=now - record.plan.since,
-        settling=_SETTLING_INTERVALS * site.config.period,
-    )
-    reason = reason_to_move(waiting, best.plan, site.cluster, now)
-    may_move = not (record.job.stored_request().kept and is_larger(best, record))
-    return attr.evolve(best, reason=reason) if reason and may_move else present
+    reason: Optional[str] = "that is the best of its choices"
+    if record.is_bound:
+        specs = present.option.specs
+        current = assess(present.plan.planned_chunks, specs, present.option.context)
+        if current:
+            present = attr.evolve(present, plan=attr.evolve(current, alternative=record.alternative))
+        waiting = Waiting(
+            specs,
+            present.plan if current else None,
+            has_failed=(record.alternative, binding_key(record.present)) in record.tried,
+            eligible=record.job.is_eligible,
+            settled_for=now - record.plan.since,
+            # A binding that the period has never touched was made from a snapshot, so it has no claim to stand.
+            settling=_SETTLING_INTERVALS * site.config.period if record.plan.was else 0,
+        )
+        reason = reason_to_move(waiting, best.plan, site.cluster, now)
+    return attr.evolve(best, reason=reason) if reason and not _is_denied(best, record) else present
 
 
 def _best_option(record: Record, options: Sequence[Option], site: Site, now: int) -> Desired:
-    """The first that can start, or else the one that starts first. If the job holds out, the first that could ever."""
-    holds_out = _holds_out(record, now)
-    if len(options) > 1 and record.is_new:
-        # It may never get another, as that is a change by its owner. A route may take only some of them.
-        holds_out = hold_out_seconds(record.job.resources) > 0 or bool(record.queue.routes)
+    """The first that has room, or else the one that starts first. If the job holds out, the first that could ever."""
+    # A route may take only some of a new job's whole alternatives.
+    is_to_be_routed = len(options) > 1 and record.is_new and bool(record.queue.routes)
+    holds_out = _holds_out(record, now) or is_to_be_routed
     planned = []
     for option in options:
         found = _plan_option(option, holds_out)
-        if not found.never and (holds_out or found.startable):
+        if not found.never and (holds_out or has_room(found)):
             return Desired(option, found)
         planned.append(Desired(option, found))
     return min(planned, key=lambda each: (bool(each.plan.never), each.plan.start is None, each.plan.start))

@@ -81,9 +81,14 @@ class Record:
     @property
     def is_bound(self) -> bool:
         """Whether we have chosen anything for the job, which the scheduler cannot choose otherwise."""
-        if self.request.alternatives or any(spec.has_layout for spec in self.specs):
+        if self.request.alternatives or any(map(self._is_laid_out, self.present)):
             return True
         return any(each.bound or set(each.picks) - {OPEN} for each in self.plan.chosen)
+
+    def _is_laid_out(self, planned: PlannedChunk) -> bool:
+        """Chunks of one rank leave the layout to the scheduler."""
+        spec = self.specs[planned.source]
+        return spec.whole_node or (spec.ranks is not None and planned.chunk.get("mpiprocs") != "1")
 
     @property
     def own_place(self) -> str:

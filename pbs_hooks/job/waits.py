@@ -17,9 +17,6 @@ from .record import request_to_store
 SECONDS_AFTER_REFUSAL = (2, 8, 32, 128, 512, 1800)
 MOST_REFUSALS = len(SECONDS_AFTER_REFUSAL)
 LONGEST_WAIT = SECONDS_AFTER_REFUSAL[-1]
-# PBS keeps the timer of a wait that is cut short, and queues the job again if that runs out while the job is exiting.
-# So a wait that is meant to be cut short ends long after the job.
-_SECONDS_FOR_A_SET = 30 * 24 * 3600
 
 
 @attr.frozen
@@ -32,25 +29,22 @@ class Wait:
 
 
 def wait_after_refusal(job: Job, reason: str, now: int) -> Wait:
+    """The wait for a job whose start the guard has just refused.
+
+    PBS forgets a job's comment when the server restarts, so the reason is stored too.
+    """
     try:
-        refusals = min(job.stored_request().refusals + 1, MOST_REFUSALS)
+        stored = request_to_store(job)
     except Error:
         return Wait(now + LONGEST_WAIT, reason, {})
-    return _wait(job, now + SECONDS_AFTER_REFUSAL[refusals - 1], reason, refusals)
-
-
-def wait_for_a_set(job: Job, reason: str, now: int) -> Wait:
-    return _wait(job, now + _SECONDS_FOR_A_SET, reason, refusals=0)
-
-
-def _wait(job: Job, until: int, reason: str, refusals: int) -> Wait:
-    """PBS forgets a job's comment when the server restarts, so the reason is stored too."""
-    stored = attr.evolve(request_to_store(job), wait=until, start=None, refusals=refusals, reason=excerpt(reason, 400))
+    refusals = min(stored.refusals + 1, MOST_REFUSALS)
+    until = now + SECONDS_AFTER_REFUSAL[refusals - 1]
+    stored = attr.evolve(stored, wait=until, start=None, refusals=refusals, reason=excerpt(reason, 400))
     return Wait(until, reason, {REQUEST_KEY: stored.encode()})
 
 
 def refused_at(job: Job) -> int:
-    """When the guard refused a job that is in our wait, or 0 if that wait has another cause."""
+    """When the guard refused a job that is in our wait, or 0 if an earlier release made it wait for a tag."""
     stored = job.stored_request()
     if not stored.refusals or not stored.wait:
         return 0

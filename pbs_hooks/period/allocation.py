@@ -1,7 +1,7 @@
 """Giving out tags: which each job is to have, and what the vnodes must have for that. No I/O."""
 
 import math
-from typing import AbstractSet, Dict, List, Mapping, Optional, Sequence, Set
+from typing import AbstractSet, Dict, List, Mapping, Optional, Sequence
 
 import attr
 
@@ -11,7 +11,7 @@ from placement.capacity.derived import values_of
 from placement.request.place import parse_place
 from placement.request.terms import TAG_KEY, tags_in
 from placement.tags.ahead import Sets
-from placement.tags.allocator import Allocator, OverLimit
+from placement.tags.allocator import Allocator
 from placement.tags.groups import share_out, written
 from placement.tags.tagging import Tagging
 from placement.vnodes.bitset import NO_VNODES
@@ -19,6 +19,7 @@ from placement.vnodes.bitset import NO_VNODES
 from .decisions import Decision
 from .memory import Memory
 from .reading import View
+from .turns import take_turns
 
 # Of the tags that no waiting job names, those that were used last stay, so that a popular filter is written once.
 _MOST_IDLE = 16
@@ -39,26 +40,33 @@ class Needs:
 class Allocation:
     """`wanted` is what the vnodes are to have, and `offered` what new jobs may use of what they have.
 
-    `tags` has one for each desired chunk of a job. A job that is `over_limit` has none, but the limit in words.
+    `tags` has one for each desired chunk of a job. Those of a job that is `over_limit` are on no vnode.
     `waiting_users` have a job that needs a write. `idle_since` is for the `Memory`.
     """
 
     wanted: Tagging
     offered: Tagging
     tags: Dict[str, Tags]
-    over_limit: Dict[str, str]
+    over_limit: AbstractSet[str]
     waiting_users: AbstractSet[str]
     idle_since: Dict[str, int]
 
 
 def allocate(view: View, needs: Needs, memory: Memory, config: Config, now: int) -> Allocation:
+    """Work out which tags the jobs and the vnodes are to have."""
     actual = view.tagging
-    allocator = Allocator(actual.tags, needs.ahead, config.limits)
+    waiting_jobs = [needs.decisions[job.id] for job in view.our_jobs if job.alterable and job.id in needs.decisions]
+    turns = take_turns(waiting_jobs, needs.ahead, config.limits, view.load)
+    allocator = Allocator(actual.tags, needs.ahead)
     sharing = _Sharing(allocator, needs)
-    sharing.serve_all([job for job in view.our_jobs if job.alterable or job.is_reservation])
+    sharing.serve_all([job for job in view.our_jobs if job.alterable or job.is_reservation], turns.now)
     allocator.write_ahead()
     idle_since = _idle_since(view, memory, now)
-    allocator.keep(_used_last(view.tagging.tags.keys() - allocator.tags.keys(), idle_since, now - config.retire_after))
+    withheld = {planned.chunk.get(TAG_KEY) for each in turns.later for planned in each.record.present}
+    unused = {tag for tag in actual.tags if tag not in allocator.tags and tag not in withheld}
+    allocator.keep(_used_last(unused, idle_since, now - config.retire_after))
+    for decision in turns.later:
+        sharing.withhold(decision)
 
     used_groups = {name for job in view.our_jobs for name in parse_place(job.resources.get("place", "")).groups}
     wanted_groups = [each.desired.wants for each in needs.decisions.values() if each.desired.wants]
@@ -70,14 +78,13 @@ def allocate(view: View, needs: Needs, memory: Memory, config: Config, now: int)
     changing = {tag for tag in {*actual.tags, *wanted.tags} if actual.tags.get(tag, 0) != wanted.tags.get(tag, 0)}
     # A tag that is about to change is offered on no vnode, which also keeps its name from being given to a new job.
     offered = {tag: NO_VNODES if tag in changing else vnodes for tag, vnodes in actual.tags.items()}
-    waiting = {
-        needs.decisions[name].record.job.owner for name, tags in sharing.tags.items() if changing.intersection(tags)
-    }
+    coming = changing & wanted.tags.keys()
+    waiting = {needs.decisions[name].record.job.owner for name, tags in sharing.tags.items() if coming & set(tags)}
     return Allocation(
         wanted=wanted,
         offered=Tagging(offered, derived=written(derived, actual, view.cluster)),
         tags=sharing.tags,
-        over_limit=sharing.over_limit,
+        over_limit={each.record.job.id for each in turns.later},
         waiting_users=waiting,
         idle_since=idle_since,
     )
@@ -106,52 +113,46 @@ def _present_tags(decision: Decision) -> Tags:
 
 
 class _Sharing:
-    """Serves first what cannot be altered, then the jobs that could start, and last those that are held."""
+    """Gives the decided jobs their `tags`. What cannot be altered comes first, and then each job that has its turn."""
 
     def __init__(self, allocator: Allocator, needs: Needs) -> None:
         self._allocator = allocator
         self._needs = needs
         self.tags: Dict[str, Tags] = {}
-        self.over_limit: Dict[str, str] = {}
 
-    def serve_all(self, jobs: Sequence[Job]) -> None:
+    def serve_all(self, jobs: Sequence[Job], waiting: Sequence[Decision]) -> None:
+        """Of all the `jobs`, those that are `waiting` have their turn, in this order."""
         decided = [self._needs.decisions[job.id] for job in jobs if job.id in self._needs.decisions]
-        reservations = [each for each in decided if each.record.is_reservation]
-        waiting = [each for each in decided if not each.record.is_reservation]
         for decision in decided:
             if decision.record.is_reservation or decision.record.job.id in self._needs.unalterable:
                 self._insist(decision, only_if_unsafe=decision.record.is_reservation)
         for job in jobs:
             if job.id not in self._needs.decisions:
-                self._allocator.keep(tags_in(job.resources.get("select", "")))
+                self._allocator.keep(filter(self._allocator.is_written, tags_in(job.resources.get("select", ""))))
 
-        # Those whose tags will do go first, so that a newer job never takes a tag away from them.
+        # Those whose tags will do go first, so that no other job moves a tag away from them.
         settled = {each.record.job.id for each in waiting if self._is_settled(each)}
-        waiting.sort(key=lambda each: (not _could_start(each.record.job), each.record.job.id not in settled))
-        first = [each for each in waiting if _could_start(each.record.job) and each.record.job.id in settled]
-        for decision in first:
-            self._serve(decision, within_limits=False)
-        for decision in reservations:
-            self._insist(decision, only_if_unsafe=False)
-        for decision in waiting[len(first) :]:
-            self._serve(decision, within_limits=self._is_new_demand(decision, settled))
+        for decision in waiting:
+            if decision.record.job.id in settled:
+                self._serve(decision)
+        for decision in decided:
+            if decision.record.is_reservation:
+                self._insist(decision, only_if_unsafe=False)
+        for decision in waiting:
+            if decision.record.job.id not in settled:
+                self._serve(decision)
+
+    def withhold(self, decision: Decision) -> None:
+        """For a job that has to wait for its turn."""
+        tags = map(self._allocator.withhold, decision.desired.chunks, _present_tags(decision))
+        self.tags[decision.record.job.id] = list(tags)
 
     def _is_settled(self, decision: Decision) -> bool:
         return all(map(self._allocator.is_right, decision.desired.chunks, _present_tags(decision)))
 
-    def _is_new_demand(self, decision: Decision, settled: Set[str]) -> bool:
-        """It is not if the job has had its tags, and needs others after a change of the vnodes or of its binding."""
-        job = decision.record.job
-        has_had_them = all(tag is None or self._allocator.is_written(tag) for tag in _present_tags(decision))
-        return job.id in settled or not has_had_them
-
-    def _serve(self, decision: Decision, within_limits: bool) -> None:
-        job = decision.record.job
-        pairs = zip(decision.desired.chunks, _present_tags(decision))
-        try:
-            self.tags[job.id] = [self._allocator.give(*pair, job.owner, within_limits) for pair in pairs]
-        except OverLimit as limit:
-            self.over_limit[job.id] = str(limit)
+    def _serve(self, decision: Decision) -> None:
+        tags = map(self._allocator.give, decision.desired.chunks, _present_tags(decision))
+        self.tags[decision.record.job.id] = list(tags)
 
     def _insist(self, decision: Decision, only_if_unsafe: bool) -> None:
         """Its select stays, so the vnodes have to follow. A piece of a reservation may keep a narrower tag."""
@@ -163,7 +164,3 @@ class _Sharing:
             if decision.record.is_reservation and allocator.is_safe(chunk, tag) and allocator.is_ahead(tag):
                 allocator.keep([tag])
             allocator.insist(chunk, tag)
-
-
-def _could_start(job: Job) -> bool:
-    return job.is_eligible or (job.state == "W" and job.is_in_our_wait)

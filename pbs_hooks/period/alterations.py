@@ -1,7 +1,7 @@
 """What must change on each job: the patch for its decision, our waits, and its comment. No I/O."""
 
 import enum
-from typing import Dict, Mapping, Optional
+from typing import AbstractSet, Dict, Mapping, Optional
 
 import attr
 
@@ -12,7 +12,7 @@ from pbs_hooks.job.decide import is_larger
 from pbs_hooks.job.job import Job
 from pbs_hooks.job.patch import patch
 from pbs_hooks.job.record import digest
-from pbs_hooks.job.waits import Wait, refused_at, wait_after_refusal, wait_for_a_set
+from pbs_hooks.job.waits import refused_at, wait_after_refusal
 from pbs_hooks.names import PLAN_KEY, REQUEST_KEY
 from placement.request.terms import TAG_KEY
 from placement.vnodes.bitset import NO_VNODES, VnodeSet
@@ -59,13 +59,15 @@ class Events:
     """What has happened to jobs, each with its reason.
 
     The guard has `refused` some, and a cause of refusals may have gone at the time `mended_at`. PBS has `denied` others
-    a change that we made as their owner. `comments` has what a job is to be told.
+    a change that we made as their owner. `comments` has what a job is to be told. Another hook refuses our
+    alterations of the `unalterable` jobs.
     """
 
     refused: Mapping[str, str]
     mended_at: int
     denied: Mapping[str, str]
     comments: Mapping[str, str]
+    unalterable: AbstractSet[str] = frozenset()
 
 
 @attr.frozen
@@ -79,24 +81,36 @@ class Alterations:
     now: int
 
     def of(self, job: Job, decision: Optional[Decision]) -> Optional[Alteration]:
+        """What must change on this job, if anything."""
         if job.id in self.events.refused and job.is_eligible:
-            # It is mended afterwards, since another hook may refuse that.
-            wait = wait_after_refusal(job, self.events.refused[job.id], self.now)
-            return _waiting(job, wait, Sort.AFTER_A_REFUSAL)
-        if job.id in self.allocation.over_limit and job.is_eligible and job.is_guarded:
-            reason = f"the job waits until earlier ones have started, as {self.allocation.over_limit[job.id]}."
-            return _waiting(job, wait_for_a_set(job, reason, self.now), Sort.AS_ROOT)
+            return self._after_a_refusal(job, decision)
         if job.id in self.events.denied:
             stored = attr.evolve(job.stored_request(), kept=excerpt(self.events.denied[job.id], 400))
             return Alteration(job, Sort.AS_ROOT, {REQUEST_KEY: stored.encode()}, story=trail.kept(stored))
-        served = decision if job.id in self.allocation.tags else None
-        return (served and (self._patch(job, served) or self._end_of_wait(job, served))) or self._comment(job, decision)
+        mending = decision and (self._patch(job, decision) or self._end_of_wait(job, decision))
+        return mending or self._comment(job, decision)
+
+    def _after_a_refusal(self, job: Job, decision: Optional[Decision]) -> Alteration:
+        """The job waits, and is mended afterwards, since another hook may refuse that.
+
+        A plain job has only been queued before the site's filter came, so it is mended at once where that is possible.
+        """
+        if decision and not job.is_guarded and job.id not in self.events.unalterable:
+            mending = self._patch(job, decision)
+            if mending:
+                return mending
+        wait = wait_after_refusal(job, self.events.refused[job.id], self.now)
+        attributes = {"Execution_Time": str(wait.until), "comment": OUR_COMMENT + wait.reason}
+        return Alteration(job, Sort.AFTER_A_REFUSAL, wait.resources, attributes, f"it is made to wait: {wait.reason}")
 
     def _patch(self, job: Job, decision: Decision) -> Optional[Alteration]:
         """A job keeps its old tags until the new ones are on the vnodes, unless the old ones could misplace it."""
         desired = decision.desired
+        is_served = job.id not in self.allocation.over_limit and self._has_its_tags(job)
+        if not is_served and not self._is_exposed(decision):
+            return None
         resources = patch(decision.record, desired, self.allocation.tags[job.id], self.now)
-        if not resources or not (self._has_its_tags(job) or self._is_exposed(decision)):
+        if not resources:
             return None
         story = trail.patched(job.resources, resources, desired.reason if PLAN_KEY in resources else "")
         if is_larger(desired, decision.record):
@@ -109,7 +123,7 @@ class Alterations:
         actual = self.view.tagging.tags
         wanted = self.allocation.wanted.tags
         tags = filter(None, self.allocation.tags[job.id])
-        return not any((actual.get(tag, NO_VNODES) ^ wanted[tag]) & ~self.unwritable for tag in tags)
+        return not any((actual.get(tag, NO_VNODES) ^ wanted.get(tag, NO_VNODES)) & ~self.unwritable for tag in tags)
 
     def _is_exposed(self, decision: Decision) -> bool:
         """Whether it may be offered vnodes that its request excludes."""
@@ -146,8 +160,3 @@ class Alterations:
             if is_due
             else None
         )
-
-
-def _waiting(job: Job, wait: Wait, sort: Sort) -> Alteration:
-    attributes = {"Execution_Time": str(wait.until), "comment": OUR_COMMENT + wait.reason}
-    return Alteration(job, sort, wait.resources, attributes, story=f"it is made to wait: {wait.reason}")

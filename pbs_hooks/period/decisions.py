@@ -2,7 +2,7 @@
 
 import math
 import traceback
-from typing import Dict, Hashable, List, Optional, Sequence
+from typing import Dict, Hashable, List, Optional, Sequence, Tuple
 
 import attr
 
@@ -11,8 +11,11 @@ from pbs_hooks.job.decide import Desired, Outcome, decide, desired_in, keep
 from pbs_hooks.job.job import Job, hold_out_seconds
 from pbs_hooks.job.record import Record, digest
 from pbs_hooks.state.site import Site
+from placement.capacity.cluster import Cluster
 from placement.capacity.load import Load
+from placement.planner.chunks import has_choices
 from placement.planner.plan import with_room_taken
+from placement.planner.single_ranks import has_a_range
 
 from .evidence import SECONDS_FOR_A_CYCLE, Evidence
 from .fairness import in_turns
@@ -21,6 +24,8 @@ from .fairness import in_turns
 _SECONDS = 1.0
 # Estimates age, so a job that we have bound is weighed again after so many intervals, even if nothing has changed.
 _INTERVALS_OF_A_DECISION = 10
+# In one interval. Thousands of jobs may wait for a dependency, and all would be altered at each turn of the load.
+_MOST_HELD_JOBS_NARROWED = 16
 
 
 @attr.frozen
@@ -56,6 +61,7 @@ class Decisions:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
         self._failed: Dict[str, Hashable] = {}
+        self._narrowed_at: List[int] = []
         self.current: Dict[str, Decision] = {}
         self.problems: Dict[str, str] = {}
 
@@ -71,7 +77,7 @@ class Decisions:
         self._evidence.keep_only(keys)
 
         due = [job for job in jobs if job.id not in self._failed and self._is_due(job, site, now, is_load_new)]
-        due.sort(key=lambda job: (-site.cluster.queue(job.queue).priority, _made_at(earlier.get(job.id))))
+        due.sort(key=lambda job: (*urgency(job, site.cluster), _made_at(earlier.get(job.id))))
         load = site.load
         for job in in_turns(due, lambda job: job.owner, _SECONDS):
             try:
@@ -92,6 +98,11 @@ class Decisions:
         decisions: List[Decision] = [self.current[job.id] for job in among if job.id in self.current]
         return min((each.review_at for each in decisions), default=math.inf)
 
+    def unweighed(self, among: Sequence[Job]) -> List[Decision]:
+        """The jobs that could start, and have kept a binding that no fresh reading of the load has confirmed."""
+        decisions = [self.current[job.id] for job in among if job.id in self.current and job.is_eligible]
+        return [each for each in decisions if each.load is None and each.record.is_bound]
+
     def _key(self, job: Job, site: Site, now: int) -> Hashable:
         derived = tuple(site.tagging.derived.items())
         return digest(job), job.state, job.exec_vnode, self._evidence.is_passed_over(job, now), site.cluster, derived
@@ -102,7 +113,10 @@ class Decisions:
             return decision is None
         if decision.load is None:
             return True
-        if decision.desired.is_open or decision.record.is_fixed:
+        # When there is room again, a held job gets its first choice back, and a range of ranks grows.
+        specs = decision.record.specs
+        may_be_narrowed = has_a_range(specs) or (not job.is_eligible and has_choices(specs, site.cluster))
+        if decision.record.is_fixed or (decision.desired.is_open and not may_be_narrowed):
             return False
         has_aged = now >= min(decision.review_at, decision.made_at + _INTERVALS_OF_A_DECISION * site.config.period)
         return has_aged or decision.load is not site.load or decision.desired.plan.startable
@@ -115,8 +129,27 @@ class Decisions:
             return Decision(key, record, keep(record, site, now))
         record = self._evidence.added_to(record, now)
         outcome = decide(record, site, now)
+        if _narrows_a_held_job(record, outcome) and not self._may_narrow_another(site, now):
+            outcome = keep(record, site, now)
         self._evidence.weigh(record, desired_in(outcome), now)
         return Decision(key, record, outcome, load, now)
+
+    def _may_narrow_another(self, site: Site, now: int) -> bool:
+        self._narrowed_at = [time for time in self._narrowed_at if now - time < site.config.period]
+        if len(self._narrowed_at) >= _MOST_HELD_JOBS_NARROWED:
+            return False
+        self._narrowed_at.append(now)
+        return True
+
+
+def _narrows_a_held_job(record: Record, outcome: Outcome) -> bool:
+    is_held_and_open = not record.job.is_eligible and not record.job.is_in_our_wait and not record.is_bound
+    return is_held_and_open and isinstance(outcome, Desired) and not outcome.is_open
+
+
+def urgency(job: Job, cluster: Cluster) -> Tuple[bool, int]:
+    """A key that sorts jobs as the scheduler would take them: held ones last, and the rest by their queues."""
+    return not job.is_eligible, -cluster.queue(job.queue).priority
 
 
 def _made_at(decision: Optional[Decision]) -> int:

@@ -62,12 +62,14 @@ class Evidence:
         return attr.evolve(record, is_passed_over=is_passed_over, tried=tried)
 
     def weigh(self, record: Record, desired: Desired, now: int) -> None:
-        """A binding has failed if it keeps seeming able to start."""
+        """Note that a binding has failed: it keeps seeming able to start, or is given up for lack of room."""
         name = record.job.id
         binding = (record.alternative, binding_key(record.present))
         earlier, since = self._startable.pop(name, (None, now))
         is_kept_back = record.is_passed_over or (record.job.is_eligible and _LIMITED in record.job.comment)
-        if is_kept_back and desired.plan.startable and not desired.reason:
+        if record.is_passed_over and record.is_bound and desired.is_open:
+            self._tried.setdefault(name, (now, set()))[1].add(binding)
+        elif is_kept_back and desired.plan.startable and not desired.reason:
             since = since if earlier == binding else now
             self._startable[name] = (binding, since)
             if now - since >= _INTERVALS_TO_START * self._interval:

@@ -1,7 +1,7 @@
 """What one child of the periodic hook hands on to the next. If it is lost, the jobs and vnodes give it again."""
 
 import json
-from typing import Dict
+from typing import Dict, Sequence
 
 import attr
 
@@ -17,20 +17,22 @@ _FILE = "memory.2"
 class Memory:
     """For each tag that jobs have named, the time since which none has, or 0 while one does.
 
-    It also has the `problems` that were logged, and what each derived group stands for.
+    It also has the `problems` that were logged, what each derived group stands for, and the ids of the jobs that are
+    `over_limit`, which wait for their turn to get a tag.
     """
 
     idle_since: Dict[str, int] = attr.Factory(dict)
     problems: Dict[str, str] = attr.Factory(dict)
     derived: Dict[str, DerivedGroup] = attr.Factory(dict)
+    over_limit: Sequence[str] = ()
 
     @classmethod
     def read(cls, state: State) -> "Memory":
         try:
-            idle_since, problems, derived = json.loads(state.read(_FILE))
-            return cls(dict(idle_since), dict(problems), read_derived(derived))
+            idle_since, problems, derived, *over_limit = json.loads(state.read(_FILE))
+            return cls(dict(idle_since), dict(problems), read_derived(derived), over_limit)
         except DAMAGE:
             return cls()
 
     def save(self, state: State) -> None:
-        state.update(_FILE, dump([self.idle_since, self.problems, derived_data(self.derived)]))
+        state.update(_FILE, dump([self.idle_since, self.problems, derived_data(self.derived), *self.over_limit]))

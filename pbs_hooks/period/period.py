@@ -35,6 +35,9 @@ from .reading import Reader, View
 from .tagger import Tagger
 from .writes import Writes
 
+# Of the period's time. Only a job that could preempt gets its fresh look beyond that.
+_SHARE_OF_FRESH_LOOKS = 0.2
+
 
 class Extent(enum.Enum):
     """A period reads the `WHOLE` server, or only `OUR_JOBS`. A `REVIEW` is whole if one of those has to be weighed."""
@@ -75,6 +78,7 @@ class Period:
         self._ahead: Sets = {}
         self._advice = comments.Advice()
         self._mended_at = 0
+        self._no_fresh_look_until = 0.0
         self._arrays_aside: Set[str] = set()
         self._is_cycle_due = False
 
@@ -119,17 +123,35 @@ class Period:
             self._start_cycle(last)
             last = self._reader.tagging(last, write.ordered)
             self._tagger.check(write, last)
-        view = self._reader.everything(last) if extent is Extent.WHOLE or last is None else self._reader.our_jobs(last)
-        if extent is Extent.REVIEW and not view.is_whole:
+        view = self._read_all(last) if extent is Extent.WHOLE or last is None else self._reader.our_jobs(last)
+        if not view.is_whole:
             self._decide(view, int(time.time()))
-            if self._review_at(view, []) <= time.time():
-                view = self._reader.everything(view)
+            is_review_due = extent is Extent.REVIEW and self._review_at(view, []) <= time.time()
+            if is_review_due or self._needs_a_fresh_look(view):
+                view = self._read_all(view)
         if last is None or view.cluster is not last.cluster:
             self._ahead = self.config.tags_ahead(view.cluster)
             # A new child follows an install, or the mending of whatever stopped the last one.
             self._mended_at = int(time.time()) + 1
         self._view = view
         return view
+
+    def _read_all(self, last: Optional[View]) -> View:
+        began = time.time()
+        view = self._reader.everything(last)
+        self._no_fresh_look_until = began + (time.time() - began) / _SHARE_OF_FRESH_LOOKS
+        return view
+
+    def _needs_a_fresh_look(self, view: View) -> bool:
+        """Whether a job is about to get a tag for vnodes that only an old snapshot has shown to be free.
+
+        If they are busy, the job would wait for a second write, or preempt others for nothing.
+        """
+        untagged = [job for job in view.our_jobs if not _has_its_tags(job, view)]
+        unweighed = self._decisions.unweighed(untagged)
+        if any(each.desired.option.context.could_preempt for each in unweighed):
+            return True
+        return bool(unweighed) and time.time() >= self._no_fresh_look_until
 
     def _decide(self, view: View, now: int) -> bool:
         """Says whether every job has had its turn."""
@@ -140,7 +162,8 @@ class Period:
         self._alterer.forget_failures(jobs)
         is_complete = self._decisions.update(jobs, site, now, is_load_new=view.is_whole)
         if view.is_whole:
-            self._advice.update(jobs, self._decisions.current, site, now)
+            tagged = [job for job in jobs if _has_its_tags(job, view)]
+            self._advice.update(tagged, self._decisions.current, site, now)
         return is_complete
 
     def _alterations(
@@ -157,6 +180,7 @@ class Period:
                 **{name: text for name, text in never.items() if text},
                 **decisions.problems,
             },
+            unalterable=self._alterer.refusals(as_owner=False).keys(),
         )
         alterations = Alterations(view, allocation, events, self._tagger.unwritable(view), now)
         found = []
@@ -204,8 +228,7 @@ class Period:
         """A job whose tag is not on the vnodes has not had its chance yet."""
         if any(each.resources for each in made):
             return 0
-        tagged = [job for job in view.our_jobs if tags_in(job.resources["select"]) <= view.tagging.tags.keys()]
-        return self._decisions.review_at(tagged)
+        return self._decisions.review_at([job for job in view.our_jobs if _has_its_tags(job, view)])
 
     def _remember(self, view: View, allocation: Allocation) -> None:
         unalterable = self._alterer.refusals(as_owner=False)
@@ -219,7 +242,9 @@ class Period:
         for subject, problem in problems.items():
             if self._memory.problems.get(subject) != problem:
                 self._surroundings.log(problem if problem.startswith(subject) else f"{subject}: {problem}")
-        self._memory = Memory(allocation.idle_since, problems, dict(allocation.wanted.derived))
+        self._memory = Memory(
+            allocation.idle_since, problems, dict(allocation.wanted.derived), sorted(allocation.over_limit)
+        )
         self._memory.save(self._state)
 
     def _log_new_jobs(self, view: View) -> None:
@@ -235,6 +260,10 @@ class Period:
             records.note_logged(Logged(max(job.number for job in jobs)))
         elif new:
             records.note_logged(Logged(logged.up_to, [*logged.later, *(job.number for job in new)]))
+
+
+def _has_its_tags(job: Job, view: View) -> bool:
+    return tags_in(job.resources["select"]) <= view.tagging.tags.keys()
 
 
 def _last_sound_config(connection: Connection) -> Config:

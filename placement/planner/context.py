@@ -77,12 +77,20 @@ class Context:
         return self.load.available & ~taken & ~self._held()
 
     @property
+    def could_preempt(self) -> bool:
+        """Whether the job is in an express queue, or may be routed to one."""
+        express = self.load.calendar.express
+        if express is None or self.run.reserved_from is not None:
+            return False
+        queues = [self.queue]
+        for queue in queues:
+            queues += [each for each in map(self.cluster.queue, queue.routes) if each not in queues]
+        return any(queue.priority >= express for queue in queues if not queue.routes)
+
+    @property
     def preemptible(self) -> VnodeSet:
         """The vnodes that the job could have to itself at once, by preempting whatever runs there."""
-        calendar = self.load.calendar
-        if calendar.express is None or not calendar.express <= self.priority < RESERVATION:
-            return NO_VNODES
-        return calendar.preemptible & ~self._held()
+        return self.load.calendar.preemptible & ~self._held() if self.could_preempt else NO_VNODES
 
     def is_within_limits(self, chunks: Sequence[Chunk]) -> bool:
         """Whether a job with these chunks would be let into its queue, and could start there now."""

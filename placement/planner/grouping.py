@@ -19,7 +19,7 @@ from placement.vnodes.bitset import VnodeSet, union
 from placement.vnodes.inventory import Inventory
 
 from .choices import Choice, choices
-from .chunks import ChunkSpec, has_choices
+from .chunks import ChunkSpec
 from .context import Context
 from .defaults import contested
 from .partial import EVER, Goal
@@ -38,13 +38,12 @@ class Open:
 def leave_open(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> Optional[Open]:
     """None if `group=` cannot say the job's choices, so that we have to bind it ourselves.
 
-    The scheduler lets a job that fits no group span several. So a job with choices must be known to fit one.
+    The specs have no layout left. The scheduler lets a job that fits no group span several, so this one must be
+    known to fit one.
     """
     cluster = context.cluster
-    if not has_choices(specs, cluster):
-        return Open()
     same = _same_throughout(specs, cluster)
-    if same is None or any(spec.has_layout for spec in specs) or contested(specs, context):
+    if same is None or contested(specs, context):
         return None
     derived = _with_alternatives(DerivedGroup(tuple(sorted(map(resource_name, same)))), specs, job_wide, cluster)
     search = Search(specs, job_wide, context)

@@ -26,7 +26,7 @@ class Waiting:
     """A waiting job. `current` is how its binding stands, or None if it cannot run as it is bound.
 
     It `has_failed` if the scheduler did not start it where there seemed to be room. Only an `eligible` job could start
-    at all. It has had its binding for `settled_for` seconds.
+    at all. It has had its binding for `settled_for` seconds, and keeps it for up to `settling` against estimates.
     """
 
     specs: Sequence[ChunkSpec]
@@ -76,10 +76,12 @@ def reason_to_move(job: Waiting, best: Plan, cluster: Cluster, now: int) -> Opti
 
 
 def _is_sooner(job: Waiting, best: Plan, is_preferred: bool, now: int) -> bool:
-    if best.start is None or job.settled_for < min(job.settling, _STANDS_FOR * (best.start - now)):
+    if best.start is None:
         return False
     if job.current is None or job.current.start is None:
         return True
+    if job.settled_for < min(job.settling, _STANDS_FOR * (best.start - now)):
+        return False
     if is_preferred:
         return best.start <= job.current.start
     return best.start - now < (1 - _CLEARLY_SOONER) * (job.current.start - now)

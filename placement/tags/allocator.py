@@ -4,12 +4,10 @@ A tag has no meaning of its own: it belongs on the vnodes that the chunks which 
 remembered of it, and filters can share a tag for as long as they match the same vnodes.
 """
 
-import collections
-from typing import DefaultDict, Dict, Iterable, Optional, Set
+from typing import Dict, Iterable, Optional
 
 import attr
 
-from nodefilter.errors import Error
 from placement.vnodes.bitset import NO_VNODES, VnodeSet
 
 from .ahead import Sets
@@ -19,23 +17,18 @@ from .tagging import Members, exact_tag, new_tag
 
 @attr.frozen
 class Limits:
+    """The most sets for all waiting jobs together, and for those of one user."""
+
     sets: int = 256
     sets_per_user: int = 32
-
-
-class OverLimit(Error):
-    """The chunk needs a tag, and must wait until other jobs no longer need theirs."""
 
 
 class Allocator:
     """`actual` is what the vnodes have, and `tags` what they are to have. A tag in `tags` stays as it is there."""
 
-    def __init__(self, actual: Members, ahead: Sets, limits: Limits) -> None:
+    def __init__(self, actual: Members, ahead: Sets) -> None:
         self._actual = actual
         self._ahead = ahead
-        self._limits = limits
-        self._used_by: DefaultDict[str, Set[str]] = collections.defaultdict(set)
-        self._used: Set[str] = set()
         self.tags: Dict[str, VnodeSet] = {}
 
     def keep(self, tags: Iterable[str]) -> None:
@@ -67,20 +60,33 @@ class Allocator:
             return not chunk.needs_tag
         return chunk.is_exact(self.tags.get(tag, self._actual.get(tag, NO_VNODES)))
 
-    def give(self, chunk: CompiledChunk, tag: Optional[str], user: str, within_limits: bool) -> Optional[str]:
-        """The tag for a chunk that has this `tag` so far. Raises `OverLimit`."""
+    def give(self, chunk: CompiledChunk, tag: Optional[str]) -> Optional[str]:
+        """The tag for a chunk that has this `tag` so far."""
         if not chunk.needs_tag:
             return None
-        known = {**self._actual, **self.tags}
         if tag and self.is_right(chunk, tag):
-            return self._use(tag, known.get(tag, NO_VNODES), user, within_limits)
+            self.keep([tag])
+            return tag
         is_free = tag is not None and tag not in self.tags and not self.is_ahead(tag)
-        shared = None if is_free and tag in self._actual else exact_tag(chunk, known)
+        shared = None if is_free and tag in self._actual else exact_tag(chunk, {**self._actual, **self.tags})
         if shared:
-            return self._use(shared, known[shared], user, within_limits)
+            self.keep([shared])
+            return shared
         # Moving the tag to other vnodes takes one write, however many jobs name it.
         name = tag if tag and is_free else new_tag(attr.astuple(chunk.filter), taken=self.tags)
-        return self._use(name, chunk.matched, user, within_limits)
+        self.tags[name] = chunk.matched
+        return name
+
+    def withhold(self, chunk: CompiledChunk, tag: Optional[str]) -> Optional[str]:
+        """Like `give`, for a chunk that must wait for its turn. Call it when all other tags have been given out.
+
+        The chunk keeps its `tag` unless that will be on other vnodes than its own. No vnode gets a tag for it.
+        """
+        if not chunk.needs_tag:
+            return None
+        if tag and (tag not in self.tags or self.is_right(chunk, tag)):
+            return tag
+        return new_tag(attr.astuple(chunk.filter), taken=self.tags)
 
     def write_ahead(self) -> None:
         """Call it when all chunks have been served."""
@@ -88,22 +94,3 @@ class Allocator:
         self.keep(names[vnodes] for vnodes in self._ahead.keys() - self.tags.values() if vnodes in names)
         for vnodes in sorted(self._ahead.keys() - self.tags.values()):
             self.tags[new_tag(self._ahead[vnodes], taken=self.tags)] = vnodes
-
-    def _use(self, tag: str, vnodes: VnodeSet, user: str, within_limits: bool) -> str:
-        """A tag costs nothing more if it is written ahead, if others use it, or if it is on no vnode."""
-        if vnodes and vnodes not in self._ahead:
-            if within_limits and tag not in self._used:
-                self._check_limits(user)
-            self._used.add(tag)
-            self._used_by[user].add(tag)
-        self.tags[tag] = vnodes
-        return tag
-
-    def _check_limits(self, user: str) -> None:
-        limits = self._limits
-        if len(self._used_by[user]) >= limits.sets_per_user:
-            raise OverLimit(
-                f"one user's jobs may use {limits.sets_per_user} sets of vnodes at a time (limits.sets_per_user)"
-            )
-        if len(self._used) >= limits.sets:
-            raise OverLimit(f"the site allows {limits.sets} sets of vnodes at a time (limits.sets)")

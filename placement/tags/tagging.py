@@ -27,7 +27,11 @@ class Tagging:
         """One that is on the vnodes if there is one. Otherwise a new one, which admits no vnode yet."""
         if not chunk.needs_tag:
             return None
-        return exact_tag(chunk, self.tags) or new_tag(attr.astuple(chunk.filter), taken=self.tags)
+        return exact_tag(chunk, self.tags) or self.unwritten_tag(chunk)
+
+    def unwritten_tag(self, chunk: CompiledChunk) -> str:
+        """A new tag for the chunk, which no vnode has."""
+        return new_tag(attr.astuple(chunk.filter), taken=self.tags)
 
     def differences(self, other: "Tagging") -> VnodeSet:
         """The vnodes on which the two disagree."""

@@ -12,6 +12,7 @@ from pbs_hooks.config import Config
 from pbs_hooks.guard import Start, judge
 from pbs_hooks.job.job import Job
 from pbs_hooks.job.record import digest
+from pbs_hooks.server.sched_config import without_resource
 from pbs_hooks.state.folder import State
 from pbs_hooks.testkit import MATCH_RE, RESV, Reservation
 from tests.site import SMALL
@@ -145,10 +146,11 @@ def test_qstat_and_show_agree_on_the_walltimes_after_a_qalter_and_a_move(site, c
 
 def test_a_job_that_we_have_made_wait_gets_its_comment_back(bare, cli):
     """A restart of the server forgets it."""
-    site = bare.install(limits={"sets_per_user": 1})
-    site.fill("san1", "san2")
-    _, job = (site.qsub(f"-l select=1:ncpus=16:node_filter=host==s*{number}") for number in (1, 2))
-    comment = site.wait(job, job_state="W", comment=(MATCH_RE, "^nodefilter: the job waits until"))["comment"]
+    site = bare.install()
+    site.sched_config.write_text(without_resource(site.sched_config.read_text(), "nf_set"))
+    site.server.add_sched_resource("model")
+    job = site.qsub("-l select=1:node_filter=switch==sw2.and.ncpus==28")
+    comment = site.wait(job, job_state="W", **{"Resource_List.nf_request": (MATCH_RE, "refusals=3")})["comment"]
     site.periodic(False)
     if site.is_live:
         site.server._backend.stop("server")
@@ -156,7 +158,7 @@ def test_a_job_that_we_have_made_wait_gets_its_comment_back(bare, cli):
     else:
         site.server.alterjob(job, {"comment": "forgotten"})
     (waiter,) = json.loads(cli("status", "--json")[1])["waiting"]
-    assert "nodefilter: " + waiter["reason"] == comment
+    assert waiter["reason"].endswith(comment.partition("nodefilter: ")[2])
     site.periodic(True)
     site.wait(job, comment=comment)
 

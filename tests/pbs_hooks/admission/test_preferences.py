@@ -41,11 +41,19 @@ def test_a_job_starts_in_the_cycle_in_which_its_second_choice_comes_free(slow, r
 
 
 @pytest.mark.parametrize("request_", list(CHOICES)[::4])
-def test_a_job_takes_its_first_choice_although_the_snapshot_has_that_busy(bare, request_):
-    filler = bare.fill(*BRO)
-    site = bare.install(period=300)
+def test_a_job_takes_its_first_choice_once_that_has_been_free_for_an_interval(site, request_):
+    filler = site.fill(*BRO)
+    site.period()
+    held = site.qsub(f"-h -l {request_}")
+    site.until(lambda: set(site.admitted(held)) >= set(HAS), True)
     site.server.delete(filler, wait=True)
-    assert site.models(site.qsub(f"-l {request_}")) == {"bro"}
+    site.period()
+    job = site.qsub(f"-l {request_}")
+    assert site.models(job) == {"bro"}
+    site.server.delete(job, wait=True)
+    site.period()
+    site.server.rlsjob(held)
+    assert site.models(held) == {"bro"}
 
 
 def test_a_job_takes_the_first_of_the_choices_that_are_free_although_the_snapshot_has_all_free(slow):

@@ -191,37 +191,57 @@ def only_on(site, vnode, user=TEST_USER):
     return site.qsub(f"-l select=1:ncpus=16:node_filter=host=={vnode}*", user)
 
 
-def test_past_a_limit_on_sets_a_job_waits_and_deleting_another_frees_its_share(bare):
+def test_past_a_limit_on_sets_a_job_waits_unaltered_and_deleting_another_frees_its_share(bare):
     site = bare.install(limits={"sets": 3, "sets_per_user": 2})
-    site.fill("san1", "san2", "has1", "has2")
+    site.fill("san1", "san2", "has1", "bro1", "bro2")
+    site.period()
     first, second, third = (only_on(site, name) for name in ("san1", "san2", "bro1"))
-    reason = "nodefilter: the job waits until earlier ones have started, as "
-    own_limit = "one user's jobs may use 2 sets of vnodes at a time (limits.sets_per_user)."
-    site.wait(third, job_state="W", comment=reason + own_limit)
-    assert reason in site.cli("why", third)[1]
     fourth, fifth = (only_on(site, name, TEST_USER1) for name in ("has1", "bro2"))
-    site.wait(fifth, job_state="W", comment=reason + "the site allows 3 sets of vnodes at a time (limits.sets).")
-    site.until(lambda: [site.admitted(job) for job in (first, second, fourth)], [["san1"], ["san2"], ["has1"]])
-    site.server.delete(second)
-    assert (site.vnodes(third), site.vnodes(fifth)) == (["bro1"], ["bro2"])
+    jobs = (first, second, third, fourth, fifth)
+    before = list(map(site.resources, jobs))
+    site.period(2)
+    assert list(map(site.admitted, jobs)) == [["san1"], ["san2"], [], ["has1"], []]
+    assert {site.job(job)["job_state"] for job in jobs} == {"Q"}
+    site.server.delete([first, second])
+    site.until(lambda: list(map(site.admitted, jobs[2:])), [["bro1"], ["has1"], ["bro2"]])
+    assert list(map(site.resources, jobs[2:])) == before[2:]
 
 
-def test_the_end_of_our_wait_never_wipes_a_start_time_set_meanwhile(bare):
+def test_a_set_goes_first_to_a_job_that_has_room_and_then_back(bare):
     site = bare.install(limits={"sets_per_user": 1})
     site.fill("san1")
-    first, second = only_on(site, "san1"), only_on(site, "bro1")
-    site.wait(second, job_state="W")
-    seen = Job.from_status(second, {**site.job(second), "Execution_Time": str(site.stored(second).wait)})
-    later = int(time.time()) + 9000
-    site.run(f"qalter -a {at(later)} {second}")
-    stale = f"qalter -a {at(later - 9999)} -l nf_plan=v=1/was={digest(seen)} {second}"
-    assert site.refused(stale, "root").startswith("the job was altered")
-    site.server.delete(first)
     site.period()
-    assert site.job(second)["Execution_Time"] == time.ctime(later)
+    first = only_on(site, "san1")
+    site.until(lambda: site.admitted(first), ["san1"])
+    assert site.vnodes(only_on(site, "bro1")) == ["bro1"]
+    site.until(lambda: site.admitted(first), ["san1"])
 
 
-def test_a_repair_passes_the_limits(bare):
+def test_a_set_goes_first_to_the_job_in_the_higher_queue(bare):
+    bare.queue("high", Priority=100)
+    site = bare.install(limits={"sets_per_user": 1})
+    site.fill("san1", "bro1")
+    site.period()
+    first = only_on(site, "san1")
+    site.until(lambda: site.admitted(first), ["san1"])
+    second = site.qsub("-q high -l select=1:ncpus=16:node_filter=host==bro1*")
+    site.until(lambda: (site.admitted(first), site.admitted(second)), ([], ["bro1"]))
+
+
+def test_an_alteration_of_ours_never_wipes_a_start_time_set_meanwhile(site):
+    site.fill("san1")
+    job = only_on(site, "san1")
+    site.period()
+    seen = Job.from_status(job, site.job(job))
+    later = int(time.time()) + 9000
+    site.run(f"qalter -a {at(later)} {job}")
+    stale = f"qalter -a {at(later - 9999)} -l nf_plan=v=1/was={digest(seen)} {job}"
+    assert site.refused(stale, "root").startswith("the job was altered")
+    site.period()
+    assert site.job(job)["Execution_Time"] == time.ctime(later)
+
+
+def test_a_job_past_the_limit_loses_a_tag_that_has_come_to_admit_too_much(bare):
     site = bare.install(limits={"sets": 1})
     site.fill("san1", "bro2")
     first = site.qsub("-l select=1:ncpus=16:node_filter=host==san1*.or.switch==new")
@@ -229,7 +249,9 @@ def test_a_repair_passes_the_limits(bare):
     second = only_on(site, "san1")
     assert site.select(first) == site.select(second)
     site.change("bro2", switch="new")
-    site.until(lambda: (site.admitted(first), site.admitted(second)), (["bro2", "san1"], ["san1"]))
+    site.until(lambda: (site.admitted(first), site.admitted(second)), (["bro2", "san1"], []))
+    site.server.delete(first)
+    site.until(lambda: site.admitted(second), ["san1"])
 
 
 def test_one_job_cannot_need_more_sets_than_a_user_may_have(bare):

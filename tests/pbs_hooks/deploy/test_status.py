@@ -25,17 +25,17 @@ def test_status_has_each_tag_with_its_jobs_and_who_waits(bare):
     likely = site.qsub("-l select=1:ncpus=28:model=bro:node_filter=ncpus.ge.24")
     tagged = site.qsub("-l select=1:ncpus=28:node_filter=host==bro[2-3].and.switch==sw2")
     waiting = site.qsub("-l select=1:ncpus=28:node_filter=host==bro[2-3].and.switch==sw3")
-    site.wait(waiting, job_state="W")
-    site.period()
+    site.period(2)
     found = status(site)
     assert [each["users"] for each in found["kinds"] + found["ahead"] if likely in each["jobs"]] == [[TEST_USER]]
     assert [(each["vnodes"], each["jobs"]) for each in found["sets"]] == [(1, [tagged])]
     assert ("model=san", 3) in [(each["meaning"], each["vnodes"]) for each in found["kinds"]]
-    assert [(each["job"], each["cause"]) for each in found["waiting"]] == [(waiting, "limit")]
+    assert [(each["job"], each["cause"]) for each in found["waiting"]] == [(waiting, "marking")]
     assert (found["period"]["problems"], found["vnodes"], found["jobs"]) == ([], site.size, 3)
-    wanted = {("nodefilter_sets",): 1, ("nodefilter_waiting_jobs", "limit"): 1, ("nodefilter_guard_refusals_total",): 0}
+    wanted = {("nodefilter_sets",): 1, ("nodefilter_waiting_jobs", "marking"): 1}
+    wanted["nodefilter_guard_refusals_total",] = 0
     assert metrics(site).items() >= wanted.items()
-    assert f"{waiting}  {TEST_USER}  the job waits until earlier ones have started" in site.cli("status")[1]
+    assert f"{waiting}  {TEST_USER}  no vnode has its tag" in site.cli("status")[1]
 
 
 def test_a_refusal_by_the_guard_is_counted_and_logged(site):
@@ -92,7 +92,7 @@ def test_the_trail_tells_of_a_move_and_its_reason(site):
     site.period()
     assert sorted(site.trail(job)) == [
         "compiled select=3:ncpus=24:node_filter=model==bro.else.model==has to select=3:ncpus=24:model=bro",
-        "moved to select=3:ncpus=24:model=has (alternative 2 of chunk 1), as that choice can start now",
+        "moved to select=3:ncpus=24:model=has (alternative 2 of chunk 1), as another choice can start now",
         "the guard lets it start, with alternative 2 of chunk 1",
     ]
 

@@ -14,7 +14,7 @@ from pbs_hooks.job.record import Record
 from pbs_hooks.server.clusters import cluster_of
 from pbs_hooks.server.qmgr import ServerSettings
 from pbs_hooks.state.site import Site
-from pbs_hooks.testkit import JOB, MATCH_RE, NODE, RESV, RSC, SERVER, TEST_USER, Reservation
+from pbs_hooks.testkit import JOB, MATCH_RE, NODE, RESV, RSC, SERVER, TEST_USER, TEST_USER1, Reservation
 from placement.capacity.load import CORES
 from placement.planner.defaults import need_of
 from placement.request.select_text import keys_in
@@ -155,6 +155,48 @@ def test_an_upgrade_from_88ebf2b_carries_marks_over_and_deletes_them(bare, cli, 
     assert (marks(site), cli("doctor")[0]) == (named, 0)
     site.server.delete(reservation, wait=True)
     site.until(lambda: marks(site), [])
+
+
+def test_an_upgrade_from_143094c_ends_its_waits_and_widens_its_jobs(bare, cli, tmp_path):
+    site = bare
+    site.queue("apart", **{"resources_default.place": "scatter"})
+    config = {**LATER_CONFIG, "access": {}, "limits": {"sets_per_user": 8}}
+    install_release(site, "143094c", site.write("old.json", json.dumps(config)), tmp_path)
+    site.until(lambda: (site.state / "plain_queues").exists() and all(site.tags().values()), True)
+    filler = site.fill(*sorted(SAN))
+    site.period()
+    start = int(time.time()) + 9999
+    attributes = {"Resource_List.select": "1:node_filter=ncpus==24", "reserve_start": start, "reserve_end": start + 60}
+    reservation = site.server.submit(Reservation(attrs=attributes))
+    site.server.expect(RESV, {"reserve_state": "RESV_CONFIRMED"}, reservation)
+    sets = [f"san{n}|{other}" for n in (1, 2, 3) for other in ("has1", "has2", "bro1")]
+    select = "1:ncpus=16:model=san+1:ncpus=1:node_filter=host=="
+    *within_it, past_the_limit = [site.qsub(f"-l 'select={select}{hosts}'", TEST_USER1) for hosts in sets]
+    site.wait(past_the_limit, job_state="W")
+    by_default = site.qsub("-h -q apart -l select=2:node_filter=model==pbs.same.and.ncpus==28")
+    narrowed = site.qsub("-h -l select=2:ncpus=16:node_filter=model==san.else.model==bro")
+    array = site.qsub("-h -J 1-2 -l select=1:node_filter=ncpus==28")
+    held = {site.qsub(f"-h {options}"): allowed for options, allowed in {**JOBS, **LATER_JOBS}.items()}
+    site.period(2)
+    assert site.admitted(narrowed) == sorted(SAN)
+
+    assert cli("install")[::2] == (0, "")
+
+    site.wait(past_the_limit, job_state="Q")
+    site.until(lambda: site.admitted(narrowed), sorted(BRO))
+    site.server.rlsjob([narrowed, by_default])
+    assert site.models(narrowed) == site.models(by_default) == {"bro"} and len(set(site.vnodes(by_default))) == 2
+    site.server.delete([*within_it, filler, narrowed, by_default], wait=True)
+    assert site.vnodes(past_the_limit)[1] in ("san3", "bro1")
+    site.server.delete(past_the_limit, wait=True)
+    for job, allowed in held.items():
+        site.server.rlsjob(job)
+        assert set(site.vnodes(job)) <= allowed
+        site.server.delete(job, wait=True)
+    site.server.rlsjob(array)
+    assert site.models(array.replace("[]", "[2]")) == {"bro"}
+    assert site.server.expect(RESV, {"reserve_state": "RESV_CONFIRMED"}, reservation)["resv_nodes"].startswith("(has")
+    assert cli("doctor")[0] == 0
 
 
 def test_a_mark_is_deleted_soon_after_the_history_has_let_go_of_it(site):
