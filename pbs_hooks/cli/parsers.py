@@ -93,7 +93,7 @@ def _add_for_admins(commands: Any) -> None:
     _add_command(commands, config, "print the installed config, as JSON")
 
     parser = _add_command(commands, report, "say from accounting logs who used what, and how long they waited")
-    parser.add_argument("files", metavar="ACCOUNTING_FILE", nargs="+", help="one of PBS's, or that as a .gz")
+    parser.add_argument("files", metavar="ACCOUNTING_FILE", nargs="+", help="a log or a folder of logs; - reads stdin")
     parser.add_argument("--json", action="store_true", help="print all of it, as JSON")
 
     parser = _add_command(commands, bundle, "write the hook scripts and a qmgr script, to review and apply by hand")

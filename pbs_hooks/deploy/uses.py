@@ -1,12 +1,19 @@
-"""What one job that has ended has used of nodefilter, from its stored request and plan."""
+"""What one job that has ended has used of nodefilter, from its stored request and plan.
+
+Parsing a request costs ten times as much as reading its record, and most requests differ only in their numbers: another
+host, another size. So each is parsed as a template, with a placeholder for every number, and that is remembered.
+"""
 
 import functools
+import itertools
 import re
-from typing import FrozenSet, Iterator, Tuple
+from typing import Iterable, Iterator, List, NamedTuple, Sequence, Set, Tuple
 
-from nodefilter import parse
+from nodefilter import Filter, parse
 from nodefilter.conditions import NAMING_RESOURCES
+from nodefilter.names import short_name
 from nodefilter.patterns import read_pattern
+from nodefilter.schema import resource_name
 from nodefilter.syntax import Both, Comparison, Either, Negation, Node, alternatives
 from pbs_hooks.job.stored import StoredPlan, StoredRequest
 from pbs_hooks.names import WAIT_KEY
@@ -20,65 +27,118 @@ FILTERS = "filters"
 KEYS = "keys"
 CHOICES = "choices"
 EXCLUDED = "excluded_hosts"
+TOPICS = (FILTERS, KEYS, CHOICES, EXCLUDED)
 # One of those topics, and a name under it.
 Use = Tuple[str, str]
 
 # A longer range is a choice of hardware, and no sign of a broken host.
 _MOST_HOSTS = 64
-_OF_ONE_JOB = re.compile(r"[&/](?:wait|start|refusals|since|was)=[0-9a-f]+(?=[&/]|$)")
+_OF_ONE_JOB = re.compile(r"/(?:since|was)=[0-9a-f]+(?=/|$)")
 _VNODE_OF_A_HOST = re.compile(r"[^\[]*\[[0-9]+\]")
+# A number in a stored request, but for those of its format: the version, a key such as select2, and a code such as %2C.
+_NUMBER = re.compile(r"([0-9](?<!^v=.)(?<!&select.)(?<!&walltime.)(?<!%.)(?<!%..)[0-9]*)")
+_PLACEHOLDER = re.compile(r"[0-9]+")
 
 
-def uses_of(job: EndedJob) -> FrozenSet[Use]:
-    """Empty for a plain job. Raises `Error` if what it has stored is damaged."""
+class _Template(NamedTuple):
+    """What a request uses. Its texts are for `str.format`, which is given the request's numbers.
+
+    `excluded` has the resource and the word of each comparison that keeps off hosts. `chunks` has each chunk's filters.
+    """
+
+    keys: List[Use]
+    filters: List[str]
+    excluded: List[Tuple[str, str]]
+    chunks: List[List[str]]
+
+
+def uses_of(job: EndedJob) -> Set[Use]:
+    """Give all that a job has used, which is nothing for a plain one. Raises `Error` if its request is damaged."""
     if not job.request:
-        return frozenset()
-    uses = _uses(_OF_ONE_JOB.sub("", job.request), _OF_ONE_JOB.sub("", job.plan))
-    return uses | {(KEYS, WAIT_KEY)} if job.holds_out else uses
+        return set()
+    pieces = _NUMBER.split(job.request)
+    numbers = pieces[1::2]
+    template = _template(tuple(pieces[::2]))
+    uses = set(template.keys)
+    for text in template.filters:
+        uses.add((FILTERS, text.format(*numbers)))
+    for resource, word in template.excluded:
+        for name in _names(resource, word.format(*numbers)):
+            uses.add((EXCLUDED, name))
+    if job.plan:
+        uses.update(_got(_plan(_OF_ONE_JOB.sub("", job.plan)), template, numbers))
+    if job.holds_out:
+        uses.add((KEYS, WAIT_KEY))
+    return uses
+
+
+_plan = functools.lru_cache(maxsize=4096)(StoredPlan.decode)
 
 
 @functools.lru_cache(maxsize=8192)
-def _uses(request_text: str, plan_text: str) -> FrozenSet[Use]:
-    request = StoredRequest.decode(request_text).request
-    return frozenset([*_asked(request), *(_got(request, StoredPlan.decode(plan_text)) if plan_text else ())])
+def _template(pieces: Tuple[str, ...]) -> _Template:
+    """Read the request that has these `pieces` between its numbers. Each number's placeholder is its position."""
+    text = "".join(f"{piece}{position}" for position, piece in enumerate(pieces[:-1])) + pieces[-1]
+    request = StoredRequest.decode(text).request
+    filters = list(dict.fromkeys(_filters(request)))
+    excluded = [pair for parsed in filters for node in alternatives(parsed) for pair in _excluded(node)]
+    chunks = [[_as_format(parse(each)) for each in (*chunk.filters, *request.filters)] for chunk in request.chunks()]
+    return _Template(
+        list(_keys(request)),
+        list(map(_as_format, filters)),
+        [(resource, _as_format(word)) for resource, word in excluded],
+        chunks,
+    )
 
 
-def _asked(request: Request) -> Iterator[Use]:
+def _as_format(text: object) -> str:
+    escaped = str(text).replace("{", "{{").replace("}", "}}")
+    return _PLACEHOLDER.sub(r"{\g<0>}", escaped)
+
+
+def _keys(request: Request) -> Iterator[Use]:
     if request.alternatives:
         yield KEYS, "select2"
     for each in request.each_alternative():
-        for chunk in each.chunks():
-            yield from ((KEYS, field.key) for field in chunk.fields if field.key in LAYOUT_KEYS)
-            for parsed in map(parse, (*chunk.filters, *each.filters)):
-                yield FILTERS, str(parsed)
-                yield from ((EXCLUDED, host) for node in alternatives(parsed) for host in _excluded(node))
+        yield from ((KEYS, field.key) for chunk in each.chunks() for field in chunk.fields if field.key in LAYOUT_KEYS)
 
 
-def _got(request: Request, plan: StoredPlan) -> Iterator[Use]:
-    if request.alternatives:
+def _filters(request: Request) -> Iterator[Filter]:
+    in_chunks = (text for each in request.each_alternative() for chunk in each.chunks() for text in chunk.filters)
+    return map(parse, itertools.chain(in_chunks, request.filters))
+
+
+def _got(plan: StoredPlan, template: _Template, numbers: Sequence[str]) -> Iterator[Use]:
+    if (KEYS, "select2") in template.keys:
         yield CHOICES, f"select{plan.alternative + 1}" if plan.alternative else "select"
-    yield from ((CHOICES, f"{name}={value}") for name, value in plan.same)
-    for source, chunk_filter in enumerate(request.chunk_filters()):
-        for picks in (each.picks for each in plan.chosen if each.source == source):
-            for parsed, pick in zip(map(parse, chunk_filter.filters), picks):
-                if len(alternatives(parsed)) > 1 and pick != OPEN:
-                    yield CHOICES, f"alternative {pick + 1} of {parsed}"
+    for name, value in plan.same:
+        yield CHOICES, f"{name}={value}"
+    for chosen in plan.chosen:
+        if chosen.picks and 0 <= chosen.source < len(template.chunks):
+            filters = dict.fromkeys([text.format(*numbers) for text in template.chunks[chosen.source]])
+            for text, pick in zip(filters, chosen.picks):
+                if " else " in text and pick != OPEN:
+                    yield CHOICES, f"alternative {pick + 1} of {text}"
 
 
-def _excluded(node: Node, is_negated: bool = False) -> Iterator[str]:
+def _excluded(node: Node, is_negated: bool = False) -> Iterator[Tuple[str, str]]:
     if isinstance(node, Negation):
         yield from _excluded(node.operand, not is_negated)
     elif isinstance(node, Comparison):
-        subject = node.subject.text.lower()
-        if subject in NAMING_RESOURCES and node.operator == ("==" if is_negated else "!="):
-            yield from (name for word in node.choices for name in _names(subject, word.text))
+        resource = resource_name(node.subject)
+        if resource in NAMING_RESOURCES and node.operator == ("==" if is_negated else "!="):
+            yield from ((resource, word.text) for word in node.choices)
     elif isinstance(node, (Both, Either)):
-        yield from (name for operand in node.operands for name in _excluded(operand, is_negated))
+        yield from (pair for operand in node.operands for pair in _excluded(operand, is_negated))
 
 
-def _names(subject: str, text: str) -> Iterator[str]:
-    """A host has its short name."""
-    if subject == "vnode" and _VNODE_OF_A_HOST.fullmatch(text):
-        return iter([text])
-    pattern = read_pattern(text.lower().partition(".")[0] if subject == "host" else text, ranges=True)
-    return pattern.names() if pattern.finite and pattern.count() <= _MOST_HOSTS else iter(())
+def _names(resource: str, word: str) -> Iterable[str]:
+    """Give the names that a word spells. A host has its short name, and an IP address stays whole."""
+    if resource == "host":
+        word = short_name(word.lower().rstrip("."))
+    if "*" in word:
+        return ()
+    if "[" not in word or (resource == "vnode" and _VNODE_OF_A_HOST.fullmatch(word)):
+        return [word]
+    pattern = read_pattern(word, ranges=True)
+    return pattern.names() if pattern.count() <= _MOST_HOSTS else ()

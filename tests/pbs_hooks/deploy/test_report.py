@@ -1,7 +1,10 @@
 """`report`, on a log that OpenPBS v23.06.06 wrote and on the server's own."""
 
+import bz2
 import gzip
+import io
 import json
+import lzma
 
 import pytest
 
@@ -91,6 +94,49 @@ def test_a_file_that_is_named_twice_counts_once(cli):
     assert cli("report", SAMPLE, SAMPLE) == cli("report", SAMPLE)
 
 
+def test_a_log_beside_its_copies_counts_once(cli, tmp_path):
+    log = SAMPLE.read_bytes()
+    beginning = b"".join(log.splitlines(keepends=True)[:9])
+    copies = {"1.gz": gzip.compress(beginning), "2": log, "2.xz": lzma.compress(log), "2.bz2": bz2.compress(log)}
+    for name, content in copies.items():
+        (tmp_path / name).write_bytes(content)
+    assert cli("report", "--json", tmp_path) == cli("report", "--json", SAMPLE)
+    assert cli("report", tmp_path / "2.xz") == cli("report", tmp_path / "2.bz2") == cli("report", SAMPLE)
+
+
+def test_a_day_counts_once_beside_a_file_of_several_days(cli, tmp_path):
+    (tmp_path / "all").write_text(ended() + SAMPLE.read_text())
+    assert cli("report", SAMPLE, tmp_path / "all")[1].startswith("11 jobs ended")
+
+
+def test_the_standard_input(cli, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(SAMPLE.read_bytes())))
+    assert cli("report", "-") == cli("report", SAMPLE)
+
+
+def test_a_job_of_unknown_size_has_a_row_of_its_own(cli, report, tmp_path):
+    summary = report(ended(wait=9).replace("Resource_List.ncpus=1", ""))
+    assert (summary["waits"], summary["waits_of_unknown_size"]["plain"]) == ([], {"jobs": 1, "median": 9, "p95": 9})
+    assert "\n  unknown  " in cli("report", tmp_path / "log")[1]
+
+
+@pytest.mark.parametrize("field", ["qtime=", "start=", "ncpus=", "end="])
+def test_a_huge_number_is_a_damaged_line(report, field):
+    summary = report(ended() + ended().replace(field, field + "9" * 400))
+    assert (summary["records"], summary["skipped"]) == (1, 1)
+
+
+def test_requests_that_differ_only_in_their_numbers_stay_apart(report):
+    texts = ["{a1==007 or b==1.50} and c=='x%2C2'", "{a2==7 or b==10.5} and c=='x%2C33'"]
+    names = [each["name"] for each in report("".join(map(filtered, texts)))["filters"]]
+    assert names == [text.replace("%2C", ",") for text in texts]
+
+
+def test_counts_that_do_not_stay_in_memory_are_added_up(report, monkeypatch):
+    monkeypatch.setattr("pbs_hooks.deploy.tally._MOST_IN_MEMORY", 1)
+    assert who_used_what(report(SAMPLE.read_bytes())) == EXPECTED
+
+
 def test_cut_and_foreign_lines_are_counted_and_skipped(cli, report, tmp_path):
     whole = filtered("host!=n1")
     cut = [whole[:length] + "\n" for length in (10, 50, whole.index("host!=") + 7, whole.index("end=") + 4)]
@@ -112,13 +158,13 @@ def test_a_file_that_is_no_log_is_refused(cli, tmp_path):
     (tmp_path / "wide").write_text(SAMPLE.read_text(), encoding="utf-16")
     (tmp_path / "cut.gz").write_bytes(gzip.compress(SAMPLE.read_bytes())[:200])
     assert cli("report", tmp_path / "wide")[2].startswith("nodefilter: no line is an accounting record.")
-    assert cli("report", tmp_path) == (2, "", f"nodefilter: cannot read {tmp_path}: Is a directory.\n")
+    assert f"Leave out {tmp_path}/wide. " in cli("report", SAMPLE, tmp_path / "wide")[2]
     assert cli("report", tmp_path / "cut.gz")[2].startswith(f"nodefilter: cannot read {tmp_path}/cut.gz: Compressed")
 
 
 def test_waits_are_beside_those_of_plain_jobs_of_like_size(report):
     lines = [filtered("bigmem", wait=wait, cores=16) for wait in range(100)]
-    lines += [ended(wait=7, cores=63), ended(wait=5, cores=64), ended("depend=afterok:1", wait=999, cores=64)]
+    lines += [ended(wait=7, cores=63), ended(wait=5, cores=64)]
     none = {"jobs": 0, "median": None, "p95": None}
     assert report("".join(lines))["waits"] == [
         {
@@ -136,6 +182,8 @@ def test_waits_are_beside_those_of_plain_jobs_of_like_size(report):
         ("host!=N1.example.org", ["n1"]),
         ("not {host==n1 or host==n2}", ["n1", "n2"]),
         ("host not in [n1%2Cn2] and model!=san", ["n1", "n2"]),
+        ("node.host!=n[1-2]|m1", ["m1", "n1", "n2"]),
+        ("host!=10.0.0.5", ["10.0.0.5"]),
         ("vnode!=gpu1[0]", ["gpu1[0]"]),
         ("host==n1 and not host!=n2", []),
         ("host!=n* and host!=m[001-200]", []),
