@@ -20,6 +20,8 @@ if pbs.event().requestor == "root":
 """
 _SECONDS_BETWEEN_CHANGES = 10
 _SECONDS_BETWEEN_RESERVATIONS = 30
+# From a reservation's submission to its end.
+SECONDS_RESERVED = 75
 
 
 class Disturbances:
@@ -69,7 +71,7 @@ class Disturbances:
 
     def _reserve(self):
         asked = request(self._generator, 2)
-        start = time.strftime("%Y%m%d%H%M.%S", time.localtime(time.time() + 60))
+        start = time.strftime("%Y%m%d%H%M.%S", time.localtime(time.time() + SECONDS_RESERVED - 15))
         line = f"pbs_rsub -I 10 -R {start} -D 15 {asked.options if self._install else asked.plain_options}"
         answer = self._site.shell([line])
         if answer.endswith(" CONFIRMED\n"):

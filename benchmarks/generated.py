@@ -54,6 +54,23 @@ def request(generator, most):
         fields += [f'node_filter="{text}"'] * bool(text)
         chunks.append(Chunk(":".join([str(count), *fields]), count, allows, "pbs.same" in text))
     place = generator.choice(["free", "free", "scatter", "scatter", "vscatter", "pack", "scatter:excl", "free:excl"])
+    return _with_place(chunks, place)
+
+
+def express_request(generator, most):
+    """Whole hosts for an express queue. Half of these jobs have alternatives, and a third have a last, plain chunk."""
+    first, second = generator.sample(list(_MODELS), 2)
+    ranked = (f"model=={first} else model=={second}", lambda node: node["model"] in (first, second))
+    text, allows = ranked if generator.random() < 1 / 2 else _filter(generator)
+    count = generator.randint(1, most)
+    fields = [str(count), "ncpus=16", *[f'node_filter="{text}"'] * bool(text)]
+    chunks = [Chunk(":".join(fields), count, allows, "pbs.same" in text)]
+    if generator.random() < 1 / 3:
+        chunks.append(Chunk("1:ncpus=1", 1, lambda node: True, False))
+    return _with_place(chunks, "scatter")
+
+
+def _with_place(chunks, place):
     options = f"-l 'select={'+'.join(chunk.text for chunk in chunks)}' -l place={place}"
     return Request(options, chunks, re.sub(':node_filter="[^"]*"', "", options))
 

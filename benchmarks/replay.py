@@ -31,13 +31,15 @@ _MODEL = re.compile(r"\(([a-z]+)")
 class Fate:
     """What became of a job. The times are the trace's. `expected` is our estimate of its start, and `estimated` PBS's.
 
-    `free_when_submitted` and `free_when_started` say whether its first choice had enough idle nodes.
+    `free_when_submitted` and `free_when_started` say whether its first choice had enough idle nodes, and
+    `free_for_an_interval` whether it had had them throughout the interval before its submission.
     """
 
     chooses: bool
     submitted: float
     free_when_submitted: bool
     others_waited: bool
+    free_for_an_interval: bool = False
     expected: float = None
     estimated: float = None
     started: float = None
@@ -69,6 +71,8 @@ class Replay:
         self._models_of_running = {}
         self._free = collections.Counter(dict.fromkeys(MODELS, NODES_OF_A_MODEL))
         self._changed_at = 0
+        # The idle nodes of each model before each job ended, with the time.
+        self._free_before_ends = []
 
     @property
     def _now(self):
@@ -100,6 +104,7 @@ class Replay:
             return
         if what == _END:
             self._end(name)
+            self._free_before_ends.append((self._now, self._free.copy()))
             self._free.update(self._models_of_running.pop(name))
         else:
             self._submit(position)
@@ -133,6 +138,8 @@ class Replay:
         entry = self._entries[position]
         arguments = shlex.split(self._options_of(entry))
         fate = Fate(entry.kind == CHOOSES, self._now, self._is_first_choice_free(entry), bool(self._waiting))
+        lately = (free for moment, free in self._free_before_ends if moment >= self._now - Config().period)
+        fate.free_for_an_interval = all(free[entry.models[0]] >= entry.nodes for free in (self._free, *lately))
         self._fates.append(fate)
         if self._questions and fate.chooses and max(self._free.values()) < entry.nodes:
             self._questions -= 1

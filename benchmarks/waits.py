@@ -150,8 +150,10 @@ def print_waits(title, runs, baseline):
     print(f"{title}: {moved} of {len(pooled(runs))} jobs start at another time")
     for name, measure in MEASURES.items():
         whole = measure(pooled(runs))
-        each = " ".join(f"{ratio(measure(one), measure(other)):.2f}" for one, other in zip(runs, baseline))
-        print(f"  {name:<24}{whole:9.1f} s{ratio(whole, measure(pooled(baseline))):7.3f}   ({each})")
+        ratios = [ratio(measure(one), measure(other)) for one, other in zip(runs, baseline)]
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}, median {statistics.median(ratios):.2f}"
+        each = " ".join(f"{number:.2f}" for number in ratios)
+        print(f"  {name:<24}{whole:9.1f} s{ratio(whole, measure(pooled(baseline))):7.3f}   {spread} ({each})")
 
 
 def print_first_choices(fates):
@@ -159,6 +161,7 @@ def print_first_choices(fates):
     among = {
         "submitted": [fate for fate in choosing if fate.free_when_submitted],
         "submitted, and no job waited": [f for f in choosing if f.free_when_submitted and not f.others_waited],
+        "the same, and for an interval": [f for f in choosing if f.free_for_an_interval and not f.others_waited],
         "started": [fate for fate in choosing if fate.free_when_started],
     }
     print("Jobs that get their first choice, of those for which it had enough idle nodes when they were")
