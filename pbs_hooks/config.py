@@ -74,6 +74,7 @@ class Access:
 class Config:
     aliases: Dict[str, str] = attr.Factory(dict)
     no_match: str = "reject"
+    autoscaler: bool = False
     period: int = 15
     retire_after: int = 3600
     limits: Limits = Limits()
@@ -138,6 +139,8 @@ def read_config(text: str) -> Config:
     _check_spare(config)
     _check_require(config)
     _check_access(config.access)
+    if config.autoscaler and config.no_match != "queue":
+        raise Error('autoscaler needs "no_match": "queue".')
     if config.user_cap.floor_percent > config.user_cap.ceiling_percent:
         raise Error("user_cap.floor_percent must not be above user_cap.ceiling_percent.")
     return config

@@ -52,6 +52,18 @@ def judge(start: Start, cluster: Cluster, config: Config, read_vnode: ReadVnode,
     return _plan_in_fact(record, placement, audit)
 
 
+def unmet_requirement(start: Start, cluster: Cluster, read_vnode: ReadVnode) -> Optional[str]:
+    """The reason to refuse a plain job the proposed vnodes, if one of them lacks what the site requires.
+
+    The job is judged as one of a single chunk. Its own select is never read, so nothing in that can lift the filter.
+    """
+    record = Record.of(Job.new(start.job.owner, start.job.queue, {"select": "1"}), cluster, {})
+    vnodes = LiveVnodes(read_vnode, cluster.inventory)
+    placement = pair_up(start.exec_vnode, [1], record.present, vnodes.value)
+    fault = next(_faults(record, placement, Audit(cluster, vnodes.value)), None)
+    return fault and f"{fault} The site requires that of every job in the queue {start.job.queue}."
+
+
 def _faults(record: Record, placement: Placement, audit: Audit) -> Iterator[str]:
     """Against the request as its owner wrote it."""
     yield from audit.filter_faults(record.specs, record.request.filters, placement.chunks)

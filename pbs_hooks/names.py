@@ -25,7 +25,13 @@ WAKE = "wake"
 WAKE_WHOLE = "wake_whole"
 WAKE_REVIEW = "wake_review"
 REFUSED = "refused."
+# An admin has changed the server since the snapshot was made. The note has the name of each new vnode.
+CHANGED = "changed"
+# The queues whose plain jobs concern admission, and those whose plain jobs concern the guard.
 PLAIN_QUEUES = "plain_queues"
+REQUIRING_QUEUES = "requiring_queues"
+# If the site has no runjob hook of its own, this has the time at which the folder of hooks had last changed.
+GUARD_IS_ALONE = "guard_is_alone"
 WAITING_SCHEDULERS = "waiting_schedulers"
 # The guard's reason to refuse a start that needs only another cycle.
 JUST_ALTERED = "the job was altered while the scheduler was placing it."
@@ -45,13 +51,14 @@ PERIODIC_HOOK = "nodefilter_periodic"
 WRITER_HOOKS = ("nodefilter_writer1", "nodefilter_writer2")
 SUBMIT_HOOK = "nodefilter_queuejob"
 CHECK_HOOK = "nodefilter_check"
+GUARD_HOOK = "nodefilter_runjob"
 
 # In the order of installing: no filter is accepted before the guard is there.
 # A periodic hook stands alone, because PBS mishandles one that has other events too. Its child stays for half an hour,
 # and PBS starts the next when it has gone.
 HOOKS = {
-    "nodefilter_runjob": {"event": "runjob", "alarm": "30"},
+    GUARD_HOOK: {"event": "runjob", "alarm": "30"},
     **dict.fromkeys((*WRITER_HOOKS, PERIODIC_HOOK), {"event": "periodic", "alarm": "2700", "freq": "1"}),
     CHECK_HOOK: {"event": "queuejob", "alarm": "30", "order": "1000"},
-    SUBMIT_HOOK: {"event": "queuejob,modifyjob,movejob,resvsub,modifyresv,resv_confirm", "alarm": "30"},
+    SUBMIT_HOOK: {"event": "queuejob,modifyjob,movejob,resvsub,modifyresv,resv_confirm,management", "alarm": "30"},
 }

@@ -11,7 +11,9 @@ from pbs_hooks.names import CHECK_HOOK, HOOKS, PERIODIC_HOOK, RESOURCES, STATE_F
 from pbs_hooks.period.lifetime import HOOKS_FOLDER
 from pbs_hooks.period.lock import is_child_running
 from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.pbsnodes import list_items
 from pbs_hooks.server.qmgr import Objects
+from pbs_hooks.server.run_wait import RUN_WAIT, run_wait_commands, sites_hooks
 from pbs_hooks.server.sched_config import checks, garbled_line
 from pbs_hooks.server.schedulers import list_schedulers, read_sched_config, sched_configs
 from pbs_hooks.state.folder import State
@@ -22,8 +24,8 @@ from . import steps
 from .bundle import resource_commands, script_of, wanted_hooks
 from .findings import INSTALL, Finding, or_well
 from .health import job_faults, snapshot_findings
+from .mom_hooks import MOM_HOOKS
 from .requirements import lacking
-from .run_wait import RUN_WAIT, run_wait_commands, sites_hooks
 from .site_filters import config_faults, queue_faults
 from .status import read_jobs
 from .trials import Trials
@@ -31,6 +33,7 @@ from .trials import Trials
 # For PBS to start the next child of a periodic hook.
 _SECONDS_FOR_A_CHILD = 10
 _VNODES_PER_SECOND = 200
+_LAST_ORDER = 1000
 
 
 def _order(hooks: Objects, name: str) -> int:
@@ -39,6 +42,24 @@ def _order(hooks: Objects, name: str) -> int:
 
 
 def order_faults(hooks: Objects) -> Iterator[Finding]:
+    """Find the hooks that run on the wrong side of ours, in the server and on the execution hosts."""
+    yield from _order_in_server(hooks)
+    yield from _order_on_hosts(hooks)
+
+
+def _order_on_hosts(hooks: Objects) -> Iterator[Finding]:
+    """We read a job's cores and GPUs from what the cgroups hook has given it. Sites often rename their copy of that."""
+    ours = [name for name in MOM_HOOKS if hooks.get(name, {}).get("enabled") == "true"]
+    for name in ours:
+        for other in sites_hooks(hooks, *list_items(hooks[name]["event"])):
+            order = _order(hooks, other)
+            if "cgroup" in other.lower() and order >= _order(hooks, name):
+                problem = f"{other} may run after {name}, which would then miss the job's cpuset and GPUs."
+                change = f"{name} order = {order + 1}" if order < _LAST_ORDER else f"{other} order = 100"
+                yield Finding("order", problem, f"Run: qmgr -c 'set hook {change}'")
+
+
+def _order_in_server(hooks: Objects) -> Iterator[Finding]:
     first = _order(hooks, SUBMIT_HOOK)
     last = _order(hooks, CHECK_HOOK)
     for name in sites_hooks(hooks, "queuejob", "modifyjob", "resvsub", "modifyresv"):
@@ -69,7 +90,7 @@ class Doctor:
             *or_well("config", self._configs(), "valid, and the same in every hook"),
             *self._site_filters(),
             *or_well("hooks", self._hook_states(), "present and enabled"),
-            *or_well("order", order_faults(self._hooks), "ours come first and last"),
+            *or_well("order", order_faults(self._hooks), "ours come first and last, and after any cgroups hook"),
             *or_well("versions", self._versions(), f"the hooks are those of this command, {__version__}"),
             *or_well("vnodes", self._vnodes(), "every value can be read"),
             *or_well("period", self._period(), "running"),

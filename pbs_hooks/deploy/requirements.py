@@ -9,9 +9,8 @@ from typing import Iterator
 from pbs_hooks.names import HOOKS
 from pbs_hooks.server import ifl
 from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.run_wait import RUN_WAIT
 from pbs_hooks.server.schedulers import list_schedulers, start_cycle
-
-from .run_wait import RUN_WAIT
 
 # PBS's Python runs this as a hook, outside the server. It prints a line for each thing that it lacks.
 _PROBE = """

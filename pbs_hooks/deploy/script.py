@@ -6,7 +6,7 @@ import importlib
 import re
 import sys
 from pathlib import Path
-from typing import Dict, Iterator, List, Match, Tuple
+from typing import Dict, Iterator, List, Match, Set, Tuple
 
 from nodefilter import __version__
 from nodefilter.errors import Error
@@ -47,14 +47,19 @@ def _literal(text: str) -> str:
     return f"'''\\\n{escaped}\n'''"
 
 
-def _with_imports_pasted(launcher: str, sources: Dict[str, str]) -> str:
-    """A launcher runs before anything of ours can be imported. It gets constants by value, and other modules whole."""
+def _with_imports_pasted(launcher: str, sources: Dict[str, str], done: Set[str]) -> str:
+    """A launcher runs before anything of ours can be imported. It gets constants by value, and other modules whole.
+
+    `done` has the modules that are pasted already.
+    """
 
     def pasted(statement: Match[str]) -> str:
         module = statement.group(1)
         names = re.findall(r"\w+", statement.group(2))
         if not all(map(str.isupper, names)):
-            return _with_imports_pasted(sources[module.replace(".", "/") + ".py"], sources)
+            is_new = module not in done
+            done.add(module)
+            return _with_imports_pasted(sources[module.replace(".", "/") + ".py"], sources, done) if is_new else ""
         values = vars(importlib.import_module(module))
         return "\n".join(f"{name} = {values[name]!r}" for name in names)
 
@@ -63,7 +68,7 @@ def _with_imports_pasted(launcher: str, sources: Dict[str, str]) -> str:
 
 def build_script(launcher: str, sources: Dict[str, str], notes: List[str], more: str = "") -> str:
     every = dict(all_sources())
-    top = _with_imports_pasted(every[launcher], every)
+    top = _with_imports_pasted(every[launcher], every, set())
     entries = "".join(f"        {name!r}: {_literal(text)},\n" for name, text in sources.items())
     package = PREFIX + hashlib.sha256(entries.encode()).hexdigest()[:12]
     notes = [f"nodefilter {__version__}, written by `nodefilter bundle`. Do not edit.", *notes]

@@ -70,13 +70,15 @@ def scheduler_steps(commands: Commands, verb: str, edit: Callable[[str, str], st
         if text is None:
             raise Error(f"cannot read {path}, the config of the scheduler '{name}'.")
         if edit(text, TAG_KEY) != text:
-            yield Step(f"{verb} the resources: line of {path}", functools.partial(_replace, path, edit(text, TAG_KEY)))
+            yield Step(f"{verb} the resources: line of {path}", functools.partial(_edit, path, edit))
         # Setting any attribute makes a scheduler read its config again, and needs no process id to signal.
         yield from qmgr_steps(commands, [f"set sched {name} log_events = {schedulers[name].get('log_events', '767')}"])
 
 
-def _replace(path: Path, text: str) -> None:
+def _edit(path: Path, edit: Callable[[str, str], str]) -> None:
+    """Edit a sched_config as it is now. The steps were listed long before, and an admin may have saved it."""
     target = path.resolve()
+    text = edit(target.read_bytes().decode(ENCODING), TAG_KEY)
     draft = target.with_name(target.name + ".nodefilter")
     draft.write_bytes(text.encode(ENCODING))
     shutil.copymode(str(target), str(draft))

@@ -17,6 +17,7 @@ from pbs_hooks.period.lock import await_period
 from pbs_hooks.period.user_cap import restoring
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.qmgr import Objects, read_server
+from pbs_hooks.server.run_wait import RUN_WAIT, run_wait_commands
 from pbs_hooks.server.sched_config import without_resource
 from pbs_hooks.server.schedulers import list_schedulers
 from placement.request.select import FILTER_KEYS
@@ -25,7 +26,6 @@ from placement.request.terms import TAG_KEY, is_mark
 from . import steps
 from .bundle import OPTIONS, is_as_we_define
 from .mom_hooks import MOM_HOOKS
-from .run_wait import run_wait_commands
 from .status import read_jobs
 from .steps import Step, list_hooks, list_resources, qmgr_steps, scheduler_steps
 
@@ -77,8 +77,8 @@ def uninstall_steps(commands: Commands) -> Iterator[Step]:
     yield Step("put an operator hold on every job with a filter", functools.partial(_hold_jobs, commands))
     others = [name for name in reversed([*MOM_HOOKS, *HOOKS]) if name in hooks and name != SUBMIT_HOOK]
     yield from qmgr_steps(commands, [f"delete hook {name}" for name in others])
-    yield from qmgr_steps(commands, run_wait_commands(list_schedulers(commands), hooks, with_guard=False))
     yield Step("wait for any period that is under way", functools.partial(await_period, commands.home, steps.pause))
+    yield Step(f"give each scheduler its {RUN_WAIT} back", functools.partial(_restore_run_waits, commands))
     yield Step("end our waits", functools.partial(_end_waits, commands))
     yield Step("give plain jobs their own select back", functools.partial(_remove_terms, commands))
     if CAP_KEY in resources:
@@ -129,6 +129,11 @@ def _hold_jobs(commands: Commands) -> str:
         else:
             held.append(f"  held {job.id}")
     return "\n".join(held)
+
+
+def _restore_run_waits(commands: Commands) -> None:
+    """The period sets it too, so this is worked out only once the last period has ended."""
+    commands.qmgr(list(run_wait_commands(list_schedulers(commands), list_hooks(commands), with_guard=False)))
 
 
 def _end_waits(commands: Commands) -> None:

@@ -12,24 +12,27 @@ from nodefilter import parser
 from nodefilter.errors import Error
 from pbs_hooks.admission.reading import read_submission
 from pbs_hooks.admission.steps import Admission, admit
+from pbs_hooks.codec import plan_fields
 from pbs_hooks.config import Config
 from pbs_hooks.job import trail
 from pbs_hooks.job.job import Job
 from pbs_hooks.job.patch import with_our_group
 from pbs_hooks.names import (
     CHECK_EVERY_TERM,
-    IN_DOUBT,
     PLAN_KEY,
     REQUEST_KEY,
     SELECT_WITH_EVERY_TERM,
     STATE_FOLDER,
+    WAIT_KEY,
     WAKE,
     WAKE_REVIEW,
     WAKE_WHOLE,
 )
 from pbs_hooks.state.folder import State
+from pbs_hooks.state.new_resources import with_new_resources
 from pbs_hooks.state.records import Records, Refusal
 from pbs_hooks.state.site import Site
+from placement.capacity.cluster import Cluster
 
 from .event import Event
 
@@ -45,9 +48,9 @@ def handle(pbs: Any, plain: bool) -> Optional[str]:
         "queuejob": _plain_job if plain else _queuejob,
         "check": _check,
         "modifyjob": _plain_alteration if plain else _modifyjob,
-        "resvsub": _resvsub,
+        "resvsub": _plain_reservation if plain else _resvsub,
         "modifyresv": _modifyresv,
-        "runjob": _runjob,
+        "runjob": _plain_start if plain else _runjob,
         "periodic": _periodic,
     }
     try:
@@ -73,7 +76,7 @@ def _queuejob(event: Event, state: State) -> None:
     site = _site(event, state)
     admission = admit(read_submission(submission, site), site, int(time.time()))
     if submission.check is None:
-        _tell_period(admission, state)
+        _tell_period(admission, site, state)
     event.change_job(admission.changes)
     if submission.check == CHECK_EVERY_TERM:
         event.change_job({"select": SELECT_WITH_EVERY_TERM})
@@ -89,7 +92,7 @@ def _plain_job(event: Event, state: State) -> None:
     submission = event.submission()
     admission = admit_plain(submission, site, int(time.time()))
     if submission.check is None:
-        _tell_period(admission, state)
+        _tell_period(admission, site, state)
     event.change_job(admission.changes)
 
 
@@ -105,7 +108,7 @@ def _check(event: Event, state: State) -> None:
 
         raise Error(answer(event.submission(), _site(event, state), event.home, int(time.time())))
     plan = event.resource(PLAN_KEY) or ""
-    if plan.endswith(IN_DOUBT):
+    if plan_fields(plan).get("doubt"):
         from pbs_hooks.check.in_server import refuse_if_never
 
         refuse_if_never(event.submission(), _site(event, state), int(time.time()))
@@ -115,7 +118,13 @@ def _check(event: Event, state: State) -> None:
 
 def _modifyjob(event: Event, state: State) -> None:
     """The launcher sends only a qalter that names something of ours, or that reshapes a job which is ours."""
-    from pbs_hooks.admission.alteration import period_alteration, read_alteration, start_after_alteration
+    from pbs_hooks.admission.alteration import (
+        in_callers_order,
+        period_alteration,
+        read_alteration,
+        start_after_alteration,
+        with_place_noted,
+    )
 
     altered = event.submission()
     job = event.altered_job()
@@ -125,12 +134,15 @@ def _modifyjob(event: Event, state: State) -> None:
     site = _site(event, state)
     asked = read_alteration(altered, job, site)
     if asked is None:
+        event.change_job(with_place_noted(altered, job))
+        if WAIT_KEY in altered.resources:
+            state.wake_period(WAKE_REVIEW)
         return
     now = int(time.time())
     admission = admit(asked, site, now)
-    _tell_period(admission, state)
+    _tell_period(admission, site, state)
     start = start_after_alteration(altered, job, now)
-    event.change_job(admission.changes, start)
+    event.change_job(in_callers_order(admission.changes, altered), start)
     if start:
         event.set_comment("")
     if admission.desired:
@@ -142,6 +154,16 @@ def _resvsub(event: Event, state: State) -> None:
 
     admission = admit_reservation(event.submission(), event.converted_job(), _site(event, state), int(time.time()))
     event.change_job(admission.changes)
+
+
+def _plain_reservation(event: Event, state: State) -> None:
+    """Keep a plain reservation to the vnodes that the site requires of all jobs, as its own could use no others."""
+    from pbs_hooks.admission.reservation import admit_reservation
+
+    with contextlib.suppress(Error):
+        admission = admit_reservation(event.submission(), event.converted_job(), _site(event, state), int(time.time()))
+        if admission.desired:
+            event.change_job(admission.changes)
 
 
 def _modifyresv(event: Event, state: State) -> None:
@@ -156,16 +178,41 @@ def _runjob(event: Event, state: State) -> None:
     from pbs_hooks.guard import judge
 
     start = event.start()
-    now = int(time.time())
+    config = _sound_config(event, state) or Config()
     try:
-        plan = judge(start, state.snapshot().cluster, _sound_config(event, state) or Config(), event.read_vnode, now)
+        plan = judge(start, _cluster(event, state), config, event.read_vnode, int(time.time()))
     except Error as error:
-        event.log_job(start.job.id, trail.refused(str(error)))
-        Records(state).count_refusal(Refusal(now, start.job.id, str(error)))
+        _log_refusal(start.job, str(error), event, state)
         raise
     if plan:
         event.change_job({PLAN_KEY: plan})
     _log_start(start.job, plan, event, state)
+
+
+def _plain_start(event: Event, state: State) -> None:
+    """Hold a plain job to what the site requires. It starts if anything is wrong with us."""
+    from pbs_hooks.guard import unmet_requirement
+
+    start = event.start()
+    try:
+        fault = unmet_requirement(start, _cluster(event, state), event.read_vnode)
+    except Error:
+        return
+    if fault:
+        _log_refusal(start.job, fault, event, state)
+        raise Error(fault)
+
+
+def _log_refusal(job: Job, reason: str, event: Event, state: State) -> None:
+    event.log_job(job.id, trail.refused(reason))
+    Records(state).count_refusal(Refusal(int(time.time()), job.id, reason))
+
+
+def _cluster(event: Event, state: State) -> Cluster:
+    """That of the snapshot. It has what the last period's config required, which serves if the hook's is broken."""
+    config = _sound_config(event, state)
+    cluster = state.snapshot().cluster
+    return config.applied_to(cluster) if config else cluster
 
 
 def _log_start(job: Job, plan: Optional[str], event: Event, state: State) -> None:
@@ -199,8 +246,10 @@ def _periodic(event: Event, state: State) -> None:
 
 def _site(event: Event, state: State) -> Site:
     config = state.config_in_force(event.config_file)
+    is_outdated = state.is_outdated()
     snapshot = state.snapshot()
-    return Site(snapshot.cluster, snapshot.load, snapshot.tagging, config)
+    cluster = with_new_resources(snapshot.cluster, event.home) if is_outdated else snapshot.cluster
+    return Site(cluster, snapshot.load, snapshot.tagging, config, is_outdated)
 
 
 def _sound_config(event: Event, state: State) -> Optional[Config]:
@@ -211,8 +260,9 @@ def _sound_config(event: Event, state: State) -> Optional[Config]:
         return None
 
 
-def _tell_period(admission: Admission, state: State) -> None:
-    if admission.needs_a_write:
+def _tell_period(admission: Admission, site: Site, state: State) -> None:
+    """Wake the period if the job needs a write or another look, or was judged by an outdated snapshot."""
+    if admission.needs_a_write or (admission.desired and site.is_outdated):
         # Only a whole period finds a job that has stored no request.
         state.wake_period(WAKE if admission.changes.get(REQUEST_KEY) else WAKE_WHOLE)
     elif admission.desired and not admission.desired.is_open:

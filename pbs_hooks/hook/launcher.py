@@ -6,10 +6,23 @@
 import os
 import time
 
+from pbs_hooks.codec import plan_fields, request_fields
 from pbs_hooks.hook.loader import load
 from pbs_hooks.hook.lost_values import lost_by_pbs
+from pbs_hooks.hook.management import leave_note, note_change
 from pbs_hooks.hook.refusal import refuse_like_its_array, refuse_start
-from pbs_hooks.names import ALTERNATIVE_KEYS, CHECK_HOOK, IN_DOUBT, PLAIN_QUEUES, STATE_FOLDER, WAKE_WHOLE, WRITER_HOOKS
+from pbs_hooks.names import (
+    ALTERNATIVE_KEYS,
+    CHECK_HOOK,
+    GUARD_IS_ALONE,
+    PLAIN_QUEUES,
+    REQUIRING_QUEUES,
+    STATE_FOLDER,
+    WAKE_WHOLE,
+    WRITER_HOOKS,
+)
+from pbs_hooks.period.lifetime import HOOKS_FOLDER
+from pbs_hooks.period.parent import is_orphan
 from placement.request.layout import LAYOUT_KEYS
 from placement.request.select import FILTER_KEYS
 from placement.request.select_text import keys_in
@@ -26,6 +39,7 @@ SELECT_KEYS = (*FILTER_KEYS, TAG_KEY)
 OUR_RESOURCES = (*FILTER_KEYS, *ALTERNATIVE_KEYS, "nf_request", "nf_plan", "and", "or", "not", "in", "else")
 # A plain job gets an nf_plan if the period has to mend the terms that keep it off spare vnodes.
 GUARDED_RESOURCES = tuple(name for name in OUR_RESOURCES if name != "nf_plan")
+KEYS_OF_A_PLAIN_REQUEST = ("v", "select", "wait", "start", "refusals", "reason")
 # PBS cuts a message at about 3,170 characters.
 LONGEST_MESSAGE = 3000
 INTERNAL_ERROR = "an internal error keeps filters from working. Ask the admin to look in the server's log."
@@ -58,6 +72,25 @@ def select_is_ours(job: "Any") -> bool:
     return has_layout or not keys.isdisjoint(SELECT_KEYS)
 
 
+def is_guarded(job: "Any") -> bool:
+    """Whether a job that is about to start has anything of ours for the guard to check."""
+    # PBS has this text at hand. Reading even one resource makes it build them all, which costs more than the rest of
+    # this script. The text is "None" if PBS could not make it.
+    listed = "," + str(job.Resource_List).lower()
+    if "select=" in listed and not any(f",{name}=" in listed for name in GUARDED_RESOURCES):
+        return False
+    others = tuple(name for name in GUARDED_RESOURCES if name != "nf_request")
+    return has_any(job, others) or (has_any(job, ("nf_request",)) and not is_plain_request(resource(job, "nf_request")))
+
+
+def is_plain_request(stored: object) -> bool:
+    """Whether a stored request asks for nothing of ours. A plain job gets such a one when we make it wait."""
+    request = request_fields(stored)
+    if not request.is_of_our_version or not all(key in KEYS_OF_A_PLAIN_REQUEST for key, _ in request.pairs()):
+        return False
+    return keys_in(request.get("select") or "").isdisjoint((*FILTER_KEYS, *LAYOUT_KEYS))
+
+
 def concerns_us(pbs: "Any", event: "Any") -> bool:
     if event.type == pbs.MODIFYRESV:
         before = getattr(event, "resv_o", None)
@@ -67,42 +100,42 @@ def concerns_us(pbs: "Any", event: "Any") -> bool:
     job = event.resv if event.type == pbs.RESVSUB else event.job
     if event.hook_name == CHECK_HOOK:
         listed = str(job.Resource_List).lower()
-        plan = str(resource(job, "nf_plan")) if "nf_plan=" in listed else ""
-        return "node_filter_check=" in listed or "/group=" in plan or plan.endswith(IN_DOUBT)
+        plan = plan_fields(resource(job, "nf_plan") if "nf_plan=" in listed else None)
+        return "node_filter_check=" in listed or bool(plan.get("group") or plan.get("doubt"))
     if event.type == pbs.RUNJOB:
-        return has_any(job, GUARDED_RESOURCES)
+        return is_guarded(job)
     if event.type == pbs.MODIFYJOB and event.job_o is None:
         return False  # There is no such job, or no longer. PBS says so itself, and without saving every vnode.
     reshapes = event.type == pbs.MODIFYJOB and has_any(job, ("select", "place", "nodes", "node_filter_wait"))
     return has_any(job, OUR_RESOURCES) or select_is_ours(job) or (reshapes and has_any(event.job_o, GUARDED_RESOURCES))
 
 
-def plain_queues(pbs: "Any") -> "List[str]":
-    """Those for whose plain jobs the site has a filter or spare vnodes. "" is the default queue, and "*" is any."""
+def lines_of(folder: str, file_name: str) -> "List[str]":
+    """Read a file that the period has written. One that is missing has no lines."""
     try:
-        with open(f"{pbs.pbs_conf['PBS_HOME']}/{STATE_FOLDER}/{PLAIN_QUEUES}", "rb") as file:
+        with open(f"{folder}/{file_name}", "rb") as file:
             return os.fsdecode(file.read()).splitlines()
     except OSError:
         return []
 
 
-def wants_site_filters(pbs: "Any", event: "Any") -> bool:
-    """For a plain job."""
-    if event.type == pbs.QUEUEJOB and event.hook_name != CHECK_HOOK:
-        job = event.job
-    elif event.type == pbs.MODIFYJOB and event.job_o is not None and has_any(event.job, ("select",)):
-        job = event.job_o
-    else:
-        return False
-    queues = plain_queues(pbs)
+def is_listed(job: "Any", folder: str, file_name: str) -> bool:
+    """Whether the job's queue is in one of the period's lists, where "" is the default queue and "*" is any."""
+    queues = lines_of(folder, file_name)
     return bool(queues) and ("*" in queues or str(job.queue or "").partition("@")[0] in queues)
 
 
-def wake_whole_period(pbs: "Any") -> None:
-    try:
-        open(os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER, WAKE_WHOLE), "w").close()
-    except OSError:
-        return  # The period still comes at its usual time.
+def wants_site_filters(pbs: "Any", event: "Any", folder: str) -> bool:
+    """Whether the site has a filter or spare vnodes for this plain job or reservation."""
+    if event.type == pbs.RUNJOB:
+        return is_listed(event.job, folder, REQUIRING_QUEUES)
+    if event.type == pbs.RESVSUB:
+        return "*" in lines_of(folder, REQUIRING_QUEUES)
+    if event.type == pbs.QUEUEJOB and event.hook_name != CHECK_HOOK:
+        return is_listed(event.job, folder, PLAIN_QUEUES)
+    if event.type == pbs.MODIFYJOB and event.job_o is not None and has_any(event.job, ("select",)):
+        return is_listed(event.job_o, folder, PLAIN_QUEUES)
+    return False
 
 
 def wants_layout_defaults(pbs: "Any", event: "Any") -> bool:
@@ -141,13 +174,12 @@ def server_environment() -> "Dict[str, str]":
     return {**started_with, **os.environ}
 
 
-def run_periodic(pbs: "Any", package: str, sources: "Sources") -> None:
+def run_periodic(pbs: "Any", package: str, sources: "Sources", folder: str) -> None:
     """It never rejects, whatever goes wrong.
 
     The child would then save every vnode over the server's own connection to the database, and the server shuts down
     if it uses that meanwhile. Accepting makes the server itself save them all, so only the writer does that.
     """
-    folder = os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
     must_save = False
     try:
         os.environ.update(server_environment())
@@ -167,41 +199,67 @@ def run_periodic(pbs: "Any", package: str, sources: "Sources") -> None:
 
 def await_repair(pbs: "Any") -> None:
     """PBS would start another child within a second, and that would fail and log in the same way."""
-    script = os.path.join(pbs.pbs_conf["PBS_HOME"], "server_priv/hooks", pbs.event().hook_name + ".PY")
+    script = os.path.join(pbs.pbs_conf["PBS_HOME"], HOOKS_FOLDER, pbs.event().hook_name + ".PY")
     imported = os.path.getmtime(script)
-    server = os.getppid()
     for _ in range(SECONDS_BETWEEN_FAILURES):
-        if os.path.getmtime(script) != imported or os.getppid() != server:
+        if os.path.getmtime(script) != imported or is_orphan():
             return
         time.sleep(1)
 
 
+def accept_unchanged(pbs: "Any", event: "Any", folder: str) -> None:
+    """Accept an event in which we have changed nothing.
+
+    After a runjob hook that accepts, PBS gives the job its queue's present `resources_default` for all that it lacks.
+    It does not if the hook's copy of the job has no Resource_List. Later hooks share that copy, so there must be none.
+    """
+    if event.type == pbs.RUNJOB and is_guard_alone(pbs, folder):
+        try:
+            del event.job.Resource_List
+        except AttributeError:
+            event.accept()  # Another PBS may not allow it.
+    event.accept()
+
+
+def is_guard_alone(pbs: "Any", folder: str) -> bool:
+    """Whether the period has found no other runjob hook, and no hook has been changed since."""
+    hooks = os.stat(f"{pbs.pbs_conf['PBS_HOME']}/{HOOKS_FOLDER}")
+    return lines_of(folder, GUARD_IS_ALONE) == [str(hooks.st_mtime_ns)]
+
+
 def launch(pbs: "Any", package: str, sources: "Sources") -> None:
+    """Serve the event for which PBS has called the script."""
     event = pbs.event()
+    folder = f"{pbs.pbs_conf['PBS_HOME']}/{STATE_FOLDER}"
     if event.type == pbs.PERIODIC:
-        run_periodic(pbs, package, sources)
+        run_periodic(pbs, package, sources, folder)
+    if event.type == pbs.MANAGEMENT:
+        note_change(pbs, folder)
+        event.accept()
     if event.type in (pbs.MOVEJOB, pbs.RESV_CONFIRM):
         # These hooks can change nothing of use. The period gives a job the tag for its new queue, and checks the
         # vnodes of a reservation.
-        if event.type == pbs.RESV_CONFIRM or plain_queues(pbs) or has_any(event.job, OUR_RESOURCES):
-            wake_whole_period(pbs)
+        if event.type == pbs.RESV_CONFIRM or lines_of(folder, PLAIN_QUEUES) or has_any(event.job, OUR_RESOURCES):
+            leave_note(folder, WAKE_WHOLE)
         event.accept()
     lost = lost_by_pbs(event.job) if event.type == pbs.QUEUEJOB and event.hook_name != CHECK_HOOK else None
     if lost:
         event.reject(shortened("nodefilter: " + lost))
     plain = not concerns_us(pbs, event)
-    if plain and not wants_site_filters(pbs, event) and not wants_layout_defaults(pbs, event):
-        event.accept()
+    if plain and not wants_site_filters(pbs, event, folder) and not wants_layout_defaults(pbs, event):
+        accept_unchanged(pbs, event, folder)
     is_scheduled = event.type == pbs.RUNJOB and event.requestor == "Scheduler"
-    folder = os.path.join(pbs.pbs_conf["PBS_HOME"], STATE_FOLDER)
     if is_scheduled:
         refuse_like_its_array(pbs, event.job.id, folder)
+    plan = resource(event.job, "nf_plan") if event.type == pbs.RUNJOB else None
     try:
         refusal = load(package, "pbs_hooks.hook.handlers", sources, folder).handle(pbs, plain)
     except Exception:
         log_failure(pbs)
         refusal = None if plain else INTERNAL_ERROR
-    if refusal is None:
+    if refusal is None and event.type == pbs.RUNJOB and resource(event.job, "nf_plan") == plan:
+        accept_unchanged(pbs, event, folder)
+    elif refusal is None:
         event.accept()
     elif is_scheduled:
         refuse_start(pbs, refusal, folder)

@@ -8,7 +8,8 @@ makes the job wait, gives it the reason as its comment, and starts another cycle
 import os
 import time
 
-from pbs_hooks.job.waits import LONGEST_WAIT, MOST_REFUSALS
+from pbs_hooks.codec import request_fields
+from pbs_hooks.job.waits import MOST_REFUSALS, SECONDS_AFTER_REFUSAL
 from pbs_hooks.names import DEFAULT_PARTITION, REFUSED, WAITING_SCHEDULERS, WAKE
 from pbs_hooks.period.lifetime import HOOKS_FOLDER
 
@@ -48,19 +49,29 @@ def refuse_like_its_array(pbs: "Any", job_id: str, folder: str) -> None:
 
 
 def refuse_start(pbs: "Any", reason: str, folder: str) -> "NoReturn":
+    """Refuse the start that the scheduler proposes, and see to it that the job gets out of the way of others."""
     job = pbs.event().job
     note = note_for(job.id, folder)
     _, age = read_note(note)
     is_subjob = "[" in job.id
-    # A subjob must never get an Execution_Time: PBS would drop its array, and panic when that time comes.
-    if not is_subjob and (age > SECONDS_FOR_THE_PERIOD or not is_period_running(pbs)):
-        put_aside(job)
-        pbs.event().reject(f"nodefilter: {reason}")
     if is_subjob or age < 0:
-        with open(note, "w", encoding="ascii", errors="replace") as file:
-            file.write(f"{job.id} {time.time()}\n{reason}")
-    open(os.path.join(folder, WAKE), "w").close()
+        write_note(note, f"{job.id} {time.time()}\n{reason}")
+    write_note(os.path.join(folder, WAKE), "")
+    will_be_read = os.path.exists(note) and is_period_running(pbs)
+    # A subjob must never get an Execution_Time: PBS would drop its array, and panic when that time comes.
+    if not is_subjob and (age > SECONDS_FOR_THE_PERIOD or not will_be_read):
+        put_aside(job, is_period_late=will_be_read)
+        pbs.event().reject(f"nodefilter: {reason}")
     raise StartRefused(f"nodefilter refuses the start of {job.id}.")
+
+
+def write_note(path: str, text: str) -> None:
+    """On a full disk the file stays empty, and its name is enough for the period."""
+    try:
+        with open(path, "w", encoding="ascii", errors="replace") as file:
+            file.write(text)
+    except OSError:
+        return
 
 
 def is_period_running(pbs: "Any") -> bool:
@@ -77,15 +88,21 @@ def is_period_running(pbs: "Any") -> bool:
     return False
 
 
-def put_aside(job: "Any") -> None:
-    """For when the period cannot. It ends this wait once it works again."""
-    until = int(time.time()) + LONGEST_WAIT
-    job.Execution_Time = until
+def put_aside(job: "Any", is_period_late: bool) -> None:
+    """Make a job wait, for when the period has not. The period ends this wait once it works again.
+
+    If the period is only late, the job gets the wait that it would have got. If there is none, nothing would start a
+    cycle during a short wait, so the job gets the longest.
+    """
     stored = job.Resource_List["nf_request"]
+    request = request_fields(stored)
+    earlier = request.get("refusals") or "0"
+    refusals = min(int(earlier) + 1, MOST_REFUSALS) if is_period_late and earlier.isdigit() else MOST_REFUSALS
+    until = int(time.time()) + SECONDS_AFTER_REFUSAL[refusals - 1]
+    job.Execution_Time = until
     if stored is not None:
-        ours = ("wait=", "start=", "refusals=", "reason=")
-        pairs = [pair for pair in str(stored).split("&") if not pair.startswith(ours)]
-        job.Resource_List["nf_request"] = "&".join([*pairs, f"wait={until}", f"refusals={MOST_REFUSALS}"])
+        waiting = request.with_values(wait=until, refusals=refusals, start=None, reason=None)
+        job.Resource_List["nf_request"] = waiting.text
 
 
 def end_spin(pbs: "Any", folder: str) -> None:

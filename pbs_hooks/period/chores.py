@@ -10,13 +10,13 @@ from nodefilter.errors import Error
 from pbs_hooks.config import Config
 from pbs_hooks.job.migration import unused_marks
 from pbs_hooks.job.record import Record
-from pbs_hooks.names import DEFAULT_PARTITION, RESOURCES, WAITING_SCHEDULERS
+from pbs_hooks.names import RESOURCES
 from pbs_hooks.server.commands import Commands
-from pbs_hooks.server.schedulers import sched_configs
 from pbs_hooks.state.folder import State
 from pbs_hooks.state.summary import SiteSummary
 
 from .decisions import describe
+from .other_hooks import OtherHooks
 from .pace import Pace
 from .reading import View
 from .reservations import fault_of, tell_owner
@@ -46,6 +46,7 @@ class Chores:
         self._commands = surroundings.commands
         self._state = surroundings.state
         self._pace = pace
+        self._other_hooks = OtherHooks(self._commands, self._state)
         self._began = time.time()
         self._busy_until: Dict[str, float] = {}
         self.problems: Dict[str, str] = {}
@@ -54,7 +55,7 @@ class Chores:
         """Says whether the schedulers have reason for another cycle."""
         chores: Dict[str, Callable[[View, Config], object]] = {
             "the config in the state folder": lambda view, config: self._state.publish(config, view.cluster),
-            "the list of schedulers": self._list_waiting_schedulers,
+            "job_run_wait": lambda view, _config: self._other_hooks.follow(view.schedulers),
             "a reservation's queue": self._unset_copied_limits,
             "the config in nf_site": self._show_site,
             "a reservation": self._check_reservations,
@@ -69,16 +70,6 @@ class Chores:
             except Exception as error:
                 self.problems[subject] = f"{subject} stays as it is: {describe(error)}"
         return any(changed)
-
-    def _list_waiting_schedulers(self, view: View, _config: Config) -> None:
-        """Those that wait to hear whether a job has started, for `hook/refusal.py`."""
-        configs = sched_configs(view.schedulers, self._commands.home)
-        lines = [
-            f"{attributes.get('partition', DEFAULT_PARTITION)} {configs[name].with_name('sched.lock')}\n"
-            for name, attributes in view.schedulers.items()
-            if attributes.get("job_run_wait") != "none" and ("partition" in attributes or name == "default")
-        ]
-        self._state.update(WAITING_SCHEDULERS, "".join(lines))
 
     def _unset_copied_limits(self, view: View, _config: Config) -> None:
         """`pbs_rsub --job` makes the job's resources the limits of the queue, which then takes no other job."""

@@ -11,6 +11,8 @@ from typing import List, Optional
 
 from pbs_hooks.state.files import Identity, identity
 
+from .parent import is_orphan
+
 # PBS's own folder, where it keeps each hook's script, config and attributes.
 HOOKS_FOLDER = "server_priv/hooks"
 # A child is a copy of the server, and comes to hold as much memory. Its hook's alarm must be longer than this.
@@ -30,7 +32,7 @@ class Lifetime:
         self._at_start = self._identities()
         self._server = os.getppid()
         self._end = time.time() + LIFE_SECONDS
-        if not self._is_enabled():
+        if is_orphan() or not self._is_enabled():
             self._end = 0
 
     def is_over(self) -> bool:

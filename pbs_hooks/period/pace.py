@@ -22,6 +22,11 @@ class Pace:
         self._paid_at_by_user: Dict[str, float] = {}
         self._last_at = 0.0
         self._last_stall = 0.0
+        self._is_hurried = False
+
+    def hurry(self) -> None:
+        """Let the next write come as soon as if a job waited for it. That is for after an admin's change."""
+        self._is_hurried = True
 
     def spend(self, stall: float, users: AbstractSet[str], now: float) -> None:
         def paid_at(before: float) -> float:
@@ -30,15 +35,16 @@ class Pace:
         self._paid_at = paid_at(self._paid_at)
         for user in users:
             self._paid_at_by_user[user] = paid_at(self._paid_at_by_user.get(user, 0))
+        self._is_hurried = False
         self._last_at = now
         self._last_stall = stall
 
     def next_time(self, users: AbstractSet[str]) -> float:
         """When the server may next be made to save for these users, or with none, for upkeep."""
-        if not users:
+        if not users and not self._is_hurried:
             return max(self._paid_at, self._last_at + self._last_stall / _SHARE_OF_UPKEEP)
         credit = max(_CREDIT_SECONDS, _CREDIT_SAVES * self._last_stall) / _SHARE
         more = _MORE_SAVES * self._last_stall / _SHARE
-        least_owing = min(self._paid_at_by_user.get(user, 0) for user in users)
+        least_owing = min(self._paid_at_by_user.get(user, 0) for user in users) if users else self._paid_at
         for_one_who_owes_little = max(least_owing - credit, self._paid_at - credit - more)
         return min(self._paid_at - credit, for_one_who_owes_little)

@@ -1,5 +1,6 @@
 """The child of the periodic hook. It runs a whole period after each interval, and others when it is woken."""
 
+import contextlib
 import math
 import time
 from typing import Any, Optional, Set
@@ -9,6 +10,8 @@ from pbs_hooks.server.ifl import Connection
 from pbs_hooks.state import files
 from pbs_hooks.state.records import LastPeriod, Records
 
+from .aside import put_refused_jobs_aside
+from .changes import Changes
 from .chores import Surroundings
 from .decisions import describe
 from .period import Extent, Period
@@ -27,6 +30,7 @@ class Schedule:
         self._surroundings = surroundings
         self._state = surroundings.state
         self._connection = Connection(ifl)
+        self._changes = Changes(self._state, self._connection)
         self._period: Optional[Period] = None
         self._whole_at = 0.0
         self._more_at = math.inf
@@ -53,6 +57,8 @@ class Schedule:
         began = time.time()
         is_written = self._period is not None and self._period.writes.is_taken()
         if began < self._rest_until and not is_written:
+            if self._period is None and self._state.take(WAKE):
+                self._put_refused_jobs_aside()
             return
         is_woken = self._state.take(WAKE)
         if self._state.take(WAKE_REVIEW):
@@ -64,7 +70,11 @@ class Schedule:
         self._connection.open()
         if self._period is None or self._is_snapshot_lost():
             self._period = Period(self._surroundings, self._connection)
+        if extent is Extent.WHOLE and self._changes.begin_reading(began):
+            self._period.pace.hurry()
         left = self._period.run(extent)
+        if extent is Extent.WHOLE:
+            self._changes.end_reading(began)
 
         ended = time.time()
         self._logged.clear()
@@ -84,7 +94,8 @@ class Schedule:
 
     def _extent(self, now: float, is_urgent: bool) -> Optional[Extent]:
         """Of the period that is due, if one is."""
-        if self._state.take(WAKE_WHOLE) or now >= self._whole_at or self._is_snapshot_lost():
+        is_asked_for = self._state.take(WAKE_WHOLE) or self._changes.is_period_due(now)
+        if is_asked_for or now >= self._whole_at or self._is_snapshot_lost():
             return Extent.WHOLE
         if not is_urgent and now >= max(self._review_at, self._no_review_until):
             return Extent.REVIEW
@@ -104,3 +115,9 @@ class Schedule:
         self._period = None
         self._whole_at = 0.0
         self._rest_until = time.time() + min(interval, _LONGEST_REST_AFTER_A_FAILURE)
+        self._put_refused_jobs_aside()
+
+    def _put_refused_jobs_aside(self) -> None:
+        # The period's own failure has been logged, and this one most likely has the same cause.
+        with contextlib.suppress(Exception):
+            put_refused_jobs_aside(self._surroundings, self._connection)

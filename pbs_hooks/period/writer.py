@@ -46,17 +46,18 @@ def _take_order(state_folder: Path) -> Optional[Order]:
 
 
 def _write(pbs: Any, order: Order) -> List[str]:
-    """Gives the vnodes that were written. One that is newer than this child is left to the next."""
+    """Put the order in the event's `vnode_list`, and give the vnodes' names. PBS skips any that has been deleted."""
     event = pbs.event()
     known = {name: event.vnode_list[name] for name in order if name in event.vnode_list}
     # PBS hands everything in these lists to the server as lines of text, and gives up at a value that has a line break
     # in it. Users choose some values of reservations.
     event.resv_list.clear()
     event.vnode_list.clear()
-    for name, listed in known.items():
-        # A new object has no comment. PBS logs that it cannot set the name of that, and goes on.
-        vnode = pbs.vnode(name) if "\n" in str(listed.comment) else listed
+    for name in order:
+        # A new object serves for a vnode that is newer than this child, and has no comment. PBS logs that it cannot
+        # set the name of one, and goes on.
+        vnode = known[name] if name in known and "\n" not in str(known[name].comment) else pbs.vnode(name)
         for resource, value in order[name].items():
             vnode.resources_available[resource] = value
         event.vnode_list[name] = vnode
-    return list(known)
+    return list(order)

@@ -8,13 +8,13 @@ import functools
 import json
 import os
 from pathlib import Path
-from typing import Dict, List, Mapping, Optional
+from typing import Dict, List, Mapping, Optional, Set
 
 import attr
 
 from nodefilter.errors import Error
 from pbs_hooks.config import Config, read_config_file
-from pbs_hooks.names import PLAIN_QUEUES, REFUSED
+from pbs_hooks.names import CHANGED, PLAIN_QUEUES, REFUSED, REQUIRING_QUEUES
 from placement.capacity.cluster import UNROUTED, Cluster
 
 from . import files
@@ -25,6 +25,9 @@ _SNAPSHOT = "snapshot.5"
 _SOUND_CONFIG = "sound_config"
 _FAILURE = "failure"
 _FOR_ITS_OWNER = "for_its_owner"
+_BEING_READ = f"{CHANGED}.being_read"
+# On a full disk the guard's note stays empty.
+_NO_REASON = "the start that the scheduler proposed was refused. tracejob shows why."
 
 
 @attr.frozen
@@ -58,16 +61,42 @@ class State:
             raise Error(message) from None
 
     def publish(self, config: Config, cluster: Cluster) -> None:
-        """Keeps a sound config, and lists the queues whose plain jobs concern us. Others pass the launcher."""
+        """Keep a sound config, and list the queues whose plain jobs concern us. Others pass the launcher."""
         self.update(_SOUND_CONFIG, config.to_json())
-        has_filter = {name for name, queue in cluster.queues.items() if queue.default_filters()}
-        if config.keeping_off_spare(is_plain_job=True) or UNROUTED in has_filter:
-            self.update(PLAIN_QUEUES, "*\n")
-        elif has_filter:
-            names = {*has_filter, *(name for name, queue in cluster.queues.items() if queue.routes)}
-            self.update(PLAIN_QUEUES, "".join(f"{name}\n" for name in sorted(names)))
+        queues = config.applied_to(cluster).queues
+        at_admission = {name for name, queue in queues.items() if queue.site_filters()}
+        if at_admission:
+            at_admission.update(name for name, queue in queues.items() if queue.routes)
+        if config.keeping_off_spare(is_plain_job=True):
+            at_admission.add(UNROUTED)
+        self._list_queues(PLAIN_QUEUES, at_admission)
+        self._list_queues(REQUIRING_QUEUES, {name for name, queue in queues.items() if queue.required})
+
+    def _list_queues(self, file: str, names: Set[str]) -> None:
+        if names:
+            self.update(file, "*\n" if UNROUTED in names else "".join(f"{name}\n" for name in sorted(names)))
         else:
-            files.remove(self.folder / PLAIN_QUEUES)
+            files.remove(self.folder / file)
+
+    def is_outdated(self) -> bool:
+        """Whether an admin has changed something that the snapshot may lack. Ask this before reading the snapshot."""
+        return self.has_unread_change() or os.path.exists(str(self.folder / _BEING_READ))
+
+    def has_unread_change(self) -> bool:
+        """Whether there has been a change since the period last began to read the server."""
+        return os.path.exists(str(self.folder / CHANGED))
+
+    def begin_reading_changes(self) -> List[str]:
+        """Set the note of changes aside, so that a later change leaves a new one. Gives the vnodes that are new."""
+        try:
+            (self.folder / CHANGED).replace(self.folder / _BEING_READ)
+            return self.read(_BEING_READ).split()
+        except files.DAMAGE:
+            return []
+
+    def end_reading_changes(self) -> None:
+        """Say that the snapshot has all the changes that were made before `begin_reading_changes`."""
+        files.remove(self.folder / _BEING_READ)
 
     def wake_period(self, note: str) -> None:
         """`note` is one of the WAKE names. If this fails, the period still comes at its usual time."""
@@ -82,7 +111,7 @@ class State:
         refusals = {}
         for path in self._named(REFUSED):
             with contextlib.suppress(*files.DAMAGE):
-                refusals[path.name[len(REFUSED) :]] = path.read_text().partition("\n")[2]
+                refusals[path.name[len(REFUSED) :]] = path.read_text().partition("\n")[2] or _NO_REASON
         return refusals
 
     def leave_for_owner(self, job_id: str, resources: Mapping[str, str]) -> None:

@@ -63,6 +63,26 @@ def test_the_probe_reports_a_filtered_job_that_does_not_start(site, cli, monkeyp
     site.until(lambda: site.server.status(JOB), [])
 
 
+@pytest.mark.parametrize(
+    "name, order, enabled, cure",
+    [
+        ("own_cgroups", 100, True, None),
+        ("own_cgroups", 300, False, None),
+        ("health", 300, True, None),
+        ("own_cgroups", 200, True, "nodefilter_begin order = 201"),
+        ("own_cgroups", 1000, True, "own_cgroups order = 100"),
+    ],
+)
+def test_a_cgroups_hook_must_run_before_ours_on_the_execution_hosts(bare, cli, name, order, enabled, cure):
+    site = bare.install(environment={"enabled": True})
+    site.server.create_import_hook(name, {"event": "execjob_begin", "order": order, "enabled": enabled}, "import pbs\n")
+    if cure:
+        problem = "own_cgroups may run after nodefilter_begin, which would then miss the job's cpuset and GPUs."
+        assert f"FAULT order {problem} Run: qmgr -c 'set hook {cure}'" in said(cli)[1]
+        site.qmgr(f"set hook {cure}")
+    assert "ok order" in said(cli)[1]
+
+
 def test_a_period_that_fails_is_reported(site, cli):
     site.inject("nodefilter_periodic", "pbs_hooks.period.period", "Period.run", "lambda *given: 1 / 0")
     site.server.log_match("the period has failed")

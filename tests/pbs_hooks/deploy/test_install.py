@@ -72,7 +72,7 @@ def test_uninstall_waits_for_a_period_that_is_under_way(site, cli, monkeypatch):
     pauses = []
 
     def pause():
-        if not our_hooks(site):
+        if "nodefilter_runjob" not in [each["id"] for each in our_hooks(site)]:
             pauses.append(site.state.exists())
             period.close()
 

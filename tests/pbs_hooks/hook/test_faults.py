@@ -195,6 +195,10 @@ def kill_the_server(site):
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     time.sleep(1)
+    start_server(site)
+
+
+def start_server(site):
     program, quiet = Commands.of_this_host().exec_folder / "sbin" / "pbs_server", subprocess.DEVNULL
     subprocess.check_call([str(program)], stdin=quiet, stdout=quiet, stderr=quiet)
     site.until(lambda: site.server.shell("qstat -B").returncode, 0)

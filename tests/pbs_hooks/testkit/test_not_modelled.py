@@ -113,8 +113,8 @@ def test_a_standing_reservation_keeps_to_even_steps(server, rule):
         server.submit(Reservation(attrs={"reserve_rrule": rule, "reserve_timezone": "CET-1CEST"}))
 
 
-def test_a_management_hook_is_not_told_of_a_reservations_queue(server):
-    hook(server, "management", "pass")
+def test_a_management_hook_cannot_read_how_a_reservations_queue_is_made(server):
+    hook(server, "management", "e.management.attribs")
     with pytest.raises(NotModelled, match="the queue of a reservation"):
         server.submit(Reservation())
 

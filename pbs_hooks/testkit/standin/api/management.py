@@ -1,8 +1,9 @@
 """What a management hook gets: a request of qmgr's, and the server's reply."""
 
 import time
-from typing import Any, Optional, Sequence, Tuple
+from typing import Any, List, Optional, Sequence, Tuple
 
+from ...errors import NotModelled
 from ..database import Refused
 from . import values
 from .constants import CONSTANTS, REVERSED
@@ -39,14 +40,23 @@ class server_attribute(_ReadOnly):
 
 
 class management(_ReadOnly):
-    """`verb` and `kind` are qmgr's words. Each of the `settings` is an attribute, an operator and a value."""
+    """`verb` and `kind` are qmgr's words. Each of the `settings` is an attribute, an operator and a value.
+
+    They are None where they are not modelled.
+    """
 
     cmd: int
     objtype: int
     objname: str
+    _attribs: Optional[List[server_attribute]]
 
     def __init__(
-        self, verb: str, kind: str, name: str, settings: Sequence[Tuple[str, str, str]], refusal: Optional[Refused]
+        self,
+        verb: str,
+        kind: str,
+        name: str,
+        settings: Optional[Sequence[Tuple[str, str, str]]],
+        refusal: Optional[Refused],
     ) -> None:
         vars(self).update(
             cmd=CONSTANTS["MGR_CMD_" + verb.upper()],
@@ -57,8 +67,14 @@ class management(_ReadOnly):
             reply_auxcode=0,
             reply_choice=CONSTANTS["BRP_CHOICE_Text" if refusal else "BRP_CHOICE_NULL"],
             reply_text=str(refusal) if refusal else None,
-            attribs=[server_attribute(*each) for each in settings],
+            _attribs=None if settings is None else [server_attribute(*each) for each in settings],
         )
+
+    @property
+    def attribs(self) -> List[server_attribute]:
+        if self._attribs is None:
+            raise NotModelled("the attributes with which the server creates the queue of a reservation")
+        return self._attribs
 
     def __str__(self) -> str:
         return f"{REVERSED['REVERSE_MGR_CMDS'][self.cmd]}:{REVERSED['REVERSE_MGR_OBJS'][self.objtype]}:{self.objname}"

@@ -105,6 +105,10 @@ class View:
             raise values.BadAttributeValueTypeError(problem) from None
         vars(self)[name] = self._changes[name] = value
 
+    def __delattr__(self, name: str) -> None:
+        """It is None for the rest of the event, and the server's own object stays as it is."""
+        vars(self)[name] = None
+
     def _converted(self, name: str, value: Any) -> Any:
         of = self._schema.classes[name]
         value = values.converted(value, {schemas.QUEUE: Queue}.get(of, of) if name != "state" else values.pbs_int)

@@ -184,13 +184,10 @@ class Commands:
             return listings.blocks("", status.of_nodes(self._database, names or self._database.nodes))
         database = self._database
         are_alone = all(database.vnodes_on(database.host_of(name)) == [name] for name in names)
-        if flags.keys() - {"-C"} not in ({"-o"}, {"-r"}) or not are_alone or self._manager.is_watched:
-            raise NotModelled(
-                "pbsnodes, other than -av and -v, and -o and -r for a MoM with one vnode and with no management hook"
-            )
-        comment = f',comment="{flags["-C"]}"' if "-C" in flags else ""
+        if flags.keys() - {"-C"} not in ({"-o"}, {"-r"}) or not are_alone:
+            raise NotModelled("pbsnodes, other than -av and -v, and -o and -r for a MoM with one vnode")
         for name in names:
-            self._manager.line(f"set node {name} state={'offline' if '-o' in flags else 'free'}{comment}", call.user)
+            self._manager.set_offline(name, "-o" in flags, flags.get("-C"), call.user)
         return ""
 
     def qmgr(self, call: Call) -> Result:

@@ -128,10 +128,12 @@ def import_file(database: Database, name: str, suffix: str, path: Path) -> None:
 
 
 def save(database: Database, name: str) -> None:
-    """PBS writes only what differs from the defaults."""
+    """Write a hook's attributes as PBS does: only what differs from the defaults, in a new file that it renames."""
     own = {key: value for key, value in database.hooks[name].items() if value != DEFAULTS[key]}
     lines = (f"{key}={value}\n" for key, value in {"hook_name": name, **own}.items())
-    database.hook_file(name, ".HK").write_text("".join(lines))
+    draft = database.hook_file(name, ".HK.new")
+    draft.write_text("".join(lines))
+    draft.replace(database.hook_file(name, ".HK"))
     _send(database, name)
 
 

@@ -1,6 +1,5 @@
 """The stand-in's qmgr."""
 
-import contextlib
 from pathlib import Path
 from typing import Dict, List, Optional, Sequence, Tuple
 
@@ -9,7 +8,6 @@ from pbs_hooks.server.sched_config import checked_resources
 from ...errors import NotModelled
 from ...names import ROOT_USER
 from .. import logs, status, texts
-from ..api.event import Event
 from ..api.management import management
 from ..database import AVAILABLE, HOST, RESOURCES, UNAUTHORIZED, Attributes, Database, Refused
 from ..hooks.runner import Hooks
@@ -50,10 +48,6 @@ class Qmgr:
             "resource": database.resources,
         }
 
-    @property
-    def is_watched(self) -> bool:
-        return bool(self._hooks.of("management"))
-
     def reload_scheduler(self) -> None:
         self._database.checked = checked_resources((self._database.home / "sched_priv" / "sched_config").read_text())
 
@@ -82,6 +76,14 @@ class Qmgr:
         self._tell_hooks(user, (verb, kind, name, rest), None)
         return printed
 
+    def set_offline(self, name: str, is_offline: bool, comment: Optional[str], user: str) -> None:
+        """Do what `pbsnodes -o` or `-r` does. Its request is for the host, and not for a vnode."""
+        self._authorize(user, "set", "node")
+        commented = f',comment="{comment}"' if comment is not None else ""
+        self._set("node", name, f"state={'offline' if is_offline else 'free'}{commented}")
+        given = [("state", "+=" if is_offline else "-=", "offline"), *settings.read(commented[1:])]
+        self._hooks.tell_managers(user, management("set", "host", name, given, None))
+
     def _authorize(self, user: str, verb: str, kind: str) -> None:
         if user != ROOT_USER and kind == "hook":
             raise Refused(f"{user}@{HOST} is unauthorized to access hooks data from server {HOST}")
@@ -89,18 +91,16 @@ class Qmgr:
             raise Refused(UNAUTHORIZED, _NO_PERMISSION)
 
     def _tell_hooks(self, user: str, request: Tuple[str, str, str, str], refusal: Optional[Refused]) -> None:
-        """The management event comes after the request, and a hook's verdict changes nothing."""
+        """Fire the management event for a request of qmgr's: its verb, kind, name and the rest of its line."""
         verb, kind, name, rest = request
-        if verb in _ASKING or not self.is_watched:
+        if verb in _ASKING or not self._hooks.of("management"):
             return
         is_transfer = verb in ("import", "export")
         if refusal and (is_transfer or refusal.code in _PERHAPS_BY_QMGR):
             raise NotModelled(f"whether a management hook hears of a request that ends in: {refusal}")
         # qmgr sends the last attribute first.
         given = self._of_transfer(verb, name, rest.split()) if is_transfer else list(settings.read(rest))[::-1]
-        event = Event(self._hooks.scope("management"), user, management=management(verb, kind, name, given, refusal))
-        with contextlib.suppress(Refused):
-            self._hooks.fire(event)
+        self._hooks.tell_managers(user, management(verb, kind, name, given, refusal))
 
     def _of_transfer(self, verb: str, name: str, words: List[str]) -> List[settings.Setting]:
         """The file is qmgr's own copy, whose name differs each time."""

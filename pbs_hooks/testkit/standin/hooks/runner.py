@@ -9,6 +9,7 @@ from typing import Any, Callable, ContextManager, Dict, Iterator, List, NoReturn
 from ...errors import NotModelled
 from .. import logs, texts
 from ..api.event import Event
+from ..api.management import management
 from ..api.module import Module
 from ..api.scope import Scope
 from ..clock import Clock, real_sleep
@@ -89,6 +90,11 @@ class Hooks:
                 raise
             if sequel:
                 sequel(name, True)
+
+    def tell_managers(self, requestor: str, request: management) -> None:
+        """Fire the management event. It comes after the request, and a hook's verdict changes nothing."""
+        with contextlib.suppress(Refused):
+            self.fire(Event(self.scope("management"), requestor, management=request))
 
     def start_child(self, name: str, event: Event, conclude: Callable[[Optional[Refused]], None]) -> Child:
         """For a hook that may sleep while all else goes on. `conclude` gets its refusal or None, unless it exits."""

@@ -42,6 +42,8 @@ class Machine:
     def surroundings(self, config_file: Optional[str], scope: Scope) -> "Surroundings":
         on_mom = scope.on_mom
         environment = {"PATH": self.path(on_mom), "PBS_CONF_FILE": str(scope.host.conf_file)}
+        if on_mom:  # The MoMs share this machine, so each is told of a /run of its own, as systemd would tell it.
+            environment["RUNTIME_DIRECTORY"] = str(scope.host.home / "run")
         if config_file:
             environment["PBS_HOOK_CONFIG_FILE"] = config_file
         if "TZ" in os.environ:  # This process has only one time zone.
@@ -74,6 +76,8 @@ class Machine:
             (pwd, "getpwnam", self._knowing_users(pwd.getpwnam)),
             (pwd, "getpwuid", self.account_with_number),
             (time, "monotonic", self._clock.monotonic),
+            # The child of a periodic hook is a thread here, so its server is this process.
+            *([] if on_mom else [(os, "getppid", os.getpid)]),
         ]
 
     def _refuse_exec(self, *_: object) -> NoReturn:

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from typing import Callable, Dict, List, Mapping
+from typing import Callable, Dict, List, Mapping, Optional, Tuple
 
 from ...errors import NotModelled
 from ...names import ROOT_USER
@@ -10,6 +10,7 @@ from .. import logs, texts
 from ..api import views
 from ..api.constants import RESERVATION_STATES
 from ..api.event import Event
+from ..api.management import management
 from ..database import HOST, RESOURCES, Attributes, Database, Record, Refused
 from ..hooks.runner import Hooks
 from . import recurrence, resources
@@ -58,6 +59,7 @@ class Reservations:
         database.reservations[reservation.id] = reservation
         database.queues[reservation.attributes["queue"]] = {}
         self._set_state(reservation, "RESV_UNCONFIRMED")
+        self._tell_of_queue("create", reservation, None)
         self._log(reservation, f"New reservation submitted{_said(reservation.attributes)}{_fields(recurs)}")
         database.logs.account("U", reservation.id, {"requestor": owner, **recurs})
         database.cycle_due = True
@@ -104,6 +106,8 @@ class Reservations:
             nodes = self._place(reservation)
             if nodes:
                 was_running = before.get("reserve_state") == "RESV_RUNNING"
+                if not before:
+                    self._tell_of_queue("set", reservation, [("enabled", "=", "True")])
                 self._confirm(reservation, nodes, was_running, "alter confirmed" if before else "confirmed")
                 continue
             denied.append(reservation)
@@ -163,8 +167,6 @@ class Reservations:
         self._shape_queue(reservation)
 
     def _shape_queue(self, reservation: Record) -> None:
-        if self._hooks.of("management"):
-            raise NotModelled("what a management hook hears of the queue of a reservation")
         attributes = reservation.attributes
         queue = self._database.queues[attributes["queue"]]
         queue.update(queue_type="Execution", enabled=str("resv_nodes" in attributes))
@@ -173,6 +175,11 @@ class Reservations:
             if key in attributes:
                 queue.update({f"{acl}_enable": "True", f"{acl}s": attributes[key]})
         queue.update({f"resources_max.{k}": v for k, v in reservation.resources.items() if k not in _NEVER_A_LIMIT})
+
+    def _tell_of_queue(self, verb: str, reservation: Record, given: Optional[List[Tuple[str, str, str]]]) -> None:
+        """The server makes the queue of a reservation, and enables it, by requests to itself."""
+        request = management(verb, "queue", reservation.attributes["queue"], given, None)
+        self._hooks.tell_managers("pbs_server", request)
 
     def _tell(self, kind: str, requestor: str, reservation: Record) -> None:
         """The verdict of these hooks changes nothing."""
