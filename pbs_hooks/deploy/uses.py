@@ -1,7 +1,7 @@
 """What one job that has ended has used of nodefilter, from its stored request and plan.
 
-Parsing a request costs ten times as much as reading its record, and most requests differ only in their numbers: another
-host, another size. So each is parsed as a template, with a placeholder for every number, and that is remembered.
+Parsing a request costs ten times as much as reading its record, and most requests differ only in their values: another
+host, another size. So each is parsed as a template, with a placeholder for every value, and that is remembered.
 """
 
 import functools
@@ -36,12 +36,15 @@ _MOST_HOSTS = 64
 _OF_ONE_JOB = re.compile(r"/(?:since|was)=[0-9a-f]+(?=/|$)")
 _VNODE_OF_A_HOST = re.compile(r"[^\[]*\[[0-9]+\]")
 # A number in a stored request, but for those of its format: the version, a key such as select2, and a code such as %2C.
-_NUMBER = re.compile(r"([0-9](?<!^v=.)(?<!&select.)(?<!&walltime.)(?<!%.)(?<!%..)[0-9]*)")
+_NUMBER = r"[0-9](?<!^v=.)(?<!&select.)(?<!&walltime.)(?<!%.)(?<!%..)[0-9]*"
+# A word that a resource is compared with, up to its first dot or bracket.
+_COMPARED = r"(?<=[=!]=)[A-Za-z][A-Za-z0-9_-]*"
+_VALUE = re.compile(f"({_NUMBER}|{_COMPARED})")
 _PLACEHOLDER = re.compile(r"[0-9]+")
 
 
 class _Template(NamedTuple):
-    """What a request uses. Its texts are for `str.format`, which is given the request's numbers.
+    """What a request uses. Its texts are for `str.format`, which is given the request's values.
 
     `excluded` has the resource and the word of each comparison that keeps off hosts. `chunks` has each chunk's filters.
     """
@@ -56,17 +59,17 @@ def uses_of(job: EndedJob) -> Set[Use]:
     """Give all that a job has used, which is nothing for a plain one. Raises `Error` if its request is damaged."""
     if not job.request:
         return set()
-    pieces = _NUMBER.split(job.request)
-    numbers = pieces[1::2]
+    pieces = _VALUE.split(job.request)
+    values = pieces[1::2]
     template = _template(tuple(pieces[::2]))
     uses = set(template.keys)
     for text in template.filters:
-        uses.add((FILTERS, text.format(*numbers)))
+        uses.add((FILTERS, text.format(*values)))
     for resource, word in template.excluded:
-        for name in _names(resource, word.format(*numbers)):
+        for name in _names(resource, word.format(*values)):
             uses.add((EXCLUDED, name))
     if job.plan:
-        uses.update(_got(_plan(_OF_ONE_JOB.sub("", job.plan)), template, numbers))
+        uses.update(_got(_plan(_OF_ONE_JOB.sub("", job.plan)), template, values))
     if job.holds_out:
         uses.add((KEYS, WAIT_KEY))
     return uses
@@ -77,7 +80,7 @@ _plan = functools.lru_cache(maxsize=4096)(StoredPlan.decode)
 
 @functools.lru_cache(maxsize=8192)
 def _template(pieces: Tuple[str, ...]) -> _Template:
-    """Read the request that has these `pieces` between its numbers. Each number's placeholder is its position."""
+    """Read the request that has these `pieces` between its values. Each value's placeholder is its position."""
     text = "".join(f"{piece}{position}" for position, piece in enumerate(pieces[:-1])) + pieces[-1]
     request = StoredRequest.decode(text).request
     filters = list(dict.fromkeys(_filters(request)))
@@ -108,14 +111,14 @@ def _filters(request: Request) -> Iterator[Filter]:
     return map(parse, itertools.chain(in_chunks, request.filters))
 
 
-def _got(plan: StoredPlan, template: _Template, numbers: Sequence[str]) -> Iterator[Use]:
+def _got(plan: StoredPlan, template: _Template, values: Sequence[str]) -> Iterator[Use]:
     if (KEYS, "select2") in template.keys:
         yield CHOICES, f"select{plan.alternative + 1}" if plan.alternative else "select"
     for name, value in plan.same:
         yield CHOICES, f"{name}={value}"
     for chosen in plan.chosen:
         if chosen.picks and 0 <= chosen.source < len(template.chunks):
-            filters = dict.fromkeys([text.format(*numbers) for text in template.chunks[chosen.source]])
+            filters = dict.fromkeys([text.format(*values) for text in template.chunks[chosen.source]])
             for text, pick in zip(filters, chosen.picks):
                 if " else " in text and pick != OPEN:
                     yield CHOICES, f"alternative {pick + 1} of {text}"
