@@ -44,7 +44,10 @@ def obstacles(job: Job, attributes: Mapping[str, str], settings: ServerSettings,
     if any(chunk.get(TAG_KEY) for chunk in parse_select(job.schedselect)) and not site.cluster.checks(TAG_KEY):
         yield f"The scheduler ignores filters. Ask the admin to put {TAG_KEY} on its resources: line."
     if job.is_eligible and not tags_in(job.schedselect) <= site.tagging.tags.keys():
-        yield "No vnode has its tag. If any match, nodefilter tags them within seconds, whatever PBS says."
+        yield (
+            "No vnode has its tag. If any match, nodefilter tags them within seconds, whatever PBS says. If waiting "
+            "jobs use all the sets of vnodes that the site allows, it gets its tag when earlier ones have started."
+        )
 
 
 def what_pbs_says(job: Job) -> Iterator[str]:

@@ -45,7 +45,7 @@ class Server:
         self.site = Site(live.cluster, load, tagging_of(live.nodes, live.cluster.inventory), config)
         self._prospects: Dict[Hashable, Prospect] = {}
         self._suggestions: Dict[Hashable, List[Suggestion]] = {}
-        live.cluster.remember_matches()
+        self.site.cluster.remember_matches()
 
     def verdict(self, job: Job) -> Verdict:
         """Judge a job, with the whole explanation."""

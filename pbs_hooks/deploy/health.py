@@ -49,7 +49,7 @@ def snapshot_findings(state: State, live: Live, config: Config) -> Iterator[Find
 def job_faults(jobs: Sequence[Job], state: State, live: Live, config: Config) -> Iterator[Finding]:
     """Find our jobs and reservations that cannot be read, altered or started."""
     site = Site.idle(live.cluster, config)
-    yield from _stranded_jobs([job for job in jobs if job.is_ours], site)
+    yield from _stranded_jobs([job for job in jobs if job.is_ours or site.cluster.queue(job.queue).required], site)
     for job in (job for job in jobs if job.is_ours and (job.alterable or job.is_reservation)):
         try:
             keep(Record.of(job, live.cluster, config.aliases), site, int(time.time()))

@@ -92,11 +92,12 @@ def read_site_status(commands: Commands) -> Status:
     memory = Memory.read(state)
     inventory = live.cluster.inventory
     tags = tagging_of(live.nodes, inventory).tags
-    jobs = [job for job in read_jobs(commands) if job.is_ours]
+    site = Site.idle(live.cluster, summary.config)
+    jobs = [job for job in read_jobs(commands) if job.is_ours or site.cluster.queue(job.queue).required]
     users = _users_of_tags(jobs)
     ahead = summary.config.tags_ahead(live.cluster)
     kinds = set(kinds_of(inventory).values())
-    never = stranded(jobs, Site.idle(live.cluster, summary.config), int(time.time()))
+    never = stranded(jobs, site, int(time.time()))
 
     def tagged(tag: str) -> Tagged:
         own = users.get(tag, [])
@@ -137,12 +138,12 @@ def _waits(job: Job, tags: Members, memory: Memory, never: Mapping[str, str]) ->
         yield Waiter(job.id, job.owner, "problem", memory.problems[job.id])
     elif job.id in never:
         yield Waiter(job.id, job.owner, "stranded", printable(never[job.id]))
-    elif job.state == "W" and job.is_in_our_wait:
+    elif job.state == "W" and job.is_in_our_wait and stored.refusals:
         reason = printable(stored.reason or job.comment)
-        if stored.refusals:
-            yield Waiter(job.id, job.owner, "refused", f"the guard has refused its start: {reason}")
-        else:
-            yield Waiter(job.id, job.owner, "limit", reason)
+        yield Waiter(job.id, job.owner, "refused", f"the guard has refused its start: {reason}")
+    elif job.is_eligible and job.id in memory.over_limit:
+        reason = "it gets a tag when earlier jobs have started (limits.sets_per_user, limits.sets)."
+        yield Waiter(job.id, job.owner, "limit", reason)
     elif job.is_eligible and not tags_in(job.schedselect) <= tags.keys():
         yield Waiter(
             job.id, job.owner, "marking", "no vnode has its tag. Those that match, if any, are being given it."

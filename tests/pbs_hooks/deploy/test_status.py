@@ -30,12 +30,12 @@ def test_status_has_each_tag_with_its_jobs_and_who_waits(bare):
     assert [each["users"] for each in found["kinds"] + found["ahead"] if likely in each["jobs"]] == [[TEST_USER]]
     assert [(each["vnodes"], each["jobs"]) for each in found["sets"]] == [(1, [tagged])]
     assert ("model=san", 3) in [(each["meaning"], each["vnodes"]) for each in found["kinds"]]
-    assert [(each["job"], each["cause"]) for each in found["waiting"]] == [(waiting, "marking")]
+    assert [(each["job"], each["cause"]) for each in found["waiting"]] == [(waiting, "limit")]
     assert (found["period"]["problems"], found["vnodes"], found["jobs"]) == ([], site.size, 3)
-    wanted = {("nodefilter_sets",): 1, ("nodefilter_waiting_jobs", "marking"): 1}
+    wanted = {("nodefilter_sets",): 1, ("nodefilter_waiting_jobs", "limit"): 1}
     wanted["nodefilter_guard_refusals_total",] = 0
     assert metrics(site).items() >= wanted.items()
-    assert f"{waiting}  {TEST_USER}  no vnode has its tag" in site.cli("status")[1]
+    assert f"{waiting}  {TEST_USER}  it gets a tag when earlier jobs have started" in site.cli("status")[1]
 
 
 def test_a_refusal_by_the_guard_is_counted_and_logged(site):
