@@ -15,11 +15,6 @@ from .terminal import warn
 if TYPE_CHECKING:
     from pbs_hooks.testkit.trial import Finding
 
-EVENTS = (
-    "queuejob postqueuejob modifyjob movejob runjob jobobit periodic resvsub modifyresv resv_confirm resv_begin "
-    "resv_end execjob_begin execjob_prologue execjob_launch execjob_preterm execjob_epilogue execjob_end "
-    "exechost_periodic exechost_startup"
-)
 # The option that says what is asked of the job or reservation once it is there.
 _CHANGES = {"modifyjob": "alter", "modifyresv": "alter", "movejob": "move"}
 # These are shown only where the hook has changed them.
