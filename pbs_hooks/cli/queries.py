@@ -6,11 +6,11 @@ import sys
 from typing import Iterator, List, Optional
 
 from nodefilter import Error, parse
-from nodefilter.conditions import Resource, leaves
+from nodefilter.conditions import NAMING_RESOURCES, Resource, leaves
 from nodefilter.errors import did_you_mean, excerpt, plural, printable
 from nodefilter.resolver import resolve
 from nodefilter.values import version_key
-from pbs_hooks.server.vnode_state import load_with
+from pbs_hooks.server.vnode_state import idle_vnodes
 from placement.capacity.cluster import Cluster
 from placement.explain.tables import Bar, Cell, Row, Section, aligned, number
 from placement.explain.typos import unknown_values
@@ -61,6 +61,7 @@ def nodes(options: argparse.Namespace) -> int:
 
 
 def classes(options: argparse.Namespace) -> int:
+    """List the kinds of node, and the other resources and aliases that a filter can use."""
     source = load_source(options)
     inventory = source.cluster.inventory
     by = [_resource(name, inventory) for name in options.by.split(",")] if options.by else telling(inventory)
@@ -78,7 +79,7 @@ def classes(options: argparse.Namespace) -> int:
         ]
         print(json.dumps(data))
         return 0
-    idle = load_with(source.nodes, source.cluster).idle
+    idle = idle_vnodes(source.nodes, inventory)
     headings = (Cell(name, "title") for name in [*names, "names"])
     rows: List[Row] = [[number("vnodes", "title"), number("idle", "title"), "", *headings]]
     for values, mask in ordered:
@@ -101,5 +102,7 @@ def _resource(name: str, inventory: Inventory) -> Resource:
 def _others(inventory: Inventory, shown: List[str]) -> Iterator[Row]:
     for name in sorted(inventory.table.columns.keys() - set(shown)):
         resource_type = inventory.schema.types[name]
-        values = sorted(set(texts(inventory, Resource(name, resource_type))) - {""}, key=version_key)
+        # There can be very many names, and folding puts their numbers in order anyway.
+        order = None if name in NAMING_RESOURCES else version_key
+        values = sorted(set(texts(inventory, Resource(name, resource_type))) - {""}, key=order)
         yield [excerpt(name), resource_type.value, plural(len(values), "value"), abridged(values)]

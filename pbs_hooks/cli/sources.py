@@ -30,13 +30,13 @@ _PADDED = re.compile(r"(?<![\w:])0[0-9]+(?![0-9]|:[0-9])")
 
 
 def read_file(name: str, reader: Callable[[str], T], encoding: str = "utf-8-sig") -> T:
+    """Give a file's text to a `reader`, and put the file's name into its errors. `-` is the standard input."""
     try:
-        data = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+        # Comments on vnodes and in scripts come in any encoding, and no value that PBS accepts is outside ASCII.
+        text = (sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()).decode(encoding, errors="replace")
     except OSError as error:
         raise Error(f"cannot read {name}: {error.strerror}.") from None
     try:
-        # Comments on vnodes and in scripts come in any encoding, and no value that PBS accepts is outside ASCII.
-        text = data.decode(encoding, errors="replace")
         if "\0" in text:
             raise Error("this is not plain text. Save it as UTF-8.")
         return reader(text)

@@ -3,7 +3,7 @@
 import collections
 import functools
 import itertools
-from typing import DefaultDict, Dict, Iterator, List, Mapping, Optional, Sequence, Tuple
+from typing import DefaultDict, Dict, FrozenSet, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
@@ -23,6 +23,7 @@ from .qmgr import Objects
 from .times import read_duration, read_time
 
 OUT_OF_USE = {"down", "offline", "stale", "state-unknown", "unresolvable", "maintenance"}
+_FREE_OR_OUT_OF_USE = {"free", *OUT_OF_USE}
 _EXCLUSIVE = {"job-exclusive", "resv-exclusive"}
 _TAKES_ALL = {"Resource_List.place": "excl"}
 # Of reservations, and of top jobs. That bounds the cost of a choice.
@@ -141,6 +142,12 @@ def confirmed(reservations: Objects) -> List[Tuple[int, int, Dict[str, str]]]:
     return sorted(found, key=lambda each: each[0])
 
 
+@functools.lru_cache(maxsize=64)
+def states_in(text: str) -> FrozenSet[str]:
+    """Split a vnode's state, which may be several, as in `down,offline`."""
+    return frozenset(text.lower().split(","))
+
+
 @functools.lru_cache(maxsize=1024)
 def amount_in(text: str) -> Number:
     """0 for another vnode's, which is written as @owner."""
@@ -166,7 +173,7 @@ class _Vnodes:
     def __init__(self, nodes: Nodes, inventory: Inventory) -> None:
         self._inventory = inventory
         self._attributes = [nodes[name] for name in inventory.table.names]
-        self._states = [set(each.get("state", "free").lower().split(",")) for each in self._attributes]
+        self._states = [states_in(each.get("state", "free")) for each in self._attributes]
         self._has = consumables(inventory)
         up = (position for position, states in enumerate(self._states) if states.isdisjoint(OUT_OF_USE))
         self.up = mask_of(up, inventory.size)
@@ -187,7 +194,7 @@ class _Vnodes:
         takes: List[Tuple[int, Amounts]] = []
         for position, attributes in enumerate(self._attributes):
             cores = amount_in(attributes.get("resources_assigned.ncpus", "0")) - booked.get(position, 0)
-            is_closed = self._states[position].isdisjoint({"free", *OUT_OF_USE})
+            is_closed = self._states[position].isdisjoint(_FREE_OR_OUT_OF_USE)
             if is_closed and position not in booked:
                 takes.append((position, self._all_of(position)))
             elif cores > 0:

@@ -1,5 +1,6 @@
 """Building a cluster from what PBS says of its vnodes, resources and queues."""
 
+import itertools
 from typing import AbstractSet, Dict, Optional, Set, Tuple
 
 import attr
@@ -10,7 +11,7 @@ from placement.capacity.cluster import UNSET_INFINITE, Cluster
 from placement.request.terms import is_group, is_term
 from placement.vnodes.definitions import Definition
 from placement.vnodes.inventory import Inventory
-from placement.vnodes.table import drop_bad_values, tabulate
+from placement.vnodes.table import drop_bad_values, tabulate_texts
 
 from .pbsnodes import AVAILABLE, Nodes, section
 from .qmgr import Objects, ServerSettings
@@ -30,9 +31,9 @@ class VnodeResources:
     def of(cls, nodes: Nodes, settings: ServerSettings) -> "VnodeResources":
         hidden = _hidden(settings)
         values = {name: section(attributes, AVAILABLE) for name, attributes in nodes.items()}
-        present = {key for own in values.values() for key in own}
+        present = set(itertools.chain.from_iterable(values.values()))
         left_out = hidden | set(filter(_is_ours, present))
-        for own in values.values():
+        for own in values.values() if left_out else ():
             for key in left_out.intersection(own):
                 del own[key]
         definitions = {}
@@ -46,7 +47,7 @@ class VnodeResources:
     def usable_inventory(self) -> Tuple[Inventory, Dict[str, str]]:
         """For a live server, where one vnode must not stop all. Also gives each vnode's problem, if it has one."""
         problems: Dict[str, str] = {}
-        table = tabulate(self.values, self.definitions, problems.__setitem__)
+        table = tabulate_texts(self.values, self.definitions, problems.__setitem__)
         drop_bad_values(table, problems.__setitem__)
         return Inventory(table.with_attributes(self.attributes)), problems
 

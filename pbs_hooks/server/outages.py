@@ -6,7 +6,7 @@ from placement.capacity.load import RESERVED, Outage
 from placement.vnodes.bitset import mask_of, positions_of
 from placement.vnodes.inventory import Inventory
 
-from .calendars import OUT_OF_USE, Work, confirmed, mostly_taken
+from .calendars import OUT_OF_USE, Work, confirmed, mostly_taken, states_in
 from .pbsnodes import Nodes
 
 _WORDS = {
@@ -33,12 +33,9 @@ def outages_of(nodes: Nodes, inventory: Inventory, work: Work) -> Tuple[Outage, 
 
 def _reason(attributes: Mapping[str, str], reservation: Optional[str]) -> Optional[Tuple[str, str]]:
     """Give the state of a vnode in our words, with its note. A vnode that is in use has none."""
-    state = attributes.get("state", "free")
-    if state == "free" and reservation is None:
-        return None
-    states = state.lower().split(",")
-    words = sorted({_WORDS[each] for each in states if each in _WORDS})
-    if words:
+    states = states_in(attributes.get("state", "free"))
+    if not states.isdisjoint(OUT_OF_USE):
+        words = sorted({_WORDS[each] for each in states & OUT_OF_USE})
         return " and ".join(words), attributes.get("comment", "")
     if reservation is not None or "resv-exclusive" in states:
         return RESERVED, reservation or ""

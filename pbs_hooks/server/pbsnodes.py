@@ -1,8 +1,10 @@
 """`pbsnodes -av` as text, JSON or dsv, and `qmgr -c 'print node @default'`."""
 
+import functools
 import json
 import re
-from typing import Any, Dict, Iterator, List, Mapping, Tuple
+import sys
+from typing import Any, Dict, Iterable, Iterator, Mapping, Tuple
 
 from nodefilter.errors import Error, excerpt
 
@@ -21,20 +23,22 @@ _DSV_DELIMITER = re.compile(r"\|(?=[A-Za-z_][\w.-]*=)")
 _LONG_COMMENT = re.compile(
     r"^([ \t]+)comment = .*(?:\n(?!\1[\w.-]+ = ).*){1,200}?(?=\n\1(?:resv_enable|no_multinode_jobs|sharing) = )", re.M
 )
+_DEEPEST_INDENT = 200
+_BLOCK = 1 << 16
 _ASK = "Save the output of: pbsnodes -av"
 
 
 def read_nodes(text: str) -> Nodes:
-    """Lines that are no part of the listing, such as a pasted prompt, are passed over."""
-    lines = [line.strip() for line in _without_comment_breaks(text).splitlines()]
+    """Read a listing of vnodes in any of its forms. Foreign lines, such as a pasted prompt, are passed over."""
+    text = _without_comment_breaks(text)
     if is_json(text):
         nodes = _from_json(text)
-    elif any(line.startswith("Name=") for line in lines):
-        nodes = _from_dsv(lines)
-    elif any(line.startswith(("create node ", "set node ")) for line in lines):
+    elif _has_line_starting(text, "Name="):
+        nodes = _from_dsv(map(str.strip, _lines(text)))
+    elif _has_line_starting(text, "create node ") or _has_line_starting(text, "set node "):
         nodes = read_printed(text)["node"]
     else:
-        nodes = _from_text(lines)
+        nodes = _from_text(_lines(text))
     if not any(key.startswith(AVAILABLE) for attributes in nodes.values() for key in attributes):
         raise Error(f"no vnode with resources_available is listed. {_ASK}")
     for name, attributes in nodes.items():
@@ -56,30 +60,83 @@ def is_on(attributes: Mapping[str, str], key: str) -> bool:
 
 
 def section(attributes: Mapping[str, str], prefix: str) -> Dict[str, str]:
-    return {key[len(prefix) :].lower(): value for key, value in attributes.items() if key.startswith(prefix)}
+    """Give the attributes whose keys have this prefix, under the rest of their keys in lower case."""
+    return {name: attributes[key] for key, name in _keys_under(prefix, tuple(attributes))}
+
+
+@functools.lru_cache(maxsize=256)
+def _keys_under(prefix: str, keys: Tuple[str, ...]) -> Tuple[Tuple[str, str], ...]:
+    """Thousands of vnodes, or of jobs, have the same keys."""
+    return tuple((key, key[len(prefix) :].lower()) for key in keys if key.startswith(prefix))
+
+
+def _lines_starting(text: str, start: str) -> Iterator[int]:
+    """Find where each line begins that has this `start` after its indent. A regex would take ten times as long."""
+    position = text.find(start)
+    while position >= 0:
+        before = text[max(0, position - _DEEPEST_INDENT) : position]
+        indent = len(before) - len(before.rstrip(" \t"))
+        if indent == position or text[position - indent - 1] in "\r\n":
+            yield position - indent
+        position = text.find(start, position + 1)
+
+
+def _has_line_starting(text: str, start: str) -> bool:
+    return next(_lines_starting(text, start), None) is not None
 
 
 def _without_comment_breaks(text: str) -> str:
     """pbsnodes prints a comment's later lines as they are, so they could pass for names or attributes."""
-    return _LONG_COMMENT.sub(lambda found: " ".join(found.group().splitlines()), text)
+    pieces = []
+    done = 0
+    for start in _lines_starting(text, "comment = "):
+        found = _LONG_COMMENT.match(text, start) if start >= done else None
+        if found:
+            pieces += [text[done:start], " ".join(found.group().splitlines())]
+            done = found.end()
+    return "".join([*pieces, text[done:]])
 
 
-def _from_text(lines: List[str]) -> Nodes:
+def _lines(text: str) -> Iterator[str]:
+    """Split a text a block at a time, as all its lines together would take several times its memory."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _BLOCK) + 1 or len(text)
+        yield from text[start:end].splitlines()
+        start = end
+
+
+def _from_text(lines: Iterable[str]) -> Nodes:
     nodes: Nodes = {}
     name = ""
-    for number, (before, line) in enumerate(zip(["", *lines], lines), 1):
-        found = _ATTRIBUTE.fullmatch(line)
-        if found and name:
-            if found.group(1) in nodes.setdefault(name, {}):
-                raise Error(f"line {number}: {excerpt(name)} has {excerpt(found.group(1))} twice. {_ASK}")
-            nodes[name][found.group(1)] = (found.group(2) or "").strip()
+    attributes: Dict[str, str] = {}
+    before = None
+    # Most lines come again for every vnode. They are read once, and the vnodes then share their strings.
+    read_line = functools.lru_cache(maxsize=4096)(_read_line)
+    for number, (key, value) in enumerate(map(read_line, lines), 1):
+        if key and name:
+            if key in attributes:
+                raise Error(f"line {number}: {excerpt(name)} has {excerpt(key)} twice. {_ASK}")
+            if not attributes:
+                nodes[name] = attributes
+            attributes[key] = value
         # A comment can run on over lines.
-        elif len(line.split()) == 1 and not before.startswith("comment ="):
-            name = line
+        elif value and not key and before != "comment":
+            name = value
+            attributes = nodes.get(name, {})
+        before = key
     return nodes
 
 
-def _from_dsv(lines: List[str]) -> Nodes:
+def _read_line(line: str) -> Tuple[str, str]:
+    """Give an attribute's key and value. A possible name of a vnode has only a value, and any other line neither."""
+    found = _ATTRIBUTE.fullmatch(line.strip())
+    if found:
+        return sys.intern(found.group(1)), (found.group(2) or "").strip()
+    return "", line.strip() if len(line.split()) == 1 else ""
+
+
+def _from_dsv(lines: Iterable[str]) -> Nodes:
     nodes: Nodes = {}
     for line in lines:
         if line.startswith("Name="):

@@ -17,6 +17,8 @@ Attributes = Dict[str, Dict[str, List[str]]]
 
 def vnodes_by(key: str, nodes: Nodes, inventory: Inventory) -> Dict[str, VnodeSet]:
     """The vnodes that have each item of an attribute, which may be a list."""
+    if not any(key in attributes for attributes in nodes.values()):
+        return {}
     column: Column = {}
     for position, name in enumerate(inventory.table.names):
         column.setdefault(nodes[name].get(key, ""), []).append(position)
@@ -47,6 +49,8 @@ def _aliases(nodes: Nodes) -> Dict[str, List[str]]:
     aliases = {}
     for mom, name in first.items():
         host = nodes[name].get(AVAILABLE + "host", name)
-        others = {mom} - {name} if host == name else {mom, name, host}
-        aliases.update({each: [name] for each in sorted(others) if "[" not in each})
+        others = [mom] if host == name else sorted({mom, name, host})
+        for each in others:
+            if "[" not in each and not each == host == name:
+                aliases[each] = [name]
     return aliases

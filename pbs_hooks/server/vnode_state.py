@@ -1,6 +1,6 @@
 """What changes on vnodes while their resources stay: their load, and our tags."""
 
-from typing import Dict, Optional, Sequence
+from typing import Dict, Mapping, Optional, Sequence
 
 import attr
 
@@ -10,7 +10,7 @@ from placement.capacity.load import Load
 from placement.request.terms import TAG_KEY
 from placement.tags.groups import GROUPS
 from placement.tags.tagging import Tagging
-from placement.vnodes.bitset import mask_of
+from placement.vnodes.bitset import VnodeSet, mask_of
 from placement.vnodes.inventory import Inventory
 from placement.vnodes.table import Column
 
@@ -29,19 +29,29 @@ def tagging_of(nodes: Nodes, inventory: Inventory) -> Tagging:
     return Tagging(arrays.pop(TAG_KEY), arrays)
 
 
+def idle_vnodes(nodes: Nodes, inventory: Inventory) -> VnodeSet:
+    """Find the vnodes that are free and have no core assigned."""
+    listed = enumerate(map(nodes.__getitem__, inventory.table.names))
+    idle = (position for position, own in listed if _is_free(own) and own.get(_ASSIGNED + "ncpus", "0") == "0")
+    return mask_of(idle, inventory.size)
+
+
+def _is_free(attributes: Mapping[str, str]) -> bool:
+    return attributes.get("state", "free") == "free"
+
+
 def load_with(nodes: Nodes, cluster: Cluster, work: Work = NO_WORK) -> Load:
     """Without the server's `work`, nobody knows when a busy vnode comes free, or what its users have running."""
     inventory = cluster.inventory
     assigned = {}
     for position, name in enumerate(inventory.table.names):
-        if nodes[name].get("state", "free") == "free":
+        if _is_free(nodes[name]):
             assigned[position] = section(nodes[name], _ASSIGNED)
-    idle = [position for position, amounts in assigned.items() if amounts.get("ncpus", "0") == "0"]
     columns = {name: _left(name, values, assigned) for name, values in consumables(inventory).items()}
     return Load(
         free=Inventory(attr.evolve(inventory.table, columns=columns)),
         available=mask_of(assigned, inventory.size),
-        idle=mask_of(idle, inventory.size),
+        idle=idle_vnodes(nodes, inventory),
         calendar=calendar_of(nodes, cluster, work),
         usage=usage_of(work, cluster),
         outages=outages_of(nodes, inventory, work),

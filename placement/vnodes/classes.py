@@ -1,5 +1,6 @@
 """The kinds of node in a cluster."""
 
+import functools
 from typing import Any, Dict, List, Sequence, Tuple
 
 from nodefilter.conditions import NAMING_RESOURCES, Resource, items_of
@@ -17,12 +18,16 @@ _MOST_CLASSES = 24
 Classes = Dict[Tuple[str, ...], List[int]]
 
 
+@functools.lru_cache(maxsize=32)
 def texts(inventory: Inventory, resource: Resource) -> List[str]:
-    """Each vnode's value for people. A size is the smallest of its kind, so that >= finds them all."""
+    """Write each vnode's value for people. A size is the smallest of its kind, so that >= finds them all."""
     values: List[Any] = inventory.values(resource)
-    if resource.type is not ResourceType.SIZE:
-        return [",".join(map(str, items_of(value))) for value in values]
-    names = {size: format_size(run[0]) for run in size_runs(set(values) - {None}) for size in run}
+    names: Dict[Any, str] = {}
+    if resource.type is ResourceType.SIZE:
+        for run in size_runs(set(values) - {None}):
+            names.update(dict.fromkeys(run, format_size(run[0])))
+    else:
+        names = {value: ",".join(map(str, items_of(value))) for value in set(values)}
     return [names.get(value, "") for value in values]
 
 
@@ -42,7 +47,9 @@ def telling(inventory: Inventory) -> List[Resource]:
     )
     spreads = {resource: len(set(texts(inventory, resource))) for resource in others}
     for resource in sorted(spreads, key=spreads.__getitem__):
+        if not 1 < spreads[resource] <= _MOST_VALUES:
+            continue
         most = max(_MOST_CLASSES, len(classes(inventory, chosen)))
-        if 1 < spreads[resource] <= _MOST_VALUES and len(classes(inventory, [*chosen, resource])) <= most:
+        if len(classes(inventory, [*chosen, resource])) <= most:
             chosen.append(resource)
     return [*chosen[:2], *sorted(chosen[2:], key=lambda resource: resource.name)]

@@ -1,12 +1,13 @@
 """The vnodes' resources as text, by column. This is what a snapshot stores."""
 
+import collections
 import itertools
-from typing import Callable, Dict, List, Mapping, Optional, Tuple
+from typing import Callable, DefaultDict, Dict, List, Mapping, Optional, Tuple
 
 import attr
 
 from nodefilter.errors import Error, excerpt
-from nodefilter.values import read
+from nodefilter.values import ResourceType, read
 
 from .definitions import BUILT_IN, Definition, infer
 
@@ -58,30 +59,38 @@ def _text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _rows(vnodes: Mapping[str, Mapping[str, object]]) -> Dict[str, Dict[str, str]]:
-    rows = {}
-    for name, resources in vnodes.items():
-        if not name:
-            raise Error("a vnode is listed without a name.")
-        texts = {key.lower(): value if isinstance(value, str) else _text(value) for key, value in resources.items()}
-        rows[name] = {"host": name, "vnode": name, **{key: text for key, text in texts.items() if text}}
-    return rows
+def _row(name: str, resources: Mapping[str, str]) -> Mapping[str, str]:
+    """Give a vnode's resources without the empty ones, and with its host and its name, as PBS lists most already."""
+    if not name:
+        raise Error("a vnode is listed without a name.")
+    if "host" in resources and "vnode" in resources and all(resources.values()):
+        return resources
+    return {"host": name, "vnode": name, **{key: text for key, text in resources.items() if text}}
 
 
 def _raise(_vnode: str, problem: str) -> None:
     raise Error(problem)
 
 
-def tabulate(
-    vnodes: Mapping[str, Mapping[str, object]], declared: Mapping[str, Definition], report: Report = _raise
+def tabulate(vnodes: Mapping[str, Mapping[str, object]], declared: Mapping[str, Definition]) -> Table:
+    """Make a table of resources that may be any Python values, under names in any case."""
+    texts = {name: {key.lower(): _text(value) for key, value in own.items()} for name, own in vnodes.items()}
+    return tabulate_texts(texts, declared, _raise)
+
+
+def tabulate_texts(
+    vnodes: Mapping[str, Mapping[str, str]], declared: Mapping[str, Definition], report: Report
 ) -> Table:
-    """A value that points nowhere is reported. If `report` returns, it counts as unset."""
-    rows = _rows(vnodes)
+    """Make a table of resources as PBS writes them, under names in lower case.
+
+    A value that points nowhere is reported. If `report` returns, it counts as unset.
+    """
+    rows = {name: _row(name, resources) for name, resources in vnodes.items()}
     hosts: Dict[str, List[str]] = {}
     for name, row in rows.items():
         hosts.setdefault(row["host"].lower(), []).append(name)
     names = list(itertools.chain.from_iterable(hosts.values()))
-    columns: Dict[str, Column] = {}
+    columns: DefaultDict[str, Column] = collections.defaultdict(dict)
     repeats: Dict[str, List[int]] = {}
     shared = {text[1:] for row in rows.values() for text in row.values() if text[0] == "@"}
     counted = set()
@@ -93,7 +102,7 @@ def tabulate(
                 if share in counted:
                     repeats.setdefault(resource, []).append(position)
                 counted.add(share)
-            columns.setdefault(resource, {}).setdefault(text, []).append(position)
+            columns[resource].setdefault(text, []).append(position)
     for column in columns.values():
         column.pop("", None)
     definitions = {**BUILT_IN, **declared}
@@ -102,12 +111,14 @@ def tabulate(
             definitions[resource] = infer(resource, column)
     host_ends = list(itertools.accumulate(map(len, hosts.values())))
     indirect = {resource for row in rows.values() for resource, text in row.items() if text[0] == "@"} if shared else ()
-    return Table(names, host_ends, definitions, columns, repeats, sorted(indirect))
+    return Table(names, host_ends, definitions, dict(columns), repeats, sorted(indirect))
 
 
 def drop_bad_values(table: Table, report: Report) -> None:
     """A value that is not of its resource's type is reported, and counts as unset."""
     for resource, column in table.columns.items():
+        if table.definitions[resource].type in (ResourceType.STRING, ResourceType.ARRAY):
+            continue
         for text in list(column):
             try:
                 read(table.definitions[resource].type, text)
