@@ -5,7 +5,6 @@ from typing import Dict, Hashable, Iterable, Optional
 
 import attr
 
-from nodefilter.errors import Error
 from pbs_hooks.codec import plan_fields
 from pbs_hooks.job.decide import Desired, Never, decide
 from pbs_hooks.job.job import Job
@@ -83,7 +82,8 @@ def _record(job: Job, site: Site) -> Record:
 
 
 def _why_never(job: Job, site: Site, now: int) -> Optional[str]:
-    with contextlib.suppress(Error):
+    # A damaged plan can fail in any way. `doctor` names that job, and the others are still to be judged.
+    with contextlib.suppress(Exception):
         outcome = decide(_record(job, site), site, now)
         if isinstance(outcome, Never):
             return outcome.reason

@@ -12,6 +12,7 @@ from pbs_hooks.check.as_written import options_of
 from pbs_hooks.check.prospect import Prospect, likeness, prospect_of
 from pbs_hooks.check.verdict import Verdict, judge_queued
 from pbs_hooks.job.job import Job
+from pbs_hooks.period.decisions import describe
 from pbs_hooks.qsub.options import read_request
 from pbs_hooks.server.calendars import Work, holds_of
 from pbs_hooks.server.clusters import VnodeResources, cluster_of
@@ -60,13 +61,13 @@ class Server:
         if key not in self._prospects:
             try:
                 self._prospects[key] = prospect_of(job, self._site_for(job), self.work.now)
-            except Error as error:
-                self._prospects[key] = Prospect(str(error), never=True)
+            except Exception as error:  # One job's damaged plan must not hide all the others.
+                self._prospects[key] = Prospect(describe(error), never=True)
         return self._prospects[key]
 
     def sooner(self, job: Job) -> List[Suggestion]:
         """Find changes that would start a job sooner. There are none while something other than vnodes holds it."""
-        if not job.alterable or not job.is_eligible:
+        if not job.alterable or not job.is_eligible or self.prospect(job).desired is None:
             return []
         key = likeness(job)
         if key not in self._suggestions:

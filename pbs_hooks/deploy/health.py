@@ -52,7 +52,7 @@ def job_faults(jobs: Sequence[Job], state: State, live: Live, config: Config) ->
     yield from _stranded_jobs([job for job in jobs if job.is_ours or site.cluster.queue(job.queue).required], site)
     for job in (job for job in jobs if job.is_ours and (job.alterable or job.is_reservation)):
         try:
-            keep(Record.of(job, live.cluster, config.aliases), site, int(time.time()))
+            keep(Record.of(job, site.cluster, config.aliases), site, int(time.time()))
         except Exception as error:
             yield Finding("jobs", f"{job.id}: {describe(error)}", "Alter or delete the job.")
             continue
