@@ -100,6 +100,7 @@ class Config:
 
     def tags_ahead(self, cluster: Cluster) -> Sets:
         """The sets that are to have a tag at all times. Among them are those of the aliases and the queues' filters."""
+        cluster = self.applied_to(cluster)
         spare = self.keeping_off_spare(is_plain_job=False)
         site_filters = []
         for texts in [

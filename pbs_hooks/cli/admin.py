@@ -9,18 +9,22 @@ import tempfile
 from pathlib import Path
 from typing import Iterator, List
 
+import attr
+
 from nodefilter import Error
 from nodefilter.errors import plural
 from pbs_hooks.config import Config
 from pbs_hooks.deploy.bundle import QMGR_FILE, write_bundle
-from pbs_hooks.deploy.config_changes import changes, dropped, unknown_accounts
+from pbs_hooks.deploy.config_changes import about_stranding, changes, dropped, newly_stranded, unknown_accounts
 from pbs_hooks.deploy.doctor import Doctor
 from pbs_hooks.deploy.install import install_steps, installed_config
+from pbs_hooks.deploy.status import read_jobs
 from pbs_hooks.deploy.steps import Step, local_server
 from pbs_hooks.deploy.trials import Trials
 from pbs_hooks.deploy.uninstall import dependents, our_resources, uninstall_steps
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.qmgr import read_server
+from pbs_hooks.state.live import read_live
 from pbs_hooks.state.summary import SiteSummary
 from placement.explain.tables import Cell, Row, aligned
 
@@ -47,18 +51,24 @@ def install(options: argparse.Namespace) -> int:
 
 
 def _may_replace_config(commands: Commands, given: Config, dry_run: bool) -> bool:
-    """Shows what would change. On a terminal it asks before a setting is dropped."""
+    """Show what would change. On a terminal it asks before a setting is dropped or a job is stranded."""
     try:
         installed = installed_config(commands) or Config()
     except Error:
         print("The installed config is broken, and this one replaces it.")
-        return True
-    if installed != given:
-        print("The config changes:", *changes(installed, given), sep="\n  ")
+        installed = attr.evolve(given, require={})
+    else:
+        if installed != given:
+            print("The config changes:", *changes(installed, given), sep="\n  ")
     lost = dropped(installed, given)
-    if dry_run or not lost or not (sys.stdin.isatty() and sys.stdout.isatty()):
+    harms = [f"drops {', '.join(lost)}"] if lost else []
+    if given.require and (given.require, given.aliases) != (installed.require, installed.aliases):
+        names = newly_stranded(installed, given, read_live(commands).cluster, read_jobs(commands))
+        print(about_stranding(names))
+        harms += [f"strands {plural(len(names), 'job')}"] if names else []
+    if dry_run or not harms or not (sys.stdin.isatty() and sys.stdout.isatty()):
         return True
-    print(f"This drops {', '.join(lost)}. Go on? [y/N] ", end="", flush=True)
+    print(f"This {' and '.join(harms)}. Go on? [y/N] ", end="", flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 

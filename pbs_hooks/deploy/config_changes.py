@@ -3,10 +3,17 @@
 import grp
 import json
 import pwd
-from typing import Dict, Iterator, List
+import time
+from typing import Dict, Iterator, List, Sequence
 
-from nodefilter.errors import excerpt
+from nodefilter.errors import excerpt, plural
+from pbs_hooks.check.prospect import stranded
 from pbs_hooks.config import Access, Config
+from pbs_hooks.job.job import Job
+from pbs_hooks.state.site import Site
+from placement.capacity.cluster import Cluster
+
+_MOST_JOBS_SHOWN = 10
 
 
 def _settings(config: Config) -> Dict[str, str]:
@@ -33,6 +40,22 @@ def dropped(installed: Config, given: Config) -> List[str]:
     default = _settings(Config())
     new = _settings(given)
     return [key for key, text in _settings(installed).items() if text != new.get(key) == default.get(key)]
+
+
+def newly_stranded(installed: Config, given: Config, cluster: Cluster, jobs: Sequence[Job]) -> List[str]:
+    """The ids of the waiting jobs that can start under the installed config, and never could under the given one."""
+    now = int(time.time())
+    names = stranded(jobs, Site.idle(cluster, given), now)
+    before = stranded([job for job in jobs if job.id in names], Site.idle(cluster, installed), now)
+    return [name for name in names if name not in before]
+
+
+def about_stranding(names: Sequence[str]) -> str:
+    """Say how many waiting jobs a config strands, with the first few of them."""
+    if not names:
+        return "It strands no waiting job."
+    shown = " ".join(names[:_MOST_JOBS_SHOWN]) + (" ..." if names[_MOST_JOBS_SHOWN:] else "")
+    return f"It strands {plural(len(names), 'waiting job')}, which could then never start: {shown}"
 
 
 def unknown_accounts(access: Access) -> Iterator[str]:

@@ -2,12 +2,12 @@
 
 import contextlib
 from pathlib import Path
-from typing import Dict, Iterable, Iterator, List
+from typing import Dict, Iterable, Iterator, List, Optional
 
 from nodefilter import __version__
 from nodefilter.errors import Error, excerpt
 from pbs_hooks.config import Config, read_config_file
-from pbs_hooks.names import CHECK_HOOK, HOOKS, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
+from pbs_hooks.names import CHECK_HOOK, GUARD_HOOK, HOOKS, PERIODIC_HOOK, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.period.lifetime import HOOKS_FOLDER
 from pbs_hooks.period.lock import is_child_running
 from pbs_hooks.server.commands import Commands
@@ -18,6 +18,8 @@ from pbs_hooks.server.sched_config import checks, garbled_line
 from pbs_hooks.server.schedulers import list_schedulers, read_sched_config, sched_configs
 from pbs_hooks.state.folder import State
 from pbs_hooks.state.live import read_live
+from placement.capacity.cluster import UNROUTED
+from placement.capacity.required import EVERY_QUEUE, spelt_out
 from placement.request.terms import TAG_KEY
 
 from . import steps
@@ -95,6 +97,7 @@ class Doctor:
             *or_well("vnodes", self._vnodes(), "every value can be read"),
             *or_well("period", self._period(), "running"),
             *snapshot_findings(self._state, self._live, self._config),
+            *self._requirements(),
             *job_faults(read_jobs(self._commands), self._state, self._live, self._config),
             *self._tried(),
         ]
@@ -162,6 +165,37 @@ class Doctor:
         for fault in queue_faults(self._config, self._live.cluster):
             yield Finding("queues", fault.partition("\n")[0], "Correct or unset it with qmgr.")
 
+    def _requirements(self) -> Iterator[Finding]:
+        """Plain jobs go through whatever is wrong with us, and `require` then does not hold for them."""
+        if not self._config.require:
+            return
+        lapse = self._why_plain_jobs_pass()
+        if lapse:
+            problem = f"plain jobs may now start on vnodes that it excludes, as {lapse}."
+            yield Finding("require", problem, "Mend the faults above. Until then, keep those vnodes offline.")
+        else:
+            yield Finding("require", "the guard holds every job to it")
+
+    def _why_plain_jobs_pass(self) -> Optional[str]:
+        if self._hooks.get(GUARD_HOOK, {}).get("enabled") != "true":
+            return f"{GUARD_HOOK} is off"
+        if self._differs(GUARD_HOOK):
+            return f"the code of {GUARD_HOOK} may be broken"
+        try:
+            cluster = self._config.applied_to(self._state.snapshot().cluster)
+        except Error:
+            return "the snapshot is missing or damaged"
+        for name, text in self._config.require.items():
+            queue = cluster.queue(UNROUTED if name == EVERY_QUEUE else name)
+            if spelt_out(text, self._config.aliases) not in queue.required:
+                return f"require.{excerpt(name)} does not fit the server"
+        return None if self._state.guards_plain_jobs() else "no period has listed its queues for the guard"
+
+    def _differs(self, hook: str) -> bool:
+        """Whether a hook's script is not the one that this command would install."""
+        path = self._file(hook, ".PY")
+        return not path.exists() or path.read_bytes() != script_of(hook, self._config).encode()
+
     def _present(self, names: Iterable[str]) -> List[str]:
         return [name for name in names if name in self._hooks]
 
@@ -177,8 +211,7 @@ class Doctor:
 
     def _versions(self) -> Iterator[Finding]:
         for name in self._present(wanted_hooks(self._config)):
-            path = self._file(name, ".PY")
-            if not path.exists() or path.read_bytes() != script_of(name, self._config).encode():
+            if self._differs(name):
                 yield Finding("versions", f"{name} is not this command's build of {__version__}.", INSTALL)
 
     def _vnodes(self) -> Iterator[Finding]:

@@ -8,11 +8,12 @@ from nodefilter.errors import did_you_mean, excerpt
 from nodefilter.resolver import resolve
 from pbs_hooks.config import Config
 from placement.capacity.cluster import UNROUTED, Cluster
+from placement.capacity.required import EVERY_QUEUE
 from placement.explain.typos import unknown_values
 
 
 def config_faults(config: Config, cluster: Cluster) -> Iterator[str]:
-    """Each names its key."""
+    """Find what in a config does not fit the server. Each fault names its key."""
     for name in config.aliases:
         if cluster.inventory.schema.knows(name):
             yield f"the alias '{name}': a resource has that name. Rename the alias."
@@ -24,6 +25,12 @@ def config_faults(config: Config, cluster: Cluster) -> Iterator[str]:
     for name in config.access.queues:
         if name not in queues:
             yield f"access.queues: there is no queue '{excerpt(name)}'. {did_you_mean(name, queues)}"
+    for name, text in config.require.items():
+        yield from _faults(f"require.{excerpt(name)}", text, config, cluster, may_choose=False)
+        if name != EVERY_QUEUE and name not in queues:
+            yield f"require: there is no queue '{excerpt(name)}'. {did_you_mean(name, queues)}"
+        elif name != EVERY_QUEUE and cluster.queues[name].routes:
+            yield f"require: no job runs in the routing queue '{name}'. Give the filter to its destinations."
 
 
 def queue_faults(config: Config, cluster: Cluster) -> Iterator[str]:
@@ -45,6 +52,6 @@ def _faults(
         yield f"{key}: {error}"
         return
     if not may_choose and any(each.same or each.unlike or len(alternatives) > 1 for each in alternatives):
-        yield f"{key}: '{excerpt(text)}' leaves a choice. It must say of each vnode whether it is spare."
+        yield f"{key}: '{excerpt(text)}' leaves a choice. It must say of each vnode whether it matches."
     leaves = [leaf for each in alternatives for leaf in c.leaves(each.condition)] if check_values else []
     yield from (f"{key}: {unknown}" for unknown in unknown_values(leaves, cluster.inventory) if unknown.meant)

@@ -10,6 +10,7 @@ import time
 from typing import Iterator, List, Optional, Tuple
 
 from nodefilter.errors import Error, printable
+from pbs_hooks.config import Config
 from pbs_hooks.job.job import Job
 from pbs_hooks.job.patch import without_our_terms
 from pbs_hooks.names import CAP_KEY, HOOKS, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
@@ -25,6 +26,7 @@ from placement.request.terms import TAG_KEY, is_mark
 
 from . import steps
 from .bundle import OPTIONS, is_as_we_define
+from .install import installed_config
 from .mom_hooks import MOM_HOOKS
 from .status import read_jobs
 from .steps import Step, list_hooks, list_resources, qmgr_steps, scheduler_steps
@@ -51,7 +53,15 @@ def dependents(commands: Commands) -> List[str]:
         *(f"job {job.id} ({job.state}) gets an operator hold" for job in _our_jobs(commands)),
         *(f"reservation {name} keeps to the vnodes that match it today" for name in reservations),
         *(f"{name} loses its {key} = {printable(text)}" for name, key, text in _default_filters(commands)),
+        *(f"require.{printable(queue)} = {printable(text)} no longer holds" for queue, text in _required(commands)),
     ]
+
+
+def _required(commands: Commands) -> List[Tuple[str, str]]:
+    """Each queue of the installed config's `require`, with its filter."""
+    with contextlib.suppress(Error):
+        return list((installed_config(commands) or Config()).require.items())
+    return []
 
 
 def our_resources(commands: Commands) -> Objects:
@@ -146,7 +156,7 @@ def _end_waits(commands: Commands) -> None:
 
 
 def _remove_terms(commands: Commands) -> None:
-    """Those that keep them off spare vnodes."""
+    """Take our terms off plain jobs: those that keep them off spare vnodes, or on the ones that the site requires."""
     for job in read_jobs(commands):
         if job.is_ours and not job.is_guarded and job.alterable:
             with contextlib.suppress(Error):  # It may have started.

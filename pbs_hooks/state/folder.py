@@ -72,6 +72,10 @@ class State:
         self._list_queues(PLAIN_QUEUES, at_admission)
         self._list_queues(REQUIRING_QUEUES, {name for name, queue in queues.items() if queue.required})
 
+    def guards_plain_jobs(self) -> bool:
+        """Whether the guard has its list of the queues in which the site requires a filter."""
+        return os.path.exists(str(self.folder / REQUIRING_QUEUES))
+
     def _list_queues(self, file: str, names: Set[str]) -> None:
         if names:
             self.update(file, "*\n" if UNROUTED in names else "".join(f"{name}\n" for name in sorted(names)))
