@@ -29,6 +29,7 @@ from placement.request.place import parse_place
 from placement.tags.compiler import CompiledChunk, compile_chunks
 
 from .alternatives import Option, options_of
+from .asking import way_to_ask
 from .job import hold_out_seconds
 from .record import Record, is_select_made_by_pbs
 
@@ -42,7 +43,8 @@ class Desired:
     """The job is to have the `chunks` of this `plan`, for this `option`. `reason` says why those are new.
 
     If it `is_open`, the scheduler has all its choices, and keeps them apart by the `group`. That could be so
-    for a bound job too, if the vnodes had the derived group that it `wants`.
+    for a bound job too, if the vnodes had the derived group that it `wants`. A job that `is_asking` an autoscaler for
+    machines has no tag.
     """
 
     option: Option
@@ -51,6 +53,7 @@ class Desired:
     is_open: bool = False
     group: Optional[str] = None
     wants: Optional[DerivedGroup] = None
+    is_asking: bool = False
     chunks: Tuple[CompiledChunk, ...] = ()
 
 
@@ -82,8 +85,11 @@ def decide(record: Record, site: Site, now: int) -> Outcome:
     options = options_of(record, site, now)
     desired = _choose(record, options, site, now)
     found = desired.plan
-    # A job that cannot run keeps its chunks, unless the scheduler would then offer it several groups.
-    if found.never and not record.is_new and record.plan.grouping is None:
+    asking = _asking(record, options, found, site, now) if _needs_machines(desired, record, site) else None
+    if asking:
+        desired = asking
+    elif found.never and not record.is_new and record.plan.grouping is None:
+        # A job that cannot run keeps its chunks, unless the scheduler would then offer it several groups.
         desired = _as_it_is(record, options[record.alternative])
     desired = _compiled(desired, record)
     if found.never:
@@ -93,11 +99,34 @@ def decide(record: Record, site: Site, now: int) -> Outcome:
 
 def keep(record: Record, site: Site, now: int) -> Desired:
     """Like `decide`, for a job that is to keep what was chosen for it."""
-    return _compiled(_as_it_is(record, options_of(record, site, now)[record.alternative]), record)
+    desired = _as_it_is(record, options_of(record, site, now)[record.alternative])
+    return _compiled(attr.evolve(desired, is_asking=record.plan.is_asking), record)
 
 
 def desired_in(outcome: Outcome) -> Desired:
     return outcome if isinstance(outcome, Desired) else outcome.meanwhile
+
+
+def _needs_machines(desired: Desired, record: Record, site: Site) -> bool:
+    """Whether the job is to wait for vnodes that are yet to come, and an autoscaler could not read it as it is."""
+    found = desired.plan
+    if site.config.no_match != "queue" or found.gave_up:
+        return False
+    if not found.never and (not site.config.autoscaler or _has_room_or_preempts(desired)):
+        return False
+    has_tags = any(chunk.needs_tag for chunk in _compiled(desired, record).chunks)
+    return has_tags or has_choices(desired.option.specs, site.cluster) or bool(record.request.alternatives)
+
+
+def _asking(record: Record, options: Sequence[Option], found: Plan, site: Site, now: int) -> Optional[Desired]:
+    """The job as an autoscaler can read it. `found` is its plan on the vnodes that there are."""
+    way = way_to_ask(record, options, site, now, _holds_out(record, now))
+    if way is None:
+        return None
+    option, binding = way
+    asked = Plan(binding, found.never, alternative=option.number)
+    desired = Desired(option, asked, "it asks for machines of that kind", is_asking=True)
+    return None if not record.is_new and _is_denied(desired, record) else desired
 
 
 def _choose(record: Record, options: Sequence[Option], site: Site, now: int) -> Desired:
@@ -142,10 +171,14 @@ def _can_start(narrowed: Desired, record: Record) -> bool:
     planned_chunks = narrowed.plan.planned_chunks
     if record.is_passed_over and binding_key(planned_chunks) == binding_key(record.present):
         return False
-    if narrowed.plan.needs or narrowed.plan.never:
-        return narrowed.plan.startable
-    option = narrowed.option
-    specs = [ChunkSpec(planned.chunk, planned.filter) for planned in planned_chunks]
+    return _has_room_or_preempts(narrowed)
+
+
+def _has_room_or_preempts(desired: Desired) -> bool:
+    if desired.plan.needs or desired.plan.never:
+        return desired.plan.startable
+    option = desired.option
+    specs = [ChunkSpec(planned.chunk, planned.filter) for planned in desired.plan.planned_chunks]
     return plan_at_once(specs, option.request.filters, option.context) is not None
 
 
@@ -165,6 +198,9 @@ def _open(record: Record, option: Option, specs: Sequence[ChunkSpec], site: Site
     if not has_choices(specs, site.cluster):
         return Desired(option, plan(specs, filters, option.context), reason, is_open=True)
     if record.is_reservation or record.job.stored_request().refusals or _has_lost_group(record):
+        return None
+    # An autoscaler may start a machine for each chunk.
+    if site.config.no_match == "queue" and any(spec.has_layout for spec in specs):
         return None
     single = as_single_ranks(specs, option.context)
     if single is None or (option.context.could_preempt and has_a_range(specs)):
@@ -202,7 +238,7 @@ def _bound(record: Record, options: Sequence[Option], site: Site, now: int) -> D
         return best
     present = _as_it_is(record, options[record.alternative])
     reason: Optional[str] = "that is the best of its choices"
-    if record.is_bound:
+    if record.is_bound and not record.plan.is_asking:
         specs = present.option.specs
         current = assess(present.plan.planned_chunks, specs, present.option.context)
         if current:
@@ -256,6 +292,9 @@ def _as_it_is(record: Record, option: Option) -> Desired:
 
 def _compiled(desired: Desired, record: Record) -> Desired:
     cluster = desired.option.context.cluster
+    if desired.is_asking:
+        chunks = compile_chunks(desired.plan.planned_chunks, cluster, add_plain=False)
+        return attr.evolve(desired, chunks=tuple(attr.evolve(chunk, needs_tag=False) for chunk in chunks))
     # A job without a select of its own is planned again through its tag alone.
     add_plain = bool(desired.option.request.select) or not has_choices(record.specs, cluster)
     return attr.evolve(desired, chunks=compile_chunks(desired.plan.planned_chunks, cluster, add_plain))

@@ -99,6 +99,7 @@ def _plan(record: Record, desired: Desired, grouping: Optional[Grouping], now: i
     cluster = option.context.cluster
     alternative = option.number if option.request.alternatives else None
     plan = StoredPlan.of(desired.plan.planned_chunks, cluster, now, grouping, alternative)
+    plan = attr.evolve(plan, is_asking=desired.is_asking)
     # The guard notes there what the job has got.
     needs_one = record.is_new and has_choices(option.specs, cluster)
     is_unchanged = plan.has_choices_of(record.plan, len(record.specs))

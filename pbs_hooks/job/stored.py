@@ -160,7 +160,8 @@ class StoredPlan:
     It was made at the time `since`, in place of a state of the job with the digest `was`. `same` has the value
     of each `pbs.same` for the execution hosts, which cannot work it out. The guard adds those that the scheduler chose.
     For a job with `select2`, the `alternative` that it has counts from 0. If the guard has put in what `else` has
-    given, that `is_noted`, and does not bind the job when it is queued again.
+    given, that `is_noted`, and does not bind the job when it is queued again. A job that `is_asking` for machines
+    has plain resources and no tag.
     """
 
     chosen: Tuple[ChunkChoice, ...] = ()
@@ -170,6 +171,7 @@ class StoredPlan:
     grouping: Optional[Grouping] = None
     alternative: Optional[int] = None
     is_noted: bool = False
+    is_asking: bool = False
 
     @classmethod
     def of(
@@ -189,17 +191,15 @@ class StoredPlan:
         return self.chosen or tuple(map(ChunkChoice, range(specs)))
 
     def has_choices_of(self, other: "StoredPlan", specs: int) -> bool:
-        return (self.chosen, self.grouping, self.alternative) == (
-            other.choices(specs),
-            other.grouping,
-            other.alternative,
-        )
+        own = (self.chosen, self.grouping, self.alternative, self.is_asking)
+        return own == (other.choices(specs), other.grouping, other.alternative, other.is_asking)
 
     def encode(self) -> str:
         pairs: List[Tuple[str, object]] = [
             ("since", self.since),
             ("was", self.was),
             ("noted", 1 if self.is_noted else None),
+            ("asking", 1 if self.is_asking else None),
         ]
         pairs.append(("alternative", None if self.alternative is None else self.alternative + 1))
         pairs += self.grouping.pairs() if self.grouping else []
@@ -237,4 +237,5 @@ class StoredPlan:
                 Grouping.from_fields(fields),
                 alternative,
                 "noted" in fields,
+                "asking" in fields,
             )

@@ -19,12 +19,19 @@ from .fairness import in_turns
 
 _SECONDS = 0.25
 _INTERVALS_TO_WAIT = 10
+NO_MACHINE = (
+    "no machine will be started for this job, as plain resources cannot say its filter to an autoscaler. "
+    "It waits until vnodes that match are added. To ask for machines, name them, as in model==a or model==b."
+)
 
 
 def never_runs(decision: Decision, config: Config) -> Optional[str]:
+    """The comment for a job that today's vnodes cannot hold, or None if it needs none."""
     outcome = decision.outcome
-    if not isinstance(outcome, Never) or config.no_match == "queue":
+    if not isinstance(outcome, Never):
         return None
+    if config.no_match == "queue":
+        return NO_MACHINE if any(chunk.needs_tag for chunk in decision.desired.chunks) else None
     where = f"in the queue {decision.record.job.queue}"
     return f"{where}, {outcome.reason} Change it with qalter, or its queue with qmove. To see more: nodefilter why"
 

@@ -45,6 +45,12 @@ CONFIG = Config(no_match="queue")
 CHECKED = {"ncpus", "mem", "host", "vnode", "os", "nf_set"}
 
 
+@pytest.fixture(autouse=True)
+def _with_tags_only(monkeypatch):
+    """Many of these vnodes have no cores, and their jobs would ask for machines in plain resources."""
+    monkeypatch.setattr("pbs_hooks.job.decide.way_to_ask", lambda *_: None)
+
+
 class Simulation:
     """Admission and the period's decisions, on vnodes and jobs that are plain dictionaries."""
 
