@@ -15,9 +15,10 @@ import time
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
 
-from pbs_hooks.mom import stored_map, wrapper, wrapper_map
-from pbs_hooks.mom.host import inherited_affinity, kernel_name, read_topology
-from pbs_hooks.mom.shares import Share
+from pbs_hooks.deploy.mom_hooks import wrapper_script
+from pbs_hooks.mom import allocation, wrapper_map
+from pbs_hooks.mom.hook.chunks import Chunk
+from pbs_hooks.mom.host.topology import inherited_affinity, kernel_name, read_topology
 from placement.binding.hwloc import read_hwloc
 from placement.binding.mapping import Demand, map_host
 from placement.binding.topology import grouped
@@ -38,13 +39,13 @@ def milliseconds(work):
 
 def wrapper_cost():
     """For the last of 272 ranks, whose line the wrapper finds last."""
-    shares = [Share("n", ("n",), 272, 272, 1)]
+    shares = [Chunk("n", ("n",), 272, 272, 1)]
     settings = {"unbound": inherited_affinity(), "blas": "MKL_NUM_THREADS OPENBLAS_NUM_THREADS BLIS_NUM_THREADS"}
     rank = dict(zip(("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE"), ("271", "272") * 2))
     environment = {**os.environ, **{f"OMPI_COMM_WORLD_{name}": value for name, value in rank.items()}}
     samples = collections.defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "bind").write_text(wrapper.SCRIPT)
+        Path(folder, "bind").write_text(wrapper_script())
         text = wrapper_map.map_text(shares, "n", claim_of(shares, read_topology()), settings)
         Path(folder, f"map.{kernel_name()}").write_text(text)
         Path(folder, "sh").symlink_to("/bin/bash")
@@ -63,10 +64,10 @@ def wrapper_cost():
 
 def map_cost():
     def from_xml_to_files(ranks):
-        shares = [Share("n", ("n",), 272, ranks, 1, ngpus=8)]
+        shares = [Chunk("n", ("n",), 272, ranks, 1, ngpus=8)]
         claim = claim_of(shares, read_hwloc(LARGE))
         wrapper_map.map_text(shares, "n", claim, {})
-        stored_map.encode(claim.topology, dict(enumerate(claim.host_map.ranks)))
+        allocation.encode(claim.topology, dict(enumerate(claim.host_map.ranks)))
 
     samples = {f"{n} ranks": [milliseconds(lambda n=n: from_xml_to_files(n)) for _ in range(21)] for n in (8, 68, 272)}
     compared("The map of 272 processors and 8 GPUs, from XML to its files' text", samples, "8 ranks")

@@ -1,6 +1,6 @@
 """Made-up hosts, as hwloc would describe them."""
 
-from pbs_hooks.mom.situation import Claim
+from pbs_hooks.mom.hook.job_on_host import Claim
 from placement.binding.hwloc import read_hwloc
 from placement.binding.mapping import Demand, map_host
 from placement.binding.topology import numbers_of

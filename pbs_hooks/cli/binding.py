@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Dict, Iterator, List, Optional, Tuple
 
 from nodefilter.errors import Error, closest, excerpt, plural
-from pbs_hooks.mom import stored_map
-from pbs_hooks.mom.host import kernel_name, read_topology
+from pbs_hooks.mom.host.topology import read_topology
 from placement.binding.hwloc import read_hwloc
 from placement.binding.mapping import Binding, Demand, map_host
 from placement.binding.topology import Topology, read_list
@@ -19,6 +18,7 @@ from placement.request.request import in_chunk
 from placement.request.select import FILTER_KEYS, Chunk, parse_select
 from placement.vnodes.folding import written_list
 
+from .job_map import map_of_this_job
 from .terminal import style, warn
 
 _RESOURCES = ("ncpus", "mpiprocs", "ompthreads", "ngpus")
@@ -46,11 +46,7 @@ def _of_this_job(options: argparse.Namespace) -> Tuple[Topology, Dict[int, Bindi
         raise Error(f"--topology and --allowed need chunks, {example}")
     if not os.environ.get("NF_BIND"):
         raise Error(f"this is no job with a filter or a layout key. Give chunks, {example}")
-    path = Path(os.environ["NF_BIND"].split()[-1]).with_name(stored_map.file_name(kernel_name()))
-    try:
-        return stored_map.decode(path.read_text())
-    except (FileNotFoundError, ValueError, TypeError):
-        raise Error(f"this host has no map for the job: {path} is missing or damaged.") from None
+    return map_of_this_job()
 
 
 def _of_chunks(options: argparse.Namespace) -> Tuple[Topology, Dict[int, Binding]]:

@@ -1,6 +1,7 @@
 """The hooks for execution hosts: which of them a config asks for, and their script."""
 
 import functools
+import pkgutil
 from typing import Dict
 
 import attr
@@ -41,6 +42,11 @@ def wanted_mom_hooks(config: Config) -> Dict[str, Dict[str, str]]:
     return hooks
 
 
+def wrapper_script() -> str:
+    """The text of $NF_BIND."""
+    return (pkgutil.get_data("pbs_hooks.mom", "bind.sh") or b"").decode()
+
+
 def mom_script(config: Config) -> str:
     return _script(config.environment.enabled, config.confinement)
 
@@ -48,7 +54,8 @@ def mom_script(config: Config) -> str:
 @functools.lru_cache(maxsize=None)
 def _script(environment: bool, confinement: Confinement) -> str:
     """The packages are empty here, as their own `__init__` would load the parser."""
-    sources = {name: text for name, text in all_sources() if name.startswith(_ON_MOMS) and "launcher" not in name}
+    sources = {name: text for name, text in all_sources() if name.startswith(_ON_MOMS)}
     sources.update({f"{name}/__init__.py": "" for name in _PACKAGES_ON_MOMS})
     config = {"environment": environment, "confinement": attr.asdict(confinement), "layout_keys": LAYOUT_KEYS}
-    return build_script("pbs_hooks/mom/launcher.py", sources, [], f", {config!r}")
+    config["wrapper"] = wrapper_script()
+    return build_script("pbs_hooks/mom/hook/script_top.py", sources, [], f", {config!r}")

@@ -7,11 +7,11 @@ import collections
 import itertools
 from typing import Dict, List, Sequence
 
-from .shares import Share
-from .situation import Claim
+from pbs_hooks.mom.hook.chunks import Chunk
+from pbs_hooks.mom.hook.job_on_host import Claim
 
 
-def counted_slots(shares: Sequence[Share], per_core: int) -> List[List[int]]:
+def counted_slots(shares: Sequence[Chunk], per_core: int) -> List[List[int]]:
     """For each rank, the positions of its cores if its host gave them out in order. `per_core` of `ncpus` make one."""
     slots = []
     used: Dict[str, int] = collections.Counter()
@@ -24,12 +24,12 @@ def counted_slots(shares: Sequence[Share], per_core: int) -> List[List[int]]:
     return slots
 
 
-def hosts_of_ranks(shares: Sequence[Share]) -> List[str]:
+def hosts_of_ranks(shares: Sequence[Chunk]) -> List[str]:
     """The lines of $PBS_NODEFILE."""
     return [share.host for share in shares for _ in range(share.ranks)]
 
 
-def rankfile(shares: Sequence[Share], claim: Claim) -> str:
+def rankfile(shares: Sequence[Chunk], claim: Claim) -> str:
     positions = {cpu.number: slot for slot, core in enumerate(claim.reach.cores()) for cpu in core}
     own = iter(claim.host_map.ranks)
     lines = []
@@ -40,9 +40,9 @@ def rankfile(shares: Sequence[Share], claim: Claim) -> str:
     return "".join(lines)
 
 
-def machinefile(shares: Sequence[Share], claim: Claim, is_alone: bool) -> str:
+def machinefile(shares: Sequence[Chunk], claim: Claim, is_alone: bool) -> str:
     """A line for each run of ranks on one host. It binds on another host only if the job has all the cores there."""
-    on_host: Dict[str, List[Share]] = {}
+    on_host: Dict[str, List[Chunk]] = {}
     for share in shares:
         on_host.setdefault(share.host, []).append(share)
     runs = [(host, len(list(run))) for host, run in itertools.groupby(hosts_of_ranks(shares))]
@@ -63,11 +63,11 @@ def machinefile(shares: Sequence[Share], claim: Claim, is_alone: bool) -> str:
     return "".join(lines)
 
 
-def _ncpus(shares: Sequence[Share]) -> int:
+def _ncpus(shares: Sequence[Chunk]) -> int:
     return sum(share.ncpus for share in shares)
 
 
-def _from_the_first_core(shares: Sequence[Share], per_core: int) -> str:
+def _from_the_first_core(shares: Sequence[Chunk], per_core: int) -> str:
     """Without the numbers of the processors, MPICH can only give each rank of a line as many."""
     widths = {share.ncpus // share.ranks for share in shares if share.ranks}
     if len(widths) > 1 or 0 in widths:

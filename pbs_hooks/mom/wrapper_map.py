@@ -3,13 +3,12 @@
 import shlex
 from typing import Dict, Iterator, List, Mapping, Sequence, Tuple
 
+from pbs_hooks.mom.hook.chunks import Chunk
+from pbs_hooks.mom.hook.job_on_host import Claim
+from pbs_hooks.mom.host.topology import GPU_VARIABLES
+from pbs_hooks.mom.launch_files import counted_slots, hosts_of_ranks
 from placement.binding.topology import INTEL, NVIDIA, grouped, numbers_of
 from placement.vnodes.folding import written_list
-
-from .host import GPU_VARIABLES
-from .launch_files import counted_slots, hosts_of_ranks
-from .shares import Share
-from .situation import Claim
 
 # These make a position in a list of GPUs count whole devices, in the order of their addresses.
 _GPU_ORDER = {
@@ -18,7 +17,7 @@ _GPU_ORDER = {
 }
 
 
-def map_text(shares: Sequence[Share], host: str, claim: Claim, settings: Mapping[str, object]) -> str:
+def map_text(shares: Sequence[Chunk], host: str, claim: Claim, settings: Mapping[str, object]) -> str:
     """Shell code with the `settings` and other facts of this host, and `nf_launch PART`.
 
     That gives the size of a launch of that part, or of the job, and a table with a word for each of its ranks here.
@@ -33,7 +32,7 @@ def _assigned(values: Mapping[str, object], separator: str = " ") -> str:
     return separator.join(f"nf_{name}={shlex.quote(text)}" for name, text in texts.items())
 
 
-def _host_facts(shares: Sequence[Share], host: str, claim: Claim) -> Dict[str, object]:
+def _host_facts(shares: Sequence[Chunk], host: str, claim: Claim) -> Dict[str, object]:
     host_map = claim.host_map
     vendor = host_map.gpus[0].vendor if host_map.gpus else ""
     nodes = grouped(claim.reach.cpus, "node")
@@ -53,18 +52,18 @@ def _host_facts(shares: Sequence[Share], host: str, claim: Claim) -> Dict[str, o
     }
 
 
-def by_part(shares: Sequence[Share]) -> Dict[str, List[Share]]:
+def chunks_by_part(shares: Sequence[Chunk]) -> Dict[str, List[Chunk]]:
     """By its name in capitals, as in the variables."""
-    parts: Dict[str, List[Share]] = {}
+    parts: Dict[str, List[Chunk]] = {}
     for share in shares:
         if share.part:
             parts.setdefault(share.part.upper(), []).append(share)
     return parts
 
 
-def _launch_lines(shares: Sequence[Share], host: str, claim: Claim) -> Iterator[str]:
+def _launch_lines(shares: Sequence[Chunk], host: str, claim: Claim) -> Iterator[str]:
     words = _words([share for share in shares if share.host == host], claim)
-    for key, own in {"": shares, **by_part(shares)}.items():
+    for key, own in {"": shares, **chunks_by_part(shares)}.items():
         numbers = [rank for rank, name in enumerate(hosts_of_ranks(own)) if name == host]
         its_words = [word for part, word in words if key in ("", part)]
         table = " ".join(f"{rank}|{word}" for rank, word in zip(numbers, its_words))
@@ -73,7 +72,7 @@ def _launch_lines(shares: Sequence[Share], host: str, claim: Claim) -> Iterator[
         yield f"{'|'.join(map(shlex.quote, spellings))}) {_assigned(facts)} ;;"
 
 
-def _words(local: Sequence[Share], claim: Claim) -> List[Tuple[str, str]]:
+def _words(local: Sequence[Chunk], claim: Claim) -> List[Tuple[str, str]]:
     """For each rank here, its part in capitals, and the fields for `nf_unpack`. The last is what our rankfile says."""
     cores = claim.reach.cores()
     rank_shares = [share for share in local for _ in range(share.ranks)]

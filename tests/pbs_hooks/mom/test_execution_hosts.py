@@ -12,7 +12,7 @@ import pytest
 from nodefilter.values import format_size, read_size
 from pbs_hooks.config import Config
 from pbs_hooks.deploy.mom_hooks import MOM_HOOKS, mom_script
-from pbs_hooks.mom import launcher
+from pbs_hooks.mom.hook import script_top as launcher
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.testkit import HOOK, MGR_CMD_SET, NODE, SERVER
 

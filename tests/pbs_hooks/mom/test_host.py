@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from pbs_hooks.mom import host
-from pbs_hooks.mom.shares import Share
-from pbs_hooks.mom.situation import Situation
+from pbs_hooks.mom.hook.chunks import Chunk
+from pbs_hooks.mom.hook.job_on_host import JobOnHost
+from pbs_hooks.mom.host import topology as host
 from placement.vnodes.folding import written_list
 from tests.topologies import xml
 
@@ -78,8 +78,8 @@ class Mom:
             logjobmsg=lambda _, text: self.logged.append(text),
             pbs_conf={"PBS_EXEC": str(self.home)},
         )
-        shares = [Share("n", ("n",), ncpus, 1, ncpus, ngpus=ngpus)]
-        found = Situation(pbs, shares, str(self.home / "mom_priv" / "nodefilter")).claim().host_map
+        shares = [Chunk("n", ("n",), ncpus, 1, ncpus, ngpus=ngpus)]
+        found = JobOnHost(pbs, shares, str(self.home / "mom_priv" / "nodefilter")).claim().host_map
         return " ".join([written_list(found.cpus), *(gpu.name for gpu in found.gpus)])
 
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from pbs_hooks.mom.host import TOPOLOGY_FILE
+from pbs_hooks.mom.host.topology import TOPOLOGY_FILE
 from pbs_hooks.testkit import MGR_CMD_SET, SERVER
 from tests.conftest import ROOT
 from tests.pbs_hooks.mom.test_execution_hosts import AFFINITY, CPUS, told

@@ -4,17 +4,17 @@ import os
 
 import pytest
 
-from pbs_hooks.mom.environment import earlier_ones, thread_counts
-from pbs_hooks.mom.job_folder import ForeignFolder, plain_path, tmpdir_of, write_files
+from pbs_hooks.mom.hook.chunks import Chunk, chunks_of, own_layout, parts_of, this_host
+from pbs_hooks.mom.hook.job_folder import ForeignFolder, plain_path, tmpdir_of, write_files
+from pbs_hooks.mom.hook.report import report
+from pbs_hooks.mom.hook.variables import earlier_ones, thread_counts
 from pbs_hooks.mom.launch_files import machinefile, rankfile
-from pbs_hooks.mom.report import report
-from pbs_hooks.mom.shares import Share, own_layout, parts_of, shares_of, this_host
 from placement.capacity.user_cap import CapRules, PresentCap, Use, next_cap
 from placement.request.layout import LAYOUT_KEYS
 from tests.topologies import claim_of, topology
 
 EXEC_HOST2 = "a.site:15002/0*4+a.site:15002/1*0+b.site:15002/0*4+b.site:15002/1*4"
-SHARES = shares_of(
+SHARES = chunks_of(
     "1:ncpus=4:mpiprocs=1:ompthreads=4:mem=64gb+2:ncpus=4:mpiprocs=2:ompthreads=2",
     EXEC_HOST2,
     "(a[0]:ncpus=3+a[1]:ncpus=1)+(a[2])+(b:ncpus=4)+(b:ncpus=4)",
@@ -23,13 +23,13 @@ SHARES = shares_of(
 
 def test_each_host_has_its_own_share():
     first, *others = SHARES
-    assert first == Share("a.site", ("a[0]", "a[1]"), 4, 1, 4, "64gb")
-    assert others == [Share("b.site", ("b",), 4, 2, 2, slot=slot) for slot in (0, 1)]
+    assert first == Chunk("a.site", ("a[0]", "a[1]"), 4, 1, 4, "64gb")
+    assert others == [Chunk("b.site", ("b",), 4, 2, 2, slot=slot) for slot in (0, 1)]
     assert [this_host(SHARES, name) for name in ("a[1]", "b")] == ["a.site", "b.site"]
 
 
 def test_a_mom_of_another_name_is_found_by_its_address():
-    elsewhere, here = (Share(host, ("n1",), 1, 1, 1, "0") for host in ("192.0.2.1", "localhost"))
+    elsewhere, here = (Chunk(host, ("n1",), 1, 1, 1, "0") for host in ("192.0.2.1", "localhost"))
     assert this_host([elsewhere, here], "another-name") == "localhost"
     with pytest.raises(LookupError):
         this_host([elsewhere], "n2")
@@ -59,7 +59,7 @@ def test_the_machinefile_binds_on_another_host_only_if_the_job_has_all_of_it():
     claim = claim_of(SHARES, topology(sockets=2, cores=4), allowed={4, 5, 6, 7})
     assert machinefile(SHARES, claim, is_alone=True) == "a.site:1 binding=user:4+5+6+7\nb.site:4 binding=core:2\n"
     assert machinefile(SHARES, claim, is_alone=False).endswith("b.site:4 binding=none\n")
-    unlike = [*SHARES, Share("b.site", ("b",), 1, 1, 1)]
+    unlike = [*SHARES, Chunk("b.site", ("b",), 1, 1, 1)]
     assert machinefile(unlike, claim, is_alone=True).endswith("b.site:5 binding=none\n")
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pbs_hooks.mom.host import TOPOLOGY_FILE
+from pbs_hooks.mom.host.topology import TOPOLOGY_FILE
 from pbs_hooks.server.commands import Commands
 from tests.pbs_hooks.mom.test_execution_hosts import CPUS, output, two_cores
 

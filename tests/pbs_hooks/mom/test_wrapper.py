@@ -6,17 +6,18 @@ import subprocess
 
 import pytest
 
-from pbs_hooks.mom import wrapper, wrapper_map
-from pbs_hooks.mom.host import inherited_affinity, kernel_name
-from pbs_hooks.mom.shares import Share
+from pbs_hooks.deploy.mom_hooks import wrapper_script
+from pbs_hooks.mom import wrapper_map
+from pbs_hooks.mom.hook.chunks import Chunk
+from pbs_hooks.mom.host.topology import inherited_affinity, kernel_name
 from tests.topologies import claim_of, topology
 
 # This host is b, with the job's ranks 1, 2 and 4.
 SHARES = [
-    Share("a", ("a",), 3, 1, 3, part="head"),
-    Share("b", ("b",), 4, 2, 2, ngpus=2, part="Sea"),
-    Share("a", ("a",), 1, 1, 1, part="air"),
-    Share("b", ("b",), 1, 1, 1, part="air"),
+    Chunk("a", ("a",), 3, 1, 3, part="head"),
+    Chunk("b", ("b",), 4, 2, 2, ngpus=2, part="Sea"),
+    Chunk("a", ("a",), 1, 1, 1, part="air"),
+    Chunk("b", ("b",), 1, 1, 1, part="air"),
 ]
 FROM_THE_SCRIPT = "OMP_NUM_THREADS=3 NCPUS=3 NF_THREADS=3 MKL_NUM_THREADS=3"
 PROGRAM = ["/bin/sh", "-c", "echo $OMP_NUM_THREADS $MKL_NUM_THREADS gpus=${CUDA_VISIBLE_DEVICES-all} $NF_PART"]
@@ -39,7 +40,7 @@ RANK_2 = (2, 5, 1, 3)
 def run(request, tmp_path):
     folder = tmp_path / ".nodefilter"
     folder.mkdir()
-    (folder / "bind").write_text(wrapper.SCRIPT)
+    (folder / "bind").write_text(wrapper_script())
     (tmp_path / "taskset").write_text('#!/bin/sh\nprintf "on %s " "$2" >&3\n')
     (tmp_path / "taskset").chmod(0o755)
     (tmp_path / "sh").symlink_to(shutil.which(request.param))

@@ -3,7 +3,7 @@
 import os
 
 from pbs_hooks.hook.loader import load
-from pbs_hooks.mom.environment import RECORD
+from pbs_hooks.mom.hook.variables import RECORD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]", co
         # The importer keeps compiled code there. The report's hook runs as the job's owner, who cannot.
         if event.type != pbs.EXECJOB_EPILOGUE and not os.path.lexists(folder):
             os.makedirs(folder, mode=0o700, exist_ok=True)
-        load(package, "pbs_hooks.mom.events", sources, folder).handle(pbs, policy, config, folder)
+        load(package, "pbs_hooks.mom.hook.events", sources, folder).handle(pbs, policy, config, folder)
 
     policy = guarded(pbs, "reading the job", lambda: policy_for(pbs, event, config))
     if policy:

@@ -4,10 +4,10 @@ import os
 import resource
 from typing import Any, Dict, List, Mapping
 
-from .host import cpuset_of
-from .ledger import Ledger
-from .shares import Share, shares_of
-from .situation import Situation
+from pbs_hooks.mom.hook.chunks import Chunk, chunks_of
+from pbs_hooks.mom.hook.core_record import CoreRecord
+from pbs_hooks.mom.hook.job_on_host import JobOnHost
+from pbs_hooks.mom.host.topology import cpuset_of
 
 
 def handle(pbs: Any, policy: str, config: Mapping[str, Any], folder: str) -> None:
@@ -15,8 +15,8 @@ def handle(pbs: Any, policy: str, config: Mapping[str, Any], folder: str) -> Non
     {"confinement": _confine, "environment": _lay_out, "report": _report}[policy](pbs, config, folder)
 
 
-def _shares(job: Any) -> List[Share]:
-    return shares_of(str(job.schedselect), str(job.exec_host2), str(job.exec_vnode))
+def _shares(job: Any) -> List[Chunk]:
+    return chunks_of(str(job.schedselect), str(job.exec_host2), str(job.exec_vnode))
 
 
 def _values(resources: Any, *names: str) -> Dict[str, str]:
@@ -27,13 +27,13 @@ def _confine(pbs: Any, config: Mapping[str, Any], folder: str) -> None:
     event = pbs.event()
     # A launch hook is a child of the process that is about to become the job's.
     pid = os.getppid() if event.type == pbs.EXECJOB_LAUNCH else int(event.pid)
-    here = Situation(pbs, _shares(event.job), folder)
+    here = JobOnHost(pbs, _shares(event.job), folder)
     seconds = config["confinement"]["cpu_seconds_per_core"]
     if seconds:
         _limit_time(pid, seconds * here.ncpus)
     if cpuset_of(event.job.id):
         return
-    with Ledger(folder) as ledger:
+    with CoreRecord(folder) as ledger:
         cpus = ledger.cpus_of(event.job.id)
     # The job may have begun before we came, and an earlier hook may have narrowed this task's processors.
     if not cpus or not cpus <= os.sched_getaffinity(os.getppid()):
@@ -49,14 +49,14 @@ def _limit_time(pid: int, seconds: int) -> None:
 
 
 def _lay_out(pbs: Any, config: Mapping[str, Any], folder: str) -> None:
-    from .beginning import begin
+    from pbs_hooks.mom.hook.begin import begin
 
     begin(pbs, config, folder)
 
 
 def _report(pbs: Any, _config: Mapping[str, Any], _folder: str) -> None:
     """PBS runs this hook as the job's owner, who may have put anything in the place of the output."""
-    from .report import report
+    from pbs_hooks.mom.hook.report import report
 
     job = pbs.event().job
     path = job.stdout_file() if job.in_ms_mom() and not job.interactive else None

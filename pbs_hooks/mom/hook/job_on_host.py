@@ -3,12 +3,11 @@
 import os
 from typing import Any, List, NamedTuple, Sequence
 
+from pbs_hooks.mom.hook.chunks import Chunk, this_host
+from pbs_hooks.mom.hook.core_record import CoreRecord
+from pbs_hooks.mom.host import topology as host
 from placement.binding.mapping import Demand, HostMap, home_of, map_host
 from placement.binding.topology import Topology, numbers_of
-
-from . import host
-from .ledger import Ledger
-from .shares import Share, this_host
 
 
 class Claim(NamedTuple):
@@ -25,10 +24,10 @@ class Claim(NamedTuple):
     named_gpus: str
 
 
-class Situation:
+class JobOnHost:
     """`folder` is our own in mom_priv."""
 
-    def __init__(self, pbs: Any, shares: Sequence[Share], folder: str) -> None:
+    def __init__(self, pbs: Any, shares: Sequence[Chunk], folder: str) -> None:
         self._pbs = pbs
         self._job = pbs.event().job
         self._folder = folder
@@ -52,7 +51,7 @@ class Situation:
         given = host.given_gpus(job, os.path.dirname(self.mom_priv), topology)
         # A process that is attached may have inherited any affinity, so for that the MoM's own counts.
         allowed = topology.within(cpuset or os.sched_getaffinity(os.getppid()))
-        with Ledger(self._folder) as ledger:
+        with CoreRecord(self._folder) as ledger:
             counts_threads = not (cpuset or self.is_alone) and self._counts_threads(topology)
             if not cpuset:
                 allowed = self._free(ledger, allowed, 1 if counts_threads else allowed.threads_per_core())
@@ -72,7 +71,7 @@ class Situation:
             return True
         return host.counts_threads(self.local[0].vnodes[0], topology, self._pbs.pbs_conf["PBS_EXEC"], self._folder)
 
-    def _free(self, ledger: Ledger, allowed: Topology, cpus_each: int) -> Topology:
+    def _free(self, ledger: CoreRecord, allowed: Topology, cpus_each: int) -> Topology:
         cpus, unused = ledger.free_cpus(self._job.id, allowed, self.ncpus * cpus_each)
         if unused < self.ncpus:
             self._pbs.logjobmsg(

@@ -34,7 +34,7 @@ def is_suspended(mom_priv: str, job: str) -> bool:
         return False
 
 
-class Ledger:
+class CoreRecord:
     """Locked while it is open, since jobs start at the same moment."""
 
     def __init__(self, folder: str) -> None:
@@ -42,7 +42,7 @@ class Ledger:
         self._path = os.path.join(folder, "cores")
         self._entries: Dict[str, Dict[str, List[Any]]] = {}
 
-    def __enter__(self) -> "Ledger":
+    def __enter__(self) -> "CoreRecord":
         os.makedirs(self._folder, mode=0o700, exist_ok=True)
         self._lock = os.open(self._folder, os.O_RDONLY)
         fcntl.flock(self._lock, fcntl.LOCK_EX)

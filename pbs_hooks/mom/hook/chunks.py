@@ -11,7 +11,7 @@ _QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
 _NAME = re.compile(r"[A-Za-z0-9_]+")
 
 
-class Share(NamedTuple):
+class Chunk(NamedTuple):
     """One chunk. `host` is the name of its MoM, and `slot` counts the chunks that PBS had there before it."""
 
     host: str
@@ -25,7 +25,7 @@ class Share(NamedTuple):
     part: str = ""
 
 
-def shares_of(schedselect: str, exec_host2: str, exec_vnode: str, parts: Sequence[str] = ()) -> List[Share]:
+def chunks_of(schedselect: str, exec_host2: str, exec_vnode: str, parts: Sequence[str] = ()) -> List[Chunk]:
     """`parts` has a name for each specification of the select, unless another hook has reshaped that."""
     specifications = split_select(schedselect)
     names = parts if len(parts) == len(specifications) else [""] * len(specifications)
@@ -41,11 +41,11 @@ def shares_of(schedselect: str, exec_host2: str, exec_vnode: str, parts: Sequenc
     return [_share(host, group, chunk) for (host, group), chunk in zip(placed, chunks)]
 
 
-def _share(exec_host: str, group: List[Allotment], chunk: Dict[str, str]) -> Share:
+def _share(exec_host: str, group: List[Allotment], chunk: Dict[str, str]) -> Chunk:
     """`exec_host` is like `n1.site:15002/0*4`."""
     mom, _, slot = exec_host.partition("/")
     ncpus = _amount("ncpus", group, chunk)
-    return Share(
+    return Chunk(
         host=mom.partition(":")[0],
         vnodes=tuple(each.vnode for each in group),
         ncpus=ncpus,
@@ -82,7 +82,7 @@ def parts_of(layouts: Sequence[Dict[str, str]], nf_plan: str) -> List[str]:
     return [name if _NAME.fullmatch(name) else "" for name in names]
 
 
-def this_host(shares: Sequence[Share], node_name: str) -> str:
+def this_host(shares: Sequence[Chunk], node_name: str) -> str:
     """A MoM's host, its Mom and its vnodes can all differ in name. So, failing a name, this goes by address."""
     for share in shares:
         if node_name in (share.host, share.host.partition(".")[0], *share.vnodes):

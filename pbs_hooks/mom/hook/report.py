@@ -5,9 +5,8 @@ from urllib.parse import unquote
 
 from nodefilter.errors import excerpt
 from nodefilter.values import format_size, read_size
+from pbs_hooks.mom.hook.chunks import Chunk
 from placement.vnodes.folding import abridged
-
-from .shares import Share
 
 # PBS samples usage, so the figures of a shorter job say little.
 _TELLING_SECONDS = 60
@@ -39,7 +38,7 @@ class _Usage(NamedTuple):
         return self.cput / max(1, self.elapsed)
 
 
-def report(job: str, shares: Sequence[Share], asked: Mapping[str, str], used: Mapping[str, str]) -> str:
+def report(job: str, shares: Sequence[Chunk], asked: Mapping[str, str], used: Mapping[str, str]) -> str:
     # A hook is shown only what the job has used on its own host.
     here = [share for share in shares if share.host == shares[0].host]
     usage = _Usage(

@@ -1,14 +1,7 @@
-"""$NF_BIND, the script that binds a rank and then becomes its program.
-
-It runs for every rank, so it starts no process but `taskset`. Its own variables begin with nf_, and those
-that it does not set come from `wrapper_map`.
-"""
-
-# How Open MPI calls the wrapper by itself: for every launch, or only for one that uses our rankfile.
-ALWAYS, WITH_RANKFILE = "--agent", "--rankfile-agent"
-
-SCRIPT = r"""#!/bin/sh
+#!/bin/sh
 # nodefilter: gives this rank its threads, processors and GPUs, and becomes PROGRAM.
+# The variables that this file does not set come from the map that it reads.
+# shellcheck disable=SC2163,SC2154,SC1090,SC2086,SC2016,SC1007
 set +eu
 nf_agent= nf_part=
 case $1 in
@@ -181,4 +174,3 @@ nf_set_threads
 [ -z "$nf_lacks_gpus" ] || nf_say "this host has fewer GPUs than PBS gave the job."
 export NF_HOST_RANKS="$nf_host_ranks" ${nf_own_part:+NF_PART="$nf_own_part"}
 exec "$@"
-"""

@@ -1,0 +1,1 @@
+"""What this machine has: its processors, its GPUs, and what PBS's cgroups hook has given to a job."""
