@@ -161,6 +161,15 @@ def test_no_change_lifts_the_filter_of_a_queue(site):
         assert sooner(site, options) == []
 
 
+def test_no_change_lifts_what_the_site_requires(bare):
+    site = bare.install(require={"*": "model!=san"})
+    site.fill(*BRO, "has1", "has2", "gpu1[0]", "gpu1[1]")
+    job = site.qsub("-l select=1:ncpus=16:node_filter=model==bro")
+    found = sooner_for(site, job)
+    assert [each["change"] for each in found] == ["take model==has in place of model==bro", "drop model==bro"]
+    assert [starts_on(site, site.qsub(each["options"])) for each in found] == [["has3"], ["has3"]]
+
+
 def test_no_change_takes_spare_vnodes(bare):
     site = bare.install(spare={"filters": ["model==san"]})
     site.fill(*BRO, "has1", "has2", "has3", "gpu1[0]", "gpu1[1]")

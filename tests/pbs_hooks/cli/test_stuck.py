@@ -61,6 +61,15 @@ def test_why_as_json(site, stranded):
     assert [(each["change"], each["now"]) for each in found["sooner"]] == [("drop bigmem", True)]
 
 
+def test_a_plain_job_that_a_requirement_strands_is_counted(site):
+    site.scheduling(False)
+    job = site.qsub("-l select=1:model=san")
+    site.cli("install", "--config", site.write("more.json", json.dumps({"require": {"*": "model!=san"}})))
+    assert [(each["job"], each["cause"]) for each in json.loads(site.cli("status", "--json")[1])["waiting"]] == [
+        (job, "stranded")
+    ]
+
+
 def test_a_job_that_waits_for_new_vnodes_is_no_fault(bare):
     site = bare.install(no_match="queue")
     job = site.qsub("-l select=1:node_filter=ncpus.ge.99")

@@ -109,6 +109,24 @@ def test_a_day_counts_once_beside_a_file_of_several_days(cli, tmp_path):
     assert cli("report", SAMPLE, tmp_path / "all")[1].startswith("11 jobs ended")
 
 
+def test_the_wait_for_another_job_is_left_out(cli, report, tmp_path):
+    """The server wrote this log for a job, three that depend on it, and one that `exclude` has altered.
+
+    One of the three is an array, and one got its dependency by qalter.
+    """
+    lines = (DATA / "accounting-dependencies.txt").read_text().splitlines(keepends=True)
+    summary = report("".join(lines))
+    assert sum(summary["jobs"].values()) == 6
+    assert [(each["cores"], each["using"]["jobs"], each["plain"]["jobs"]) for each in summary["waits"]] == [
+        ([1, 3], 0, 1),
+        ([16, 63], 1, 0),
+    ]
+    assert [each["name"] for each in summary["excluded_hosts"]] == ["bro1", "bro2", "san1"]
+    (tmp_path / "queued").write_text("".join(lines[:9]))
+    (tmp_path / "ended").write_text("".join(lines[9:]))
+    assert json.loads(cli("report", "--json", tmp_path / "ended", tmp_path / "queued")[1]) == summary
+
+
 def test_the_standard_input(cli, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(SAMPLE.read_bytes())))
     assert cli("report", "-") == cli("report", SAMPLE)
