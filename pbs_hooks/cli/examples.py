@@ -26,6 +26,7 @@ EXAMPLES = {
         ("Take that back.", "nodefilter exclude --undo"),
     ],
     "bind": [("Show two ranks on this host.", "nodefilter bind 1:ncpus=2:mpiprocs=2")],
+    "completion": [("Complete in this shell.", 'eval "$(nodefilter completion bash)"')],
     "install": [
         ("See what would be done.", "nodefilter install --config site.json --dry-run"),
         ("Install or upgrade, as root on the server's host.", "nodefilter install --config site.json"),

@@ -39,7 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
     commands.required = True
     _add_for_users(commands)
     _add_for_admins(commands)
@@ -84,6 +84,9 @@ def _add_for_users(commands: Any) -> None:
     parser.add_argument("--topology", metavar="FILE.xml", help="hwloc's XML of a host, in place of this one")
     parser.add_argument("--allowed", metavar="CPUS", help="the processors that a job may use, such as 1-7,9-15")
     parser.add_argument("--json", action="store_true", help="a list with one object for each rank")
+
+    parser = _add_command(commands, "completion:completion", "print the script with which a shell completes commands")
+    parser.add_argument("shell", choices=["bash", "zsh"], help="the shell that is to read it")
 
 
 def _add_for_admins(commands: Any) -> None:

@@ -1,7 +1,9 @@
 """The command as a tool on a login node: its help, its arguments, and what reaches the terminal."""
 
 import json
+import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -17,7 +19,7 @@ LINES = [line for examples in EXAMPLES.values() for _, line in examples]
 
 def arguments_in(line):
     """Of the call of nodefilter in a line for a shell."""
-    return shlex.split(line[line.index("nodefilter ") :].partition(" | ")[0].partition(" > ")[0].rstrip(")"))[1:]
+    return shlex.split(line[line.index("nodefilter ") :].partition(" | ")[0].partition(" > ")[0].rstrip(')"'))[1:]
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -67,6 +69,34 @@ def test_what_is_ambiguous_or_unknown_in_check(line, status, text, capsys):
     with pytest.raises(SystemExit) as exit_:
         main(["check", *line.split()])
     assert (exit_.value.code, text in "".join(capsys.readouterr())) == (status, True)
+
+
+@pytest.mark.parametrize(
+    "typed, offered", [("c", "check classes completion config"), ("why --w", "--without"), ("nodes --nodes s", "saved")]
+)
+def test_bash_completes_commands_options_and_files(cli, tmp_path, typed, offered):
+    (tmp_path / "saved").touch()
+    (tmp_path / "completion").write_text(cli("completion", "bash")[1])
+    script = (
+        f"source completion; COMP_WORDS=(nodefilter {typed}); COMP_CWORD={len(typed.split())}; "
+        "_shtab_nodefilter; echo ${COMPREPLY[@]}"
+    )
+    words = subprocess.check_output(["bash", "-c", script], cwd=str(tmp_path), stderr=subprocess.DEVNULL).split()
+    assert sorted(words) == offered.encode().split()
+
+
+@pytest.mark.skipif(not shutil.which("zsh"), reason="needs zsh")
+def test_zsh_can_read_its_script(cli):
+    script = cli("completion", "zsh")[1]
+    assert script.startswith("#compdef nodefilter\n") and "--without" in script
+    subprocess.run(["zsh", "-n"], input=script.encode(), check=True)
+
+
+def test_each_filter_in_the_man_page_of_the_language_matches_something(cli):
+    page = (ROOT / "docs" / "node_filter.7").read_text().replace("\\-", "-")
+    filters = re.findall(r"\.TP\n\.B (.*)", page)
+    assert len(filters) > 10
+    assert [text for text in filters if cli("nodes", "--example", text)[0]] == []
 
 
 def test_no_escape_character_reaches_the_terminal(cli, tmp_path):
