@@ -63,8 +63,9 @@ def make_busy(site, generator):
     folder = site.server.home / "sched_priv"
     with (folder / "sched_config").open("a") as config:
         config.write("strict_ordering: True ALL\n")
-    site.shell([f"kill -HUP $(cat {folder}/sched.lock)", "pbsnodes -o -C 'new disks' ivy03"], "root")
+    site.shell([f"kill -HUP $(cat {folder}/sched.lock)"], "root")
     site.qmgr(
+        "set node ivy03 state = offline",
         "set server backfill_depth = 2",
         "set queue workq resources_default.walltime = 02:00:00",
         "set queue workq default_chunk.mem = 1gb",

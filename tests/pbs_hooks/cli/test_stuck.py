@@ -14,9 +14,7 @@ def rows(out):
 
 
 def drain(site, *vnodes):
-    if site.is_live:
-        site.run(f"pbsnodes -o -C 'new disks' {' '.join(vnodes)}", "root")
-        return
+    """pbsnodes takes only the hosts of MoMs, and these vnodes all share one."""
     for vnode in vnodes:
         site.qmgr(f"set node {vnode} state = offline", f"set node {vnode} comment = 'new disks'")
 
@@ -107,6 +105,16 @@ def test_draining_by_a_filter_and_what_a_job_is_then_told(site):
     assert "its vnodes are partly down or offline" in site.refusal(
         "-l select=2:ncpus=28:model=bro,node_filter_check=now"
     )
+
+
+@pytest.mark.pbs_live
+def test_pbsnodes_takes_the_list(bare):
+    host = bare.server.hostname
+    names = bare.cli("nodes", "--list", f"vnode=={host}")[1]
+    bare.run(f"pbsnodes -o -C 'old system' {names}", "root")
+    drained = bare.server.status(NODE, id=host)[0]
+    bare.run(f"pbsnodes -r -C '' {names}", "root")
+    assert (drained["state"], drained["comment"]) == ("offline", "old system")
 
 
 def test_a_job_whose_other_vnodes_would_do_is_told_that_they_are_busy(site):
