@@ -1,6 +1,8 @@
-"""1,000 different filters, parsed, matched and counted, beside evaluating each on every node."""
+"""1,000 different filters of four comparisons, parsed, matched and counted, beside evaluating each on every node."""
 
 import argparse
+import gc
+import multiprocessing
 import random
 import time
 
@@ -14,25 +16,44 @@ import placement
 from .clusters import MODELS, vnodes
 
 SIZES = (100, 1_000, 10_000, 100_000)
-SHAPES = (
-    "mem>={mem} and ncpus>={cores}",
-    "(model=={a} or model=={b}) and mem>={mem}",
-    "model!={a} and mem<{mem} and ncpus>={cores}",
-    "bigmem or (model=={a} and mem>={mem})",
-)
+COMPARISONS = 4
 # The slow ones get only as many of the filters as make this many evaluations.
 EVALUATIONS = {"eval": 20_000_000, "classad2": 400_000, "simpleeval": 400_000}
 
 
 def filters(number, seed):
-    """Each in our language and in Python's. No two runs may share any, since parsed filters are remembered."""
+    """Each in our language and in Python's, with its operators, brackets and values drawn at random.
+
+    No two runs may share any, since parsed filters are remembered. So each has a size of its own.
+    """
     generator = random.Random(seed)
     for megabytes in generator.sample(range(16_000, 260_000), number):
-        (a, b), cores, shape = generator.sample(list(MODELS), 2), generator.randint(16, 40), generator.choice(SHAPES)
-        yield (
-            shape.format(a=a, b=b, cores=cores, mem=f"{megabytes}mb"),
-            shape.format(a=f'"{a}"', b=f'"{b}"', cores=cores, mem=megabytes * 1024),
-        )
+        operator = generator.choice([">=", "<"])
+        tests = [(f"mem{operator}{megabytes}mb", f"mem{operator}{megabytes * 1024}")]
+        tests += [_comparison(generator) for _ in range(COMPARISONS - 1)]
+        generator.shuffle(tests)
+        outline = _outline(COMPARISONS, generator)
+        yield tuple(outline.format(*texts) for texts in zip(*tests))
+
+
+def _comparison(generator):
+    name = generator.choice(["model", "model", "ncpus", "switch"])
+    if name == "ncpus":
+        return (f"ncpus{generator.choice(['>=', '<=', '=='])}{generator.randint(16, 40)}",) * 2
+    value = generator.choice(list(MODELS)) if name == "model" else f"sw{generator.randrange(150)}"
+    operator = generator.choice(["==", "!="])
+    return f"{name}{operator}{value}", f'{name}{operator}"{value}"'
+
+
+def _outline(comparisons, generator):
+    """With {} for each comparison."""
+    if comparisons == 1:
+        return "{}"
+    first = generator.randint(1, comparisons - 1)
+    sides = [_outline(each, generator) for each in (first, comparisons - first)]
+    brackets = ["{}", "{}", "({})", "not ({})"]
+    groups = [generator.choice(brackets).format(each) if " " in each else each for each in sides]
+    return generator.choice([" and ", " and ", " or "]).join(groups)
 
 
 def with_eval(text, rows):
@@ -41,7 +62,7 @@ def with_eval(text, rows):
 
 
 def with_classad2(text, ads):
-    tree = classad2.ExprTree(text.replace(" and ", " && ").replace(" or ", " || "))
+    tree = classad2.ExprTree(text.replace(" and ", " && ").replace(" or ", " || ").replace("not ", "!"))
     return sum(1 for ad in ads if tree.eval(ad))
 
 
@@ -54,6 +75,8 @@ def with_simpleeval(text, rows):
 
 
 def timed(count, texts):
+    gc.collect()
+    gc.freeze()  # Otherwise whoever triggers a collection pays for looking through the rivals' data.
     began = time.perf_counter()
     counts = [count(text) for text in texts]
     return (time.perf_counter() - began) / len(texts) * 1000, counts
@@ -61,6 +84,7 @@ def timed(count, texts):
 
 def measure(size):
     """Milliseconds for a filter. Ours include building the indexes."""
+    nodefilter.parse("warm")
     nodes, (ours, python) = vnodes(size), zip(*filters(1000, size))
     inventory = placement.Inventory.from_mapping(nodes)
     rows = [{**own, "mem": int(own["mem"][:-2])} for own in nodes.values()]
@@ -93,9 +117,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plot", metavar="FILE")
     options, results = parser.parse_args(), {}
-    nodefilter.parse("warm")
     for size in SIZES:
-        ours, *others = (results.setdefault(size, measure(size))).values()
+        # In a new process, so that no size gains from what the parser remembers of another.
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            results[size] = pool.apply(measure, [size])
+        ours, *others = results[size].values()
         costs = ", ".join(f"{name} {cost:.3f} ms" for name, cost in results[size].items())
         print(f"{size:,} vnodes: {costs}: {min(others) / ours:.1f} times the fastest")
     if options.plot:

@@ -18,6 +18,9 @@ _ANY = "pbs.any"
 _RULES = {rule.value: rule for rule in c.Rule}
 # PBS reads a bare number as bytes, but nobody who writes mem>=512 means that.
 _SMALLEST_BARE_SIZE = 2**20
+# No vnode has so much. A product beyond it, which may be infinite, counts as this.
+_LARGEST = 1e200
+_MOST_REMEMBERED = 512
 # The usual values, which need no arithmetic and cannot be of the wrong type.
 _WHOLE = {
     ResourceType.SIZE: re.compile("[0-9]{1,9}[kmgt]b"),
@@ -31,6 +34,8 @@ def is_any(word: Word) -> bool:
 
 def rule_of(word: Word) -> Optional[c.Rule]:
     """Of a word such as `pbs.same` or `pbs.atmost.2`."""
+    if "." not in word.text:
+        return None
     pieces = word.text.lower().split(".", 2)
     return _RULES.get(pieces[1]) if pieces[0] == "pbs" and len(pieces) > 1 else None
 
@@ -40,6 +45,19 @@ class Typer:
     schema: Schema
 
     def comparison(self, node: Comparison) -> c.Condition:
+        """Give the condition for a comparison. Many filters have the same ones, so the schema remembers some."""
+        if len(node.choices) > 1:
+            return self._typed(node)
+        typed = self.schema.typed
+        texts = (node.subject.text, node.operator, node.choices[0].text)
+        condition = typed.get(texts)
+        if condition is None:
+            if len(typed) >= _MOST_REMEMBERED:
+                typed.clear()
+            condition = typed[texts] = self._typed(node)
+        return condition
+
+    def _typed(self, node: Comparison) -> c.Condition:
         if starts_as_number(node.subject) and len(node.choices) == 1 and not starts_as_number(node.choices[0]):
             node = Comparison(node.choices[0], MIRRORED[node.operator], (node.subject,))
         subject = self.subject(node.subject)
@@ -124,6 +142,7 @@ class Typer:
         (value,) = right.values(lambda _: (), 1)
         if math.isnan(value):
             raise FilterError("this divides by zero.", word.span)
+        value = max(-_LARGEST, min(value, _LARGEST))
         if not isinstance(lone, c.Resource):
             return c.Ratio(left), value
         if lone.type is ResourceType.LONG and not value.is_integer():

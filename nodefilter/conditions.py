@@ -6,13 +6,13 @@ This is the definition of the language. `placement` gives the same answers from 
 import enum
 import math
 import operator
-from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple, Union
+from typing import Any, Callable, Collection, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple, Union
 
 import attr
 
 from .names import Naming
 from .patterns import Pattern
-from .values import Number, ResourceType, Value, read, version_key
+from .values import Number, ResourceType, Value, read, read_all, version_key
 
 ORDERINGS: Dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
@@ -25,7 +25,7 @@ ORDERINGS: Dict[str, Callable[[Any, Any], bool]] = {
 NAMING_RESOURCES = ("host", "vnode")
 
 
-@attr.frozen
+@attr.frozen(cache_hash=True)
 class Resource:
     """A vnode's own value, or with `whole_host` the sum over its host's vnodes.
 
@@ -40,6 +40,10 @@ class Resource:
     def read(self, text: str) -> Value:
         # Host names are the one string whose case PBS ignores.
         return read(self.type, text.lower() if self.name == "host" else text)
+
+    def read_all(self, texts: Collection[str]) -> List[Optional[Value]]:
+        """Read many values at once, giving None for one that is not of its type."""
+        return read_all(self.type, [text.lower() for text in texts] if self.name == "host" else texts)
 
     @property
     def unset(self) -> Optional[Value]:
@@ -134,7 +138,7 @@ def items_of(value: Optional[Value]) -> Tuple[Any, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
-@attr.frozen
+@attr.frozen(cache_hash=True)
 class Equals:
     subject: Subject
     choices: Tuple[Value, ...]
@@ -143,7 +147,7 @@ class Equals:
         return any(value in self.choices for value in _values(self.subject, lookup))
 
 
-@attr.frozen
+@attr.frozen(cache_hash=True)
 class Ordered:
     subject: Subject
     operator: str
@@ -255,6 +259,17 @@ def leaves(condition: Condition) -> Iterator[Leaf]:
             yield from leaves(operand)
     else:
         yield condition
+
+
+def literals(condition: Condition, is_negated: bool = False) -> Iterator[Condition]:
+    """Give each comparison, inside a `Not` if passing it counts against a vnode."""
+    if isinstance(condition, Not):
+        yield from literals(condition.operand, not is_negated)
+    elif isinstance(condition, (All, AnyOf)):
+        for operand in condition.operands:
+            yield from literals(operand, is_negated)
+    else:
+        yield Not(condition) if is_negated else condition
 
 
 def conjuncts(condition: Condition) -> Iterator[Condition]:

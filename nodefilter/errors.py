@@ -3,6 +3,25 @@
 from typing import Iterable, NamedTuple, Optional
 
 _CONTEXT = 60
+# Slurm's, LSF's and Torque's names for what PBS and we call otherwise. No spelling would lead from one to the other.
+_OTHER_NAMES = {
+    "ranks": "ntasks tasks np nprocs slots",
+    "ranks_per_node": "ntasks_per_node tasks_per_node ptile",
+    "ranks_per_gpu": "ntasks_per_gpu tasks_per_gpu",
+    "mpiprocs": "ppn",
+    "ompthreads": "cpus_per_task threads",
+    "gpus_per_rank": "gpus_per_task",
+    "cores_per_gpu": "cpus_per_gpu",
+    "mem_per_core": "mem_per_cpu mem_per_slot",
+    "mem_per_rank": "mem_per_task",
+    "whole_node": "exclusive",
+    "node_filter": "constraint exclude nodelist",
+    "ngpus": "gres gpu gpus gpus_per_node",
+    "ncpus": "cpus cores mincpus",
+    "mem": "maxmem memory",
+    "host": "hname hostname",
+    "walltime": "time runlimit",
+}
 
 
 class Error(Exception):
@@ -58,14 +77,21 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def our_name_for(word: str) -> Optional[str]:
+    """Give our name, or PBS's, for one of another batch system's: `mem_per_core` for `mem-per-cpu`."""
+    typed = word.lower().replace("-", "_")
+    return next((ours for ours, others in _OTHER_NAMES.items() if typed in others.split()), None)
+
+
 def closest(word: str, choices: Iterable[str]) -> Optional[str]:
-    """The choice that `word` may be a misspelling of. Case counts for nothing."""
+    """Give the choice that `word` may be a misspelling of, or another system's name for. Case counts for nothing."""
     import difflib  # Only a failure pays for the import.
 
     known = {choice.lower(): choice for choice in sorted(choices)}
     typed = word[:_CONTEXT].lower()
-    close = [each for each in known if sorted(each) == sorted(typed)] or difflib.get_close_matches(typed, known, n=1)
-    close = [typed] if typed in known else close
+    close = [each for each in (typed, our_name_for(typed)) if each and each in known]
+    close = close or [each for each in known if sorted(each) == sorted(typed)]
+    close = close or difflib.get_close_matches(typed, known, n=1)
     return known[close[0]] if close else None
 
 

@@ -14,9 +14,11 @@ WORD = rf"(?!(?:{'|'.join(KEYWORDS)}){_ENDS}(?!\[)){_LETTER}(?:{_LETTER}|\[[^\[\
 
 OPERATOR = r"[=!<>]=|[=<>]|\.(?:eq|ne|lt|le|gt|ge)\."
 
-# Most comparisons are like `mem>=64gb`. As one token they mean the same, and lark reads them much faster.
-_NAME = rf"(?!(?:{'|'.join(KEYWORDS)})\b)[a-z_]\w*"
-_SIMPLE = rf"{_NAME}(?:{OPERATOR}){WORD}(?=\s*(?:$|[)}}])|\s+(?:and|or|else)\s|\.(?:and|or|else)\.)"
+# Most filters are tests like `bigmem` and `mem>=64gb`, and what joins them. A test has three groups: the name, and
+# any operator and value.
+_NAME = rf"\b(?!(?:{'|'.join(KEYWORDS)})\b)[a-z_]\w*"
+SIMPLE_TEST = rf"({_NAME})(?:({OPERATOR})({WORD}))?(?=\s*(?:$|[)}}])|\s+(?:and|or|else)\s|\.(?:and|or|else)\.)"
+JOINTS = r"(?:[\s(){}!.]|and|or|not|else)*"
 
 GRAMMAR = rf"""
 ?start: either (_ELSE either)*
@@ -25,7 +27,6 @@ GRAMMAR = rf"""
 ?factor: _NOT factor -> negation
        | "(" either ")"
        | "{{" either "}}"
-       | SIMPLE
        | operand
        | operand (OPERATOR choices)+ -> comparison
        | operand _IN items -> member
@@ -42,7 +43,6 @@ _AND.2: /and{_ENDS}|\.and\./i
 _NOT.2: /not{_ENDS}|\.?not\.|!(?!=)/i
 _IN.2: /in{_ENDS}/i
 OPERATOR.2: /{OPERATOR}/i
-SIMPLE.1: /{_SIMPLE}/i
 WORD: /{WORD}/i
 QUOTED: /\x22[^\x22]*\x22|\x27[^\x27]*\x27/
 

@@ -1,21 +1,24 @@
 """Text to syntax tree, within the limits of the language."""
 
+import contextlib
 import re
-from typing import Any, List, Tuple
+from typing import Any, Iterator, List, Sequence, Tuple
 
 import lark
 
 from .errors import FilterError, Span
-from .grammar import GRAMMAR, OPERATOR
+from .grammar import GRAMMAR, JOINTS, SIMPLE_TEST
 from .memo import Memo
-from .syntax import MIRRORED, Both, Comparison, Either, Filter, Negation, Node, Word
+from .syntax import MIRRORED, Both, Comparison, Either, Filter, Negation, Node, Word, bare_names
 from .syntax_errors import check_characters, misplaced_word, unexpected
 
 MAX_LENGTH = 4096
 MAX_DEPTH = 32
 
 _PARSER: List[lark.Lark] = []
-_OPERATOR = re.compile(f"({OPERATOR})", re.IGNORECASE)
+_SIMPLE_TEST = re.compile(SIMPLE_TEST, re.IGNORECASE)
+_JOINTS = re.compile(JOINTS, re.IGNORECASE)
+_ANY_TEST = "x"
 _SPELLINGS = {"=": "==", ".eq.": "==", ".ne.": "!=", ".lt.": "<", ".le.": "<=", ".gt.": ">", ".ge.": ">="}
 
 
@@ -28,13 +31,61 @@ def parse(text: str) -> Filter:
 
 
 def _parse(text: str) -> Filter:
+    """Lark is slow for each token. Most filters differ only in their simple tests, so it parses each outline once."""
     check_characters(text)
+    pieces = _SIMPLE_TEST.split(text)
+    outline = _outlined(tuple(pieces[::4]))
+    if not outline:
+        return Filter(_alternatives(text))
+    tests = iter(_simple_tests(text, pieces))
+    return Filter(tuple([_filled(node, tests) for node in outline]))
+
+
+def _alternatives(text: str) -> Tuple[Node, ...]:
     tree = _read(text)
-    parts = tree.children if isinstance(tree, lark.Tree) and tree.data == "start" else [tree]
-    return Filter(tuple(map(_Builder(text).node, parts)))
+    parts = tree.children if tree.data == "start" else [tree]
+    return tuple(map(_Builder(text).node, parts))
+
+
+def _outline(joints: Tuple[str, ...]) -> Tuple[Node, ...]:
+    """The alternatives of a filter that has any test between these `joints`. Empty if there is no such filter."""
+    if all(map(_JOINTS.fullmatch, joints)):
+        with contextlib.suppress(FilterError):
+            found = _alternatives(_ANY_TEST.join(joints))
+            if [word.text for node in found for word in bare_names(node)] == [_ANY_TEST] * (len(joints) - 1):
+                return found
+    return ()
 
 
 _parsed = Memo(_parse, len)
+_outlined = Memo(_outline, lambda joints: sum(map(len, joints)) + len(joints))
+
+
+def _simple_tests(text: str, pieces: Sequence[str]) -> List[Node]:
+    """`pieces` has what comes before each test, and then its name, operator and value."""
+    tests: List[Node] = []
+    end = 0
+    for joint, name, operator, value in zip(*[iter(pieces)] * 4):
+        start = end + len(joint)
+        end = start + len(name)
+        word = Word(name, Span(text, start, end))
+        if operator is None:
+            tests.append(word)
+            continue
+        start = end + len(operator)
+        end = start + len(value)
+        choice = Word(value, Span(text, start, end))
+        tests.append(Comparison(word, _SPELLINGS.get(operator.lower(), operator), (choice,)))
+    return tests
+
+
+def _filled(node: Node, tests: Iterator[Node]) -> Node:
+    """A node of an outline, with the next of the `tests` in the place of each word."""
+    if isinstance(node, (Word, Comparison)):
+        return next(tests)
+    if isinstance(node, Negation):
+        return Negation(_filled(node.operand, tests))
+    return type(node)(tuple([_filled(operand, tests) for operand in node.operands]))
 
 
 def _lark() -> lark.Lark:
@@ -82,7 +133,7 @@ def _follow_nesting(pending: List[str], token_type: str) -> None:
         pending.append(token_type)
     if token_type in ("RPAR", "RBRACE"):
         del pending[-1:]
-    if token_type in ("RPAR", "RBRACE", "SIMPLE", "WORD", "QUOTED"):
+    if token_type in ("RPAR", "RBRACE", "WORD", "QUOTED"):
         while pending[-1:] == ["_NOT"]:
             pending.pop()
 
@@ -98,13 +149,7 @@ class _Builder:
         self._text = text
 
     def node(self, tree: Any) -> Any:
-        return self.simple(tree) if isinstance(tree, str) else getattr(self, tree.data)(*tree.children)
-
-    def simple(self, token: Any) -> Node:
-        name, operator, value = _OPERATOR.split(token, maxsplit=1)
-        subject = Word(name, Span(self._text, token.start_pos, token.start_pos + len(name)))
-        choice = Word(value, Span(self._text, token.end_pos - len(value), token.end_pos))
-        return Comparison(subject, _SPELLINGS.get(operator.lower(), operator), (choice,))
+        return getattr(self, tree.data)(*tree.children)
 
     def either(self, *operands: Any) -> Node:
         return Either(tuple(map(self.node, operands)))

@@ -1,6 +1,6 @@
 """Syntax tree to typed conditions. An unknown name or a wrong type is an error here, never "no match"."""
 
-from typing import Dict, Iterator, List, Mapping, Optional, Tuple
+from typing import Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
@@ -20,6 +20,7 @@ _EXAMPLES = {
     ResourceType.ARRAY: "==VALUE",
 }
 _MOST_DIGITS = 3
+_FEW_OPERANDS = 4
 # The first have no order. Of the others a vnode can count as having several values.
 _UNSUITED = {
     **dict.fromkeys((Rule.HIGHEST, Rule.LOWEST), (ResourceType.BOOLEAN, ResourceType.ARRAY)),
@@ -29,8 +30,13 @@ _UNSUITED = {
 
 def resolve(parsed: Filter, schema: Schema, aliases: Optional[Mapping[str, str]] = None) -> Tuple[Alternative, ...]:
     """`aliases` must have passed `aliases_used`, which finds those that refer to themselves."""
-    typer = Typer(attr.evolve(schema, aliases=aliases or {}))
+    typer = Typer(attr.evolve(schema, aliases=aliases or {}) if aliases or schema.aliases else schema)
     return tuple(_Resolver(typer).alternatives(parsed))
+
+
+def _different(nodes: Sequence[Node]) -> Iterable[Node]:
+    """Without repetitions, which could make a long filter dear. Looking for them costs more than a few do."""
+    return dict.fromkeys(nodes) if len(nodes) > _FEW_OPERANDS else nodes
 
 
 class _Resolver:
@@ -51,15 +57,15 @@ class _Resolver:
         text = self._typer.schema.aliases.get(node.text.lower()) if isinstance(node, Word) else None
         return None if text is None else parse(text)
 
-    def _conjuncts(self, node: Node) -> Iterator[Node]:
-        alias = self._alias(node)
+    def _conjuncts(self, node: Node) -> List[Node]:
+        if isinstance(node, Comparison):
+            return [node]
         if isinstance(node, Both):
-            for operand in dict.fromkeys(node.operands):
-                yield from self._conjuncts(operand)
-        elif alias is not None and len(alternatives(alias)) == 1:
-            yield from self._conjuncts(alternatives(alias)[0])
-        else:
-            yield node
+            return [each for operand in _different(node.operands) for each in self._conjuncts(operand)]
+        alias = self._alias(node)
+        if alias is not None and len(alternatives(alias)) == 1:
+            return self._conjuncts(alternatives(alias)[0])
+        return [node]
 
     def _alternative(self, node: Node) -> Alternative:
         conditions: List[Condition] = []
@@ -105,7 +111,7 @@ class _Resolver:
             return self._flag(node)
         if isinstance(node, Negation):
             return Not(self._condition(node.operand))
-        operands = tuple(map(self._condition, dict.fromkeys(node.operands)))
+        operands = tuple(map(self._condition, _different(node.operands)))
         return All(operands) if isinstance(node, Both) else AnyOf(operands)
 
     def _flag(self, word: Word) -> Condition:
@@ -123,6 +129,7 @@ class _Resolver:
     def _boolean(self, word: Word) -> Condition:
         if is_any(word):
             return All(())
+        self._typer.schema.refuse_a_bare_value(word)
         subject = self._typer.subject(word)
         if isinstance(subject, Resource):
             resource_type = subject.type

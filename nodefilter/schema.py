@@ -1,11 +1,11 @@
 """What the names in a filter stand for."""
 
 import re
-from typing import Callable, Mapping, Optional
+from typing import Callable, Dict, Mapping, Optional, Tuple
 
 import attr
 
-from .conditions import Resource
+from .conditions import Condition, Resource
 from .errors import FilterError, did_you_mean, excerpt
 from .names import Names
 from .syntax import Word
@@ -21,12 +21,14 @@ class Schema:
     """`types` has the vnode-level resources by lower-case name. `exists` says if a vnode has such a value.
 
     `names` gives the `Names` for "host" and for "vnode". `aliases` has the filter that each of the site's stands for.
+    `typed` has the conditions of some recent comparisons, by their texts.
     """
 
     types: Mapping[str, ResourceType]
     exists: Callable[[Resource, str], bool]
     names: Callable[[str], Names]
     aliases: Mapping[str, str] = attr.Factory(dict)
+    typed: Dict[Tuple[str, ...], Condition] = attr.field(factory=dict, eq=False, repr=False)
 
     def find(self, name: str) -> Optional[Resource]:
         if name in self.types:
@@ -38,6 +40,16 @@ class Schema:
 
     def knows(self, name: str) -> bool:
         return name in PER_CORE or self.find(name) is not None
+
+    def refuse_a_bare_value(self, word: Word) -> None:
+        """Raise `FilterError` if a word that stands alone is no resource, but a value of one, as in Slurm's `-C`."""
+        if self.knows(resource_name(word)):
+            return
+        for name, resource_type in self.types.items():
+            is_text = resource_type in (ResourceType.STRING, ResourceType.ARRAY)
+            if is_text and self.exists(Resource(name, resource_type), word.text):
+                value = excerpt(str(word))
+                raise FilterError(f"'{value}' is a value of {name}, not a resource. Write {name}=={value}", word.span)
 
     def unknown(self, name: str, word: Word) -> FilterError:
         if name in self.aliases:

@@ -2,7 +2,7 @@
 
 import enum
 import re
-from typing import Any, Optional, Tuple, Union
+from typing import Any, Collection, List, Optional, Tuple, Union
 
 from .errors import Error, excerpt
 
@@ -12,7 +12,7 @@ Value = Union[bool, int, float, str, Tuple[str, ...]]
 _UNITS = ("", "k", "m", "g", "t", "p")
 _WORD_BYTES = 8
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,2})?")
-_WHOLE = re.compile(r"[0-9]{1,18}")
+_KILOBYTES = re.compile(r"[0-9]{1,18}kb")
 _SIZE = re.compile(r"([0-9]{0,24})(?:\.([0-9]{1,24}))?(?:([kmgtp])(?:i(?=b))?)?([bw]?)")
 _RUNS = re.compile(r"([0-9]+)|([^0-9]+)")
 _BOOLEANS = {
@@ -56,7 +56,7 @@ def read_number(text: str) -> Optional[Number]:
 
 def read_size(text: str) -> Optional[Number]:
     """Bytes. As in PBS, a unit is a power of 1024 and a bare number is bytes."""
-    if text.endswith("kb") and _WHOLE.fullmatch(text, 0, len(text) - 2):  # As every vnode reports its memory.
+    if _KILOBYTES.fullmatch(text):  # As every vnode reports its memory.
         return int(text[:-2]) << 10
     found = _SIZE.fullmatch(text.lower())
     if not found or not (found.group(1) or found.group(2)):
@@ -96,6 +96,11 @@ def read(resource_type: ResourceType, text: str) -> Value:
     if value is None:
         raise Error(f"'{excerpt(text)}' is not {DESCRIPTIONS[resource_type]}")
     return value
+
+
+def read_all(resource_type: ResourceType, texts: Collection[str]) -> List[Optional[Value]]:
+    """Read many values at once, giving None for one that is not of the type."""
+    return list(map(_READERS[resource_type], texts))
 
 
 def version_key(text: str) -> Tuple[Any, str]:

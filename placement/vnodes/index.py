@@ -2,9 +2,10 @@
 
 import bisect
 import functools
+import itertools
 from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Tuple
 
-from sortedcontainers import SortedDict
+from sortedcontainers import SortedList
 
 from .bitset import NO_VNODES, VnodeSet, mask_of
 
@@ -22,14 +23,20 @@ def positions_by_value(values: Iterable[Any]) -> Dict[Any, List[int]]:
 
 
 class Index:
+    """Finds the vnodes that have a value, or one above or below it. Values are ordered by their `key`."""
+
     def __init__(self, buckets: Dict[Any, List[int]], size: int, key: Optional[Callable[[Any], Any]] = None) -> None:
         self.buckets = buckets
         self._size = size
         self._key = key
         self._stride = size // _KEPT + 1
         self._large: Dict[Any, VnodeSet] = {}
-        self._order: Optional[SortedDict[Any, List[int]]] = None
-        self._ranks = [0]
+        self._order: Optional[SortedList[Any]] = None
+        # The positions in the order of their values, and where each value's end among them.
+        self._positions: List[int] = []
+        self._ends = [0]
+        # Some of those ends, and for each the vnodes before it.
+        self._kept = [0]
         self._prefixes = [NO_VNODES]
         self._prefix = functools.lru_cache(maxsize=128)(self._lowest)
 
@@ -57,7 +64,7 @@ class Index:
         order = self._sorted()
         rank = order.bisect_left(unit)
         while rank < len(order):
-            times = min(most, max(1, int(order.peekitem(rank)[0] // unit)))
+            times = min(most, max(1, int(order[rank] // unit)))
             following = len(order) if times == most else max(rank + 1, order.bisect_left((times + 1) * unit))
             yield times, self._prefix(following) ^ self._prefix(rank)
             rank = following
@@ -66,24 +73,26 @@ class Index:
         """The values."""
         return self._sorted().islice(reverse=descending)
 
-    def _sorted(self) -> "SortedDict[Any, List[int]]":
+    def _sorted(self) -> "SortedList[Any]":
         if self._order is None:
-            order = SortedDict(self._key, self.buckets) if self._key else SortedDict(self.buckets)
-            ranks = [0]
+            order = SortedList(self.buckets, key=self._key)
+            in_order = list(map(self.buckets.__getitem__, order))
+            positions = list(itertools.chain.from_iterable(in_order))
+            ends = [0, *itertools.accumulate(map(len, in_order))]
+            kept = [0]
             prefixes = [NO_VNODES]
-            pending: List[int] = []
-            for rank, positions in enumerate(order.values(), 1):
-                pending.extend(positions)
-                if len(pending) >= self._stride or rank == len(order):
-                    ranks.append(rank)
-                    prefixes.append(prefixes[-1] | mask_of(pending, self._size))
-                    pending = []
-            # Assigned together at the end, since a hook's alarm can interrupt us at any line.
-            self._ranks, self._prefixes, self._order = ranks, prefixes, order
+            while kept[-1] < len(positions):
+                end = ends[bisect.bisect_left(ends, min(kept[-1] + self._stride, len(positions)))]
+                prefixes.append(prefixes[-1] | mask_of(positions[kept[-1] : end], self._size))
+                kept.append(end)
+            self._positions, self._ends, self._kept, self._prefixes = positions, ends, kept, prefixes
+            # Assigned last, since a hook's alarm can interrupt us at any line.
+            self._order = order
         return self._order
 
     def _lowest(self, rank: int) -> VnodeSet:
         """The vnodes of the `rank` lowest values."""
-        kept = bisect.bisect_right(self._ranks, rank) - 1
-        rest = self._sorted().islice(self._ranks[kept], rank)
-        return self._prefixes[kept] | self.equal(rest)
+        end = self._ends[rank]
+        nearest = bisect.bisect_right(self._kept, end) - 1
+        rest = self._positions[self._kept[nearest] : end]
+        return self._prefixes[nearest] | mask_of(rest, self._size) if rest else self._prefixes[nearest]

@@ -1,7 +1,7 @@
 """The cluster's vnodes, indexed so that matching costs by distinct value and not by vnode."""
 
 import functools
-from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
+from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Sequence
 
 import attr
 
@@ -20,6 +20,7 @@ from .table import ALIASES, Table, tabulate
 
 # Every vnode has 1 of this. No resource of PBS's can have such a name.
 ONE_PER_VNODE = "#"
+_COMBINING = (c.Not, c.All, c.AnyOf)
 
 
 @attr.frozen
@@ -80,13 +81,14 @@ class Inventory:
         return mask_of((position for position in positions if position is not None), self.size)
 
     def mask(self, condition: c.Condition) -> VnodeSet:
+        """Give the vnodes on which the condition holds."""
+        if not isinstance(condition, _COMBINING):
+            return self._leaf(condition)
         if isinstance(condition, c.Not):
             return self.all ^ self.mask(condition.operand)
         if isinstance(condition, c.All):
             return self.all & intersection(map(self.mask, condition.operands))
-        if isinstance(condition, c.AnyOf):
-            return union(map(self.mask, condition.operands))
-        return self._leaf(condition)
+        return union(map(self.mask, condition.operands))
 
     def cost(self, conditions: Iterable[c.Condition]) -> int:
         """How many steps matching takes beyond index look-ups: those of patterns and of ratios."""
@@ -136,18 +138,19 @@ class Inventory:
         if resource.whole_host:
             return self._host_sums(attr.evolve(resource, whole_host=False))
         values: List[Optional[Value]] = [1 if resource.name == ONE_PER_VNODE else None] * self.size
-        for value, positions in self._column(resource):
+        column = self.table.columns.get(resource.name, {})
+        for (text, positions), value in zip(column.items(), resource.read_all(column)):
+            if value is None:
+                self._refuse(resource, text, positions[0])
             for position in positions:
                 values[position] = value
         return values
 
-    def _column(self, resource: c.Resource) -> Iterator[Tuple[Value, List[int]]]:
-        for text, positions in self.table.columns.get(resource.name, {}).items():
-            try:
-                yield resource.read(text), positions
-            except Error as error:
-                vnode = excerpt(self.table.names[positions[0]])
-                raise Error(f"{vnode} has a bad {resource.name}: {error}.") from None
+    def _refuse(self, resource: c.Resource, text: str, position: int) -> None:
+        try:
+            resource.read(text)
+        except Error as error:
+            raise Error(f"{excerpt(self.table.names[position])} has a bad {resource.name}: {error}.") from None
 
     def _host_sums(self, resource: c.Resource) -> List[Optional[Value]]:
         own: List[Any] = list(self.values(resource))
@@ -165,23 +168,24 @@ class Inventory:
             return Index(by_ratio, self.size)
         if subject.whole_host and len(self.table.host_ends) == self.size and subject.type.numeric:
             return self.index(attr.evolve(subject, whole_host=False))
-        buckets: Dict[Any, List[int]] = {}
-        later: Dict[Any, List[int]] = {}
-        for value, positions in self._groups(subject):
-            for item in subject.compared(value):
-                # The table's own list is shared, and copied only when a second one comes to join it.
-                if buckets.setdefault(item, positions) is not positions:
-                    later.setdefault(item, []).extend(positions)
-        buckets.update({item: buckets[item] + positions for item, positions in later.items()})
-        return Index(buckets, self.size, version_key if subject.type is ResourceType.STRING else None)
+        key = version_key if subject.type is ResourceType.STRING else None
+        return Index(self._own_buckets(subject) or self._buckets(subject), self.size, key)
 
-    def _groups(self, resource: c.Resource) -> Iterable[Tuple[Optional[Value], List[int]]]:
-        """Values, each with vnodes that have it."""
+    def _own_buckets(self, resource: c.Resource) -> Optional[Dict[Any, List[int]]]:
+        """The table's own lists, if every vnode has one value of the resource, and no two texts read alike."""
         column = self.table.columns.get(resource.name, {})
-        is_on_every_vnode = sum(map(len, column.values())) == self.size
-        if is_on_every_vnode and not resource.whole_host and resource.type is not ResourceType.ARRAY:
-            return self._column(resource)
-        return positions_by_value(self.values(resource)).items()
+        has_one_value = not (resource.whole_host or resource.naming or resource.type is ResourceType.ARRAY)
+        if not has_one_value or sum(map(len, column.values())) != self.size:
+            return None
+        buckets = dict(zip(resource.read_all(column), column.values()))
+        return buckets if len(buckets) == len(column) and None not in buckets else None
+
+    def _buckets(self, resource: c.Resource) -> Dict[Any, List[int]]:
+        buckets: Dict[Any, List[int]] = {}
+        for value, positions in positions_by_value(self.values(resource)).items():
+            for item in resource.compared(value):
+                buckets.setdefault(item, []).extend(positions)
+        return buckets
 
 
 def _spell_cost(leaf: c.Matches) -> int:
