@@ -8,21 +8,22 @@ from typing import List, Mapping, Optional, Sequence, Tuple, Union
 
 import attr
 
-from nodefilter.conditions import Leaf
+from nodefilter.conditions import Condition, Not
 from nodefilter.errors import Error, excerpt
 from nodefilter.values import ResourceType
+from pbs_hooks.codec import plan_fields
 from pbs_hooks.job.acceptance import likely_destination
 from pbs_hooks.job.decide import Desired, GaveUp, Never, Outcome, decide, desired_in
 from pbs_hooks.job.first_tags import first_tags
 from pbs_hooks.job.patch import patch
 from pbs_hooks.job.record import Record
 from pbs_hooks.job.stored import StoredPlan
-from pbs_hooks.names import IN_DOUBT, PLAN_KEY
+from pbs_hooks.names import PLAN_KEY
 from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
 from placement.explain.explanation import CannotRun, Explanation, explain
 from placement.explain.tables import Section
-from placement.explain.typos import own_leaves, refuse_typos
+from placement.explain.typos import own_literals, refuse_typos
 from placement.planner.chunks import is_plain, read_specs
 from placement.request.chunk_filter import ChunkFilter
 from placement.request.request import Request
@@ -57,13 +58,17 @@ def admit(asked: JobRequest, site: Site, now: int) -> Admission:
         admission = written(asked.changes, record, outcome, site, now)
     else:
         admission = _admit_unfit(asked, record, outcome, site, now)
-    if not site.is_outdated:
-        refuse_typos(_new_comparisons(asked, site.cluster), site.cluster.inventory)
+    # A vnode that we have yet to read may have any value. But a slip in an exclusion is never judged again.
+    literals = [each for each in _new_comparisons(asked, site.cluster) if isinstance(each, Not) or not site.is_outdated]
+    refuse_typos(literals, site.cluster.inventory, may_be_added=site.config.no_match == "queue")
     return admission
 
 
 def _admit_plain(asked: JobRequest, site: Site, now: int) -> Admission:
-    """Admit a plain job. Only its queue's filters and spare vnodes can concern it, and it is refused for neither."""
+    """Admit a plain job. Only its queue's filters and spare vnodes can concern it.
+
+    If the queue's filters leave it no vnodes, it is refused by the last queuejob hook, which knows its final queue.
+    """
     _record(asked, asked.request, site)
     with contextlib.suppress(Error):
         request = _with_queue_filter(asked, site)
@@ -71,6 +76,8 @@ def _admit_plain(asked: JobRequest, site: Site, now: int) -> Admission:
             record = _record(asked, request, site)
             outcome = decide(record, site, now)
             admission = written(asked.changes, record, desired_in(outcome), site, now)
+            if isinstance(outcome, Never) and _is_shut_out(asked, record, site, now):
+                return _in_doubt(admission, now)
             # Nothing makes it wait for us but its queue's filters.
             if isinstance(outcome, Desired) and (request.imposed or not admission.needs_a_write):
                 return admission
@@ -78,6 +85,13 @@ def _admit_plain(asked: JobRequest, site: Site, now: int) -> Admission:
             if record.queue.required and not record.is_reservation:
                 return admission
     return Admission(asked.changes)
+
+
+def _is_shut_out(asked: JobRequest, record: Record, site: Site, now: int) -> bool:
+    """For a plain job that can never run. PBS lets those wait, so only a new one that our filters stop is refused."""
+    if not record.request.imposed or asked.job.id or record.is_reservation or site.config.no_match == "queue":
+        return False
+    return isinstance(decide(_record(asked, asked.request, site), site, now), Desired)
 
 
 def _with_queue_filter(asked: JobRequest, site: Site) -> Request:
@@ -125,9 +139,13 @@ def _admit_unfit(asked: JobRequest, record: Record, outcome: Outcome, site: Site
     admission = written(asked.changes, record, desired_in(outcome), site, now)
     if is_accepted_anyway or record.is_reservation or record.queue.routes:
         return admission
-    # The last of the queuejob hooks judges it again.
+    return _in_doubt(admission, now)
+
+
+def _in_doubt(admission: Admission, now: int) -> Admission:
+    """Mark the job, so that the last of the queuejob hooks judges it again."""
     plan = admission.changes.get(PLAN_KEY) or StoredPlan(since=now).encode()
-    return attr.evolve(admission, changes={**admission.changes, PLAN_KEY: f"{plan}{IN_DOUBT}"})
+    return attr.evolve(admission, changes={**admission.changes, PLAN_KEY: plan_fields(plan).with_values(doubt=1).text})
 
 
 def _cannot_run(never: Never, cluster: Cluster) -> CannotRun:
@@ -144,13 +162,13 @@ def _about_imposed(text: str, cluster: Cluster) -> str:
     return f"Its queue adds the filter '{shown}'. A job-wide -l node_filter= of your own takes the place of that."
 
 
-def _new_comparisons(asked: JobRequest, cluster: Cluster) -> List[Leaf]:
+def _new_comparisons(asked: JobRequest, cluster: Cluster) -> List[Condition]:
     """A qalter is not refused for what was accepted before."""
-    leaves = own_leaves(asked.request, cluster)
+    literals = own_literals(asked.request, cluster)
     with contextlib.suppress(Error):
-        accepted = set(own_leaves(asked.before, cluster) if asked.before else ())
-        leaves = [leaf for leaf in leaves if leaf not in accepted]
-    return leaves
+        accepted = set(own_literals(asked.before, cluster) if asked.before else ())
+        literals = [each for each in literals if each not in accepted]
+    return literals
 
 
 def written(changes: Changes, record: Record, desired: Desired, site: Site, now: int) -> Admission:

@@ -5,7 +5,7 @@ from typing import Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
-from nodefilter.errors import Error, closest, excerpt
+from nodefilter.errors import Error, closest, excerpt, our_name_for
 from pbs_hooks.names import RESOURCES
 from pbs_hooks.qsub.values import check_resource, is_of_type
 from pbs_hooks.server.qmgr import Objects
@@ -56,13 +56,18 @@ class Definitions:
         return name in self.known or not (self.is_complete or self._meant(name) or name in LAYOUT_KEYS)
 
     def unknown(self, name: str) -> Error:
+        """Give the error for a job-wide name that is no resource."""
         meant = self._meant(name)
         advice = f" Did you mean '{meant}'?" if meant else ""
         if name in LAYOUT_KEYS:
             advice = f" It goes in a chunk, as in select={name}=..."
+        elif meant in LAYOUT_KEYS:
+            advice += f" It goes in a chunk, as in select={meant}=..."
         return Error(f"PBS would refuse '{excerpt(name)}', which is no resource.{advice}")
 
     def _meant(self, name: str) -> Optional[str]:
+        if our_name_for(name):
+            return our_name_for(name)
         meant = closest(name, (each for each, (_, flags) in self.known.items() if not _is_read_only(flags)))
         return meant if meant and SequenceMatcher(None, name, meant).ratio() >= _ALIKE else None
 

@@ -14,7 +14,7 @@ from placement.capacity.cluster import Cluster
 from placement.capacity.first_fit import FirstFit
 from placement.capacity.fit import Budget, GaveUp
 from placement.explain.hints import as_a_filter
-from placement.explain.typos import own_leaves, unknown_values
+from placement.explain.typos import own_literals, unknown_values
 from placement.planner.chunks import PlannedChunk
 from placement.planner.context import Context
 from placement.planner.defaults import need_of
@@ -31,7 +31,7 @@ _MOST_UNKNOWN = 4
 
 def unknown_in(request: Request, cluster: Cluster) -> List[str]:
     """Such as a retired host."""
-    found = unknown_values(own_leaves(request, cluster), cluster.inventory)
+    found = unknown_values(own_literals(request, cluster), cluster.inventory)
     return [f"Note: {each}" for each in itertools.islice(found, _MOST_UNKNOWN)]
 
 

@@ -1,12 +1,13 @@
 """`exclude`: keeping waiting jobs off some hosts, on top of their filters."""
 
 import argparse
+import contextlib
 import re
 import sys
 from typing import Iterable, Set
 
 from nodefilter import Error, parse
-from nodefilter.conditions import leaves
+from nodefilter.conditions import Condition, leaves
 from nodefilter.errors import excerpt
 from nodefilter.patterns import read_pattern
 from nodefilter.resolver import resolve
@@ -30,15 +31,21 @@ _SEPARATORS = re.compile(r"[\s,|]*")
 
 
 def exclude(options: argparse.Namespace) -> int:
+    """Keep waiting jobs off some hosts, or take that back."""
     names = _names(options.hosts)
-    if not names and not options.undo:
+    if not names and (options.hosts or not options.undo):
         raise Error("name the hosts to keep off, as in: nodefilter exclude n007 n[010-012]")
     commands = Commands.of_this_host()
     live = read_live(commands)
     if SiteSummary.shown_in(live.settings) is None:
         raise Error("nodefilter is not installed on this server.")
     listed = [status_of(commands, name) for name in options.jobs] if options.jobs else my_waiting_jobs(commands)
-    hosts = {host for name in names for host in _hosts(name, live.cluster.inventory, must_exist=not options.undo)}
+    inventory = live.cluster.inventory
+    if options.undo:
+        excluded = {host for job, _ in listed for host in _excluded(job)}
+        hosts = {host for name in names for host in _named(name, excluded, inventory)} if names else excluded
+    else:
+        hosts = {host for name in names for host in _hosts(name, inventory)}
     if not listed:
         print("You have no waiting jobs.")
     failures = 0
@@ -59,18 +66,34 @@ def _names(arguments: Iterable[str]) -> Set[str]:
     return {name for text in arguments for name in _NAME.findall(text)}
 
 
-def _hosts(name: str, inventory: Inventory, must_exist: bool) -> Set[str]:
+def _hosts(name: str, inventory: Inventory) -> Set[str]:
     """As PBS names them. The name of a vnode stands for its host."""
-    (as_host,) = resolve(parse(f"host=='{name}'"), inventory.schema)
-    vnodes = inventory.with_names([name]) or inventory.mask(as_host.condition)
-    if not must_exist:
-        gone = read_pattern(name.lower(), ranges=True)
-        return {*_hosts_of(vnodes, inventory), *(gone.names() if gone.finite else ())}
     if not inventory.with_names([name]):
-        refuse_typos(leaves(as_host.condition), inventory)
-    if not vnodes:
+        refuse_typos(leaves(_as_host(name, inventory)), inventory)
+    return _named(name, set(), inventory)
+
+
+def _named(name: str, excluded: Set[str], inventory: Inventory) -> Set[str]:
+    """The hosts of that name, and those of the `excluded` that have it but are no longer there."""
+    vnodes = inventory.with_names([name]) or inventory.mask(_as_host(name, inventory))
+    hosts = _hosts_of(vnodes, inventory)
+    if excluded:
+        hosts.update(read_pattern(name.lower(), ranges=True).among(excluded))
+    if not hosts:
         raise Error(f"no vnode has host '{excerpt(name)}'. No job was changed.")
-    return _hosts_of(vnodes, inventory)
+    return hosts
+
+
+def _as_host(name: str, inventory: Inventory) -> Condition:
+    (alternative,) = resolve(parse(f"host=='{name}'"), inventory.schema)
+    return alternative.condition
+
+
+def _excluded(job: Job) -> Set[str]:
+    """A job whose request cannot be read is reported when it comes to be altered."""
+    with contextlib.suppress(Error):
+        return set(excluded_by(job.stored_request().request.filters))
+    return set()
 
 
 def _hosts_of(vnodes: VnodeSet, inventory: Inventory) -> Set[str]:
@@ -79,11 +102,11 @@ def _hosts_of(vnodes: VnodeSet, inventory: Inventory) -> Set[str]:
 
 
 def _alter(job: Job, hosts: Set[str], is_undoing: bool, cluster: Cluster, commands: Commands) -> str:
-    """Says what the job does afterwards. With no `hosts` to take back, it takes back all."""
+    """Says what the job does afterwards."""
     if not job.alterable:
         raise Error(f"give its array, {job.array_id}." if job.is_subjob else "it does not wait.")
     before = excluded_by(job.stored_request().request.filters)
-    after = before - (hosts or before) if is_undoing else before | hosts
+    after = before - hosts if is_undoing else before | hosts
     if after != before:
         # The hook puts back what the job has under this key. A default would then be a default no more.
         key = next((key for key in reversed(FILTER_KEYS) if key not in cluster.queue(job.queue).defaults), "nfilter")

@@ -1,24 +1,23 @@
 """The nearest request that would work."""
 
-import bisect
 import math
 from typing import Any, Iterator, List, Optional
 
 import attr
 
 from nodefilter import conditions as c
-from nodefilter.errors import closest, excerpt
+from nodefilter.errors import excerpt
 from nodefilter.values import ResourceType, format_size
 from placement.capacity.bisection import first_passing
 from placement.request.same import resource_name
 from placement.vnodes.bitset import VnodeSet, intersection
 from placement.vnodes.inventory import Inventory
 
+from .slips import values_of
 from .supply import Clause, Supply, shown
 
 # Nodes report a few percent less memory than is fitted.
 _NEARLY = 0.93
-_MOST_VALUES = 200
 _LISTED = 12
 _AMONG = " among the vnodes that the rest allows"
 _PER_CORE = c.Ratio(c.Product((c.Resource("mem", ResourceType.SIZE),), (c.Resource("ncpus", ResourceType.LONG),)))
@@ -35,7 +34,7 @@ def misspelt(clause: Clause, inventory: Inventory) -> Iterator[str]:
         for value in leaf.choices:
             if isinstance(value, str) and value not in known:
                 ours = as_a_filter(leaf.subject.name, value) if clause.in_chunk else None
-                advice = f" {ours}" if ours else _advice(value, sorted(known))
+                advice = f" {ours}" if ours else _advice(value, leaf.subject, inventory)
                 yield f"No vnode has {leaf.subject.name} '{excerpt(value)}'.{advice}"
 
 
@@ -48,19 +47,14 @@ def as_a_filter(name: str, value: str) -> Optional[str]:
     return None
 
 
-def _advice(value: str, known: List[str]) -> str:
-    near = closest(value, _neighbours(known, value))
-    if near:
-        return f" Did you mean '{excerpt(near)}'?"
-    if 0 < len(known) <= _LISTED:
-        return f" There are: {excerpt(', '.join(known), 200)}."
-    return ""
-
-
-def _neighbours(known: List[str], value: str) -> List[str]:
-    """Of thousands of host names, only those that sort near it are compared."""
-    start = max(0, bisect.bisect(known, value) - _MOST_VALUES // 2) if len(known) > _MOST_VALUES else 0
-    return known[start : start + _MOST_VALUES]
+def _advice(value: str, resource: c.Resource, inventory: Inventory) -> str:
+    known = inventory.index(resource).buckets
+    meant = values_of(inventory, resource).meant(value)
+    if meant and meant in known:
+        return f" Did you mean '{excerpt(meant)}'?"
+    if meant:
+        return f" Write node_filter={resource.name}=={excerpt(meant, 200)}"
+    return f" There are: {excerpt(', '.join(sorted(known)), 200)}." if 0 < len(known) <= _LISTED else ""
 
 
 def relaxations(supply: Supply, clauses: List[Clause], inventory: Inventory) -> Iterator[str]:

@@ -169,12 +169,15 @@ def test_after_a_qmove_a_job_has_the_filter_of_its_new_queue_and_not_the_old(que
     assert (queues.models(job), refusals(queues)) == ({"has"}, 0)
 
 
-def test_a_filter_that_contradicts_the_queues_is_refused_but_a_plain_job_never(queues):
+def test_a_filter_that_contradicts_the_queues_is_refused(queues):
     assert queues.refusal("-q new -l select=1:node_filter=model==has").splitlines()[:2] == [
         "the job can never run: no vnode matches.",
         "Its queue adds the filter 'model==bro'. A job-wide -l node_filter= of your own takes the place of that.",
     ]
-    assert queues.select(queues.qsub("-h -q new -l select=1:model=has")) == "1:model=has"
+    assert queues.refusal("-q new -l select=1:model=has").splitlines()[:2] == [
+        "the job can never run: no host has what one chunk asks for.",
+        "Its queue adds the filter model==bro",
+    ]
     assert queues.select(queues.qsub("-h -l select=1:ncpus=2")) == "1:ncpus=2"
 
 
