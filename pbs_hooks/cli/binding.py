@@ -6,23 +6,20 @@ import os
 from pathlib import Path
 from typing import Dict, Iterator, List, Optional, Tuple
 
-from nodefilter.errors import Error, closest, excerpt, plural
+from nodefilter.errors import Error, plural
 from pbs_hooks.mom.host.topology import read_topology
 from placement.binding.hwloc import read_hwloc
 from placement.binding.mapping import Binding, Demand, map_host
 from placement.binding.topology import Topology, read_list
 from placement.explain.host_map import picture
 from placement.request.amounts import whole_number
-from placement.request.layout import LAYOUT_KEYS, lay_out, wants_whole_node, whole_chunk
-from placement.request.request import in_chunk
-from placement.request.select import FILTER_KEYS, Chunk, parse_select
+from placement.request.select import parse_select
 from placement.vnodes.folding import written_list
 
 from .job_map import map_of_this_job
+from .one_host import COUNTED, on_one_host
 from .terminal import style, warn
 
-_RESOURCES = ("ncpus", "mpiprocs", "ompthreads", "ngpus")
-_KNOWN_KEYS = (*_RESOURCES, *LAYOUT_KEYS, *FILTER_KEYS, "mem", "vmem", "host", "vnode")
 _MOST_RANKS = 4096
 
 
@@ -76,38 +73,14 @@ def _demands(select: str, allowed: Topology) -> Iterator[Demand]:
     text = select.strip()
     chunks = parse_select(text[len("select=") :] if text.startswith("select=") else text)
     seats = 0
-    for number, chunk in enumerate(chunks, 1):
-        try:
-            laid_out = _laid_out(chunk, allowed)
-            ncpus, ranks, threads, ngpus = (whole_number(laid_out, key, {}) for key in _RESOURCES)
-        except Error as error:
-            raise in_chunk(error, number, len(chunks)) from None
+    for chunk in on_one_host(chunks, ncpus=len(allowed.cores()), ngpus=len(allowed.gpus)):
+        ncpus, ranks, threads, ngpus = (whole_number(chunk, key, {}) for key in COUNTED)
         ncpus = 1 if ncpus is None else ncpus
         demand = Demand(ncpus, min(1, ncpus) if ranks is None else ranks, threads or max(1, ncpus), ngpus or 0)
-        seats += laid_out.count * max(1, demand.ranks)
+        seats += chunk.count * max(1, demand.ranks)
         if seats > _MOST_RANKS:
             raise Error(f"the chunks must all lie on one host, which takes at most {_MOST_RANKS:,} ranks.")
-        yield from [demand] * laid_out.count
-
-
-def _laid_out(chunk: Chunk, allowed: Topology) -> Chunk:
-    """A site's own resources do not matter here, and are passed over."""
-    for field in chunk.fields:
-        meant = None if field.key in _KNOWN_KEYS else closest(field.key, (*_RESOURCES, *LAYOUT_KEYS))
-        if meant and abs(len(meant) - len(field.key)) <= 1:
-            raise Error(f"there is no key '{excerpt(field.key)}'. Did you mean '{meant}'?")
-    if wants_whole_node(chunk, LAYOUT_KEYS):
-        return whole_chunk(chunk, {"ncpus": len(allowed.cores()), "ngpus": len(allowed.gpus)})
-    chunk, ranks = lay_out(chunk, LAYOUT_KEYS, {}, "allow")
-    if ranks is None:
-        return chunk
-    if ranks.ceiling < ranks.least:
-        raise Error(f"ranks_per_node={ranks.ceiling} puts these ranks on several hosts. Give the chunks of one.")
-    counts = ranks.counts or range(min(ranks.ceiling, max(ranks.least, _MOST_RANKS)), ranks.least - 1, -1)
-    fitting = (
-        each for each in counts if ranks.cores(each) <= len(allowed.cores()) and ranks.gpus(each) <= len(allowed.gpus)
-    )
-    return ranks.chunk(chunk, 1, next(fitting, ranks.least))
+        yield from [demand] * chunk.count
 
 
 def _check_size(demands: List[Demand], topology: Topology, allowed: Topology) -> None:

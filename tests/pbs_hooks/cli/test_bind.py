@@ -6,6 +6,8 @@ import re
 import shlex
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.conftest import ROOT
 from tests.topologies import xml
@@ -38,9 +40,40 @@ def test_json_has_an_object_for_each_rank_however_the_file_was_saved(bind, tmp_p
     ]
 
 
-@pytest.mark.parametrize("chunks, ranks", [("whole_node=true:ompthreads=2", 4), ("ranks=1-99:ranks_per_gpu=3", 6)])
+@pytest.mark.parametrize(
+    "chunks, ranks",
+    [
+        ("whole_node=true:ompthreads=2", 4),
+        ("ranks=1-99:ranks_per_gpu=3", 6),
+        ("ranks=2|4:ranks_per_node=3", 2),
+        ("ranks=2-8+1:ncpus=1", 8),
+    ],
+)
 def test_keys_that_leave_a_choice_fill_the_host(bind, chunks, ranks):
     assert len(json.loads(bind(f"--topology host.xml --json {chunks}")[1])) == ranks
+
+
+CHUNKS = st.one_of(
+    st.builds("{}:ncpus={}".format, st.integers(1, 2), st.integers(1, 4)),
+    st.builds(
+        "ranks={}{}".format,
+        st.sampled_from(["1", "3", "2-8", "1-99", "2|4", "1|3|6"]),
+        st.sampled_from(["", ":ompthreads=2", ":ranks_per_node=3", ":gpus_per_rank=1", ":ranks_per_gpu=2"]),
+    ),
+    st.sampled_from(["whole_node=true", "whole_node=true:ompthreads=3"]),
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(CHUNKS, min_size=1, max_size=3).map("+".join))
+def test_bind_and_check_agree(bind, cli, tmp_path, select):
+    (tmp_path / "nodes.txt").write_text("n1\n  resources_available.ncpus = 8\n  resources_available.ngpus = 2\n")
+    checked = json.loads(cli("check", "--nodes", "nodes.txt", "--json", "--", "-l", f"select={select}")[1])
+    status, out, _ = bind(f"--topology host.xml --json {select}")
+    assert (status == 0) == checked["accepted"]
+    chunks = [each["resources"] for each in checked.get("chunks", ()) for _ in range(each["count"])]
+    threads = [int(own.get("ompthreads", own["ncpus"])) for own in chunks for _ in range(int(own.get("mpiprocs", 1)))]
+    assert [rank["threads"] for rank in json.loads(out or "[]")] == threads
 
 
 def test_without_a_topology_it_is_this_host(bind):
@@ -55,6 +88,10 @@ def test_without_a_topology_it_is_this_host(bind):
         ("9:ncpus=1", "the chunks have ncpus=9 in all, and the host has 8 processors."),
         ("999999999:ncpus=0", "the chunks must all lie on one host, which takes at most 4,096 ranks."),
         ("1+1:gpu_per_rank=1", "chunk 2: there is no key 'gpu_per_rank'. Did you mean 'gpus_per_rank'?"),
+        (
+            "whole_node=true:ompthreads=99",
+            "on one host of 8 cores the job can never run: it asks for 1 whole node, and there is room for 0.",
+        ),
         ("1:ncpus=two", "ncpus=two is not a whole number."),
         ("ranks=4:ranks_per_node=2", "ranks_per_node=2 puts these ranks on several hosts. Give the chunks of one."),
         ("--allowed 3-1 1", "'3-1' is no processor's number and no range. Write a list like 1-7,9-15."),
