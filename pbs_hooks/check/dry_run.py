@@ -51,11 +51,19 @@ def dry_run(arguments: Sequence[str], script: str, site: Site, submitter: Option
         submitter.check(request.options, attributes_in(request.checked))
         resources = {name: "" if value is None else str(value) for name, value in changes.items()}
         verdict = judge_submitted(attr.evolve(submission, resources={**kept, **resources}), site, definitions, now)
+        if submitter.has_job is not None and not has_our_hooks and is_for_us(submission, site.cluster):
+            return _not_installed(verdict)
         return verdict.with_notes([*about_dropped(dropped), *about_unsent(request)])
     except Illegal as error:
         return Verdict.refusal(Error(f"{error}{_respelling(error.text, arguments, script, site, submitter)}"))
     except Error as error:
         return Verdict.refusal(error)
+
+
+def _not_installed(verdict: Verdict) -> Verdict:
+    """The answer still shows what the job would get, for a site that is trying nodefilter out."""
+    refusal = "nodefilter is not installed on this server, so qsub would refuse a filter or a layout key."
+    return Verdict.refusal(Error(f"{refusal}\nOnce it is, the answer will be:\n{verdict.text(must_start_now=False)}"))
 
 
 def _respelling(text: str, arguments: Sequence[str], script: str, site: Site, submitter: Submitter) -> str:

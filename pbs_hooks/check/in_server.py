@@ -9,6 +9,7 @@ from pbs_hooks.qsub.options import Submission
 from pbs_hooks.server.resourcedef import read_resourcedef
 from pbs_hooks.state.site import Site
 
+from .held_back import held_back
 from .resources import Definitions
 from .routing import as_queued
 from .verdict import Verdict, judge_queued, judge_submitted
@@ -37,6 +38,8 @@ def refuse_if_never(submission: Submission, site: Site, now: int) -> None:
     verdict = None
     with contextlib.suppress(Error):
         if not site.cluster.queue(submission.queue).routes:
-            verdict = judge_queued(as_queued(submission, site.cluster), site, now)
+            job = as_queued(submission, site.cluster)
+            # A site holds jobs back only for a while, so those may wait.
+            verdict = None if held_back(job, site.cluster) else judge_queued(job, site, now)
     if verdict and not verdict.accepted:
         raise Error(verdict.message)

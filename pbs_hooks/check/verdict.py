@@ -4,31 +4,30 @@ from typing import Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import attr
 
-from nodefilter.errors import Error, excerpt
+from nodefilter.errors import Error, excerpt, printable
 from pbs_hooks.job.alternatives import Option, options_of
 from pbs_hooks.job.decide import Desired, Never, decide, desired_in
 from pbs_hooks.job.job import Job
 from pbs_hooks.job.record import Record
 from pbs_hooks.qsub.options import Submission
 from pbs_hooks.state.site import Site
-from placement.capacity.fit import Fit, GaveUp
 from placement.explain.explanation import CannotRun, Explanation, explain
 from placement.explain.gpus import about_gpus
 from placement.explain.start import Expected, no_telling, roughly, wait_until
 from placement.explain.tables import PLAIN, Cell, Row, Section, Style
-from placement.planner.chunks import PlannedChunk, check_cost, has_choices, same_values
+from placement.planner.chunks import ChunkSpec, check_cost, has_choices, same_values
 from placement.planner.context import Context
-from placement.planner.defaults import need_of
-from placement.planner.gpus import is_off_gpus, with_gpus
+from placement.planner.gpus import is_off_gpus
 from placement.planner.plan import Plan, assess
 from placement.planner.preferred import first_to_start, only_binding
-from placement.request.place import FREE
 from placement.request.select import LATER_SELECTS, Chunk, format_select, parse_select
 from placement.request.terms import with_tag, without_terms
 
+from .held_back import held_back
 from .resources import Definitions
 from .routing import as_queued
 from .timing import when
+from .usable import usable_vnodes
 from .warnings import about_first_fit, refuse_unmet_values, unknown_in
 
 _COLOURS = {"Yes": "good", "No": "bad"}
@@ -106,9 +105,13 @@ def judge_queued(job: Job, site: Site, now: int) -> Verdict:
         *explain(option.specs, option.request.filters, option.context, short),
     )
     if isinstance(outcome, Desired):
+        unmet = held_back(job, site.cluster)
+        if unmet:
+            return Verdict(False, Explanation(unmet), never=True)
         return attr.evolve(_can_run(record, desired, sections, site), job=job)
     if not isinstance(outcome, Never) or (site.config.no_match == "reject" and not site.is_outdated) or not job.is_ours:
-        return Verdict(False, Explanation(outcome.reason, sections), never=True)
+        imposed = map(Section, _imposed(desired))
+        return Verdict(False, Explanation(outcome.reason, (*imposed, *sections)), never=True)
     summary = f"the job would wait for vnodes to be added. As it is, {outcome.reason}"
     return Verdict(True, Explanation(summary, sections), never=True, chunks=_placed(desired, site), job=job)
 
@@ -132,7 +135,7 @@ def _can_run(record: Record, desired: Desired, sections: Sequence[Section], site
     lines = [f"select={format_select(chunk for chunk, _ in placed)}"]
     if desired.group:
         lines.append(f"The scheduler chooses, by place=group={desired.group}.")
-    lines += (f"{name} will be {value}" for name, value in same.items())
+    lines += (f"{name} will be {printable(value)}" for name, value in same.items())
     lines += expected.text.splitlines()
     lines += about_gpus(desired.option.request, found.planned_chunks, context)
     lines += _from_the_site(desired)
@@ -162,15 +165,18 @@ def how_it_stands(desired: Desired) -> Plan:
     if desired.plan.needs:
         return desired.plan
     if desired.group or (desired.is_open and has_choices(option.specs, option.context.cluster)):
-        specs = [attr.evolve(spec, filter=planned.filter) for spec, planned in zip(option.specs, planned_chunks)]
+        specs = [ChunkSpec(planned.chunk, planned.filter) for planned in planned_chunks]
         return first_to_start(specs, option.request.filters, option.context)
     return assess(planned_chunks, option.specs, option.context) or desired.plan
 
 
+def _imposed(desired: Desired) -> Iterator[str]:
+    return (f"Its queue adds the filter {excerpt(text, 200)}" for text in desired.option.request.imposed)
+
+
 def _from_the_site(desired: Desired) -> Iterator[str]:
     request = desired.option.request
-    for text in request.imposed:
-        yield f"Its queue adds the filter {excerpt(text, 200)}"
+    yield from _imposed(desired)
     imposed = dict.fromkeys(text for spec in desired.option.specs for text in spec.filter.imposed)
     spare = [text for text in imposed if text not in request.imposed]
     if spare:
@@ -201,14 +207,5 @@ def _fate(option: Option) -> Cell:
 
 def _placed(desired: Desired, site: Site) -> Tuple[Tuple[Chunk, List[str]], ...]:
     chunks = (with_tag(compiled.chunk, site.tagging.tag_for(compiled)) for compiled in desired.chunks)
-    return tuple(zip(chunks, (_usable(planned, desired.option.context) for planned in desired.plan.planned_chunks)))
-
-
-def _usable(planned: PlannedChunk, context: Context) -> List[str]:
-    inventory = context.cluster.inventory
-    need = need_of(attr.evolve(planned, filter=with_gpus(planned.filter)), context)
-    try:
-        mask = Fit(inventory, FREE).usable(need)
-    except GaveUp:
-        mask = need.eligible
-    return list(inventory.named(mask))
+    names = site.cluster.inventory.named
+    return tuple(zip(chunks, (list(names(vnodes)) for vnodes in usable_vnodes(desired))))

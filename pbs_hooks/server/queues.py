@@ -7,7 +7,7 @@ from typing import DefaultDict, Dict, Iterator, Mapping, Optional, Sequence, Tup
 import attr
 
 from nodefilter.values import Number, ResourceType, read_number, read_size
-from pbs_hooks.names import CAP_KEY, DEFAULT_PARTITION
+from pbs_hooks.names import CAP_KEY, DEFAULT_PARTITION, RESOURCES
 from placement.capacity.cluster import RESERVING, UNROUTED
 from placement.capacity.limits import EVERYONE, ON_QUEUED
 from placement.capacity.queues import Limit, Queue
@@ -107,7 +107,18 @@ def _queue(name: str, vnodes: VnodeSet, settings: ServerSettings, own: Mapping[s
         queued_limits=[*_limits("", server, ON_QUEUED), *_limits(name, own, ON_QUEUED)],
         types=dict(_limited_types(attributes, settings)),
         started=not name or is_on(own, "started"),
+        offers=[*_offers("", server, settings), *_offers(name, own, settings)],
     )
+
+
+def _offers(queue: str, attributes: Mapping[str, str], settings: ServerSettings) -> Iterator[Sequence[str]]:
+    """The strings and booleans in `resources_available`, without ours and those that users may not see."""
+    available = section(attributes, "resources_available.")
+    for spelling, definition in settings.resources.items():
+        name = spelling.lower()
+        is_hidden = name in RESOURCES or "i" in definition.get("flag", "")
+        if name in available and not is_hidden and not ResourceType(definition["type"]).numeric:
+            yield [queue, name, definition["type"], available[name]]
 
 
 def _limited_types(attributes: Mapping[str, str], settings: ServerSettings) -> Iterator[Tuple[str, str]]:

@@ -39,6 +39,8 @@ class Queue:
     `least` that are no numbers. A reservation `begins` at a time.
 
     `required` has the filters that the site's config adds to every job of the queue, and that no request lifts.
+    `offers` has each string and boolean in the `resources_available` of the server and of the queue, as the queue's
+    name or "", the resource, its type and its value.
     """
 
     vnodes: VnodeSet
@@ -62,6 +64,7 @@ class Queue:
     started: bool = True
     begins: int = 0
     required: Tuple[str, ...] = attr.field(default=(), converter=_texts)
+    offers: Sequence[Sequence[str]] = ()
 
     def default_filters(self, given: Container[str] = ()) -> Tuple[str, ...]:
         """What PBS adds to a job that has `given` these job-wide resources itself."""

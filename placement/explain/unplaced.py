@@ -1,12 +1,15 @@
 """Why the scheduler leaves a job waiting although there is room for it."""
 
+import contextlib
 from typing import Optional, Sequence
 
 from nodefilter.conditions import Ordered
-from placement.capacity.fit import Need
+from placement.capacity.first_fit import FirstFit
+from placement.capacity.fit import STEP_BUDGET, Budget, GaveUp, Need
 from placement.planner.chunks import ChunkSpec, PlannedChunk
 from placement.planner.context import Context
 from placement.planner.defaults import need_of
+from placement.planner.in_order import goes_by_buckets
 from placement.planner.plan import assess
 from placement.vnodes.bitset import count
 from placement.vnodes.inventory import Inventory
@@ -18,7 +21,7 @@ _IN_ORDER = (
 
 
 def why_unplaced(planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSpec], context: Context) -> Optional[str]:
-    """With what to do about it. None if the job has to wait anyway, or if we know no reason."""
+    """Say why, and what to do about it. None if the job has to wait anyway, or if we know no reason."""
     is_vscatter = context.place.arrangement == "vscatter"
     current = assess(planned_chunks, specs, context)
     if current is None or not current.startable:
@@ -29,7 +32,13 @@ def why_unplaced(planned_chunks: Sequence[PlannedChunk], specs: Sequence[ChunkSp
                 f"chunk {planned.source + 1} needs several vnodes of a host, and with place=vscatter the scheduler "
                 "gives it only one. Use qalter to give the job place=scatter."
             )
-    return _IN_ORDER if len(planned_chunks) > 1 else None
+    if current.preempts or context.place.arrangement == "pack":
+        return None
+    by_buckets = goes_by_buckets(planned_chunks, context)
+    first_fit = FirstFit(context.load.free, context.place, Budget(STEP_BUDGET), context.open_now, by_buckets)
+    with contextlib.suppress(GaveUp):
+        return None if len(planned_chunks) == 1 or first_fit.fits(current.needs) else _IN_ORDER
+    return None
 
 
 def _must_span(need: Need, inventory: Inventory) -> bool:

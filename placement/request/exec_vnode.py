@@ -1,16 +1,16 @@
 """Reading `exec_vnode` and `resv_nodes`. Execution hosts use this too, so it needs no library."""
 
-import collections
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import List
-
-# What one vnode gives to a chunk. `resources` maps names in lower case to text.
-Allotment = collections.namedtuple("Allotment", "vnode resources")
+from typing import Dict, List, NamedTuple
 
 
-def parse_exec_vnode(text: str) -> "List[List[Allotment]]":
+class Allotment(NamedTuple):
+    """What one vnode gives to a chunk. `resources` maps names in lower case to text."""
+
+    vnode: str
+    resources: Dict[str, str]
+
+
+def parse_exec_vnode(text: str) -> List[List[Allotment]]:
     """One list for each chunk, which may span the vnodes of a host: `(a[0]:ncpus=1+a[1]:ncpus=1)+(b:ncpus=1)`."""
     chunks: List[List[Allotment]] = []
     is_open = False
