@@ -217,7 +217,8 @@ SAMPLES = json.loads((DATA / "stored.json").read_text())
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample["commit"])
 def test_what_an_earlier_release_has_stored_is_read_whole(sample):
     """It needs no history: `stored.json` has the jobs and reservations above, as each commit wrote them."""
-    nodes = {name: available({"host": name, "vnode": name, **own}) for name, own in SMALL.items()}
+    texts = {name: {key: str(value) for key, value in own.items()} for name, own in SMALL.items()}
+    nodes = {name: available({"host": name, "vnode": name, **own}) for name, own in texts.items()}
     types = {"model": "string", "switch": "string", "bigmem": "boolean", "ngpus": "long"}
     settings = ServerSettings({name: {"type": each, "flag": "h"} for name, each in types.items()})
     site = Site.idle(cluster_of(nodes, settings), read_config(json.dumps(sample["config"])))
