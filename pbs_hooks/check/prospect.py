@@ -14,6 +14,7 @@ from pbs_hooks.state.site import Site
 from placement.planner.chunks import check_cost
 from placement.planner.plan import Plan
 
+from .held_back import held_back
 from .timing import when
 from .verdict import how_it_stands
 
@@ -40,7 +41,12 @@ def prospect_of(job: Job, site: Site, now: int) -> Prospect:
     outcome = decide(record, site, now)
     if not isinstance(outcome, Desired):
         return Prospect(outcome.reason, never=isinstance(outcome, Never), desired=outcome.meanwhile)
+    unmet = held_back(job, site.cluster)
+    if unmet:
+        return Prospect(unmet, never=True, desired=outcome)
     plan = how_it_stands(outcome)
+    if plan.unsure_of_now:
+        return Prospect("It took too long to tell whether there is room now.", desired=outcome)
     expected = when(record, plan, outcome.option.context, site)
     startable = plan.startable and not plan.preempts and expected.start == now
     return Prospect(expected.cause, startable=startable, start=expected.start, desired=outcome, plan=plan)

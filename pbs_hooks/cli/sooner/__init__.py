@@ -1,6 +1,7 @@
 """What would start sooner: small changes to a waiting job's request, each tried as if it were submitted.
 
-`draft` holds a request, `changes` thinks of changes to it, `trials` judges one, and `search` picks the best.
+`draft` holds a request, `changes` thinks of changes to it, `trials` and `order` judge one,
+and `search` picks the best.
 """
 
 from .draft import Draft

@@ -23,6 +23,7 @@ from placement.request.chunk_filter import ChunkFilter
 from placement.vnodes.bitset import VnodeSet, intersection, union
 
 from .draft import Draft
+from .order import is_placed_in_order
 
 
 @attr.frozen
@@ -74,8 +75,11 @@ class Trials:
         prospect = prospect_of(job, self._site, self._now)
         if prospect.never:
             return prospect
-        lifts_a_filter = _vnodes_of(prospect, self._site.cluster) & self._forbidden
-        return None if lifts_a_filter or self._is_at_a_limit(job) else prospect
+        if _vnodes_of(prospect, self._site.cluster) & self._forbidden or self._is_at_a_limit(job):
+            return None
+        if prospect.plan and prospect.desired and is_placed_in_order(prospect.plan, prospect.desired.option.context):
+            return prospect
+        return attr.evolve(prospect, startable=False, start=None)
 
     def _queued(self, options: str) -> Job:
         """Make the job that qsub, our hook and the server would make of these options."""

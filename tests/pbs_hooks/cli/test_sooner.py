@@ -1,11 +1,13 @@
 """What would start sooner, from `check` and from `why`. Each line that is offered is also submitted."""
 
 import json
+import random
 import shlex
 import time
 
 import pytest
 
+from benchmarks.generated import request, small_cluster
 from pbs_hooks.testkit import RESV, TEST_USER
 from tests.site import SMALL, at
 
@@ -182,3 +184,34 @@ def test_a_filter_in_the_script_is_overridden(site):
     (found,) = sooner(site, str(script))
     assert found["options"] == "-l node_filter=pbs.any"
     site.vnodes(site.run(f"qsub {found['options']} own.sh"))
+
+
+def test_every_now_of_generated_jobs_starts(empty):
+    generator = random.Random(3)
+    empty.add(small_cluster())
+    site = empty.install()
+    for model, cores in (("san", 16), ("ivy", 10), ("has", 24), ("bro", 14), ("rom", 16)):
+        site.vnodes(site.qsub(f"-l select=2:ncpus={cores}:model={model},place=scatter"))
+    site.period()
+    started = 0
+    while started < 15:
+        answer = json.loads(site.cli("check", "--json", *shlex.split(request(generator, 5).options))[1])
+        for each in answer.get("sooner", ()):
+            if each["now"]:
+                starts_on(site, site.qsub(each["options"]))
+                started += 1
+
+
+@pytest.mark.parametrize("place", ["scatter", "scatter:excl"])
+def test_no_change_is_offered_whose_room_the_scheduler_would_miss(cli, tmp_path, place):
+    """Without its filter the first chunk would take the one vnode that suits the second."""
+    vnodes = {"a": ("free", 32), "b": ("free", 8), "c": ("job-busy", 16)}
+    lines = (f"{name}\n state = {state}\n resources_available.ncpus = {n}\n" for name, (state, n) in vnodes.items())
+    (tmp_path / "nodes").write_text("".join(lines))
+
+    def offered(select):
+        out = cli("check", "--nodes", tmp_path / "nodes", "--json", "-l", f"select={select},place={place}")[1]
+        return [each["change"] for each in json.loads(out)["sooner"]]
+
+    assert offered("1:node_filter=ncpus==16+1:ncpus=32") == []
+    assert offered("1:ncpus=32+1:node_filter=ncpus==16") == ["drop ncpus==16"]
