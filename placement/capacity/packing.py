@@ -126,7 +126,9 @@ def _hosts(
     budget.spend(count(usable) * len(demands))
     positions = list(positions_of(usable))
     holds = [{host: times for times, hosts in each.levels for host in positions_of(hosts)} for each in demands]
-    resources = list(dict.fromkeys(resource for demand in demands for resource, _ in demand.need.amounts))
+    # A host's first unit may also take what the others do not, such as a GPU for each node.
+    firsts = [demand.on_host(host, 1) for demand, own in zip(demands, holds) for host in itertools.islice(own, 1)]
+    resources = list(dict.fromkeys(resource for need in firsts for resource, _ in need.amounts))
     eligible = union(demand.need.eligible for demand in demands) & open_to
     room = FirstFit(inventory, FREE, budget)
     supplies = [room.supply(resource, positions, eligible) for resource in resources]

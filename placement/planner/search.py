@@ -9,7 +9,7 @@ from typing import Callable, Dict, Iterator, List, Optional, Sequence, Tuple, Un
 import attr
 
 from nodefilter.conditions import Alternative, Rule, Same
-from placement.capacity.fit import STEP_BUDGET, Budget, Fit, GaveUp, Need, Shortage, alike_merged
+from placement.capacity.fit import STEP_BUDGET, Budget, Fit, GaveUp, Need, Shortage, alike_merged, room_in
 from placement.capacity.load import CORES, richness
 from placement.capacity.packing import likely_shortage, shortage
 from placement.request.chunk_filter import ONE_OF, UNLIKE, ChunkFilter, Pairs
@@ -29,13 +29,14 @@ from .partial import EVER, Goal, Partial
 from .pieces import AsWritten, Choosy, Layout, Maker, Piece, needs_of
 from .ranks import Spreader
 from .spreads import FEW_CHUNKS, Distinct, Slots, roomiest_first, subsets
+from .steering import names_a_host
 from .whole import WholeNodes
 
 # Steps for one attempt at a goal.
 _ATTEMPT_BUDGET = 10_000
 # Further steps, so that no job runs out of them only by being large.
 _STEPS_PER_SPEC = 500
-_MOST_STEPS_FOR_SPECS = 40_000
+_MOST_STEPS_FOR_SPECS = 25_000
 # Values are compared this many at a time, so a resource with thousands of them is not walked to its end.
 _COMPARED = 32
 # What a test or a comparison costs for each need, besides the steps that `Fit` counts.
@@ -131,6 +132,8 @@ class Search:
         """The whole bindings, once only the layouts are left to choose."""
         if not self._has_layouts:
             return filter(self._fits, [partial])
+        if len(self.specs) > 1 and self._lacks_cores(partial):
+            return iter(())
         idle = self._arranger(partial, Goal(mixed=self._goal.mixed))
         if self._goal.at_once:
             found = for_now(self._arranger(partial, self._goal), idle, self.specs, is_greedy=not self.context.tried)
@@ -138,6 +141,15 @@ class Search:
             found = for_ever(idle)
         laid_out = (attr.evolve(partial, layouts=layouts) for layouts in found)
         return filter(self._fits, laid_out) if self._contested else laid_out
+
+    def _lacks_cores(self, partial: Partial) -> bool:
+        """For the whole job. This is far quicker than laying out its parts until one has no room."""
+        needs = [self._least_need(partial, number) for number in range(len(self.specs))]
+        self._budget.spend(len(needs))
+        cores = int(sum(need.count * dict(need.amounts).get(CORES, 0) for need in needs))
+        vnodes = union(need.eligible for need in needs) & self._open(self._goal)
+        fit = Fit(self._supply(self._goal), FREE, self._budget)
+        return cores > 0 and room_in(fit.capacity(Need(cores, vnodes, ((CORES, 1),))), FREE) < cores
 
     def _fits(self, partial: Partial) -> bool:
         """In some order. If that takes too long to tell, the job may fit some day, but is not said to fit now."""
@@ -297,9 +309,8 @@ class Search:
 
     def _least_need(self, partial: Partial, number: int) -> Need:
         """The spec's fewest chunks, ranks or nodes, with the least that each takes."""
-        if number not in self._plain_needs:
-            return self.spreader(partial, number).need
-        return self._plain_needs[number].within(partial.open_to[number])
+        need = self._plain_needs.get(number) or self.spreader(self.root, number).need
+        return need.within(partial.open_to[number])
 
     def _needs_of(self, partial: Partial, number: int) -> List[Need]:
         slots = partial.slots.get(number, ())
@@ -350,7 +361,7 @@ class Search:
     def _rating(self, partial: Partial, numbers: Sequence[int]) -> Tuple[float, ...]:
         """The plainest vnodes first, so that rare ones stay free."""
         needs = [self._least_need(partial, number) for number in numbers]
-        self._budget.spend(_STEPS_PER_NEED * len(needs))
+        self._budget.spend(_STEPS_PER_NEED + len(needs))
         largest = max(needs, key=lambda need: need.count * dict(need.amounts).get(CORES, 0))
         return richness(self._inventory, largest.eligible)
 
@@ -360,7 +371,9 @@ class Search:
         for number, chunk_filter in enumerate(self._bound_filters(partial)):
             for piece in partial.layouts[number] if partial.layouts else self._as_written(partial, number):
                 bound = attr.evolve(chunk_filter, bound=chunk_filter.bound + piece.bound)
-                is_needless = number not in partial.slots and self._is_implied(bound, chunk_filter)
+                # A host's name also keeps the scheduler from going by buckets, so that always stays.
+                stays = number in partial.slots or names_a_host([(piece,)])
+                is_needless = not stays and self._is_implied(bound, chunk_filter)
                 planned.append(PlannedChunk(number, piece.chunk, chunk_filter if is_needless else bound))
         return tuple(planned)
 

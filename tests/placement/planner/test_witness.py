@@ -63,6 +63,7 @@ def shown(result):
         ),
         ([(8, 8)], "ranks=2-8+1:ncpus=1", "free", "1:ncpus=7:mpiprocs=7+1:ncpus=1"),
         # On the scheduler's quick path for excl, a host serves only one chunk specification.
+        ([(8, 8)], "1:ncpus=2+ranks=4", "excl", "1:ncpus=2+1:ncpus=4:mpiprocs=4:host=n1"),
         (TWO, "1:ncpus=8+ranks=64", "excl", "1:ncpus=8+1:ncpus=64:mpiprocs=64"),
         (
             TWO,
@@ -80,6 +81,11 @@ def test_chunks_that_fit_by_their_sum_and_in_no_order_are_refused():
     result = verdict(cluster_of(TWO), "2:ncpus=48+1:ncpus=32")
     assert not result.accepted
     assert result.message.startswith("the job can never run: these chunks need the same vnodes, and do not fit")
+
+
+def test_what_ranks_take_for_each_node_counts_in_the_search():
+    cluster = Cluster(Inventory.from_mapping({name: {"ncpus": 4, "ngpus": 1} for name in "ab"}))
+    assert verdict(cluster, "ranks=5:ngpus=1+ranks=2:ngpus=1").message.startswith("the job can never run")
 
 
 def test_a_coupled_model_of_five_parts_is_laid_out(example):
