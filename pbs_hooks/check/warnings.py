@@ -73,7 +73,7 @@ def refuse_unmet_values(chunks: Sequence[Chunk], cluster: Cluster) -> None:
 
 
 def about_first_fit(request: Request, planned_chunks: Sequence[PlannedChunk], context: Context) -> Iterator[str]:
-    """The job fits, but the scheduler may not find out how."""
+    """Warn if the job fits, but the scheduler may not find out how."""
     arrangement = context.place.arrangement
     if arrangement == "pack" or (len(planned_chunks) == 1 and arrangement != "vscatter"):
         return
@@ -82,6 +82,12 @@ def about_first_fit(request: Request, planned_chunks: Sequence[PlannedChunk], co
         if trial.fits(trial.as_written, arrangement):
             return
         order = trial.order_that_fits(arrangement)
+        if order is None and trial.fits(trial.as_written, arrangement, may_share_hosts=True):
+            yield (
+                "Warning: with place=excl the scheduler gives a host to only one chunk specification, and there are "
+                "too few hosts for that. The job would wait for ever. Join chunks that are to share a host."
+            )
+            return
         other = None if order or arrangement != "vscatter" else trial.arrangement_that_fits()
         if other:
             yield (
@@ -120,11 +126,12 @@ class _Trial:
         self._needs = [(planned.source, need_of(planned, context)) for planned in planned_chunks]
         self.as_written = tuple(dict.fromkeys(source for source, _ in self._needs))
 
-    def fits(self, order: Sequence[int], arrangement: str) -> bool:
+    def fits(self, order: Sequence[int], arrangement: str, may_share_hosts: bool = False) -> bool:
         positions = {source: position for position, source in enumerate(order)}
         needs = [need for _, need in sorted(self._needs, key=lambda pair: positions[pair[0]])]
         place = attr.evolve(self._context.place, arrangement=arrangement)
-        return FirstFit(self._context.cluster.inventory, place, self._budget, by_buckets=self._by_buckets).fits(needs)
+        by_buckets = self._by_buckets and not may_share_hosts
+        return FirstFit(self._context.cluster.inventory, place, self._budget, by_buckets=by_buckets).fits(needs)
 
     def order_that_fits(self, arrangement: str) -> Optional[Sequence[int]]:
         vnodes = {source: count(need.eligible) for source, need in self._needs}

@@ -88,6 +88,13 @@ def test_what_ranks_take_for_each_node_counts_in_the_search():
     assert verdict(cluster, "ranks=5:ngpus=1+ranks=2:ngpus=1").message.startswith("the job can never run")
 
 
+def test_plain_chunks_that_excl_would_give_too_many_hosts_get_a_warning():
+    assert verdict(cluster_of(TWO), "1:ncpus=8+1:ncpus=8+1:ncpus=8", "excl").message.splitlines()[2] == (
+        "Warning: with place=excl the scheduler gives a host to only one chunk specification, and there are too few "
+        "hosts for that. The job would wait for ever. Join chunks that are to share a host."
+    )
+
+
 def test_a_coupled_model_of_five_parts_is_laid_out(example):
     result = verdict(example, "+".join(f"ranks=100:mem_per_rank={n}gb" for n in range(1, 6)))
     assert result.startable
