@@ -32,8 +32,8 @@ def test_a_job_that_the_server_holds_back_gets_a_no_until_it_is_let_go(bare, cli
     bare.server.add_sched_resource("scratch_fs")
     site = bare.install()
     options = "-l scratch_fs=True -l node_filter=model==san"
-    refusal = "the job cannot start while the server has resources_available.scratch_fs = False"
-    assert cli("check", "--", *options.split())[1].startswith(f"No: {refusal}")
+    refusal = "job cannot start while the server has resources_available.scratch_fs = False"
+    assert cli("check", "--", *options.split())[1].startswith(f"No: the {refusal}")
     assert refusal in site.refusal(f"{options} -l node_filter_check=ever")
     job = site.qsub(f"-h {options}")
     assert refusal in cli("why", job)[1]
