@@ -142,9 +142,10 @@ def _choose(record: Record, options: Sequence[Option], site: Site, now: int) -> 
         return opened
     is_ranked = has_preferences(option.specs, site.cluster) or any(spec.has_layout for spec in option.specs)
     narrowed = _bound(record, options, site, now) if is_ranked else _open_off_gpus(record, option, site)
-    if narrowed and (holds_out or _can_start(narrowed, record)):
-        return narrowed
-    return opened
+    if narrowed is None or not (holds_out or _can_start(narrowed, record)):
+        return opened
+    # PBS lets nobody unset a place. So a job keeps our group=, by which we still know its place for a default.
+    return attr.evolve(narrowed, group=opened.group) if record.plan.grouping else narrowed
 
 
 def _holds_out(record: Record, now: int) -> bool:

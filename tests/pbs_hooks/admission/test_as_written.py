@@ -61,3 +61,17 @@ def test_the_period_keeps_that_order_when_it_lays_the_job_out_again(site):
     site.qmgr(*(f"set node {name} state = offline" for name in site.admitted(job)))
     site.until(lambda: site.select(job) != before, True)
     site.wait(job, **{"Resource_List.select": (MATCH_RE, "^[^+]*mem=[^+]*:arch=linux")})
+
+
+def test_a_job_that_is_narrowed_again_follows_the_default_of_its_next_queue(two_queues):
+    site = two_queues
+    filler = site.fill(*HAS, *BRO)
+    site.period()
+    job = site.qsub(f"-h -q a {EITHER}")
+    assert site.resources(job)["place"] == "scatter:group=model"
+    site.server.delete(filler)
+    site.until(lambda: site.admitted(job), BRO)
+    site.run(f"qmove b {job}")
+    site.wait(job, **{"Resource_List.place": "free:group=model"})
+    site.server.rlsjob(job)
+    assert site.vnodes(job) == ["bro1"] * 3
