@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import itertools
 import multiprocessing
 import random
 import time
@@ -21,18 +22,18 @@ COMPARISONS = 4
 EVALUATIONS = {"eval": 20_000_000, "classad2": 400_000, "simpleeval": 400_000}
 
 
-def filters(number, seed):
+def filters(number, seed, outlines):
     """Each in our language and in Python's, with its operators, brackets and values drawn at random.
 
     No two runs may share any, since parsed filters are remembered. So each has a size of its own.
     """
     generator = random.Random(seed)
-    for megabytes in generator.sample(range(16_000, 260_000), number):
+    drawn = [_outline(COMPARISONS, generator) for _ in range(outlines)]
+    for megabytes, outline in zip( generator.sample(range(16_000, 260_000), number), itertools.cycle(drawn)):
         operator = generator.choice([">=", "<"])
         tests = [(f"mem{operator}{megabytes}mb", f"mem{operator}{megabytes * 1024}")]
         tests += [_comparison(generator) for _ in range(COMPARISONS - 1)]
         generator.shuffle(tests)
-        outline = _outline(COMPARISONS, generator)
         yield tuple(outline.format(*texts) for texts in zip(*tests))
 
 
@@ -82,10 +83,10 @@ def timed(count, texts):
     return (time.perf_counter() - began) / len(texts) * 1000, counts
 
 
-def measure(size):
+def measure(size, outlines):
     """Milliseconds for a filter. Ours include building the indexes."""
     nodefilter.parse("warm")
-    nodes, (ours, python) = vnodes(size), zip(*filters(1000, size))
+    nodes, (ours, python) = vnodes(size), zip(*filters(1000, size, outlines))
     inventory = placement.Inventory.from_mapping(nodes)
     rows = [{**own, "mem": int(own["mem"][:-2])} for own in nodes.values()]
     others = {
@@ -116,11 +117,12 @@ def plot(results, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plot", metavar="FILE")
+    parser.add_argument("--outlines", type=int, default=1000, help="how often to draw the operators and brackets")
     options, results = parser.parse_args(), {}
     for size in SIZES:
         # In a new process, so that no size gains from what the parser remembers of another.
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            results[size] = pool.apply(measure, [size])
+            results[size] = pool.apply(measure, [size, options.outlines])
         ours, *others = results[size].values()
         costs = ", ".join(f"{name} {cost:.3f} ms" for name, cost in results[size].items())
         print(f"{size:,} vnodes: {costs}: {min(others) / ours:.1f} times the fastest")

@@ -10,8 +10,10 @@ Number = Union[int, float]
 Value = Union[bool, int, float, str, Tuple[str, ...]]
 
 _UNITS = ("", "k", "m", "g", "t", "p")
+_SHIFTS = {unit: 10 * power for power, unit in enumerate(_UNITS)}
 _WORD_BYTES = 8
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,2})?")
+_WHOLE_SIZE = re.compile(r"[0-9]{1,18}[kmgt]b")
 _KILOBYTES = re.compile(r"[0-9]{1,18}kb")
 _SIZE = re.compile(r"([0-9]{0,24})(?:\.([0-9]{1,24}))?(?:([kmgtp])(?:i(?=b))?)?([bw]?)")
 _RUNS = re.compile(r"([0-9]+)|([^0-9]+)")
@@ -56,13 +58,13 @@ def read_number(text: str) -> Optional[Number]:
 
 def read_size(text: str) -> Optional[Number]:
     """Bytes. As in PBS, a unit is a power of 1024 and a bare number is bytes."""
-    if _KILOBYTES.fullmatch(text):  # As every vnode reports its memory.
-        return int(text[:-2]) << 10
+    if _WHOLE_SIZE.fullmatch(text):  # As every vnode reports its memory, and as most people write a size.
+        return int(text[:-2]) << _SHIFTS[text[-2]]
     found = _SIZE.fullmatch(text.lower())
     if not found or not (found.group(1) or found.group(2)):
         return None
     whole, fraction, unit, suffix = found.groups("")
-    scaled = (int(whole + fraction) << 10 * _UNITS.index(unit)) * (_WORD_BYTES if suffix == "w" else 1)
+    scaled = (int(whole + fraction) << _SHIFTS[unit]) * (_WORD_BYTES if suffix == "w" else 1)
     divisor: int = 10 ** len(fraction)
     return scaled / divisor if scaled % divisor else scaled // divisor
 
@@ -100,6 +102,9 @@ def read(resource_type: ResourceType, text: str) -> Value:
 
 def read_all(resource_type: ResourceType, texts: Collection[str]) -> List[Optional[Value]]:
     """Read many values at once, giving None for one that is not of the type."""
+    # No two vnodes need report the same memory, so there may be a size for each.
+    if resource_type is ResourceType.SIZE and all(map(_KILOBYTES.fullmatch, texts)):
+        return [int(text[:-2]) << _SHIFTS["k"] for text in texts]
     return list(map(_READERS[resource_type], texts))
 
 

@@ -157,7 +157,7 @@ def _take_from(left: List[Number], vnodes: Sequence[int], amount: Number, chunks
         owed -= share
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=8)
 def _amounts(inventory: Inventory, resource: Resource) -> Sequence[Number]:
     values: List[Any] = inventory.values(resource)
     amounts = [max(0, value or 0) for value in values]

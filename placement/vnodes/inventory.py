@@ -13,7 +13,7 @@ from nodefilter.resolver import resolve
 from nodefilter.schema import Schema
 from nodefilter.values import ResourceType, Value, version_key
 
-from .bitset import VnodeSet, count, first_vnodes, intersection, mask_of, positions_of, union
+from .bitset import NO_VNODES, VnodeSet, count, first_vnodes, mask_of, positions_of, union
 from .hosts import Hosts
 from .index import Index, positions_by_value
 from .table import ALIASES, Table, tabulate
@@ -65,7 +65,7 @@ class Inventory:
         return self.named(self.allowed(resolve(node_filter, self.schema)))
 
     def allowed(self, alternatives: Iterable[c.Alternative]) -> VnodeSet:
-        return self.mask(c.AnyOf(tuple(alternative.condition for alternative in alternatives)))
+        return union([self.mask(alternative.condition) for alternative in alternatives])
 
     def named(self, mask: VnodeSet) -> Vnodes:
         return Vnodes(self.table.names, mask)
@@ -86,9 +86,16 @@ class Inventory:
             return self._leaf(condition)
         if isinstance(condition, c.Not):
             return self.all ^ self.mask(condition.operand)
+        # Plain loops, as this is called for every node of every filter.
         if isinstance(condition, c.All):
-            return self.all & intersection(map(self.mask, condition.operands))
-        return union(map(self.mask, condition.operands))
+            vnodes = self.all
+            for operand in condition.operands:
+                vnodes &= self.mask(operand)
+            return vnodes
+        vnodes = NO_VNODES
+        for operand in condition.operands:
+            vnodes |= self.mask(operand)
+        return vnodes
 
     def cost(self, conditions: Iterable[c.Condition]) -> int:
         """How many steps matching takes beyond index look-ups: those of patterns and of ratios."""
