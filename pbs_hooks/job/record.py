@@ -16,7 +16,7 @@ from placement.request.request import Request
 from placement.request.select import FILTER_KEYS, Chunk, format_select, parse_select, unquoted
 from placement.request.terms import terms_in, without_terms
 
-from .job import Job
+from .job import Job, hold_out_seconds
 from .migration import with_labels_encoded
 from .stored import ChunkChoice, StoredPlan, StoredRequest
 
@@ -93,6 +93,12 @@ class Record:
     @property
     def own_place(self) -> str:
         return self.job.resources.get("place", "") if self.is_new else own_place_of(self.job, self.queue)
+
+    def holds_out(self, now: int) -> bool:
+        """Whether the job keeps to its first choice, busy or not, as its `node_filter_wait` is not over."""
+        job = self.job
+        waited = now - (job.eligible_since or now) if job.is_eligible else 0
+        return not self.is_reservation and waited < hold_out_seconds(job.resources)
 
     def open_specs(self, cluster: Cluster) -> Tuple[ChunkSpec, ...]:
         """The specs with their choices open again, and with what others have changed in the chunks since."""

@@ -8,7 +8,7 @@ import attr
 from nodefilter.errors import excerpt
 from pbs_hooks.codec import plan_fields
 from pbs_hooks.job import trail
-from pbs_hooks.job.decide import is_larger
+from pbs_hooks.job.desired import is_larger
 from pbs_hooks.job.job import Job
 from pbs_hooks.job.patch import patch
 from pbs_hooks.job.record import digest

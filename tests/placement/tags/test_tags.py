@@ -48,7 +48,7 @@ CHECKED = {"ncpus", "mem", "host", "vnode", "os", "nf_set"}
 @pytest.fixture(autouse=True)
 def _with_tags_only(monkeypatch):
     """Many of these vnodes have no cores, and their jobs would ask for machines in plain resources."""
-    monkeypatch.setattr("pbs_hooks.job.decide.way_to_ask", lambda *_: None)
+    monkeypatch.setattr("pbs_hooks.job.decide.asking_for_machines", lambda *_: None)
 
 
 class Simulation:
