@@ -76,7 +76,8 @@ class Site:
     def install(self, **config):
         """Or upgrades. The keyword arguments are the config. The launch hook is slow, so it is off unless named."""
         path = self.write("site.json", json.dumps({"period": PERIOD, "environment": {"enabled": False}, **config}))
-        assert self.cli("install", "--config", path)[::2] == (0, "")
+        status, _, error = self.cli("install", "--config", path)
+        assert (status, error) == (0, ""), error
         return self
 
     def scheduling(self, on):

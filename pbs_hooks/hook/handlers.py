@@ -262,7 +262,10 @@ def _sound_config(event: Event, state: State) -> Optional[Config]:
 
 def _tell_period(admission: Admission, site: Site, state: State) -> None:
     """Wake the period if the job needs a write or another look, or was judged by an outdated snapshot."""
-    if admission.needs_a_write or (admission.desired and site.is_outdated):
+    if admission.desired and admission.desired.plan.never and site.is_outdated:
+        # The period that reads the change may have listed the jobs already, and only a whole one plans a job anew.
+        state.wake_period(WAKE_WHOLE)
+    elif admission.needs_a_write or (admission.desired and site.is_outdated):
         # Only a whole period finds a job that has stored no request.
         state.wake_period(WAKE if admission.changes.get(REQUEST_KEY) else WAKE_WHOLE)
     elif admission.desired and not admission.desired.is_open:

@@ -1,10 +1,13 @@
 """An admin's change holds for the next qsub, and the period reads it without waiting for its interval."""
 
+import time
+
 import pytest
 
+from pbs_hooks.server.commands import Commands
 from pbs_hooks.state.folder import State
 from pbs_hooks.state.records import Records
-from pbs_hooks.testkit import MATCH_RE
+from pbs_hooks.testkit import MATCH_RE, TEST_USER
 
 NEVER = "the job can never run: no vnode matches."
 
@@ -72,16 +75,19 @@ def test_what_changes_nothing_for_us_starts_no_period_and_neither_can_a_user(slo
 
 @pytest.mark.pbs_live
 def test_a_job_for_a_new_node_is_accepted_before_its_mom_has_reported(empty):
-    (host,) = empty.server.hostnames
-    empty.qmgr(f"delete node {host}")
-    try:
-        empty.install(period=600)
-        settle(empty)
-    finally:
-        empty.qmgr(f"create node {host}")
+    """While the node is gone it runs PBS's commands itself, as the kit would wait for the node's MoM."""
+    site = empty.install(period=600)
+    commands = Commands.of_this_host()
+    if len(site.server.hostnames) > 1:
+        pytest.skip("needs a server with one MoM")
+    (host,) = site.server.hostnames
+    commands.qmgr([f"delete node {host}"])
+    time.sleep(3)
+    commands.qmgr([f"create node {host}"])
     jobs = []
-    for _ in range(8):
-        jobs.append(empty.qsub("-h -l node_filter=mem.ge.1mb"))
-        empty.server.sleep(0.5)
-    empty.server.rlsjob(jobs[0])
-    assert empty.vnodes(jobs[0]) == [host]
+    for _ in range(4):
+        options = ["-h", "-k", "oe", "-l", "node_filter=mem.ge.1mb", "--", "/bin/sleep", "300"]
+        jobs.append(commands.run("qsub", *options, user=TEST_USER).strip())
+        time.sleep(1)
+    site.server.rlsjob(jobs[0])
+    assert site.vnodes(jobs[0]) == [host]
