@@ -124,7 +124,8 @@ def fate(site, job, original, suggestion, needs_cycles=False):
     remove(site, job)
     if attributes["job_state"] == "R":
         return "started"
-    print(f"waits: {suggestion}, for {original}: {attributes.get('comment')}", flush=True)
+    print(f"waits: {suggestion}, for {original}: {attributes.get('comment')}")
+    print({key: text for key, text in attributes.items() if key.startswith(("Resource_List", "estimated"))}, flush=True)
     return "did not start"
 
 

@@ -94,10 +94,10 @@ class Draft:
         select_first = sorted(pairs, key=lambda pair: pair[0] != "select")
         return " ".join(as_option(name, text) for name, text in select_first if text)
 
-    def options_since(self, old: "Draft") -> Iterator[str]:
-        """Write the options that qalter needs to make this of the `old` request."""
+    def options_since(self, old: "Draft", with_select: bool) -> Iterator[str]:
+        """Write the options that qalter needs to make this of the `old` request. `with_select` adds that anyway."""
         for name, text in self.resources.items():
-            if text and text != old.resources.get(name):
+            if text and (text != old.resources.get(name) or (with_select and name == "select")):
                 yield as_option(name, text)
         # A qalter of one job-wide filter replaces them all.
         if self.filters != old.filters:

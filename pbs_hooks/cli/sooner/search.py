@@ -12,6 +12,7 @@ from pbs_hooks.server.qmgr import ServerSettings
 from pbs_hooks.state.site import Site
 from placement.capacity.bisection import first_passing
 from placement.explain.start import roughly
+from placement.planner.chunks import has_choices
 
 from .changes import Ladder, ladders
 from .trials import Trials, Waiting
@@ -58,7 +59,8 @@ def suggestions(waiting: Waiting, site: Site, settings: ServerSettings, work: Wo
         if desired is None or trials.present.start == now:
             return []
         every = ladders(waiting.draft, site, desired.option.context)
-        return _best(list(_Search(waiting, trials, now).climb(every)))
+        search = _Search(waiting, trials, now, has_choices(desired.option.specs, site.cluster))
+        return _best(list(search.climb(every)))
     except Error:
         # The verdict says what is wrong with the request.
         return []
@@ -78,9 +80,12 @@ def _best(found: Sequence[Suggestion]) -> List[Suggestion]:
 
 @attr.frozen
 class _Search:
+    """A queued job that `has_choices` keeps those that were made for it, unless a qalter gives its select again."""
+
     waiting: Waiting
     trials: Trials
     now: int
+    has_choices: bool
 
     def climb(self, every: Iterable[Ladder]) -> Iterator[Suggestion]:
         """Give the smallest change of each ladder that starts the job now, or else much earlier."""
@@ -122,7 +127,7 @@ class _Search:
             return None
         change = ladder.change(step)
         draft = self.trials.to_submit(change.draft)
-        altered = " ".join(draft.options_since(self.waiting.draft))
+        altered = " ".join(draft.options_since(self.waiting.draft, with_select=self.has_choices))
         return Suggestion(
             change.words, draft.options(), altered, prospect.startable, prospect.start, ladder.kind, change.size
         )

@@ -114,6 +114,18 @@ def test_a_shorter_walltime_fits_before_a_reservation(site):
     assert sorted(starts_on(site, site.qsub(found["options"]))) == list(BRO)
 
 
+def test_the_qalter_of_a_walltime_has_the_select_too_if_the_job_has_choices(site):
+    name = site.run(f"pbs_rsub -R {at(time.time() + 3600)} -D 7200 -l select=3:ncpus=28:model=bro").split()[0]
+    site.until(lambda: "resv_nodes" in site.server.status(RESV, id=name)[0], True)
+    for text, is_repeated in (("model==bro", False), ("model==pbs.same", True)):
+        select = f"-l select=3:ncpus=28:node_filter={text} "
+        job = site.qsub(f"{select} -l walltime=2:00:00")
+        assert f"qalter {select * is_repeated}-l walltime=00:55:00 {job}" in [
+            each["qalter"] for each in sooner_for(site, job)
+        ]
+        site.server.delete(job)
+
+
 def test_a_later_start_is_offered_only_if_it_is_much_earlier(site):
     occupy(site, "10:00:00", *BRO)
     occupy(site, "9:00:00", "gpu1[0]", "gpu1[1]")
