@@ -30,12 +30,16 @@ def write_snapshot(commands: Commands, state: State, is_upgrade: bool) -> None:
 
 
 def await_tags(state: State, config: Config) -> Optional[str]:
-    """From then on a filter on hardware waits for nothing, and plain jobs keep off spare vnodes."""
+    """Wait until a period has taken up the config, and the vnodes have their tags.
+
+    From then on a filter on hardware waits for nothing, and plain jobs keep to what the site asks of them.
+    """
     for path in set(state.folder.glob("snapshot*")) - {state.snapshot_file}:
         files.remove(path)
     for _ in polls(_TAGGING_SECONDS + state.snapshot().cluster.inventory.size / _VNODES_PER_SECOND):
         snapshot = state.snapshot()
-        if config.tags_ahead(snapshot.cluster).keys() <= set(snapshot.tagging.tags.values()):
-            state.publish(config, snapshot.cluster)
+        has_tags = config.tags_ahead(snapshot.cluster).keys() <= set(snapshot.tagging.tags.values())
+        if has_tags and state.has_published(config):
             return None
+    state.publish(config, state.snapshot().cluster)
     return "  Warning: some have none yet. Run: nodefilter doctor"

@@ -7,13 +7,14 @@ import contextlib
 import functools
 import shutil
 import time
-from typing import Iterator, List, Optional, Tuple
+from typing import AbstractSet, Iterator, List, Optional, Tuple
 
 from nodefilter.errors import Error, printable
 from pbs_hooks.config import Config
+from pbs_hooks.hook.launcher import is_plain_request
 from pbs_hooks.job.job import Job
 from pbs_hooks.job.patch import without_our_terms
-from pbs_hooks.names import CAP_KEY, HOOKS, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
+from pbs_hooks.names import CAP_KEY, HOOKS, REQUEST_KEY, RESOURCES, STATE_FOLDER, SUBMIT_HOOK
 from pbs_hooks.period.lock import await_period
 from pbs_hooks.period.user_cap import restoring
 from pbs_hooks.server.commands import Commands
@@ -34,8 +35,15 @@ from .steps import Step, list_hooks, list_resources, qmgr_steps, scheduler_steps
 _PAUSES_FOR_QSUB = 5
 
 
-def _our_jobs(commands: Commands) -> List[Job]:
-    return [job for job in read_jobs(commands) if job.is_guarded and not job.is_reservation]
+def _our_jobs(commands: Commands, listed: AbstractSet[str] = frozenset()) -> List[Job]:
+    """The jobs that have a filter, and those that had one when they were `listed`."""
+    return [job for job in read_jobs(commands) if (_has_a_filter(job) or job.id in listed) and not job.is_reservation]
+
+
+def _has_a_filter(job: Job) -> bool:
+    """Whether a job has a filter or a layout key. A plain job that we have made wait has only a stored request."""
+    is_plain = is_plain_request(job.resources.get(REQUEST_KEY)) and not any(map(job.resources.get, FILTER_KEYS))
+    return job.is_guarded and not is_plain
 
 
 def _default_filters(commands: Commands) -> List[Tuple[str, str, str]]:
@@ -77,6 +85,8 @@ def uninstall_steps(commands: Commands) -> Iterator[Step]:
     resources = our_resources(commands)
     options = [name for name in resources if name in OPTIONS]
     still_open = [name for name in options if not resources[name].get("flag")]
+    # A job loses its queue's filter when that is unset.
+    listed = {job.id for job in _our_jobs(commands)}
     # Without the hook PBS itself refuses a filter in a select, but would take a job-wide one and ignore it.
     yield from qmgr_steps(commands, [f"unset {name} {key}" for name, key, _ in _default_filters(commands)])
     yield from qmgr_steps(commands, [f"set resource {name} flag = r" for name in still_open])
@@ -84,13 +94,13 @@ def uninstall_steps(commands: Commands) -> Iterator[Step]:
     yield from _deletions(commands, options)
     if SUBMIT_HOOK in hooks:
         yield from qmgr_steps(commands, [f"delete hook {SUBMIT_HOOK}"])
-    yield Step("put an operator hold on every job with a filter", functools.partial(_hold_jobs, commands))
+    yield Step("put an operator hold on every job with a filter", functools.partial(_hold_jobs, commands, listed))
     others = [name for name in reversed([*MOM_HOOKS, *HOOKS]) if name in hooks and name != SUBMIT_HOOK]
     yield from qmgr_steps(commands, [f"delete hook {name}" for name in others])
     yield Step("wait for any period that is under way", functools.partial(await_period, commands.home, steps.pause))
     yield Step(f"give each scheduler its {RUN_WAIT} back", functools.partial(_restore_run_waits, commands))
     yield Step("end our waits", functools.partial(_end_waits, commands))
-    yield Step("give plain jobs their own select back", functools.partial(_remove_terms, commands))
+    yield Step("give plain jobs their own select back", functools.partial(_remove_terms, commands, listed))
     if CAP_KEY in resources:
         yield Step("give the user cap back", functools.partial(_restore_cap, commands))
     folder = commands.home / STATE_FOLDER
@@ -126,10 +136,10 @@ def _await_qsub() -> None:
         steps.pause()
 
 
-def _hold_jobs(commands: Commands) -> str:
+def _hold_jobs(commands: Commands, listed: AbstractSet[str]) -> str:
     _await_qsub()
     held = []
-    for job in _our_jobs(commands):
+    for job in _our_jobs(commands, listed):
         try:
             commands.run("qhold", "-h", "o", job.id)
         except Error:
@@ -147,18 +157,18 @@ def _restore_run_waits(commands: Commands) -> None:
 
 
 def _end_waits(commands: Commands) -> None:
-    """Some would last for weeks. The jobs stay held."""
-    for job in _our_jobs(commands):
+    """Some would last for weeks. Jobs with a filter stay held."""
+    for job in read_jobs(commands):
         with contextlib.suppress(Error):
             if job.is_in_our_wait:
                 start = job.stored_request().start or time.time() - 60
                 commands.run("qalter", "-a", time.strftime("%Y%m%d%H%M.%S", time.gmtime(start)), job.id)
 
 
-def _remove_terms(commands: Commands) -> None:
+def _remove_terms(commands: Commands, listed: AbstractSet[str]) -> None:
     """Take our terms off plain jobs: those that keep them off spare vnodes, or on the ones that the site requires."""
     for job in read_jobs(commands):
-        if job.is_ours and not job.is_guarded and job.alterable:
+        if job.is_ours and not _has_a_filter(job) and job.id not in listed and job.alterable:
             with contextlib.suppress(Error):  # It may have started.
                 changes = without_our_terms(job)
                 commands.run("qalter", *(f"-l{name}={text}" for name, text in changes.items()), job.id)

@@ -39,7 +39,7 @@ SELECT_KEYS = (*FILTER_KEYS, TAG_KEY)
 OUR_RESOURCES = (*FILTER_KEYS, *ALTERNATIVE_KEYS, "nf_request", "nf_plan", "and", "or", "not", "in", "else")
 # A plain job gets an nf_plan if the period has to mend the terms that keep it off spare vnodes.
 GUARDED_RESOURCES = tuple(name for name in OUR_RESOURCES if name != "nf_plan")
-KEYS_OF_A_PLAIN_REQUEST = ("v", "select", "wait", "start", "refusals", "reason")
+KEYS_OF_A_PLAIN_REQUEST = ("v", "select", "place", "wait", "start", "refusals", "reason")
 # PBS cuts a message at about 3,170 characters.
 LONGEST_MESSAGE = 3000
 INTERNAL_ERROR = "an internal error keeps filters from working. Ask the admin to look in the server's log."

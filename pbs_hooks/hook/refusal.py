@@ -12,6 +12,7 @@ from pbs_hooks.codec import request_fields
 from pbs_hooks.job.waits import MOST_REFUSALS, SECONDS_AFTER_REFUSAL
 from pbs_hooks.names import DEFAULT_PARTITION, REFUSED, WAITING_SCHEDULERS, WAKE
 from pbs_hooks.period.lifetime import HOOKS_FOLDER
+from placement.request.terms import TAG_KEY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -94,15 +95,23 @@ def put_aside(job: "Any", is_period_late: bool) -> None:
     If the period is only late, the job gets the wait that it would have got. If there is none, nothing would start a
     cycle during a short wait, so the job gets the longest.
     """
-    stored = job.Resource_List["nf_request"]
-    request = request_fields(stored)
+    request = stored_request(job)
     earlier = request.get("refusals") or "0"
     refusals = min(int(earlier) + 1, MOST_REFUSALS) if is_period_late and earlier.isdigit() else MOST_REFUSALS
     until = int(time.time()) + SECONDS_AFTER_REFUSAL[refusals - 1]
     job.Execution_Time = until
+    waiting = request.with_values(wait=until, refusals=refusals, start=None, reason=None)
+    job.Resource_List["nf_request"] = waiting.text
+
+
+def stored_request(job: "Any") -> "Any":
+    """The fields of a job's `nf_request`. A plain job has none so far, so its select without our tag is its request."""
+    stored = job.Resource_List["nf_request"]
     if stored is not None:
-        waiting = request.with_values(wait=until, refusals=refusals, start=None, reason=None)
-        job.Resource_List["nf_request"] = waiting.text
+        return request_fields(stored)
+    chunks = [chunk.split(":") for chunk in str(job.Resource_List["select"]).split("+")]
+    own = [":".join(field for field in chunk if not field.startswith(f"{TAG_KEY}=")) for chunk in chunks]
+    return request_fields().with_values(select="+".join(own))
 
 
 def end_spin(pbs: "Any", folder: str) -> None:

@@ -62,7 +62,6 @@ class State:
 
     def publish(self, config: Config, cluster: Cluster) -> None:
         """Keep a sound config, and list the queues whose plain jobs concern us. Others pass the launcher."""
-        self.update(_SOUND_CONFIG, config.to_json())
         queues = config.applied_to(cluster).queues
         at_admission = {name for name, queue in queues.items() if queue.site_filters()}
         if at_admission:
@@ -71,6 +70,14 @@ class State:
             at_admission.add(UNROUTED)
         self._list_queues(PLAIN_QUEUES, at_admission)
         self._list_queues(REQUIRING_QUEUES, {name for name, queue in queues.items() if queue.required})
+        self.update(_SOUND_CONFIG, config.to_json())
+
+    def has_published(self, config: Config) -> bool:
+        """Whether `publish` has last been given this config."""
+        try:
+            return self.read(_SOUND_CONFIG) == config.to_json()
+        except files.DAMAGE:
+            return False
 
     def guards_plain_jobs(self) -> bool:
         """Whether the guard has its list of the queues in which the site requires a filter."""

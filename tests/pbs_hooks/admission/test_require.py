@@ -58,14 +58,30 @@ def test_jobs_that_were_queued_before_keep_off_too_and_plain_ones_stay_plain(sit
     assert ["nf_request" in site.resources(job) for job in jobs[:4]] == [False] * 4
 
 
-def test_the_guard_holds_a_plain_job_that_has_no_tag_yet(site):
-    job = site.qsub("-h -l select=1:ncpus=1")
+def put_aside_by_the_guard(site, options):
+    """A plain job that the scheduler proposes for san1 while no period runs to give it its tag."""
+    site.scheduling(False)
     site.periodic(False)
-    for hook in ("nodefilter_runjob", "nodefilter_queuejob"):
-        site.server.import_hook_config(hook, {"require": NOT_SAN})
-    (site.state / "requiring_queues").write_text("*\n")
-    site.server.rlsjob(job)
+    site.qmgr("set hook nodefilter_queuejob enabled = false")
+    job = site.qsub(options)
+    site.qmgr("set hook nodefilter_queuejob enabled = true")
+    site.scheduling(True)
     site.wait(job, job_state="W", comment=(MATCH_RE, "san1 does not match .* The site requires that"))
+    return job
+
+
+@pytest.mark.parametrize("options", ["-l select=2:ncpus=1", "-l ncpus=2"])
+def test_the_guard_holds_a_plain_job_that_has_no_tag_until_a_period_runs_again(retired, options):
+    job = put_aside_by_the_guard(retired, options)
+    retired.periodic(True)
+    assert retired.models(job) == {"has"}
+
+
+def test_uninstall_holds_no_plain_job_that_the_guard_has_made_wait(retired, cli):
+    job = put_aside_by_the_guard(retired, "-l select=1:ncpus=1")
+    assert cli("uninstall", "--force")[0] == 0
+    retired.scheduling(True)
+    assert retired.models(job) == {"san"}
 
 
 def test_neither_qalter_nor_an_operators_qrun_lifts_it(retired):
@@ -130,7 +146,7 @@ def test_a_job_in_an_earlier_reservation_waits_rather_than_run_on_a_retired_vnod
     site.server.expect(RESV, {"reserve_state": (MATCH_RE, "RESV_RUNNING|5")}, name)
     site.server.rlsjob(job)
     site.period(2)
-    site.wait(job, exec_vnode=(UNSET, None))
+    site.wait(job, exec_vnode=(UNSET, None), comment=(MATCH_RE, "can never run|Can Never Run|Insufficient"))
 
 
 def test_it_follows_an_alias_although_a_queued_job_keeps_its_own(bare):
