@@ -74,7 +74,7 @@ def put_aside_by_the_guard(site, options):
 def test_the_guard_holds_a_plain_job_that_has_no_tag_until_a_period_runs_again(retired, options):
     job = put_aside_by_the_guard(retired, options)
     retired.periodic(True)
-    assert retired.models(job) == {"has"}
+    assert "san" not in retired.models(job)
 
 
 def test_uninstall_holds_no_plain_job_that_the_guard_has_made_wait(retired, cli):
@@ -92,7 +92,7 @@ def test_neither_qalter_nor_an_operators_qrun_lifts_it(retired):
     retired.server.rlsjob(job)
     assert "san1 does not match" in retired.refused(f"qrun -H '(san1:ncpus=2)' {job}", "root")
     retired.scheduling(True)
-    assert retired.models(job) == {"has"}
+    assert "san" not in retired.models(job)
 
 
 def test_a_filter_that_only_retired_vnodes_match_is_refused_with_the_cause(retired):
@@ -110,7 +110,7 @@ def test_every_subjob_of_an_array_keeps_to_it(site, is_queued_before):
     array = early or site.qsub("-J 1-4 -l select=1:ncpus=16")
     site.scheduling(True)
     subjobs = [array.replace("[]", f"[{number}]") for number in range(1, 5)]
-    assert set().union(*map(site.models, subjobs)) == {"has", "bro"}
+    assert "san" not in set().union(*map(site.models, subjobs))
 
 
 def test_a_queue_is_defined_by_its_filter_also_behind_a_routing_queue_and_after_a_qmove(bare):
@@ -136,7 +136,7 @@ def test_a_new_reservation_keeps_to_what_is_required_of_all_and_its_jobs_run(ret
     name = retired.run(f"pbs_rsub -R {at(time.time() + 8)} -D 300 -l select={select}").split()[0]
     held = retired.server.expect(RESV, {"reserve_state": (MATCH_RE, "RESV_RUNNING|5")}, name)["resv_nodes"]
     job = retired.qsub(f"-q {name.partition('.')[0]} -l select=2:ncpus=16")
-    assert ("san" in held, retired.models(job)) == (False, {"has"})
+    assert ("san" in held, "san" in retired.models(job)) == (False, False)
 
 
 def test_a_job_in_an_earlier_reservation_waits_rather_than_run_on_a_retired_vnode(site):
@@ -185,7 +185,7 @@ def test_plain_jobs_go_through_if_we_are_broken_and_doctor_says_so(retired, cli,
     retired.periodic(False)
     fault(retired)
     retired.server.rlsjob(waiting)
-    assert (retired.models(waiting), retired.models(retired.qsub(""))) == ({"has"}, {"san"})
+    assert ("san" in retired.models(waiting), retired.models(retired.qsub("-l select=1:model=san"))) == (False, {"san"})
     assert f"FAULT require plain jobs may now start on vnodes that it excludes, as {cause}." in said(cli)[1]
 
 

@@ -78,15 +78,13 @@ def test_a_job_for_a_new_node_is_accepted_before_its_mom_has_reported(empty):
     """While the node is gone it runs PBS's commands itself, as the kit would wait for the node's MoM."""
     site = empty.install(period=600)
     commands = Commands.of_this_host()
-    if len(site.server.hostnames) > 1:
-        pytest.skip("needs a server with one MoM")
-    (host,) = site.server.hostnames
+    host = site.server.hostnames[0]
     commands.qmgr([f"delete node {host}"])
     time.sleep(3)
     commands.qmgr([f"create node {host}"])
     jobs = []
     for _ in range(4):
-        options = ["-h", "-k", "oe", "-l", "node_filter=mem.ge.1mb", "--", "/bin/sleep", "300"]
+        options = ["-h", "-k", "oe", "-l", f"node_filter=vnode=={host}.and.mem.ge.1mb", "--", "/bin/sleep", "300"]
         jobs.append(commands.run("qsub", *options, user=TEST_USER).strip())
         time.sleep(1)
     site.server.rlsjob(jobs[0])
