@@ -1,6 +1,7 @@
 """Planning a job: the best binding of its choices, or why there is none."""
 
 import contextlib
+import itertools
 from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 import attr
@@ -84,12 +85,14 @@ def _plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context,
     if not has_choices(specs, context.cluster):
         return _without_choices(specs, context)
     search = Search(specs, job_wide, context)
-    goals = _goals(specs, context)
+    goals = list(_goals(specs, context))
     if not hold_out:
-        # The best kind of binding is usually to be had, and shows by itself that the job can run.
-        best = _first_reached(search, [next(goals)])
+        # A binding that starts at once is usually to be had, and shows by itself that the job can run.
+        at_once = list(itertools.takewhile(lambda goal: goal.at_once, goals))
+        best = _first_reached(search, at_once)
         if best:
             return best
+        goals = goals[len(at_once) :]
     try:
         found = next(search.bindings(EVER, search.root, SEARCH_BUDGET), None)
     except GaveUp:
@@ -98,7 +101,7 @@ def _plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context,
         if hold_out:
             mixed = search.must_mix(found)
             held = (attr.evolve(goal, picks=found.picks, values=found.values, mixed=mixed) for goal in goals)
-            goals = iter(dict.fromkeys(held))
+            goals = list(dict.fromkeys(held))
         return _first_reached(search, goals) or _plan_of(search, found, EVER)
     if search.unsure:
         return _gave_up(specs, _NO_VALUES)
