@@ -8,6 +8,8 @@ from pbs_hooks.names import CHECK_EVERY_TERM, CHECK_KEY
 from pbs_hooks.qsub.options import Submission
 from pbs_hooks.server.resourcedef import read_resourcedef
 from pbs_hooks.state.site import Site
+from placement.capacity.cluster import Cluster
+from placement.capacity.queues import Queue
 
 from .held_back import held_back
 from .resources import Definitions
@@ -34,12 +36,18 @@ def answer(submission: Submission, site: Site, home: Path, now: int) -> str:
 
 
 def refuse_if_never(submission: Submission, site: Site, now: int) -> None:
-    """For a job that could never run in the queue that it was submitted to. What else is wrong is left to PBS."""
+    """Raise `Error` for a job that could never run in its queue. What else is wrong is left to PBS."""
     verdict = None
     with contextlib.suppress(Error):
-        if not site.cluster.queue(submission.queue).routes:
+        if _has_the_same_filters_on_every_route(site.cluster.queue(submission.queue), site.cluster):
             job = as_queued(submission, site.cluster)
             # A site holds jobs back only for a while, so those may wait.
             verdict = None if held_back(job, site.cluster) else judge_queued(job, site, now)
     if verdict and not verdict.accepted:
         raise Error(verdict.message)
+
+
+def _has_the_same_filters_on_every_route(queue: Queue, cluster: Cluster) -> bool:
+    """Otherwise a job that one destination's filter shuts out may yet be routed to another."""
+    destinations = [cluster.queues.get(name) for name in queue.routes]
+    return all(each and not each.routes and each.site_filters() == queue.site_filters() for each in destinations)

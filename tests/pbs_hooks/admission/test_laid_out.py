@@ -5,13 +5,12 @@ import pytest
 SAN = ("san1", "san2", "san3")
 
 
-@pytest.mark.core
 @pytest.mark.parametrize("has_to_wait", [False, True])
 @pytest.mark.parametrize(
     "select, place, ranks",
     [
         ("3:ncpus=10+ranks=14", "free", 17),
-        ("ranks=14+3:ncpus=10", "free", 17),
+        pytest.param("ranks=14+3:ncpus=10", "free", 17, marks=pytest.mark.core),
         ("ranks=32+1:ncpus=16:host=san1", "free", 33),
         ("1:ncpus=4+ranks=40", "excl", 41),
         ("ranks=5:ranks_per_node=2:mem_per_core=2gb", "free", 5),

@@ -50,6 +50,16 @@ def test_qsub_refuses_a_plain_job_that_its_queues_filter_leaves_no_vnode(site, c
     assert site.models(site.qsub("-l select=1:ncpus=4:model=has")) == {"has"}
 
 
+def test_the_servers_filter_refuses_a_plain_job_in_a_routing_queue_too(site):
+    site.queue("router", queue_type="route", route_destinations="workq")
+    site.qmgr("set server resources_default.node_filter = model!=san")
+    site.period()
+    assert site.refusal("-q router -l select=1:model=san").startswith("the job can never run")
+    site.qmgr("set queue workq resources_default.node_filter = model==has")
+    site.period()
+    assert site.qsub("-q router -l select=1:model=san")
+
+
 def test_where_nodefilter_is_not_installed_a_filter_gets_a_no(bare, cli):
     options = "-l select=1:node_filter=model==has"
     assert bare.server.shell(f"qsub {options} job.sh").returncode
