@@ -216,6 +216,9 @@ class Event:
             return self._pbs.place(value)
         if name == "walltime":
             return self._pbs.duration(value)
+        if name == "vnode":
+            # PBS takes no text for this one. If the vnode has gone it stays unset, and the period mends the job.
+            return self._fetch_vnode(str(value))
         return value
 
     @property

@@ -78,7 +78,7 @@ def test_a_job_for_a_new_node_is_accepted_before_its_mom_has_reported(empty):
     """While the node is gone it runs PBS's commands itself, as the kit would wait for the node's MoM."""
     site = empty.install(period=600)
     commands = Commands.of_this_host()
-    host = site.server.hostnames[0]
+    host = site.server.hostnames[-1]  # The kit needs the nodes to stay in their order.
     commands.qmgr([f"delete node {host}"])
     time.sleep(3)
     commands.qmgr([f"create node {host}"])

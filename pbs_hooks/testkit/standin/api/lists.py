@@ -72,6 +72,8 @@ class pbs_resource:
         self._permit()
         if value is None:
             value = ""
+        elif defined == "vnode" and not self._scope.on_mom:
+            value = _name_of_vnode(value)
         elif defined:
             try:
                 value = values.converted(value, values.RESOURCE_TYPES[database.kind(defined)])
@@ -93,6 +95,14 @@ class pbs_resource:
         else:
             shown = dict(sorted(self._texts.items(), key=lambda pair: pair[0].lower()))
         return ",".join(f"{name}={_quoted(text)}" for name, text in shown.items())
+
+
+def _name_of_vnode(value: Any) -> str:
+    """For the resource `vnode`, PBS takes only the object of a vnode."""
+    if isinstance(value, str):
+        problem = "value for class <pbs_resource> attribute <vnode> must be 'None' or '_vnode'"
+        raise values.BadResourceValueTypeError(problem)
+    return str(value)
 
 
 class _Unreadable(str):
