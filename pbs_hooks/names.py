@@ -12,8 +12,6 @@ SITE_KEY = "nf_site"
 CAP_KEY = "nf_cap"
 WAIT_KEY = "node_filter_wait"
 ALTERNATIVE_KEYS = (*LATER_SELECTS, *LATER_WALLTIMES)
-# In a new job's `nf_plan`: it can never run in its queue, unless a later hook changes that.
-IN_DOUBT = "/doubt=1"
 # This one is never defined. So even with our hooks off, PBS refuses a dry run and does not queue it.
 CHECK_KEY = "node_filter_check"
 # With this value the dry run shows the site's hooks every term that a select can get. It is for `doctor`.

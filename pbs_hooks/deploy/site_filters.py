@@ -53,5 +53,5 @@ def _faults(
         return
     if not may_choose and any(each.same or each.unlike or len(alternatives) > 1 for each in alternatives):
         yield f"{key}: '{excerpt(text)}' leaves a choice. It must say of each vnode whether it matches."
-    leaves = [leaf for each in alternatives for leaf in c.leaves(each.condition)] if check_values else []
-    yield from (f"{key}: {unknown}" for unknown in unknown_values(leaves, cluster.inventory) if unknown.meant)
+    leaves = [leaf for each in alternatives for leaf in c.literals(each.condition)] if check_values else []
+    yield from (f"{key}: {unknown}" for unknown in unknown_values(leaves, cluster.inventory) if unknown.is_a_slip)

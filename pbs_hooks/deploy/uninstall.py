@@ -11,7 +11,7 @@ from typing import AbstractSet, Iterator, List, Optional, Tuple
 
 from nodefilter.errors import Error, printable
 from pbs_hooks.config import Config
-from pbs_hooks.hook.launcher import is_plain_request
+from pbs_hooks.hook.concerns import is_plain_request
 from pbs_hooks.job.job import Job
 from pbs_hooks.job.patch import without_our_terms
 from pbs_hooks.names import CAP_KEY, HOOKS, REQUEST_KEY, RESOURCES, STATE_FOLDER, SUBMIT_HOOK

@@ -95,11 +95,16 @@ def test_neither_qalter_nor_an_operators_qrun_lifts_it(retired):
     assert "san" not in retired.models(job)
 
 
-def test_a_filter_that_only_retired_vnodes_match_is_refused_with_the_cause(retired):
-    assert retired.refusal("-l node_filter=model==san").splitlines()[:2] == [
-        "the job can never run: no vnode matches.",
-        "The site requires 'model!=san' here, and no request lifts that.",
-    ]
+@pytest.mark.parametrize(
+    "options, cause",
+    [
+        ("-l node_filter=model==san", "The site requires 'model!=san' here, and no request lifts that."),
+        ("-l select=1:model=san", "Its queue adds the filter model!=san"),
+    ],
+)
+def test_a_new_job_that_only_retired_vnodes_could_hold_is_refused_with_the_cause(retired, options, cause):
+    first, second, *_ = retired.refusal(options).splitlines()
+    assert (first.partition(":")[0], second) == ("the job can never run", cause)
 
 
 @pytest.mark.parametrize("is_queued_before", [False, True])
