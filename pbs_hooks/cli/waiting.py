@@ -14,7 +14,7 @@ from pbs_hooks.check.verdict import Verdict, judge_queued
 from pbs_hooks.job.job import Job
 from pbs_hooks.period.decisions import describe
 from pbs_hooks.qsub.options import read_request
-from pbs_hooks.server.calendars import Work, holds_of
+from pbs_hooks.server.calendars import Work
 from pbs_hooks.server.clusters import VnodeResources, cluster_of
 from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.vnode_state import load_with, tagging_of
@@ -90,12 +90,8 @@ class Server:
 
     def _site_for(self, job: Job) -> Site:
         """A top job does not stand in its own way."""
-        name = job.array_id if job.is_subjob else job.id
-        if "estimated.exec_vnode" not in self.work.jobs.get(name, {}):
-            return self.site
-        load = self.site.load
-        calendar = attr.evolve(load.calendar, holds=holds_of(self.work, self.site.cluster, leaving_out=name))
-        return attr.evolve(self.site, load=attr.evolve(load, calendar=calendar))
+        load = self.site.load.for_job(job.array_id if job.is_subjob else job.id)
+        return self.site if load is self.site.load else attr.evolve(self.site, load=load)
 
 
 def _without(live: Live, gone: List[str], work: Work) -> Live:

@@ -74,8 +74,8 @@ def calendar_of(nodes: Nodes, cluster: Cluster, work: Work) -> Calendar:
     return Calendar(timeline, vnodes.up, vnodes.up & ~kept, express, holds_of(work, cluster))
 
 
-def holds_of(work: Work, cluster: Cluster, leaving_out: str = "", however_small: bool = False) -> Tuple[Hold, ...]:
-    """List the vnodes that the scheduler keeps for reservations, and for the top jobs other than `leaving_out`.
+def holds_of(work: Work, cluster: Cluster, however_small: bool = False) -> Tuple[Hold, ...]:
+    """List the vnodes that the scheduler keeps for reservations, and for top jobs.
 
     Top jobs go by the scheduler's own estimates, as nobody can tell in which order it will take the other waiting jobs.
     A vnode of which they take only a small part is left to other jobs, unless that counts `however_small` it is.
@@ -86,18 +86,18 @@ def holds_of(work: Work, cluster: Cluster, leaving_out: str = "", however_small:
 
     later = [(start, end, each) for start, end, each in confirmed(work.reservations) if start > work.now]
     holds = [Hold(held(each["resv_nodes"], each), start, end, RESERVATION) for start, end, each in later[:_MOST_HOLDS]]
-    for start, job in itertools.islice(_top_jobs(work, leaving_out), _MOST_HOLDS):
+    for name, start, job in itertools.islice(_top_jobs(work), _MOST_HOLDS):
         priority = cluster.queue(job.get("queue", "")).priority
-        holds.append(Hold(held(job["estimated.exec_vnode"], job), start, start + _walltime(job), priority))
+        holds.append(Hold(held(job["estimated.exec_vnode"], job), start, start + _walltime(job), priority, name))
     return tuple(holds)
 
 
-def _top_jobs(work: Work, leaving_out: str) -> Iterator[Tuple[int, Mapping[str, str]]]:
+def _top_jobs(work: Work) -> Iterator[Tuple[str, int, Mapping[str, str]]]:
     for name, job in work.jobs.items():
-        if "estimated.exec_vnode" in job and job.get("job_state") in ("Q", "B") and name != leaving_out:
+        if "estimated.exec_vnode" in job and job.get("job_state") in ("Q", "B"):
             start = read_time(job.get("estimated.start_time"))
             if start and start >= work.now:
-                yield start, job
+                yield name, start, job
 
 
 def mostly_taken(exec_vnode: str, attributes: Mapping[str, str], inventory: Inventory) -> VnodeSet:

@@ -16,13 +16,14 @@ RESERVATION = 2**31
 class Hold:
     """Vnodes that a reservation, a top job or a job that is about to start will have.
 
-    Only a job of a higher `priority` can take them first.
+    Only a job of a higher `priority` can take them first. A top job's hold has the id of that `job`.
     """
 
     vnodes: VnodeSet
     start: int
     end: int
     priority: int
+    job: str = ""
 
 
 @attr.frozen

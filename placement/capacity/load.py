@@ -63,6 +63,13 @@ class Load:
         free = Inventory(attr.evolve(inventory.table, columns={**inventory.table.columns, **shares}))
         return cls(free, inventory.all, inventory.all)
 
+    def for_job(self, job_id: str) -> "Load":
+        """Give the load that this job meets. A top job does not stand in its own way."""
+        others = tuple(hold for hold in self.calendar.holds if not job_id or hold.job != job_id)
+        if len(others) == len(self.calendar.holds):
+            return self
+        return attr.evolve(self, calendar=attr.evolve(self.calendar, holds=others))
+
     def at(self, time: int, inventory: Inventory) -> "Load":
         """With only the hosts that will be idle by then."""
         idle = inventory.hosts.vnodes(self.calendar.timeline.idle_at(time)) & self.calendar.up

@@ -126,9 +126,9 @@ def _limits_on_running(attributes: Mapping[str, str]) -> Dict[str, str]:
 
 def _cautious(site: Site, work: Work, job: Job) -> Site:
     """Keep off every vnode of which a top job or a reservation will take any part. A "now" must not rest on a guess."""
-    holds = holds_of(work, site.cluster, leaving_out=job.id, however_small=True)
+    holds = holds_of(work, site.cluster, however_small=True)
     calendar = attr.evolve(site.load.calendar, holds=holds)
-    return attr.evolve(site, load=attr.evolve(site.load, calendar=calendar))
+    return attr.evolve(site, load=attr.evolve(site.load, calendar=calendar).for_job(job.id))
 
 
 def _vnodes_of(prospect: Prospect, cluster: Cluster) -> VnodeSet:
