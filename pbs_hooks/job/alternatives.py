@@ -78,7 +78,7 @@ def _option(record: Record, number: int, request: Request, site: Site, now: int)
 def _context(record: Record, resources: Mapping[str, str], site: Site, now: int) -> Context:
     start, seconds = record.window or (None, None)
     run = Run(record.job.owner, now, seconds or walltime_of(resources, record.queue), start, record.job.copies)
-    context = Context.of(site.cluster, record.queue, record.own_place, site.load, run)
+    context = Context.of(site.cluster, record.queue, record.own_place, site.load.for_job(record.job.id), run)
     if record.job.id and record.queue.queued_limits:
         context = attr.evolve(context, present=parse_select(record.job.schedselect or "1"))
     if not record.queue.routes:
