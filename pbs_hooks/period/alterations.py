@@ -99,9 +99,7 @@ class Alterations:
             mending = self._patch(job, decision)
             if mending:
                 return mending
-        wait = wait_after_refusal(job, self.events.refused[job.id], self.now)
-        attributes = {"Execution_Time": str(wait.until), "comment": OUR_COMMENT + wait.reason}
-        return Alteration(job, Sort.AFTER_A_REFUSAL, wait.resources, attributes, f"it is made to wait: {wait.reason}")
+        return waiting_after_refusal(job, self.events.refused[job.id], self.now)
 
     def _patch(self, job: Job, decision: Decision) -> Optional[Alteration]:
         """A job keeps its old tags until the new ones are on the vnodes, unless the old ones could misplace it."""
@@ -160,3 +158,10 @@ class Alterations:
             if is_due
             else None
         )
+
+
+def waiting_after_refusal(job: Job, reason: str, now: int) -> Alteration:
+    """The alteration that takes a job out of the scheduler's way, after the guard has refused it for this reason."""
+    wait = wait_after_refusal(job, reason, now)
+    attributes = {"Execution_Time": str(wait.until), "comment": OUR_COMMENT + wait.reason}
+    return Alteration(job, Sort.AFTER_A_REFUSAL, wait.resources, attributes, f"it is made to wait: {wait.reason}")

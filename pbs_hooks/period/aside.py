@@ -7,11 +7,10 @@ way even then. This needs nothing but the names of the guard's notes, and writes
 import time
 
 from pbs_hooks.job.job import Job
-from pbs_hooks.job.waits import wait_after_refusal
 from pbs_hooks.names import REFUSED
 from pbs_hooks.server.ifl import Connection
 
-from .alterations import OUR_COMMENT, Alteration, Sort
+from .alterations import waiting_after_refusal
 from .altering import Alterer
 from .chores import Surroundings
 from .pace import Pace
@@ -25,16 +24,10 @@ def put_refused_jobs_aside(surroundings: Surroundings, connection: Connection) -
         return
     connection.open()
     jobs = [Job.from_status(name, each) for name, each in connection.jobs().items() if name in refusals]
-    waits = [_wait(job, refusals[job.id]) for job in jobs if job.is_eligible]
+    waits = [waiting_after_refusal(job, refusals[job.id], int(time.time())) for job in jobs if job.is_eligible]
     made = Alterer(Pace(), surroundings.commands, state).alter(waits, connection).made
     still_in_the_way = {each.job.id for each in waits} - {each.job.id for each in made}
     for name in refusals.keys() - still_in_the_way:
         state.take(REFUSED + name)
     if made:
         connection.start_cycle(connection.schedulers())
-
-
-def _wait(job: Job, reason: str) -> Alteration:
-    wait = wait_after_refusal(job, reason, int(time.time()))
-    attributes = {"Execution_Time": str(wait.until), "comment": OUR_COMMENT + wait.reason}
-    return Alteration(job, Sort.AFTER_A_REFUSAL, wait.resources, attributes)

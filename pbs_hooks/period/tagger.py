@@ -13,7 +13,7 @@ from .pace import Pace
 from .reading import View
 from .writes import Write, Writes, order_for
 
-# A vnode that is newer than the writers' children misses one write of each.
+# A vnode that has missed so many writes in a row is taken to accept none.
 _MOST_TRIES = 4
 # In place of a user, for vnodes that have no tag yet.
 _THE_SITE = ""
