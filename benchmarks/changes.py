@@ -64,8 +64,8 @@ def main():
             measure = without_a_job if turn % 2 else with_a_job
             for name, seconds in measure(site, vnode, turn + 1).items():
                 samples.setdefault(name, []).append(seconds)
-    for name, each in samples.items():
-        print(f"{name:<44}{statistics.median(each):6.2f} s   ({min(each):.2f} to {max(each):.2f})")
+        for name, each in samples.items():
+            print(f"{name:<44}{statistics.median(each):6.2f} s   ({min(each):.2f} to {max(each):.2f})", flush=True)
 
 
 if __name__ == "__main__":

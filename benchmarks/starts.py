@@ -18,7 +18,9 @@ EMPTY = "with an empty hook"
 
 
 def _times(site, turns):
-    return [starting_500(site)[0] for _ in range(turns)]
+    times = [starting_500(site)[0] for _ in range(turns)]
+    print(*(f"{each:.0f} ms" for each in times), flush=True)
+    return times
 
 
 def _times_with_an_empty_hook(site, turns):
@@ -39,7 +41,7 @@ def main():
         with contextlib.redirect_stdout(io.StringIO()):
             cli.main(["uninstall"])
         samples[EMPTY] += _times_with_an_empty_hook(site, turns // 2)
-    compared("500 plain jobs in one cycle, until the server has started all", samples, EMPTY)
+        compared("500 plain jobs in one cycle, until the server has started all", samples, EMPTY)
 
 
 if __name__ == "__main__":
