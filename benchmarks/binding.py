@@ -16,13 +16,15 @@ from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
 
 from pbs_hooks.deploy.mom_hooks import wrapper_script
-from pbs_hooks.mom import allocation, wrapper_map
-from pbs_hooks.mom.hook.chunks import Chunk
-from pbs_hooks.mom.host.topology import inherited_affinity, kernel_name, read_topology
+from pbs_hooks.mom.allocation import Chunk, own_file
+from pbs_hooks.mom.hook.variables import AGENTS, open_mpi_agents
+from pbs_hooks.mom.host.topology import inherited_affinity, read_topology
+from pbs_hooks.mom.job_files import files_of
+from pbs_hooks.mom.wrapper_map import map_text
 from placement.binding.hwloc import read_hwloc
 from placement.binding.mapping import Demand, map_host
 from placement.binding.topology import grouped
-from tests.topologies import claim_of, xml
+from tests.topologies import allocation_of, xml
 
 from .live import compared
 
@@ -38,21 +40,19 @@ def milliseconds(work):
 
 
 def wrapper_cost():
-    """For the last of 272 ranks, whose line the wrapper finds last."""
-    shares = [Chunk("n", ("n",), 272, 272, 1)]
-    settings = {"unbound": inherited_affinity(), "blas": "MKL_NUM_THREADS OPENBLAS_NUM_THREADS BLIS_NUM_THREADS"}
+    """For the last of 272 ranks under Open MPI 5, for which the wrapper has the most to look at."""
+    chunks = [Chunk("n", ("n",), 272, 272, 1)]
+    allocation = allocation_of(chunks, read_topology(), unbound=inherited_affinity(), unasked="cores threads gpus")
     rank = dict(zip(("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE"), ("271", "272") * 2))
-    environment = {**os.environ, **{f"OMPI_COMM_WORLD_{name}": value for name, value in rank.items()}}
+    environment = {**os.environ, "PRTE_LAUNCHED": "1", **{f"OMPI_COMM_WORLD_{name}": rank[name] for name in rank}}
     samples = collections.defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "bind").write_text(wrapper_script())
-        text = wrapper_map.map_text(shares, "n", claim_of(shares, read_topology()), settings)
-        Path(folder, f"map.{kernel_name()}").write_text(text)
-        Path(folder, "sh").symlink_to("/bin/bash")
+        Path(folder, own_file("map")).write_text(map_text(allocation))
         commands = {
             "taskset": ["taskset", "-c", str(max(os.sched_getaffinity(0)))],
-            "the wrapper under dash": ["dash", f"{folder}/bind"],
-            "the wrapper under bash": [f"{folder}/sh", f"{folder}/bind"],
+            "$NF_BIND": ["/bin/bash", "-p", f"{folder}/bind"],
+            "Open MPI's agent": open_mpi_agents(f"{folder}/bind", {})[AGENTS[0]].split(" "),
         }
         for _ in range(200):
             for name, words in commands.items():
@@ -64,10 +64,7 @@ def wrapper_cost():
 
 def map_cost():
     def from_xml_to_files(ranks):
-        shares = [Chunk("n", ("n",), 272, ranks, 1, ngpus=8)]
-        claim = claim_of(shares, read_hwloc(LARGE))
-        wrapper_map.map_text(shares, "n", claim, {})
-        allocation.encode(claim.topology, dict(enumerate(claim.host_map.ranks)))
+        files_of(allocation_of([Chunk("n", ("n",), 272, ranks, 1, ngpus=8)], read_hwloc(LARGE)))
 
     samples = {f"{n} ranks": [milliseconds(lambda n=n: from_xml_to_files(n)) for _ in range(21)] for n in (8, 68, 272)}
     compared("The map of 272 processors and 8 GPUs, from XML to its files' text", samples, "8 ranks")

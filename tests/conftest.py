@@ -23,7 +23,7 @@ gc.set_threshold(20_000)
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "pbs_server" in item.fixturenames:
+        if {"pbs_server", "lasting_site"} & set(item.fixturenames):
             item.add_marker("server")
 
 

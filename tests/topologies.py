@@ -1,12 +1,14 @@
 """Made-up hosts, as hwloc would describe them."""
 
-from pbs_hooks.mom.hook.job_on_host import Claim
+from pbs_hooks.mom.allocation import Allocation, Hardware
 from placement.binding.hwloc import read_hwloc
 from placement.binding.mapping import Demand, map_host
 from placement.binding.topology import numbers_of
 
 NVIDIA = "0302 [10de:1db1] [10de:1212] a1"
 _PROLOGUE = '<?xml version="1.0" encoding="UTF-8"?>\n<!DOCTYPE topology SYSTEM "hwloc.dtd">\n'
+AMD = "0300 [1002:6863] [1002:6b76] 00"
+INTEL_OF_TWO_TILES = "0380 [8086:0bd5] [8086:0000] 2f"
 SCREEN = "0300 [1a03:2000] [1a03:2000] 41"
 
 
@@ -26,8 +28,10 @@ def _device(bus, pci_type):
 def xml(sockets=1, nodes=1, cores=4, threads=1, gpus=(), version=2, gpu_type=NVIDIA):
     """Each socket has so many NUMA `nodes`, of so many `cores`. Second threads are numbered after all first ones.
 
-    `gpus` has the NUMA node of each GPU, in the order of their addresses, from 0000:01:00.0 on.
+    `gpus` has the NUMA node of each GPU, in the order of their addresses, from 0000:01:00.0 on. `gpu_type` is
+    one for all, or a list.
     """
+    types = [gpu_type] * len(gpus) if isinstance(gpu_type, str) else gpu_type
     total = sockets * nodes * cores
 
     def threads_of(first, number):
@@ -40,7 +44,7 @@ def xml(sockets=1, nodes=1, cores=4, threads=1, gpus=(), version=2, gpu_type=NVI
     def node(number):
         cpus = threads_of(number * cores, cores)
         inner = "".join(map(core, range(number * cores, (number + 1) * cores)))
-        inner += "".join(_device(bus, gpu_type) for bus, own in enumerate(gpus, 1) if own == number)
+        inner += "".join(_device(bus, types[bus - 1]) for bus, own in enumerate(gpus, 1) if own == number)
         if version == 1:
             return _object("NUMANode", cpus, inner, number)
         return _object("Group", cpus, _object("NUMANode", cpus, index=number) + inner)
@@ -58,9 +62,10 @@ def topology(**shape):
     return read_hwloc(xml(**shape).encode())
 
 
-def claim_of(shares, host, allowed=None, cpuset=None, name=None):
+def allocation_of(chunks, host, allowed=None, cpuset=None, name=None, **for_wrapper):
     """What a job gets on the host of that `name`, which is its first by default."""
-    local = [share for share in shares if share.host == (name or shares[0].host)]
-    demands = [Demand(share.ncpus, share.ranks, share.threads, share.ngpus) for share in local]
+    name = name or chunks[0].host
+    demands = [Demand(chunk.ncpus, chunk.ranks, chunk.threads, chunk.ngpus) for chunk in chunks if chunk.host == name]
     host_map = map_host(host.within(allowed or numbers_of(host.cpus)), demands)
-    return Claim(host_map, host, host.within(cpuset or numbers_of(host.cpus)), bool(cpuset), 1, "")
+    hardware = Hardware(host_map, host, tuple(sorted(cpuset or numbers_of(host.cpus))), bool(cpuset), bool(cpuset))
+    return Allocation("7.pbs", name, chunks, hardware, for_wrapper=for_wrapper)

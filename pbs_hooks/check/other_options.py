@@ -7,6 +7,7 @@ import time
 from typing import Dict, Iterator, Mapping, Tuple
 
 from nodefilter.errors import excerpt, printable
+from pbs_hooks.mom.hook.variables import ours_among
 from pbs_hooks.server.pbsnodes import list_items
 from pbs_hooks.server.times import read_time
 from placement.capacity.cluster import Cluster
@@ -46,12 +47,26 @@ _OF_A_RESERVATION = {
     "Mail_Users": ("-M", ""),
 }
 _VARIABLE = re.compile(r"(?:\\.|[^,\\])+")
-# PBS and our hooks set these.
-_NOT_THE_OWNERS = ("PBS_", "NF_")
+# PBS adds these to a job's variables.
+_OF_PBS = ("PBS_O_", "PBS_NODEFILE")
 
 
 def _option(name: str, value: str) -> str:
-    return f"{name} {printable(shlex.quote(value))}"
+    return f"{name} {_for_a_shell(value)}"
+
+
+def _for_a_shell(text: str) -> str:
+    """Quote a value so that `eval qsub $(nodefilter show ID)` gives it back, and so that it cannot drive a terminal.
+
+    The shell would fold a run of spaces in the output into one, so those are escaped too.
+    """
+    if text.isprintable() and "  " not in text:
+        return shlex.quote(text)
+    return "$'" + "".join(each if each.isalnum() or each in "=,._/-" else _escaped(each) for each in text) + "'"
+
+
+def _escaped(character: str) -> str:
+    return "".join(f"\\x{byte:02x}" for byte in character.encode())
 
 
 def _listed(options: Mapping[str, Tuple[str, str]], attributes: Attributes) -> Iterator[str]:
@@ -115,7 +130,9 @@ def _environment(attributes: Attributes) -> Iterator[str]:
     if "-V" in attributes.get("Submit_arguments", "").split():
         yield "-V"
         return
-    own = {name: value for name, value in _variables(attributes).items() if not name.startswith(_NOT_THE_OWNERS)}
+    variables = _variables(attributes)
+    ours = ours_among(variables)
+    own = {name: value for name, value in variables.items() if name not in ours and not name.startswith(_OF_PBS)}
     if own:
         yield _option("-v", ",".join(f"{name}={_as_variable(value)}" for name, value in own.items()))
 

@@ -7,6 +7,7 @@ from typing import Dict
 import attr
 
 from pbs_hooks.config import Config, Confinement
+from placement.request.gpu_keys import GPU_KEYS
 from placement.request.layout import LAYOUT_KEYS
 
 from .script import OUR_PACKAGES, all_sources, build_script
@@ -19,6 +20,7 @@ MOM_HOOKS = (BEGIN_HOOK, LAUNCH_HOOK, REPORT_HOOK)
 _USUAL = {"alarm": "30", "order": "200"}
 _ON_MOMS = (
     "pbs_hooks/mom/",
+    "pbs_hooks/codec.py",
     "pbs_hooks/hook/importer.py",
     "nodefilter/errors.py",
     "nodefilter/values.py",
@@ -27,6 +29,8 @@ _ON_MOMS = (
     "placement/request/select_text.py",
     "placement/vnodes/folding.py",
 )
+# This one stands at the top of the script, and not among the modules that the script carries.
+_TOP = "pbs_hooks/mom/hook/script_top.py"
 _PACKAGES_ON_MOMS = (*OUR_PACKAGES, "placement/request", "placement/vnodes")
 
 
@@ -34,7 +38,7 @@ def wanted_mom_hooks(config: Config) -> Dict[str, Dict[str, str]]:
     """Each with its attributes."""
     hooks = {}
     if config.environment.enabled or config.confinement.enabled:
-        hooks[BEGIN_HOOK] = {"event": "execjob_begin", **_USUAL}
+        hooks[BEGIN_HOOK] = {"event": "execjob_begin,execjob_resize,execjob_preresume", **_USUAL}
     if config.confinement.enabled:
         hooks[LAUNCH_HOOK] = {"event": "execjob_launch,execjob_attach", **_USUAL}
     if config.report.enabled:
@@ -53,9 +57,20 @@ def mom_script(config: Config) -> str:
 
 @functools.lru_cache(maxsize=None)
 def _script(environment: bool, confinement: Confinement) -> str:
-    """The packages are empty here, as their own `__init__` would load the parser."""
-    sources = {name: text for name, text in all_sources() if name.startswith(_ON_MOMS)}
+    config = {
+        "environment": environment,
+        "confinement": attr.asdict(confinement),
+        "layout_keys": LAYOUT_KEYS,
+        "gpu_keys": GPU_KEYS,
+    }
+    return build_script(_TOP, sources_on_moms(), [], f", {config!r}")
+
+
+def sources_on_moms() -> Dict[str, str]:
+    """Give the text of each file that the script for execution hosts carries."""
+    sources = {name: text for name, text in all_sources() if name.startswith(_ON_MOMS) and name != _TOP}
+    # The packages are empty here, as their own `__init__` would load the parser.
     sources.update({f"{name}/__init__.py": "" for name in _PACKAGES_ON_MOMS})
-    config = {"environment": environment, "confinement": attr.asdict(confinement), "layout_keys": LAYOUT_KEYS}
-    config["wrapper"] = wrapper_script()
-    return build_script("pbs_hooks/mom/hook/script_top.py", sources, [], f", {config!r}")
+    sources["typing/__init__.py"] = sources.pop("pbs_hooks/mom/light_typing.py")
+    sources["pbs_hooks/mom/bind.sh"] = wrapper_script()
+    return sources

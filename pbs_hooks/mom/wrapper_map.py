@@ -1,85 +1,143 @@
-"""The map of one host, as the shell code that the wrapper reads."""
+"""The map of one host, as the bash code that the wrapper reads.
 
-import shlex
-from typing import Dict, Iterator, List, Mapping, Sequence, Tuple
+The map is a table with a row for each rank on the host. Further rows stand for the whole job and for each part here.
+Each column is an array, such as `nf_cpus`. The allocation's `for_wrapper` adds these facts:
 
-from pbs_hooks.mom.hook.chunks import Chunk
-from pbs_hooks.mom.hook.job_on_host import Claim
-from pbs_hooks.mom.host.topology import GPU_VARIABLES
-from pbs_hooks.mom.launch_files import counted_slots, hosts_of_ranks
-from placement.binding.topology import INTEL, NVIDIA, grouped, numbers_of
+| `unbound`     | The lists of processors that a process has if nobody has bound it                               |
+| `threads`     | The OMP_NUM_THREADS of `qsub -v`, if any                                                        |
+| `preset_gpus` | The lists of GPUs that we or the cgroups hook have set here or on the first host, as `NAME=LIST` |
+| `unasked`     | What a rank gets if nobody has named the wrapper: some of the words cores, threads and gpus     |
+"""
+
+from typing import Dict, Iterable, Iterator, List, Mapping, NamedTuple, Sequence
+
+from placement.binding.mapping import Binding
+from placement.binding.topology import INTEL, grouped, numbers_of
 from placement.vnodes.folding import written_list
 
-# These make a position in a list of GPUs count whole devices, in the order of their addresses.
-_GPU_ORDER = {
-    NVIDIA: "CUDA_DEVICE_ORDER=PCI_BUS_ID",
-    INTEL: "ZE_ENABLE_PCI_ID_DEVICE_ORDER=1 ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE",
-}
+from .allocation import Allocation, Chunk, chunks_by_part, count_ranks, rank_counts
+from .gpu_variables import BY_TILES, HIERARCHY, GpuNames, as_assignments
+from .launch_files import counted_cores
 
 
-def map_text(shares: Sequence[Chunk], host: str, claim: Claim, settings: Mapping[str, object]) -> str:
-    """Shell code with the `settings` and other facts of this host, and `nf_launch PART`.
-
-    That gives the size of a launch of that part, or of the job, and a table with a word for each of its ranks here.
-    """
-    launches = ["nf_launch() { case $1 in", *_launch_lines(shares, host, claim), "*) false ;; esac; }"]
-    return "\n".join([_assigned({**_host_facts(shares, host, claim), **settings}, "\n"), *launches, ""])
+class _Row(NamedTuple):
+    binding: Binding
+    part: str
 
 
-def _assigned(values: Mapping[str, object], separator: str = " ") -> str:
+def map_text(allocation: Allocation) -> str:
+    parts = chunks_by_part(allocation.chunks)
+    ranks = _rows_of_ranks(allocation)
+    rows = [*ranks, _row_of_job(allocation), *(_row_of_part(ranks, own[0].part) for own in parts.values())]
+    lines = [
+        *_assigned({**_facts_of_host(allocation), **allocation.for_wrapper}),
+        _array("cpus", (written_list(row.binding.cpus) for row in rows)),
+        _array("row_threads", (row.binding.threads for row in rows)),
+        _array("parts", (row.part for row in rows)),
+        *_arrays_for_open_mpi(allocation),
+        *_gpu_lines(allocation, rows),
+        *_launch_function(allocation, {"": allocation.chunks, **parts}, ranks),
+    ]
+    return "".join(line + "\n" for line in lines)
+
+
+def _quoted(value: object) -> str:
+    """As shlex.quote, which would import `re`."""
+    return "'" + str(value).replace("'", "'\\''") + "'"
+
+
+def _assigned(values: Mapping[str, object]) -> List[str]:
     """The wrapper takes an empty variable for false."""
-    texts = {name: "" if value is False else str(value) for name, value in values.items()}
-    return separator.join(f"nf_{name}={shlex.quote(text)}" for name, text in texts.items())
+    return [f"nf_{name}={_quoted('' if value is False else value)}" for name, value in values.items()]
 
 
-def _host_facts(shares: Sequence[Chunk], host: str, claim: Claim) -> Dict[str, object]:
-    host_map = claim.host_map
-    vendor = host_map.gpus[0].vendor if host_map.gpus else ""
-    nodes = grouped(claim.reach.cpus, "node")
+def _array(name: str, values: Iterable[object]) -> str:
+    return f"nf_{name}=({' '.join(map(_quoted, values))})"
+
+
+def _rows_of_ranks(allocation: Allocation) -> List[_Row]:
+    parts = [chunk.part for chunk in allocation.local_chunks() for _ in range(chunk.ranks)]
+    return list(map(_Row, allocation.hardware.host_map.ranks, parts))
+
+
+def _row_of_job(allocation: Allocation) -> _Row:
+    host_map = allocation.hardware.host_map
+    threads = sum(binding.threads for binding in host_map.ranks)
+    return _Row(Binding(threads, host_map.cpus, host_map.gpus), "")
+
+
+def _row_of_part(ranks: Sequence[_Row], part: str) -> _Row:
+    own = [row.binding for row in ranks if row.part.upper() == part.upper()]
+    cpus = {cpu for binding in own for cpu in binding.cpus}
+    gpus = {gpu for binding in own for gpu in binding.gpus}
+    return _Row(Binding(sum(binding.threads for binding in own), tuple(cpus), tuple(sorted(gpus))), part)
+
+
+def _facts_of_host(allocation: Allocation) -> Dict[str, object]:
+    host_map = allocation.hardware.host_map
     return {
-        "all": written_list(host_map.cpus),
         "host_ranks": len(host_map.ranks),
-        "first": next((share.threads for share in shares if share.ranks), 1),
-        # Open MPI 5 by itself binds to the next core, or in early releases a NUMA node, unless ranks outnumber cores.
-        "cores": " ".join(written_list(numbers_of(core)) for core in claim.reach.cores()),
-        "nodes": " ".join(written_list(numbers_of(node)) for node in nodes if len(nodes) > 1),
-        "is_crowded": len(host_map.ranks) > len(claim.reach.cores()),
-        "all_gpus": ",".join(gpu.name for gpu in host_map.gpus),
-        "named_gpus": claim.named_gpus,
-        "gpu_variable": GPU_VARIABLES.get(vendor, ""),
-        "gpu_order": _GPU_ORDER.get(vendor, ""),
-        "lacks_gpus": len(host_map.gpus) < sum(share.ngpus for share in shares if share.host == host),
+        "rank_counts": as_assignments(rank_counts(allocation.chunks)),
+        # PBS gives the script the threads of the job's first rank.
+        "scripts_threads": next((chunk.threads for chunk in allocation.chunks if chunk.ranks), 1),
+        "lacks_gpus": len(host_map.gpus) < sum(chunk.ngpus for chunk in allocation.local_chunks()),
+        # Elsewhere PBS leaves the node file as it was, and tells our hook instead.
+        "nodefile": allocation.nodefile if allocation.is_on_first_host else "",
     }
 
 
-def chunks_by_part(shares: Sequence[Chunk]) -> Dict[str, List[Chunk]]:
-    """By its name in capitals, as in the variables."""
-    parts: Dict[str, List[Chunk]] = {}
-    for share in shares:
-        if share.part:
-            parts.setdefault(share.part.upper(), []).append(share)
-    return parts
+def _arrays_for_open_mpi(allocation: Allocation) -> Iterator[str]:
+    """Give the bindings that Open MPI 5 makes by itself, and those that it makes from our rankfile."""
+    visible = allocation.hardware.visible_topology()
+    cores = visible.cores()
+    yield _array("cores", (written_list(numbers_of(core)) for core in cores))
+    yield _array("numa_nodes", (written_list(numbers_of(node)) for node in grouped(visible.cpus, "node")))
+    by_rankfile = counted_cores(allocation.local_chunks(), allocation.hardware.ncpus_per_core)
+    lists = ([cpu.number for at in positions if at < len(cores) for cpu in cores[at]] for positions in by_rankfile)
+    yield _array("rankfile_cpus", map(written_list, lists))
 
 
-def _launch_lines(shares: Sequence[Chunk], host: str, claim: Claim) -> Iterator[str]:
-    words = _words([share for share in shares if share.host == host], claim)
-    for key, own in {"": shares, **chunks_by_part(shares)}.items():
-        numbers = [rank for rank, name in enumerate(hosts_of_ranks(own)) if name == host]
-        its_words = [word for part, word in words if key in ("", part)]
-        table = " ".join(f"{rank}|{word}" for rank, word in zip(numbers, its_words))
-        facts = {"key": key, "size": sum(share.ranks for share in own), "here": len(numbers), "table": table}
-        spellings = sorted({key, key.lower(), *(share.part for share in own if key)})
-        yield f"{'|'.join(map(shlex.quote, spellings))}) {_assigned(facts)} ;;"
+def _gpu_lines(allocation: Allocation, rows: Sequence[_Row]) -> Iterator[str]:
+    if not any(chunk.ngpus for chunk in allocation.chunks):
+        yield "nf_gpu_variables=()"
+        return
+    jobs_gpus = allocation.hardware.host_map.gpus
+    hosts_gpus = allocation.hardware.topology.gpus
+    # A host on which the job has no GPU hides its own, as a launcher may bring along the first host's list.
+    vendors = [gpu.vendor for gpu in jobs_gpus or hosts_gpus]
+
+    def columns(names: GpuNames) -> Iterator[str]:
+        yield _array("gpus", (as_assignments(names.showing(row.binding.gpus)) for row in rows))
+        yield _array("gpus_among_own", (names.numbers(row.binding.gpus, row.binding.gpus) for row in rows))
+        yield _array("gpus_among_all", (names.numbers(row.binding.gpus, jobs_gpus) for row in rows))
+
+    by_cards = GpuNames(hosts_gpus, vendors)
+    yield _array("gpu_variables", by_cards.choosing_variables())
+    yield from columns(by_cards)
+    if INTEL in vendors:
+        yield f"case ${HIERARCHY} in {'|'.join(BY_TILES)})"
+        yield from columns(GpuNames(hosts_gpus, vendors, by_tiles=True))
+        yield "esac"
 
 
-def _words(local: Sequence[Chunk], claim: Claim) -> List[Tuple[str, str]]:
-    """For each rank here, its part in capitals, and the fields for `nf_unpack`. The last is what our rankfile says."""
-    cores = claim.reach.cores()
-    rank_shares = [share for share in local for _ in range(share.ranks)]
-    words = []
-    for share, binding, slots in zip(rank_shares, claim.host_map.ranks, counted_slots(local, claim.per_core)):
-        counted = written_list(cpu.number for slot in slots if slot < len(cores) for cpu in cores[slot])
-        gpus = ",".join(gpu.name for gpu in binding.gpus)
-        fields = [written_list(binding.cpus), str(binding.threads), gpus, share.part, share.part.upper(), counted]
-        words.append((share.part.upper(), "|".join(fields)))
-    return words
+def _launch_function(allocation: Allocation, launches: Mapping[str, List[Chunk]], ranks: List[_Row]) -> Iterator[str]:
+    """Define `nf_launch PART`, which describes a launch of that part, or without a name of the whole job.
+
+    It sets `nf_size`, the rows of the ranks on this host, their numbers in that launch, and the row for all of them.
+    """
+    yield "nf_launch() { case ${1^^} in"
+    for position, (key, chunks) in enumerate(launches.items()):
+        yield f"{_quoted(key)})"
+        yield from _assigned({"size": count_ranks(chunks), "whole_row": len(ranks) + position})
+        yield _array("rows", (number for number, row in enumerate(ranks) if key in ("", row.part.upper())))
+        yield _array("ranks", _numbers_on(allocation.host, chunks))
+        yield ";;"
+    yield "*) false ;; esac; }"
+
+
+def _numbers_on(host: str, chunks: Sequence[Chunk]) -> Iterator[int]:
+    first = 0
+    for chunk in chunks:
+        if chunk.host == host:
+            yield from range(first, first + chunk.ranks)
+        first += chunk.ranks

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from nodefilter.errors import Error
 
-from .topology import Cpu, Gpu, Topology, is_gpu
+from .topology import Cpu, Gpu, Topology, is_gpu, tiles_of
 
 _HOW = "Write one with: lstopo FILE.xml"
 _PCI_TYPE = re.compile(r"(\w{4}) \[(\w{4}):(\w{4})\]")
@@ -70,7 +70,8 @@ def _gpus(machine: Element) -> Iterator[Gpu]:
         pending += [(child, place) for child in element.findall("object")]
         found = _PCI_TYPE.match(element.get("pci_type", ""))
         if found and element.get("type") == "PCIDev" and is_gpu(*found.groups()):
-            yield Gpu(element.attrib["pci_busid"], found.group(2), _uuid(element), _bits(place))
+            _, vendor, device = found.groups()
+            yield Gpu(element.attrib["pci_busid"], vendor, _uuid(element), _bits(place), tiles_of(vendor, device))
 
 
 def _uuid(device: Element) -> str:

@@ -60,15 +60,19 @@ def map_host(allowed: Topology, demands: Sequence[Demand], counts_threads: bool 
     return HostMap(tuple(ranks), tuple(sorted(cpus)), tuple(sorted({gpu for seat in seats for gpu in seat.gpus})))
 
 
-def home_of(vnodes: Iterable[str], topology: Topology) -> Tuple[int, ...]:
-    """The NUMA nodes of vnodes such as `n1[0]`, which sites make for each socket, or else for each NUMA node."""
+def home_of(vnodes: Iterable[str], topology: Topology, is_by_socket: bool) -> Tuple[int, ...]:
+    """Give the NUMA nodes of vnodes such as `n1[1]`.
+
+    The number is that of a NUMA node, as PBS's cgroups hook makes them, unless the host has a vnode for each socket.
+    """
     texts = [name.rstrip("]").rpartition("[")[2] for name in vnodes if name.endswith("]")]
     indices = [int(text) for text in texts if text.isdecimal()]
-    for field in ("socket", "node"):
-        parts = grouped(topology.cpus, field)
-        if len(parts) > max([1, *indices]):
-            return tuple({cpu.node: None for index in indices for cpu in parts[index]})
-    return ()
+    sockets = grouped(topology.cpus, "socket")
+    if is_by_socket:
+        cpus = [cpu for index in indices if index < len(sockets) for cpu in sockets[index]]
+    else:
+        cpus = [cpu for cpu in topology.cpus if cpu.node in indices]
+    return tuple({cpu.node: None for cpu in cpus})
 
 
 class _Seat:

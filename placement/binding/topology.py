@@ -8,6 +8,8 @@ NVIDIA, AMD, INTEL = "10de", "1002", "8086"
 # PCI classes. Intel's VGA controllers only drive a screen, as does this old chip of AMD's on many a server's board.
 _GPU_CLASSES = {NVIDIA: ("0300", "0302"), AMD: ("0300", "0302", "0380", "1200"), INTEL: ("0380",)}
 _SCREEN_ONLY = (AMD, "515e")
+# Intel's Data Center GPU Max 1350, 1450 and 1550.
+_OF_TWO_TILES = ("0b69", "0bd0", "0bd4", "0bd5", "0bd6", "0bd7", "0bd8")
 _MOST_PROCESSORS = 65_536
 
 
@@ -21,12 +23,17 @@ class Cpu(NamedTuple):
 
 
 class Gpu(NamedTuple):
-    """`name` is what its vendor's library takes, a UUID or a position. It is `near` to these processors."""
+    """A card, or a part of one that is split, whose `address` then has the part's number after a slash.
+
+    `name` is what its vendor's library takes, a UUID or a position. It is `near` to these processors. Intel's runtime
+    may show each of a card's `tiles` as a device.
+    """
 
     address: str
     vendor: str
     name: str
     near: FrozenSet[int]
+    tiles: int = 1
 
 
 class Topology(NamedTuple):
@@ -74,6 +81,10 @@ def numbers_of(cpus: Iterable[Cpu]) -> Set[int]:
 def is_gpu(pci_class: str, vendor: str, device: str) -> bool:
     """Each is four hexadecimal digits."""
     return pci_class in _GPU_CLASSES.get(vendor, ()) and (vendor, device) != _SCREEN_ONLY
+
+
+def tiles_of(vendor: str, device: str) -> int:
+    return 2 if vendor == INTEL and device in _OF_TWO_TILES else 1
 
 
 def read_list(text: str) -> Set[int]:

@@ -1,14 +1,13 @@
 """Numbers in runs, and node names folded as in `san[001-004,009]`. Those can be pasted into a filter."""
 
 import itertools
-import re
 from typing import Callable, Dict, Iterable, List, Tuple
 
 from nodefilter.errors import printable
 
 # Enough to fill a line, however well they fold.
 _MOST_NAMES = 20_000
-_NUMBERED = re.compile(r"([^\[\]]*?)([0-9]{1,18})([^0-9\[\]]*)")
+_NUMBERED = r"([^\[\]]*?)([0-9]{1,18})([^0-9\[\]]*)"
 
 
 def runs(numbers: Iterable[float], reach: Callable[[float], float]) -> List[List[float]]:
@@ -28,9 +27,12 @@ def written_list(numbers: Iterable[int], width: int = 1) -> str:
 
 
 def fold(names: Iterable[str]) -> List[str]:
+    import re  # Here, since each job's start needs `written_list` and would pay for it.
+
+    numbered = re.compile(_NUMBERED)
     groups: Dict[Tuple[str, int, str], List[int]] = {}
     for name in names:
-        found = _NUMBERED.fullmatch(name)
+        found = numbered.fullmatch(name)
         before, digits, after = found.groups() if found else (name, "", "")
         groups.setdefault((before, len(digits), after), []).append(int(digits or 0))
     return [before + _numbers(numbers, width) + after for (before, width, after), numbers in groups.items()]

@@ -1,12 +1,16 @@
 """The lines at the end of a job's output: what it asked for, and what it used."""
 
-from typing import Iterator, Mapping, NamedTuple, Optional, Sequence, Tuple
-from urllib.parse import unquote
+import os
+from typing import Any, Dict, Iterator, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from nodefilter.errors import excerpt
 from nodefilter.values import format_size, read_size
-from pbs_hooks.mom.hook.chunks import Chunk
+from pbs_hooks.codec import request_fields
 from placement.vnodes.folding import abridged
+
+from ..allocation import Chunk
+from .chunks import chunks_of_job
+from .mom_event import MomEvent
 
 # PBS samples usage, so the figures of a shorter job say little.
 _TELLING_SECONDS = 60
@@ -38,23 +42,38 @@ class _Usage(NamedTuple):
         return self.cput / max(1, self.elapsed)
 
 
-def report(job: str, shares: Sequence[Chunk], asked: Mapping[str, str], used: Mapping[str, str]) -> str:
+def append_report(event: MomEvent) -> None:
+    """PBS runs this hook as the job's owner, who may have put anything in the place of the output."""
+    job = event.job
+    path = job.stdout_file() if job.in_ms_mom() and not job.interactive else None
+    if path:
+        asked = _values(job.Resource_List, "nf_request", "walltime")
+        used = _values(job.resources_used, "cput", "mem", "walltime")
+        with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK), "w") as file:
+            file.write(report(job.id, chunks_of_job(event.pbs), asked, used))
+
+
+def _values(resources: Any, *names: str) -> Dict[str, str]:
+    return {name: str(resources[name]) for name in names if resources[name] is not None}
+
+
+def report(job: str, chunks: Sequence[Chunk], asked: Mapping[str, str], used: Mapping[str, str]) -> str:
     # A hook is shown only what the job has used on its own host.
-    here = [share for share in shares if share.host == shares[0].host]
+    here = [chunk for chunk in chunks if chunk.host == chunks[0].host]
     usage = _Usage(
-        cores=sum(share.ncpus for share in here),
+        cores=sum(chunk.ncpus for chunk in here),
         cput=_seconds(used.get("cput")),
-        memory=sum(read_size(share.mem) or 0 for share in here),
+        memory=1024 * sum(chunk.mem_kb for chunk in here),
         peak_memory=read_size(used.get("mem", "0")) or 0,
         walltime=_seconds(asked.get("walltime")),
         elapsed=_seconds(used.get("walltime")),
     )
     rows = list(_request_rows(asked.get("nf_request", "")))
-    vnodes = dict.fromkeys(vnode for share in shares for vnode in share.vnodes)
+    vnodes = dict.fromkeys(vnode for chunk in chunks for vnode in chunk.vnodes)
     rows.append(("nodes", abridged(vnodes, 300)))
     rows += _usage_rows(usage)
-    if len(here) < len(shares):
-        rows.append(("note", f"Cores and memory are those on {shares[0].host}. For all hosts: qstat -xf {job}"))
+    if len(here) < len(chunks):
+        rows.append(("note", f"Cores and memory are those on {chunks[0].host}. For all hosts: qstat -xf {job}"))
     if usage.elapsed >= _TELLING_SECONDS:
         rows += [("hint", hint) for hint in _hints(usage)]
     lines = [f"  {name:<8}{text}" for name, text in rows]
@@ -62,10 +81,9 @@ def report(job: str, shares: Sequence[Chunk], asked: Mapping[str, str], used: Ma
 
 
 def _request_rows(nf_request: str) -> Iterator[Tuple[str, str]]:
-    for pair in nf_request.split("&"):
-        key, _, text = pair.partition("=")
+    for key, text in request_fields(nf_request).pairs():
         if key in ("select", "filter"):
-            yield key, excerpt(unquote(text), 300)
+            yield key, excerpt(text, 300)
 
 
 def _usage_rows(usage: _Usage) -> Iterator[Tuple[str, str]]:

@@ -17,16 +17,26 @@ STATE_FOLDER = "mom_priv/nodefilter"
 SECONDS = 8
 
 
-def policy_for(pbs: "Any", event: "Any", config: "Dict[str, Any]") -> "Optional[str]":
-    """A plain job leaves here when it begins, unless qsub -V has brought along the variables of one of ours."""
-    if event.type != pbs.EXECJOB_BEGIN:
-        return "report" if event.type == pbs.EXECJOB_EPILOGUE else "confinement"
+class OutOfTime(BaseException):
+    """Our time is up. It is no `Exception`, so no handler for a missing file or a silent server takes it."""
+
+
+def task_for(pbs: "Any", event: "Any", config: "Dict[str, Any]") -> "Optional[str]":
+    """Name what there is to do. A plain job leaves here, unless `qsub -V` has brought along variables of ours."""
+    if event.type == pbs.EXECJOB_EPILOGUE:
+        return "report"
+    if event.type in (pbs.EXECJOB_LAUNCH, pbs.EXECJOB_ATTACH):
+        return "confinement"
     is_ours = event.job.Resource_List["nf_request"] or RECORD in (event.job.Variable_List or ())
-    return "environment" if is_ours or config["confinement"]["enabled"] else None
+    if not (is_ours or config["confinement"]["enabled"]):
+        return None
+    if event.type == pbs.EXECJOB_BEGIN:
+        return "environment"
+    return "resizing" if event.type == pbs.EXECJOB_RESIZE else "resuming"
 
 
 def time_out(_number: int, _frame: object) -> None:
-    raise TimeoutError(f"it took more than {SECONDS} s")
+    raise OutOfTime(f"it took more than {SECONDS} s")
 
 
 def guarded(pbs: "Any", name: str, work: "Callable[[], Any]") -> "Any":
@@ -34,7 +44,7 @@ def guarded(pbs: "Any", name: str, work: "Callable[[], Any]") -> "Any":
     signal.alarm(SECONDS)
     try:
         return work()
-    except Exception as error:
+    except (Exception, OutOfTime) as error:
         if hasattr(error, "refuses_job"):
             pbs.event().reject(f"nodefilter: {error}. Remove it.")
         pbs.logjobmsg(pbs.event().job.id, f"nodefilter: {name} failed, and the job goes on without it: {error!a}")
@@ -53,9 +63,9 @@ def launch(pbs: "Any", package: str, sources: "Callable[[], Dict[str, str]]", co
         # The importer keeps compiled code there. The report's hook runs as the job's owner, who cannot.
         if event.type != pbs.EXECJOB_EPILOGUE and not os.path.lexists(folder):
             os.makedirs(folder, mode=0o700, exist_ok=True)
-        load(package, "pbs_hooks.mom.hook.events", sources, folder).handle(pbs, policy, config, folder)
+        load(package, "pbs_hooks.mom.hook.events", sources, folder).handle(pbs, task, config, folder, package, sources)
 
-    policy = guarded(pbs, "reading the job", lambda: policy_for(pbs, event, config))
-    if policy:
-        guarded(pbs, policy, apply)
+    task = guarded(pbs, "reading the job", lambda: task_for(pbs, event, config))
+    if task:
+        guarded(pbs, task, apply)
     event.accept()

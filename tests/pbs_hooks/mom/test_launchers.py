@@ -1,36 +1,20 @@
-"""The docs' recipes, with real MPI launchers across MoMs, and on one MoM with a few lines in a launcher's place."""
+"""Launchers that users call themselves: real ones across MoMs, and on one MoM a few lines in a launcher's place."""
 
 import json
-import os
 import re
-import subprocess
 import sys
 
 import pytest
 
-from pbs_hooks.mom.host.topology import TOPOLOGY_FILE
-from pbs_hooks.testkit import MGR_CMD_SET, SERVER
 from tests.conftest import ROOT
-from tests.pbs_hooks.mom.test_execution_hosts import AFFINITY, CPUS, told
-from tests.pbs_hooks.mom.test_several_hosts import pbs, select
-from tests.topologies import xml
+from tests.pbs_hooks.mom.jobs import AFFINITY, cores_0_and_1, options_of, output, outputs, program, select, told
+from tests.pbs_hooks.mom.launchers import LAUNCHERS, OPEN_MPI, installed, module, without_noise
 
-pytestmark = pytest.mark.skipif(CPUS[:2] != [0, 1], reason="needs the processors 0 and 1")
+pytestmark = cores_0_and_1
 
 MANUAL = (ROOT / "docs" / "binding.md").read_text()
-EXAMPLE, FOR_EACH_GPU, ONE_WORLD, SEVERAL_WORLDS = re.findall(r"(?ms)^```sh\n(#!.*?)^```", MANUAL)
-WITH_A_FILE = {name: line for line, name in re.findall(r"(?m)^mpi\w+ (.*FILE.*?) +# (.*)$", MANUAL)}
-# What each says of its version.
-LAUNCHERS = {"Open MPI 4": r"Open ?(MPI|RTE)\) 4", "Open MPI 5": r"Open MPI\) 5", "MPICH": "HYDRA"}
-# The launchers start their daemons through PBS, whose pbs_tmrsh uses no shell.
-REMOTE_SHELL = '#!/bin/sh\nhost=$1; shift; exec {pbs_tmrsh} "$host" /bin/sh -c "$*"\n'
-# A build of Open MPI for PBS would find the node file by itself, and give a host a slot for each of its lines.
-REAL = """#!/bin/sh
-export OMPI_MCA_plm_rsh_agent={rsh} PRTE_MCA_plm_ssh_agent={rsh} HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC={rsh}
-export OMPI_MCA_orte_default_hostfile=$PBS_NODEFILE PRTE_MCA_prte_default_hostfile=$PBS_NODEFILE
-export OMPI_MCA_orte_set_default_slots=1
-exec timeout 40 {path} "$@"
-"""
+EXAMPLE, SEVERAL_WORLDS = re.findall(r"(?ms)^```sh\n(#!.*?)^```", MANUAL)
+WITH_A_FILE = {name: line for line, name in re.findall(r"(?m)^(mpi\w+ .*FILE.*?) +# (.*)$", MANUAL)}
 IN_ITS_PLACE = """#!{python}
 import os, subprocess, sys
 programs = []
@@ -40,80 +24,42 @@ for words in "\\0".join(sys.argv[1:]).split("\\0:\\0"):
 for rank, words in enumerate(programs):
     subprocess.call(words, env=dict(os.environ, PMI_RANK=str(rank), PMI_SIZE=str(len(programs))))
 """
-RANK = "$PMI_RANK$OMPI_COMM_WORLD_RANK"
-PROGRAM = (
-    f"#!/bin/sh\necho ${{0##*/}} {RANK} $(hostname) $({AFFINITY}) $OMP_NUM_THREADS $NF_PART $CUDA_VISIBLE_DEVICES\n"
+PROGRAM = f"echo ${{0##*/}} $PMI_RANK$OMPI_COMM_WORLD_RANK $(hostname) $({AFFINITY}) $OMP_NUM_THREADS $NF_PART"
+ONE_WORLD = (
+    "mpirun -np $NF_RANKS_COUPLER $NF_BIND --part coupler ./coupler : -np $NF_RANKS_OCEAN $NF_BIND --part ocean ./ocean"
+    " : -np $NF_RANKS_AIR $NF_BIND --part air ./air"
 )
 
 
-def find(name):
-    for folder in os.get_exec_path():
-        for program in ("mpirun", "mpiexec.hydra"):
-            path = os.path.join(folder, program)
-            if os.path.exists(path) and re.search(
-                LAUNCHERS[name], subprocess.check_output([path, "--version"]).decode()
-            ):
-                return path
-    return pytest.skip(f"needs {name} on the PATH")
-
-
-def supply(site, mpirun):
-    for name in ("train", "coupler", "ocean", "air", "program"):
-        site.write(name, PROGRAM).chmod(0o755)
-    for name in ("mpirun", "mpiexec"):
-        site.write(name, mpirun).chmod(0o755)
-    site.server.manager(MGR_CMD_SET, SERVER, {"job_history_enable": True})
-
-
-def supply_real(site, path):
-    rsh = site.write("rsh", REMOTE_SHELL.format(pbs_tmrsh=pbs("pbs_tmrsh")))
-    rsh.chmod(0o755)
-    supply(site, REAL.format(rsh=rsh, path=path))
-
-
-def printed(site, options, script):
-    """The sorted lines of a job, whose script finds our launcher."""
-    site.write("recipe.sh", re.sub(r"(?m)^(?=[^#])", "cd $PBS_O_WORKDIR; PATH=$PWD:$PATH\n", script, count=1))
-    site.wait(site.run(f"qsub -j oe -o recipe.out {options} recipe.sh"), job_state="F")
-    lines = (site.server.workdir / "recipe.out").read_text().splitlines()
-    # On a loaded host Open MPI may warn of a race in starting its remote shell.
-    return sorted(line for line in lines if "Warning: setpgid" not in line)
+def supply_programs(site):
+    for name in ("coupler", "ocean", "air", "program"):
+        program(site, name, PROGRAM)
 
 
 def without_hosts_and_cores(lines):
-    return [" ".join(line.split()[:2] + line.split()[4:]) for line in lines]
+    return [" ".join(line.split()[:2] + line.split()[4:]) for line in without_noise(lines)]
 
 
-def check_coupled_recipes(site, options):
-    one, several = (without_hosts_and_cores(printed(site, options, each)) for each in (ONE_WORLD, SEVERAL_WORLDS))
+def check_coupled_recipes(site, options, loading):
+    printed = outputs(
+        site, f"{options_of(SEVERAL_WORLDS)} {options}", one=loading + ONE_WORLD, several=loading + SEVERAL_WORLDS
+    )
+    one, several = (without_hosts_and_cores(printed[name]) for name in ("one", "several"))
     assert one == ["air 3 1 air", "air 4 1 air", "coupler 0 2 coupler", "ocean 1 1 ocean", "ocean 2 1 ocean"]
     assert several == ["air 0 1 air", "air 1 1 air", "coupler 0 2 coupler", "ocean 0 1 ocean", "ocean 1 1 ocean"]
 
 
-def with_gpus(site):
-    site.change("san1", ngpus=2)
-    return site.install(environment={})
-
-
-def check_gpu_recipe(site):
-    """On the first MoM, as a host whose GPUs are numbered against its cores."""
-    made_up = site.server.home / "mom_priv" / TOPOLOGY_FILE
-    made_up.write_text(xml(sockets=2, cores=1, gpus=(1, 0)))
-    try:
-        lines = printed(site, "-l node_filter=host==san1", FOR_EACH_GPU)
-    finally:
-        made_up.unlink()
-    assert lines == [f"train 0 {site.server.hostname} 0 1 1", f"train 1 {site.server.hostname} 1 1 0"]
-
-
 def test_the_recipes_on_one_mom(bare):
-    site = with_gpus(bare)
-    if len(site.server.hostnames) > 1:
-        pytest.skip("needs a server with one MoM")
-    supply(site, IN_ITS_PLACE.format(python="/usr/bin/python3" if site.is_live else sys.executable))
-    assert printed(site, "", re.sub(r"(?m)^mpirun.*\n", "", EXAMPLE)) == ["1", "3"]
-    check_coupled_recipes(site, "")
-    check_gpu_recipe(site)
+    site = bare.install(environment={})
+    supply_programs(site)
+    for name in ("mpirun", "mpiexec"):
+        site.write(name, IN_ITS_PLACE.format(python="/usr/bin/python3" if site.is_live else sys.executable)).chmod(
+            0o755
+        )
+    on_one_host = "-l node_filter=host==san1"
+    for_mpich = "PATH=$PWD:$PATH\n" + re.sub(r"(?m)^mpirun.*\n", "", EXAMPLE)
+    assert output(site, f"{options_of(EXAMPLE)} {on_one_host}", for_mpich) == "3\n1\n"
+    check_coupled_recipes(site, on_one_host, "PATH=$PWD:$PATH\n")
 
 
 def test_in_a_subjob_the_wrapper_binds_as_the_command_shows(bare, cli, monkeypatch):
@@ -129,56 +75,177 @@ def test_in_a_subjob_the_wrapper_binds_as_the_command_shows(bare, cli, monkeypat
 
 
 @pytest.mark.pbs_live
-@pytest.mark.parametrize("name", LAUNCHERS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(each, marks=[pytest.mark.core] * (each in OPEN_MPI)) for each in LAUNCHERS]
+)
 def test_a_real_launcher_across_hosts_that_another_job_shares(three_moms, name):
-    path = find(name)
-    site = with_gpus(three_moms)
-    supply_real(site, path)
+    loading = module(three_moms, name)
+    site = three_moms.install(environment={})
+    # The hosts differ in their $tmpdir.
+    site.server._backend.reload_mom({"$tmpdir": "/tmp"}, site.server.hostnames[1])
+    supply_programs(site)
     first, second, third = site.server.hostnames
-    wrapper = "$NF_BIND" if name == "MPICH" else ""
+    wrapper = "" if name in OPEN_MPI else "$NF_BIND"
+
+    def printed(options, **bodies):
+        lines = outputs(site, options, **{key: loading + body for key, body in bodies.items()})
+        return {key: without_noise(own) for key, own in lines.items()}
 
     example = re.sub(r"(?m)^mpirun.*\n" if wrapper else r"(?m)^mpiexec.*\n", "", EXAMPLE)
-    assert printed(site, "-l node_filter=host==san1", example) == ["1", "3"]
+    assert printed(f"{options_of(EXAMPLE)} -l node_filter=host==san1", all=example) == {"all": ["1", "3"]}
     layout = select("ncpus=2:mem_per_rank=1mb", "mpiprocs=2", "ncpus=1:ompthreads=3")
-    assert printed(site, layout, f"mpirun -np 4 {wrapper} ./program") == [
+    assert printed(layout, all=f"mpirun -np 4 {wrapper} ./program")["all"] == [
         f"program 0 {first} 0-1 2",
         f"program 1 {second} 0 1",
         f"program 2 {second} 1 1",
         f"program 3 {third} 0 3",
     ]
     back_again = "-l select=1:host=san1:part=a+1:host=san2:part=b+1:host=san1:ompthreads=2:part=c"
-    in_order = f"mpirun -np 3 {wrapper} ./program" if wrapper else f"mpirun {WITH_A_FILE[name]}"
-    assert without_hosts_and_cores(printed(site, back_again, in_order)) == [
-        "program 0 1 a",
-        "program 1 1 b",
-        "program 2 2 c",
-    ]
-    check_coupled_recipes(site, "-l place=scatter,node_filter=model==san")
-    check_gpu_recipe(site)
+    in_order = WITH_A_FILE.get(name, "mpiexec -f $PBS_NODEFILE -n 3 $NF_BIND ./program")
+    if name != "Intel MPI":
+        assert without_hosts_and_cores(printed(back_again, all=in_order)["all"]) == [
+            "program 0 1 a",
+            "program 1 1 b",
+            "program 2 2 c",
+        ]
+        check_coupled_recipes(site, "-l place=scatter,node_filter=model==san", loading)
 
     # This one has core 0 on every host.
     told(site, select("ncpus=1", "ncpus=1", "ncpus=1"), "true")[1]()
     chunks = ("ncpus=1:ompthreads=3", "ncpus=1", "ncpus=1:ompthreads=2")
     on_core_1 = [f"program 0 {first} 1 3", f"program 1 {second} 1 1", f"program 2 {third} 1 2"]
+    with_file = WITH_A_FILE.get(name.replace("MPICH 4", "MPICH").replace("MPICH 5", "MPICH"))
+    if with_file:
+        assert printed(select(*chunks), all=with_file) == {"all": on_core_1}
     layout = select(f"{chunks[0]}:mem_per_rank=10mb", *chunks[1:])
-    assert printed(site, layout, f"mpirun -np 3 {wrapper} ./program") == on_core_1
-    assert printed(site, select(*chunks), f"mpirun {WITH_A_FILE[name]}") == on_core_1
-    assert printed(site, layout, f"mpirun -np 1 --bind-to core {wrapper} ./program 2>/dev/null") == [
-        f"program 0 {first} 0 3"
-    ]
-    if not wrapper:
-        assert printed(site, layout, "mpirun -np 1 ./program") == [f"program 0 {first} 1 3"]
-        unbound = [f"program 0 {first} 0-1 3", f"program 1 {second} 0-1 1", f"program 2 {third} 0-1 2"]
-        assert printed(site, layout, "mpirun -np 3 --bind-to none ./program") == unbound
+    if name not in OPEN_MPI:
+        assert printed(layout, all="mpirun -np 3 $NF_BIND ./program") == {"all": on_core_1}
+        return
+    unbound = [f"program 0 {first} 0-1 3", f"program 1 {second} 0-1 1", f"program 2 {third} 0-1 2"]
+    not_to_bind = "export OMPI_MCA_hwloc_base_binding_policy=none PRTE_MCA_hwloc_default_binding_policy=none"
+    assert printed(
+        layout,
+        all="mpirun -np 3 ./program",
+        by_slot="mpirun -np 3 --map-by slot ./program",
+        by_node="mpirun -np 3 --map-by node ./program",
+        arguments="mpirun -np 3 ./program --num-cpus-per-worker 4 heat-map-by-region.nc --bind-to none",
+        to_core="mpirun -np 1 --bind-to core ./program",
+        to_none="mpirun -np 1 --bind-to none ./program",
+        nowhere=f"{not_to_bind}; mpirun -np 3 ./program",
+        turned_off="unset OMPI_MCA_orte_fork_agent PRTE_MCA_odls_base_exec_agent\n"
+        "mpirun -np 3 ./program | cut -d' ' -f4",
+    ) == {
+        **dict.fromkeys(("all", "by_slot", "by_node", "arguments"), on_core_1),
+        "to_core": [f"program 0 {first} 0 3"],
+        "to_none": unbound[:1],
+        "nowhere": unbound,
+        "turned_off": ["0", "0", "0"],
+    }
+
+
+# All that a program can see, but for its processors. It is no shell script, as a shell would hide some of it.
+LOOKING = """#!/usr/bin/python3
+import json, os, resource, signal, sys
+entries = open("/proc/self/environ", errors="replace").read().split("\\0")
+environment = dict(each.split("=", 1) for each in entries if each)
+status = dict(line.split(":", 1) for line in open("/proc/self/status"))
+seen = {
+    "arguments": sys.argv[1:],
+    "program": os.path.realpath(sys.argv[0]),
+    "folder": os.getcwd(),
+    "variables": environment,
+    "input": sys.stdin.read() if "0" in (os.getenv("PMI_RANK"), os.getenv("OMPI_COMM_WORLD_RANK")) else "",
+    "status": {key: status[key].strip() for key in ("Umask", "SigIgn", "SigBlk")},
+    "stack": resource.getrlimit(resource.RLIMIT_STACK),
+}
+rank = os.getenv("PMI_RANK") or os.getenv("OMPI_COMM_WORLD_RANK")
+json.dump(seen, open(f"{sys.argv[1]}.{rank}", "w"))
+sys.exit(3 * ("fail" in sys.argv))
+"""
+AWKWARD_VARIABLES = """
+greet() { echo "hello, $1"; }; export -f greet
+export SPACED='a  b' QUOTED="it's \\"so\\"" LINES2=$'one\\ntwo' NAME=josé EMPTY= OPENBLAS_NUM_THREADS=2 CDPATH=/nowhere
+"""
+AWKWARD_LAUNCHES = {
+    "no_dot": "{mpirun} -np 3 {wrapper} looking $SEEN",
+    "path": "{mpirun} -np 1 {path} {wrapper} {hidden} $SEEN",
+    "arguments": "{mpirun} -np 3 {wrapper} ./looking $SEEN '' 'a  *' '$HOME' --part x --num-cpus-per-worker 4 é",
+    "input": "echo typed | {mpirun} -np 1 {wrapper} ./looking $SEEN",
+    "folder": "{mpirun} -np 3 -wdir $PWD/sub {wrapper} ./hidden $SEEN",
+    "odd_name": "env a.b=1 {mpirun} -np 1 {wrapper} ./looking $SEEN",
+    "failing": "{mpirun} -np 1 {wrapper} ./looking $SEEN fail",
+}
+# These name the job, the launch or a process, or are the binding.
+CHANGING = re.compile(
+    r"NF_|PBS_|TMPDIR|_$|SEEN|OMPI_MCA_(?!orte_set)|PRTE_MCA_|OMPI_(FILE|ARGV|COMMAND)|"
+    r"PMIX_|PMI_|HYDRA_|HYDI_|I_MPI_|MV[2P]_"
+)
+
+
+@pytest.mark.core
+@pytest.mark.pbs_live
+def test_awkward_launches_show_a_program_the_same_as_in_a_plain_job(three_moms):
+    site = three_moms.install(environment={})
+    folder = site.server.workdir
+    (folder / "sub").mkdir()
+    for name in ("looking", "sub/hidden"):
+        site.write(name, LOOKING).chmod(0o755)
+
+    def seen(name, key, wrapper):
+        is_open_mpi = name in OPEN_MPI
+        words = {
+            "mpirun": "mpirun -x SPACED -x QUOTED -x NAME -x BASH_FUNC_greet%%" if is_open_mpi else "mpirun",
+            "wrapper": wrapper,
+            "path": "--path $PWD/sub" * is_open_mpi,
+            "hidden": "hidden" if is_open_mpi else "sub/hidden",
+        }
+        launches = {
+            case: f"{module(site, name)}{AWKWARD_VARIABLES}SEEN=$PWD/seen.{case}\n"
+            f"{line.format(**words)} &>/dev/null; echo $?"
+            for case, line in AWKWARD_LAUNCHES.items()
+        }
+        result = outputs(site, f"-l select=1:ncpus=2:mpiprocs=2:vnode=san1{key}+1:ncpus=1:vnode=san2", **launches)
+        for path in folder.glob("seen.*"):
+            result[path.name] = json.loads(path.read_text())
+            variables = result[path.name]["variables"]
+            result[path.name]["variables"] = {each: variables[each] for each in variables if not CHANGING.match(each)}
+            path.unlink()
+        return result
+
+    assert installed()
+    for name in installed():
+        plain = seen(name, "", "")
+        assert "BASH_FUNC_greet%%" in plain["seen.arguments.2"]["variables"], name
+        for wrapper in ["$NF_BIND", *[""] * (name in OPEN_MPI)]:
+            ours = seen(name, ":mem_per_rank=10mb", wrapper)
+            # The wrapper also finds a program that Hydra would not.
+            cases = plain.keys() - ({"no_dot"} if plain["no_dot"] != ["0"] else set())
+            for case in sorted(cases):
+                assert ours.get(case) == plain[case], (name, wrapper, case)
+
+
+@pytest.mark.pbs_live
+def test_open_mpi_starts_its_ranks_in_a_rerun_after_an_uninstall(three_moms, cli):
+    site = three_moms.install(environment={})
+    program(site, "program", "echo ran $OMPI_COMM_WORLD_RANK")
+    launches = "".join(f"({module(site, name)}mpirun -np 2 program)\n" for name in OPEN_MPI)
+    job, printed = told(site, "-l select=1:vnode=san1:mem_per_rank=1mb+1:vnode=san2", f"{launches} echo $NF_BIND")
+    *first_run, wrapper = printed().splitlines()
+    assert cli("uninstall", "--force")[0] == 0
+    (site.server.workdir / f"told.{job}").unlink()
+    site.server.rerunjob(job)
+    assert printed().splitlines()[-1] == wrapper
+    assert (
+        without_noise(printed().splitlines()[:-1]) == without_noise(first_run) == ["ran 0", "ran 0", "ran 1", "ran 1"]
+    )
 
 
 @pytest.mark.pbs_live
 def test_with_confinement_open_mpi_keeps_a_plain_job_off_another_jobs_core(three_moms):
-    paths = [find(name) for name in ("Open MPI 4", "Open MPI 5")]
+    loadings = {name.replace(" ", ""): module(three_moms, name) for name in OPEN_MPI}
     site = three_moms.install(confinement={"enabled": True})
+    supply_programs(site)
     assert told(site, "-l select=1:ncpus=1:host=san1")[1]() == "0"
-    for path in paths:
-        supply_real(site, path)
-        assert printed(site, "-l select=1:ncpus=1:host=san1", "mpirun -np 1 ./program") == [
-            f"program 0 {site.server.hostname} 1 1"
-        ]
+    launches = {name: loading + "mpirun -np 1 ./program" for name, loading in loadings.items()}
+    printed = outputs(site, "-l select=1:ncpus=1:host=san1", **launches)
+    assert printed == {name: [f"program 0 {site.server.hostname} 1 1"] for name in loadings}

@@ -69,13 +69,11 @@ def test_where_ncpus_counts_threads_a_job_takes_as_few_cores_as_it_can():
 def test_a_small_job_takes_the_tightest_numa_node_and_a_chunk_its_own_vnode():
     host = topology(sockets=2, gpus=(0, 1))
     assert shown(host, Demand(2, 1, 2), allowed="0-3,6-7") == ["6-7"]
-    assert shown(host, Demand(2, 1, 2, 1, home_of(["n[1]"], host))) == ["4-5 g2"]
-    assert [home_of([name], topology(sockets=2, nodes=2)) for name in ("n", "n[1]", "n[3]", "n[9]")] == [
-        (),
-        (2, 3),
-        (3,),
-        (),
-    ]
+    assert shown(host, Demand(2, 1, 2, 1, home_of(["n[1]"], host, True))) == ["4-5 g2"]
+    divided = topology(sockets=2, nodes=2)
+    names = ("n", "n[1]", "n[3]", "n[9]")
+    assert [home_of([name], divided, True) for name in names] == [(), (2, 3), (), ()]
+    assert [home_of([name], divided, False) for name in names] == [(), (1,), (3,), ()]
 
 
 demands = st.builds(Demand, st.integers(0, 9), st.integers(0, 5), st.just(1), st.integers(0, 3))

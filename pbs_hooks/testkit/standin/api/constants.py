@@ -28,6 +28,8 @@ MOM_EVENTS = {
     "execjob_attach": 1 << 14,
     "execjob_resize": 1 << 17,
     "execjob_abort": 1 << 18,
+    # It never fires, as the stand-in suspends no job.
+    "execjob_preresume": 1 << 20,
     "exechost_periodic": 4096,
     "exechost_startup": 8192,
 }
@@ -36,7 +38,6 @@ EVENTS = {**SERVER_EVENTS, **MOM_EVENTS}
 OTHER_EVENTS = {
     "provision": 32,
     "execjob_postsuspend": 1 << 19,
-    "execjob_preresume": 1 << 20,
     "modifyvnode": 1 << 22,
 }
 JOB_STATES = {"T": 0, "Q": 1, "H": 2, "W": 3, "R": 4, "E": 5, "X": 6, "B": 7, "M": 8, "F": 9, "S": 400, "U": 410}
