@@ -11,10 +11,10 @@ from nodefilter import Error, __version__
 from pbs_hooks.config import Config
 from pbs_hooks.names import HOOKS, RESOURCES
 from pbs_hooks.server.qmgr import Objects
+from pbs_hooks.server.run_wait import PBS_DEFAULT, RUN_WAIT, run_wait_commands
 from placement.request.terms import TAG_KEY
 
 from .mom_hooks import MOM_HOOKS, mom_script, wanted_mom_hooks
-from .run_wait import PBS_DEFAULT, RUN_WAIT, run_wait_commands
 from .script import hook_script
 
 CONFIG_FILE = "nodefilter.json"
