@@ -139,7 +139,8 @@ def test_a_real_launcher_across_hosts_that_another_job_shares(three_moms, name):
         "to_core": [f"program 0 {first} 0 3"],
         "to_none": unbound[:1],
         "nowhere": unbound,
-        "turned_off": ["0", "0", "0"],
+        # Open MPI's own choice, which knows nothing of the other job.
+        "turned_off": ["0" if name == "Open MPI 5" else "0-1"] * 3,
     }
 
 

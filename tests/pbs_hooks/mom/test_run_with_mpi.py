@@ -30,8 +30,8 @@ def test_a_compiled_program_has_its_rank_host_cores_and_threads(site, name):
         "alone": "$NF_RUN --part head ./model",
         "surroundings": "f() { echo $1; }; export -f f; echo in | A=$'$a\\n\"b' "
         "$NF_RUN --part sea bash -c 'f \"$A $(cat)\"' | sort",
-        "crash": "$NF_RUN ./model 4 crash > /dev/null 2> errors; echo $?; grep ^nodefilter errors",
-        "abort": "$NF_RUN ./model 2 abort > /dev/null 2> errors; echo $?; grep -c ^nodefilter errors",
+        "crash": "$NF_RUN ./model 4 crash > /dev/null 2> errors; echo $?; grep -a ^nodefilter errors",
+        "abort": "$NF_RUN ./model 2 abort > /dev/null 2> errors; echo $?; grep -ac ^nodefilter errors",
         "foreign": "$NF_RUN ./foreign 2>&1 | grep -o 'would run as.*rank\\.'",
         "killed": f"""{ALIVE}$NF_RUN ./clinging & until_ '[ $(cat pids 2>&- | wc -l) = 5 ]'
             disown; kill -9 $!; $NF_RUN --mpi none true
