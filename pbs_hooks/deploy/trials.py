@@ -8,6 +8,7 @@ import attr
 from nodefilter.errors import Error, printable
 from pbs_hooks.names import CHECK_EVERY_TERM, CHECK_KEY
 from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.errors import RefusedByNodefilter
 from pbs_hooks.server.pbsnodes import read_nodes
 from pbs_hooks.server.qstat import read_status
 from placement.request.exec_vnode import parse_exec_vnode
@@ -17,21 +18,28 @@ from .steps import polls
 
 _PLAIN = "1:ncpus=1"
 _SECONDS_TO_START = 60
-_REFUSED = "was refused"
 _QUIET_JOB = ("-N", "nf_probe", "-o", "/dev/null", "-e", "/dev/null", "-l", "walltime=00:05:00")
 _ALLOW = "Have it allow nf_set in a select, and nf_request and nf_plan on a job."
 _GIVE_OPTIONS = "Give what the site asks of every job, as in: nodefilter doctor --probe USER -- -A ACCOUNT -q QUEUE"
 
 
+class _NotSubmitted(Error):
+    """qsub has refused a job of the probe."""
+
+
 @attr.frozen
 class Trials:
-    """Jobs are those of `user`, or of root. qsub gets the `options` that the site asks of every job."""
+    """Submits the test jobs of `doctor`.
+
+    The jobs belong to `user`, or to root if that is None. qsub gets the `options` that the site asks of every job.
+    """
 
     commands: Commands
     user: Optional[str]
     options: Sequence[str]
 
     def dry_run(self) -> Finding:
+        """Find out whether the site's own hooks let a job with our resources through, without queueing a job."""
         refusal = self._refusal(f"{_PLAIN}:node_filter=ncpus==pbs.same", CHECK_EVERY_TERM)
         if refusal is None:
             return Finding("site hooks", "they let our resources through")
@@ -40,14 +48,17 @@ class Trials:
         return Finding("site hooks", f"not checked, as they refuse a plain job too ({refusal}). {_GIVE_OPTIONS}")
 
     def _refusal(self, select: str, check: str) -> Optional[str]:
-        """That of another hook. One of ours always answers a dry run by refusing it."""
+        """Submit a dry run, and return why it was refused. Our hook refuses every dry run, so that gives None."""
         try:
             self._qsub(select, "-l", f"{CHECK_KEY}={check}")
+        except RefusedByNodefilter:
+            return None
         except Error as error:
-            return None if "qsub: nodefilter: " in str(error) else printable(str(error).partition("qsub: ")[2])
+            return printable(str(error).partition("qsub: ")[2])
         return None
 
     def probe(self) -> Iterator[Finding]:
+        """Submit a plain job and then one with a filter, and report whether each starts. Both are deleted."""
         try:
             self.commands.run("qmgr", "-c", "list server", user=self.user)
         except Error as error:
@@ -58,7 +69,7 @@ class Trials:
         try:
             vnode = self._started(_PLAIN)
         except Error as error:
-            cure = _GIVE_OPTIONS if str(error).startswith(_REFUSED) else "If the cluster is busy, try later."
+            cure = _GIVE_OPTIONS if isinstance(error, _NotSubmitted) else "If the cluster is busy, try later."
             yield Finding("probe", f"a plain job {error}", cure)
             return
         yield Finding("probe", f"a plain job started on {vnode}")
@@ -71,11 +82,11 @@ class Trials:
             yield Finding("probe", f"a job with {text} {error}", "Look for nodefilter in the server's log.")
 
     def _started(self, select: str) -> str:
-        """The vnode on which the job starts. Either way it is deleted."""
+        """Submit a job, and return the vnode on which it starts. The job is deleted whether it starts or not."""
         try:
             job = self._qsub(select)
         except Error as error:
-            raise Error(f"{_REFUSED}: {printable(str(error))}") from None
+            raise _NotSubmitted(f"was refused: {printable(str(error))}") from None
         try:
             attributes = self._await_start(job)
         finally:

@@ -1,4 +1,7 @@
-"""Running PBS's own commands. Never from a hook other than the periodic one: the server would wait for itself."""
+"""Running PBS's own commands.
+
+Only the periodic hook may run one. In any other hook, the server would wait for itself.
+"""
 
 import os
 import subprocess
@@ -9,21 +12,26 @@ import attr
 
 from nodefilter.errors import Error, excerpt
 
+from .errors import failure_of
+
 _TIMEOUT = 600
 
 
 @attr.frozen
 class Commands:
+    """Runs the commands of one installation of PBS, whose PBS_EXEC is `exec_folder` and whose PBS_HOME is `home`."""
+
     exec_folder: Path
     home: Path
 
     @classmethod
     def from_conf(cls, conf: Mapping[str, str]) -> "Commands":
+        """Find PBS from settings such as those of pbs.conf, which must have PBS_EXEC and PBS_HOME."""
         return cls(Path(conf["PBS_EXEC"]), Path(conf["PBS_HOME"]))
 
     @classmethod
     def of_this_host(cls) -> "Commands":
-        """From pbs.conf, which the environment overrides as it does for PBS."""
+        """Find PBS from this host's pbs.conf. The environment overrides that file, as it does for PBS."""
         path = Path(os.environ.get("PBS_CONF_FILE", "/etc/pbs.conf"))
         try:
             pairs = (line.partition("=") for line in path.read_text(errors="replace").splitlines())
@@ -33,7 +41,11 @@ class Commands:
             raise Error(f"no PBS here: {path} is missing or has no PBS_EXEC.") from None
 
     def run(self, name: str, *arguments: str, given: str = "", user: Optional[str] = None) -> str:
-        """Only root can give a `user`."""
+        """Run a command such as qstat, with `given` as its standard input, and return what it prints.
+
+        Only root can run it as another `user`. If the command fails, this raises a `CommandFailed`. If it cannot be
+        started or takes too long, this raises a plain `Error`.
+        """
         as_user = ["runuser", "-u", user, "--"] if user else []
         # runuser is in sbin, which cron and su leave off the PATH.
         path = os.environ.get("PATH", os.defpath) + (":/usr/sbin:/sbin" if user else "")
@@ -54,11 +66,11 @@ class Commands:
             raise Error(f"cannot run {name}: {excerpt(str(error), 300)}") from None
         # When qmgr reads its commands from a pipe, it ends with 0 whatever failed.
         if done.returncode or (given and "qmgr: " in done.stderr):
-            raise Error(f"{name} failed: {excerpt(done.stderr.strip(), 600)}")
+            raise failure_of(name, done.stderr)
         return done.stdout
 
     def qmgr(self, lines: Sequence[str]) -> str:
-        """qmgr goes on after a line that fails."""
+        """Run the lines in one call of qmgr, and return what it prints. qmgr goes on after a line that fails."""
         if len(lines) == 1:
             return self.run("qmgr", "-c", lines[0])
         return self.run("qmgr", given="".join(line + "\n" for line in lines)) if lines else ""
