@@ -18,6 +18,7 @@ from pbs_hooks.names import CAP_KEY, HOOKS, REQUEST_KEY, RESOURCES, STATE_FOLDER
 from pbs_hooks.period.lock import await_period
 from pbs_hooks.period.user_cap import restoring
 from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.errors import ResourceBusy
 from pbs_hooks.server.qmgr import Objects, read_server
 from pbs_hooks.server.run_wait import RUN_WAIT, run_wait_commands
 from pbs_hooks.server.sched_config import without_resource
@@ -118,9 +119,7 @@ def _deletions(commands: Commands, names: List[str]) -> Iterator[Step]:
 def _delete(commands: Commands, name: str) -> Optional[str]:
     try:
         commands.qmgr([f"delete resource {name}"])
-    except Error as error:
-        if "busy" not in str(error).lower():
-            raise
+    except ResourceBusy:
         return "  It stays, read-only, as a job or a reservation names it."
     return None
 

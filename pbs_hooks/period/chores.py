@@ -12,6 +12,7 @@ from pbs_hooks.job.migration import unused_marks
 from pbs_hooks.job.record import Record
 from pbs_hooks.names import RESOURCES
 from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.errors import ResourceBusy
 from pbs_hooks.state.folder import State
 from pbs_hooks.state.summary import SiteSummary
 
@@ -115,8 +116,6 @@ class Chores:
             return
         try:
             self._commands.qmgr([f"delete resource {due[0]}"])
-        except Error as error:
-            if "busy" not in str(error).lower():
-                raise
+        except ResourceBusy:
             self._busy_until[due[0]] = began + (began - self._began)
         self._pace.spend(time.time() - began, set(), time.time())

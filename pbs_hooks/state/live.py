@@ -4,9 +4,9 @@ from typing import AbstractSet, Mapping, Optional
 
 import attr
 
-from nodefilter.errors import Error
 from pbs_hooks.server.clusters import VnodeResources, cluster_of
 from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.errors import NoVnodes
 from pbs_hooks.server.pbsnodes import Nodes, read_nodes
 from pbs_hooks.server.qmgr import ServerSettings, read_server
 from pbs_hooks.server.qstat import read_status
@@ -51,7 +51,5 @@ def _live_nodes(commands: Commands) -> Nodes:
     try:
         # As text, because JSON prints the string 8.10 as the number 8.1.
         return read_nodes(commands.run("pbsnodes", "-av"))
-    except Error as error:
-        if "no node list" in str(error):
-            return {}
-        raise
+    except NoVnodes:
+        return {}
