@@ -42,29 +42,39 @@ _NOT_IN_JSON = " It takes no comment, no ``` line, and no comma before a closing
 
 @attr.frozen
 class LayoutRules:
+    """The config's `layout`: who gets the defaults for cores and threads, and what happens if they do not fit."""
+
     plain_jobs: bool = False
     oversubscription: str = "allow"
 
 
 @attr.frozen
 class Switch:
+    """A section of the config that only turns a policy on or off."""
+
     enabled: bool = False
 
 
 @attr.frozen
 class Confinement:
+    """The config's `confinement`: whether jobs are pinned to their cores, and a limit on their CPU time."""
+
     enabled: bool = False
     cpu_seconds_per_core: Optional[int] = None
 
 
 @attr.frozen
 class SpareRules:
+    """The config's `spare`: the vnodes that jobs keep off unless they need them."""
+
     filters: Tuple[str, ...] = ()
     plain_jobs: bool = False
 
 
 @attr.frozen
 class Access:
+    """The config's `access`: who may use filters and layout keys. If all three are empty, everyone may."""
+
     users: Tuple[str, ...] = ()
     groups: Tuple[str, ...] = ()
     queues: Tuple[str, ...] = ()
@@ -72,6 +82,8 @@ class Access:
 
 @attr.frozen
 class Config:
+    """The site's config. docs/config.md describes each key."""
+
     aliases: Dict[str, str] = attr.Factory(dict)
     no_match: str = "reject"
     autoscaler: bool = False
@@ -123,6 +135,7 @@ def read_config_file(path: Path) -> Config:
 
 
 def read_config(text: str) -> Config:
+    """Read and check the text of a config. It raises `Error` with the key that is wrong."""
     try:
         data = json.loads(text, object_pairs_hook=_without_repeats, parse_int=_read_int)
     except json.JSONDecodeError as error:

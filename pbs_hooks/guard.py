@@ -31,7 +31,10 @@ class Start:
 
 
 def judge(start: Start, cluster: Cluster, config: Config, read_vnode: ReadVnode, now: int) -> Optional[str]:
-    """Raises `Error` with the reason to refuse. Otherwise it gives the job's `nf_plan` to be, if that changes."""
+    """Decide whether a job may start on the proposed vnodes.
+
+    It raises `Error` with the reason to refuse. Otherwise it gives the job's `nf_plan` to be, if that changes.
+    """
     job = start.job
     record = Record.of(job, cluster, config.aliases)
     counts = [chunk.count for chunk in parse_select(job.schedselect)]

@@ -20,7 +20,7 @@ from .steps import Admission, admit, typed
 
 
 def admit_plain(submission: Submission, site: Site, now: int) -> Admission:
-    """It raises `Error` only for `layout.oversubscription`."""
+    """Give a plain job what the site asks for such jobs. It raises `Error` only for `layout.oversubscription`."""
     laid_out = _lay_out(submission, site.cluster, site.config) if site.config.layout.plain_jobs else {}
     resources = {**submission.resources, **{name: str(value) for name, value in laid_out.items()}}
     with contextlib.suppress(Error):

@@ -21,7 +21,7 @@ _FORMS = {
 
 
 def check_rollout(asked: JobRequest, site: Site) -> None:
-    """For a job that uses us."""
+    """Raise `Error` if the site's `access` or `features` do not allow what this job uses of ours."""
     is_new_to_us = asked.before is None or is_plain(asked.before, site.cluster)
     if is_new_to_us and not _has_access(asked, site.config.access):
         raise Error(_no_access(asked, site.config.access))

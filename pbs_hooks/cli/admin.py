@@ -36,6 +36,7 @@ _SAFE = "It is safe to stop here. Run the same command again to finish."
 
 
 def install(options: argparse.Namespace) -> int:
+    """Run `nodefilter install`, and give its exit status."""
     given = load_config(options.config)
     with _changing_server() as commands, tempfile.TemporaryDirectory(prefix="nodefilter-") as scratch:
         wanted = given if options.config else installed_config(commands) or Config()
@@ -73,7 +74,10 @@ def _may_replace_config(commands: Commands, given: Config, dry_run: bool) -> boo
 
 
 def config(options: argparse.Namespace) -> int:
-    """Root on the server's host gets the hooks' own. Anyone else gets the copy that the server shows."""
+    """Run `nodefilter config`, which prints the installed config.
+
+    Root on the server's host gets the hooks' own. Anyone else gets the copy that the server shows.
+    """
     commands = Commands.of_this_host()
     installed = None
     with contextlib.suppress(PermissionError):
@@ -88,6 +92,7 @@ def config(options: argparse.Namespace) -> int:
 
 
 def uninstall(options: argparse.Namespace) -> int:
+    """Run `nodefilter uninstall`, and give its exit status."""
     with _changing_server() as commands:
         affected = dependents(commands)
         if affected:
@@ -108,6 +113,7 @@ def uninstall(options: argparse.Namespace) -> int:
 
 
 def doctor(options: argparse.Namespace) -> int:
+    """Run `nodefilter doctor`. Its exit status is 1 if it has found a fault."""
     commands = local_server()
     findings = Doctor(commands, Trials(commands, options.probe, options.arguments)).examine()
     rows: List[Row] = []
@@ -120,6 +126,7 @@ def doctor(options: argparse.Namespace) -> int:
 
 
 def bundle(options: argparse.Namespace) -> int:
+    """Run `nodefilter bundle`, which writes the files for an install by hand."""
     for path in write_bundle(Path(options.output), load_config(options.config)):
         print(path)
     print(f"Review these, then follow the comments at the top of {QMGR_FILE}.")

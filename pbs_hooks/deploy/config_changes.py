@@ -26,6 +26,7 @@ def _settings(config: Config) -> Dict[str, str]:
 
 
 def changes(installed: Config, given: Config) -> Iterator[str]:
+    """Describe each setting that differs between two configs, on a line of its own."""
     old = _settings(installed)
     new = _settings(given)
     for key in sorted({*old, *new}):
@@ -59,6 +60,7 @@ def about_stranding(names: Sequence[str]) -> str:
 
 
 def unknown_accounts(access: Access) -> Iterator[str]:
+    """Name each user and group of `access` that does not exist on this host."""
     for key, names, look_up in (("users", access.users, pwd.getpwnam), ("groups", access.groups, grp.getgrnam)):
         for name in names:
             try:

@@ -74,6 +74,8 @@ def _order_in_server(hooks: Objects) -> Iterator[Finding]:
 
 
 class Doctor:
+    """The checks of an installation, on the server of this host."""
+
     def __init__(self, commands: Commands, trials: Trials) -> None:
         self._trials = trials
         self._commands = commands
@@ -84,6 +86,7 @@ class Doctor:
         self._config = Config()
 
     def examine(self) -> List[Finding]:
+        """Run every check, and give the findings in the order in which they are shown."""
         return [
             *or_well("PBS", self._pbs(), "has all that we rely on and can check"),
             *or_well("resources", self._resources(), f"all {len(RESOURCES)} are defined"),

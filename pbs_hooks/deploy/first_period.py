@@ -20,7 +20,10 @@ _VNODES_PER_SECOND = 100
 
 
 def write_snapshot(commands: Commands, state: State, is_upgrade: bool) -> None:
-    """What no periodic hook has kept up is not to be trusted."""
+    """Write a first snapshot, unless an upgrade finds one that it can read.
+
+    What no periodic hook has kept up is not to be trusted.
+    """
     shutil.rmtree(str(state.folder / "code" if is_upgrade else state.folder), ignore_errors=True)
     try:
         state.snapshot()

@@ -28,7 +28,10 @@ from .steps import Step, list_hooks, list_resources, qmgr_steps, scheduler_steps
 
 
 def installed_config(commands: Commands) -> Optional[Config]:
-    """That of the hook which admits jobs. After an install or uninstall that was stopped, that of another."""
+    """Read the config that the installed hooks have, if there are any.
+
+    It is that of the hook which admits jobs, or after an install or uninstall that was stopped, that of another.
+    """
     paths = [commands.home / HOOKS_FOLDER / f"{name}.CF" for name in HOOKS]
     try:
         return next((read_config_file(path) for path in reversed(paths) if path.exists()), None)
@@ -37,7 +40,10 @@ def installed_config(commands: Commands) -> Optional[Config]:
 
 
 def install_steps(commands: Commands, config: Config, scratch: Path) -> Iterator[Step]:
-    """Make a list of them before taking any. `scratch` is an empty folder for the files that qmgr imports."""
+    """Check the server, and give the steps that install or upgrade nodefilter.
+
+    Make a list of them before taking any. `scratch` is an empty folder for the files that qmgr imports.
+    """
     missing = "; ".join(lacking(commands))
     if missing:
         raise Error(f"this PBS {missing}. nodefilter needs OpenPBS 22.05 or PBS Pro 2022.1, or a later release.")

@@ -41,7 +41,7 @@ _COMPILED_MODULES = ("fcntl", "hashlib", "math", "select", "zlib")
 
 
 def lacking(commands: Commands) -> Iterator[str]:
-    """Each goes on the sentence "this PBS ..."."""
+    """Find what this PBS lacks. Each text completes the sentence "this PBS ..."."""
     if (commands.exec_folder / "bin" / "pbs_python").exists():
         yield from _lacking_in_hooks(commands)
     before = list_schedulers(commands)

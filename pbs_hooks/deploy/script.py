@@ -24,6 +24,7 @@ _OUR_IMPORT = re.compile(r"^from ((?:pbs_hooks|placement)[\w.]*) import (\([^)]*
 
 
 def all_sources() -> Iterator[Tuple[str, str]]:
+    """The path and the text of each module that a hook script may carry."""
     for package in (*OUR_PACKAGES, *_LIBRARIES):
         folder = Path(str(importlib.import_module(package).__file__)).parent
         for path in sorted(folder.rglob("*.py")):
@@ -67,6 +68,7 @@ def _with_imports_pasted(launcher: str, sources: Dict[str, str], done: Set[str])
 
 
 def build_script(launcher: str, sources: Dict[str, str], notes: List[str], more: str = "") -> str:
+    """Build a hook script from a launcher and the `sources` that it is to carry. The `notes` go at its top."""
     every = dict(all_sources())
     top = _with_imports_pasted(every[launcher], every, set())
     entries = "".join(f"        {name!r}: {_literal(text)},\n" for name, text in sources.items())
@@ -82,7 +84,10 @@ def build_script(launcher: str, sources: Dict[str, str], notes: List[str], more:
 
 @functools.lru_cache(maxsize=None)
 def hook_script() -> str:
-    """One script serves every event in the server, so that the hooks also share one loaded copy of the code."""
+    """Build the script of the server's hooks.
+
+    One script serves every event in the server, so that the hooks also share one loaded copy of the code.
+    """
     sources = {name: text for name, text in all_sources() if not name.startswith("pbs_hooks/mom/")}
     notes = ["Below the launcher stands the source of nodefilter and of these libraries:", *_licences()]
     return build_script("pbs_hooks/hook/launcher.py", sources, notes)

@@ -34,6 +34,7 @@ def config_faults(config: Config, cluster: Cluster) -> Iterator[str]:
 
 
 def queue_faults(config: Config, cluster: Cluster) -> Iterator[str]:
+    """Find what is wrong with the default filters of the server and its queues."""
     of_the_server = cluster.queue(UNROUTED).default_filters()
     for text in of_the_server:
         yield from _faults("the server's resources_default", text, config, cluster)

@@ -21,13 +21,14 @@ _RUN_AGAIN = "  Run this command again once it has been started."
 
 @attr.frozen
 class Step:
-    """`run` may return a remark for the admin."""
+    """One step of an install or uninstall. `run` may return a remark for the admin."""
 
     description: str
     run: Callable[[], Optional[str]]
 
 
 def qmgr_steps(commands: Commands, lines: Iterable[str]) -> Iterator[Step]:
+    """Make a step of each qmgr command."""
     return (Step(f"qmgr: {line}", functools.partial(commands.qmgr, [line])) for line in lines)
 
 
@@ -36,7 +37,7 @@ def pause() -> None:
 
 
 def polls(seconds: float) -> Iterator[None]:
-    """For a loop that is to go round at once, and then after each pause until the time is over."""
+    """Yield at once, and then after each pause until the time is over."""
     deadline = time.time() + seconds
     yield
     while time.time() < deadline:
@@ -45,6 +46,7 @@ def polls(seconds: float) -> Iterator[None]:
 
 
 def local_server() -> Commands:
+    """The commands of the server on this host. It raises `Error` unless the caller is root there."""
     commands = Commands.of_this_host()
     if not os.access(str(commands.home / "server_priv"), os.W_OK):
         raise Error(f"run this as root on the PBS server's host: {commands.home / 'server_priv'} is out of reach.")
@@ -60,6 +62,7 @@ def list_resources(commands: Commands) -> Objects:
 
 
 def scheduler_steps(commands: Commands, verb: str, edit: Callable[[str, str], str]) -> Iterator[Step]:
+    """Give the steps that edit each scheduler's sched_config, and have the scheduler read it again."""
     schedulers = list_schedulers(commands)
     for name, path in sched_configs(schedulers, commands.home).items():
         if name != "default" and not path.parent.exists():

@@ -56,7 +56,7 @@ def _default_filters(commands: Commands) -> List[Tuple[str, str, str]]:
 
 
 def dependents(commands: Commands) -> List[str]:
-    """Whatever has a filter, with what uninstall would do to it."""
+    """List whatever has a filter, each with what uninstall would do to it."""
     reservations = [each.id for each in read_jobs(commands) if each.is_reservation and each.is_guarded]
     return [
         *(f"job {job.id} ({job.state}) gets an operator hold" for job in _our_jobs(commands)),
@@ -74,7 +74,7 @@ def _required(commands: Commands) -> List[Tuple[str, str]]:
 
 
 def our_resources(commands: Commands) -> Objects:
-    """Those that are defined, without any that the site has under one of our names."""
+    """Our resources that the server has, without any that the site has defined under one of our names."""
     defined = list_resources(commands).items()
     return {
         name: each for name, each in defined if is_mark(name) or (name in RESOURCES and is_as_we_define(name, each))
@@ -82,6 +82,7 @@ def our_resources(commands: Commands) -> Objects:
 
 
 def uninstall_steps(commands: Commands) -> Iterator[Step]:
+    """Give the steps that remove nodefilter, in an order that is safe to stop at."""
     hooks = list_hooks(commands)
     resources = our_resources(commands)
     options = [name for name in resources if name in OPTIONS]

@@ -24,6 +24,7 @@ UNDEFINED = object()
 
 
 def resource(job: "Any", name: str) -> "Any":
+    """Read a job-wide resource. It is None if it is unset, and UNDEFINED if the server has no such resource."""
     try:
         # Not getattr: only [] loads a resource list that came from the server.
         return job.Resource_List[name]
@@ -32,6 +33,7 @@ def resource(job: "Any", name: str) -> "Any":
 
 
 def has_any(job: "Any", names: "Tuple[str, ...]") -> bool:
+    """Whether the job has a value for any of these job-wide resources."""
     values = (resource(job, name) for name in names)
     return any(value is not None and value is not UNDEFINED for value in values)
 
@@ -42,11 +44,15 @@ def has_something_of_ours(job: "Any") -> bool:
 
 
 def select_keys(job: "Any") -> "Set[str]":
+    """The names of the resources in the job's select."""
     return keys_in(str(resource(job, "select")))
 
 
 def select_is_ours(job: "Any") -> bool:
-    """A resource that the site has defined under the name of a layout key stays the site's."""
+    """Whether the job's select has a filter, a layout key or our tag.
+
+    A resource that the site has defined under the name of a layout key stays the site's.
+    """
     keys = select_keys(job)
     has_layout = any(key in keys and resource(job, key) is UNDEFINED for key in LAYOUT_KEYS)
     return has_layout or not keys.isdisjoint(SELECT_KEYS)
@@ -120,7 +126,7 @@ def wants_site_filters(pbs: "Any", event: "Any", folder: str) -> bool:
 
 
 def wants_layout_defaults(pbs: "Any", event: "Any") -> bool:
-    """For a plain job. The config is read only if the defaults could change anything."""
+    """Whether the site gives this plain job the layout defaults. The config is read only if they could change it."""
     keys = ("mpiprocs", "ompthreads")
     if event.type != pbs.QUEUEJOB or event.hook_name == CHECK_HOOK:
         return False

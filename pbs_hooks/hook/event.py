@@ -55,6 +55,8 @@ def _copies(job: Any) -> int:
 
 
 class Event:
+    """The event for which PBS has called a hook, with methods that read it as plain data and change it."""
+
     def __init__(self, pbs: Any) -> None:
         self._pbs = pbs
         self._event = pbs.event()
@@ -83,10 +85,11 @@ class Event:
         return Path(name) if name else None
 
     def log(self, message: str) -> None:
+        """Write a line to the server's log."""
         self._pbs.logmsg(self._pbs.LOG_WARNING, f"nodefilter: {printable(message)}")
 
     def log_job(self, job_id: str, message: str) -> None:
-        """Under the job's id, where tracejob finds it."""
+        """Write a line to the server's log under the job's id, where tracejob finds it."""
         self._pbs.logjobmsg(job_id, f"nodefilter: {excerpt(message, _LONGEST_LINE)}")
 
     def submission(self) -> Submission:
@@ -128,7 +131,7 @@ class Event:
         return (end - seconds if end and seconds else start or 0), seconds
 
     def resource(self, name: str) -> Optional[str]:
-        """Of the job that is submitted. It costs far less than the whole `submission`."""
+        """Read one job-wide resource of the job that is submitted. It costs far less than the whole `submission`."""
         return _get(self._event.job.Resource_List, name)
 
     @property
@@ -136,11 +139,11 @@ class Event:
         return str(self._event.job.queue or "")
 
     def altered_job(self) -> Job:
-        """As it was before this qalter."""
+        """The job as it was before this qalter."""
         return self._job(self._event.job_o)
 
     def altered_reservation(self) -> Tuple[Job, str]:
-        """As it was before this pbs_ralter, and its select."""
+        """The reservation as it was before this pbs_ralter, and its select."""
         resources = _values(self._event.resv_o.Resource_List, _READ)
         attributes = {f"Resource_List.{name}": text for name, text in resources.items()}
         return Job.from_reservation("", attributes), resources["select"]
@@ -152,6 +155,7 @@ class Event:
         return None if job is None else self._job(job)
 
     def start(self) -> "Start":
+        """The start that the scheduler or an operator proposes."""
         from pbs_hooks.guard import Start
 
         job = self._job(self._event.job)
@@ -179,6 +183,7 @@ class Event:
         )
 
     def read_vnode(self, vnode: str, resource: str) -> Optional[str]:
+        """Read a resource of a vnode as the server has it now. It is None if the vnode or its value is missing."""
         if vnode not in self._vnodes:
             self._vnodes[vnode] = self._fetch_vnode(vnode)
         found = self._vnodes[vnode]
@@ -200,7 +205,7 @@ class Event:
         return vnode
 
     def change_job(self, resources: Mapping[str, Union[str, int, None]], execution_time: Optional[int] = None) -> None:
-        """None and "" unset a resource."""
+        """Set resources of the event's job or reservation. None and "" unset one."""
         job = self._subject
         for name, value in resources.items():
             job.Resource_List[name] = self._typed(name, value)
@@ -223,6 +228,7 @@ class Event:
 
     @property
     def is_dry_run(self) -> bool:
+        """Whether the job has `node_filter_check`, and so only asks whether it could run."""
         return bool(_CHECK.search(str(self._event.job.Resource_List)))
 
     def set_comment(self, text: str) -> None:

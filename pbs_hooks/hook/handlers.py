@@ -41,7 +41,7 @@ _logged_arrays: Set[str] = set()
 
 
 def handle(pbs: Any, plain: bool) -> Optional[str]:
-    """The reason to reject the event, or None to accept it. A `plain` job is here only because the site asks."""
+    """Serve an event, and give the reason to reject it or None. A `plain` job is here only because the site asks."""
     _adopt_tables()
     event = Event(pbs)
     handlers = {

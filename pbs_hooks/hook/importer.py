@@ -21,6 +21,8 @@ PREFIX = "_nodefilter_"
 
 
 class Importer:
+    """A finder and loader of the modules whose source a hook script carries."""
+
     def __init__(self, package: str, files: "Dict[str, str]", state_folder: str) -> None:
         self.package = package
         self._files = files
@@ -57,7 +59,10 @@ class Importer:
         return self.kept(path, lambda: compile(self._files[path], f"<nodefilter>/{path}", "exec", dont_inherit=True))
 
     def kept(self, name: str, build: "Callable[[], Any]") -> "Any":
-        """The server restarts Python every so often, and building this again each time would stall it."""
+        """Give what `build` makes, from a cache in the state folder if it is there.
+
+        The server restarts Python every so often, and building this again each time would stall it.
+        """
         folder = os.path.join(self._state_folder, "code")
         python = f"{sys.hexversion:x}-{sys.flags.optimize}"
         cached = os.path.join(folder, f"{self.package}-{python}-{name.replace('/', '.')}")

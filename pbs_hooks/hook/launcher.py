@@ -42,19 +42,23 @@ SECONDS_BETWEEN_FAILURES = 60
 
 
 def shortened(text: str) -> str:
-    """At the end of a line, if there is one."""
+    """Cut a message to the length that PBS passes on, at the end of a line if there is one."""
     kept = text[: LONGEST_MESSAGE - 4]
     return text if len(text) <= LONGEST_MESSAGE else (kept.rpartition("\n")[0] or kept) + "\n..."
 
 
 def log_failure(pbs: "Any") -> None:
+    """Write the traceback of the present exception to the server's log, on one line."""
     import traceback
 
     pbs.logmsg(pbs.LOG_ERROR, "nodefilter failed: " + ascii(traceback.format_exc()[-LONGEST_MESSAGE:]))
 
 
 def server_environment() -> "Dict[str, str]":
-    """PBS's commands need PBS_CONF_FILE and the like, which the server drops once it has started."""
+    """The environment for PBS's commands.
+
+    PBS's commands need PBS_CONF_FILE and the like, which the server drops once it has started.
+    """
     with open("/proc/self/environ", "rb") as file:
         pairs = (entry.partition("=") for entry in os.fsdecode(file.read()).split("\0"))
     started_with = {name: value for name, _, value in pairs if name.startswith("PBS_")}
@@ -62,7 +66,7 @@ def server_environment() -> "Dict[str, str]":
 
 
 def run_periodic(pbs: "Any", package: str, sources: "Sources", folder: str) -> None:
-    """It never rejects, whatever goes wrong.
+    """Be the child of a periodic hook. It never rejects, whatever goes wrong.
 
     The child would then save every vnode over the server's own connection to the database, and the server shuts down
     if it uses that meanwhile. Accepting makes the server itself save them all, so only the writer does that.
@@ -85,7 +89,10 @@ def run_periodic(pbs: "Any", package: str, sources: "Sources", folder: str) -> N
 
 
 def await_repair(pbs: "Any") -> None:
-    """PBS would start another child within a second, and that would fail and log in the same way."""
+    """Wait for up to a minute after a failure, or until the script is imported again.
+
+    PBS would start another child within a second, and that would fail and log in the same way.
+    """
     script = os.path.join(pbs.pbs_conf["PBS_HOME"], HOOKS_FOLDER, pbs.event().hook_name + ".PY")
     imported = os.path.getmtime(script)
     for _ in range(SECONDS_BETWEEN_FAILURES):

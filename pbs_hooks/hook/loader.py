@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def load(package: str, module: str, sources: "Callable[[], Dict[str, str]]", state_folder: str) -> "Any":
-    """It stays loaded until PBS restarts Python."""
+    """Import one of the modules that the script carries. It stays loaded until PBS restarts Python."""
     name = package + "." + module
     if package not in sys.modules:
         files = sources()

@@ -32,6 +32,7 @@ def note_change(pbs: "Any", folder: str) -> None:
 
 
 def is_unimportant(attribute: "Any") -> bool:
+    """Whether a change of this attribute leaves all that we know of the server as it is."""
     is_our_own = attribute.name == "resources_available" and attribute.resource in (SITE_KEY, CAP_KEY)
     return is_our_own or attribute.name.lower() in UNIMPORTANT_ATTRIBUTES
 

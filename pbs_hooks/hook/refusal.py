@@ -25,11 +25,11 @@ SECONDS_FOR_THE_PERIOD = 5
 
 
 class StartRefused(Exception):
-    """This is how nodefilter refuses a start, and no fault."""
+    """The exception by which nodefilter refuses a start. It is no fault."""
 
 
 def note_for(job_id: str, folder: str) -> str:
-    """A subjob has that of its array."""
+    """The path of the guard's note about a job. A subjob has that of its array."""
     number, bracket, rest = job_id.partition("[")
     return os.path.join(folder, REFUSED + (f"{number}[]{rest.partition(']')[2]}" if bracket else job_id))
 
@@ -41,7 +41,7 @@ def read_note(note: str) -> "Tuple[str, float]":
 
 
 def refuse_like_its_array(pbs: "Any", job_id: str, folder: str) -> None:
-    """Returns unless a subjob of its array has just been refused."""
+    """Refuse a subjob at once if another of its array has just been refused. Otherwise it returns."""
     refused, age = read_note(note_for(job_id, folder)) if "[" in job_id else ("", -1)
     if 0 <= age < SECONDS_FOR_AN_ARRAY:
         if refused == job_id:
@@ -67,7 +67,7 @@ def refuse_start(pbs: "Any", reason: str, folder: str) -> "NoReturn":
 
 
 def write_note(path: str, text: str) -> None:
-    """On a full disk the file stays empty, and its name is enough for the period."""
+    """Write a note for the period. On a full disk the file stays empty, and its name is enough."""
     try:
         with open(path, "w", encoding="ascii", errors="replace") as file:
             file.write(text)
@@ -76,7 +76,7 @@ def write_note(path: str, text: str) -> None:
 
 
 def is_period_running(pbs: "Any") -> bool:
-    """Its child holds this lock."""
+    """Whether the periodic hook has a child, which holds a lock on PBS's folder of hooks."""
     import fcntl
 
     hooks = os.open(os.path.join(pbs.pbs_conf["PBS_HOME"], HOOKS_FOLDER), os.O_RDONLY)
@@ -115,7 +115,9 @@ def stored_request(job: "Any") -> "Any":
 
 
 def end_spin(pbs: "Any", folder: str) -> None:
-    """A scheduler that waits for a site's own runjob hook tries a refused subjob for the rest of its cycle.
+    """End the cycle of a scheduler that keeps proposing a refused subjob.
+
+    A scheduler that waits for a site's own runjob hook tries a refused subjob for the rest of its cycle.
 
     The period lists those schedulers. Any other must never be told to end a cycle: if it has gone idle meanwhile, the
     server starts no more of them.

@@ -29,7 +29,10 @@ _SECONDS_BEFORE_DELETING = 30
 
 @attr.frozen
 class Surroundings:
-    """`config` is None if the site's is broken, and the state folder has none that was sound."""
+    """What a period gets from its hook: the server's commands, the state folder, the config and the log.
+
+    `config` is None if the site's is broken, and the state folder has none that was sound.
+    """
 
     commands: Commands
     state: State
@@ -40,7 +43,7 @@ class Surroundings:
 
 
 class Chores:
-    """`problems` has those of the chores that failed the last time."""
+    """The chores of a whole period. `problems` has those of the ones that failed the last time."""
 
     def __init__(self, surroundings: Surroundings, pace: Pace) -> None:
         self._surroundings = surroundings
@@ -53,7 +56,7 @@ class Chores:
         self.problems: Dict[str, str] = {}
 
     def do_all(self, view: View, config: Config) -> bool:
-        """Says whether the schedulers have reason for another cycle."""
+        """Do each chore, and say whether the schedulers have reason for another cycle."""
         chores: Dict[str, Callable[[View, Config], object]] = {
             "the config in the state folder": lambda view, config: self._state.publish(config, view.cluster),
             "job_run_wait": lambda view, _config: self._other_hooks.follow(view.schedulers),

@@ -24,6 +24,8 @@ _POLLS_WHEN_QUIET = 6
 
 
 class Lifetime:
+    """The life of a periodic hook's child. It is over when its time is up, its hook changes or its server dies."""
+
     def __init__(self, home: Path, hook: str, state_folder: Path) -> None:
         self._state_folder = state_folder
         self._last_seen = identity(state_folder)

@@ -26,6 +26,7 @@ def await_period(home: Path, pause: Callable[[], None]) -> None:
 
 
 def is_child_running(home: Path) -> bool:
+    """Whether the periodic hook has a child, which holds the lock for as long as it lives."""
     with _opened(home) as folder:
         return not _try_lock(folder)
 

@@ -17,6 +17,8 @@ _SHARE_OF_UPKEEP = 0.02
 
 
 class Pace:
+    """An account of the time for which we have made the server stand still, in all and for each user."""
+
     def __init__(self) -> None:
         self._paid_at = 0.0
         self._paid_at_by_user: Dict[str, float] = {}
@@ -29,6 +31,8 @@ class Pace:
         self._is_hurried = True
 
     def spend(self, stall: float, users: AbstractSet[str], now: float) -> None:
+        """Note that the server has stood still for `stall` seconds, for the sake of these users."""
+
         def paid_at(before: float) -> float:
             return max(before, now - stall) + stall / _SHARE
 

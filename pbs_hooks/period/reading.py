@@ -32,7 +32,9 @@ _FEW_VNODES = 20
 
 @attr.frozen
 class View:
-    """`tagging` is what the vnodes have. Unless it `is_whole`, only `our_jobs` are new in it.
+    """The server as a period has read it.
+
+    `tagging` is what the vnodes have. Unless it `is_whole`, only `our_jobs` are new in it.
 
     Those include our `reservations`, and `jobs` has all. The queues of all reservations are the `reserved_queues`.
     """
@@ -53,7 +55,10 @@ class View:
 
 
 class Reader:
-    """Each request takes a line in the server's log, so an idle period makes only three."""
+    """Reads the server for each period.
+
+    Each request takes a line in the server's log, so an idle period makes only three.
+    """
 
     def __init__(self, connection: Connection, home: Path, config: Optional[Config] = None) -> None:
         self._config = config or Config()
@@ -63,6 +68,7 @@ class Reader:
         self._booked: object = None
 
     def everything(self, last: Optional[View]) -> View:
+        """Read the whole server. What has not changed since the `last` view is taken from that."""
         server = self._connection.server()
         queues = self._connection.queues()
         reservations = self._connection.reservations() if any(map(_RESERVATION_QUEUE.fullmatch, queues)) else {}
@@ -88,14 +94,14 @@ class Reader:
         )
 
     def our_jobs(self, last: View) -> View:
-        """For a period that was woken. The rest is as it was last seen."""
+        """Read only our jobs and reservations, for a period that was woken. The rest is as it was last seen."""
         found = self._connection.jobs_above(REQUEST_KEY, _BEFORE_ANY_REQUEST)
         unstored = [job for job in last.our_jobs if REQUEST_KEY not in job.resources and job.id not in found]
         jobs = [*_reserved(self._connection.reservations()), *_ours(found, last.cluster), *unstored]
         return attr.evolve(last, our_jobs=jobs, is_whole=False)
 
     def tagging(self, last: View, written: Sequence[str]) -> View:
-        """After a write. Whatever else has changed on the vnodes is left to the next whole reading."""
+        """Read the tags again after a write. Whatever else has changed on the vnodes is left to a whole reading."""
         if len(written) > _FEW_VNODES:
             found = self._connection.vnodes()
         else:

@@ -26,6 +26,8 @@ _LONGEST_REST_AFTER_A_FAILURE = 15
 
 
 class Schedule:
+    """The loop of the periodic hook's child, which decides when a period runs and how much it reads."""
+
     def __init__(self, surroundings: Surroundings, ifl: Any) -> None:
         self._surroundings = surroundings
         self._state = surroundings.state
@@ -41,7 +43,7 @@ class Schedule:
         self._logged: Set[str] = set()
 
     def keep(self) -> None:
-        """Returns when the child's life is over. Whatever goes wrong, the next period starts afresh."""
+        """Run periods until the child's life is over. Whatever goes wrong, the next period starts afresh."""
         self._state.tidy()
         going_on = True
         while going_on:

@@ -21,7 +21,7 @@ Order = Dict[str, Dict[str, Optional[str]]]
 
 
 def write_when_ordered(pbs: Any, folder: str) -> bool:
-    """Whether the event has vnodes to be saved, so that the hook must accept."""
+    """Wait for an order and put it in the event. It says whether the hook must accept, so that PBS saves it."""
     event = pbs.event()
     state_folder = Path(folder)
     lifetime = Lifetime(Path(pbs.pbs_conf["PBS_HOME"]), str(event.hook_name), state_folder)

@@ -32,6 +32,7 @@ class Write:
 
 
 def order_for(actual: Tagging, wanted: Tagging, inventory: Inventory) -> Order:
+    """Work out what must be set on each vnode, to get from the `actual` tags and groups to the `wanted` ones."""
     order: Order = {}
     _add_array(order, TAG_KEY, actual.tags, wanted.tags, inventory)
     for resource in sorted({*actual.groups, *wanted.groups}):
@@ -50,7 +51,10 @@ def _add_array(order: Order, resource: str, actual: Members, wanted: Members, in
 
 
 class Writes:
-    """There is at most one order at a time. `pause` waits a moment, and says whether to go on."""
+    """The period's orders to the writer hook.
+
+    There is at most one order at a time. `pause` waits a moment, and says whether to go on.
+    """
 
     def __init__(self, state_folder: Path, pause: Callable[[], bool]) -> None:
         self._order_file = state_folder / ORDER
@@ -64,16 +68,18 @@ class Writes:
         return bool(self._order)
 
     def is_taken(self) -> bool:
+        """Whether a writer has taken the pending order."""
         return self.is_pending and not self._order_file.exists()
 
     def is_taken_soon(self) -> bool:
-        """It is not if no writer is running."""
+        """Wait a moment for a writer to take the order, and say whether one has. None does if none is running."""
         for _ in range(_PAUSES_FOR_A_WRITER):
             if self.is_taken() or not self._pause():
                 break
         return self.is_taken()
 
     def place(self, order: Order) -> None:
+        """Leave an order for a writer to take."""
         files.remove(self._receipt_file)
         try:
             files.replace(self._order_file, json.dumps(order))
@@ -82,14 +88,17 @@ class Writes:
         self._order = order
 
     def withdraw(self) -> bool:
-        """Whether it was in time."""
+        """Take the order back, and say whether that was before a writer took it."""
         in_time = not self._order or files.remove(self._order_file)
         if in_time:
             self._order = {}
         return in_time
 
     def await_save(self, connection: Connection) -> Write:
-        """For an order that has been taken. The server does not answer while it saves, which shows how long that is."""
+        """Wait until the server has saved an order that a writer has taken.
+
+        The server does not answer while it saves, which shows how long that is.
+        """
         order = self._order
         self._order = {}
         deadline = time.time() + _PATIENCE_SECONDS + len(order) / _VNODES_PER_SECOND

@@ -18,7 +18,7 @@ _RECORD = "nodefilter_run_wait_"
 
 
 def sites_hooks(hooks: Objects, *events: str) -> Objects:
-    """Those that are not ours, and run for any of these events."""
+    """The enabled hooks that are not ours, and that run for any of these events."""
     enabled = {name: hook for name, hook in hooks.items() if name not in HOOKS and hook.get("enabled") == "true"}
     return {name: hook for name, hook in enabled.items() if set(events) & set(list_items(hook.get("event", "")))}
 

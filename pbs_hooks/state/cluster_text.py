@@ -16,6 +16,7 @@ from placement.vnodes.table import Table
 
 @functools.lru_cache(maxsize=1)
 def cluster_text(cluster: Cluster) -> str:
+    """Write a cluster as one line of JSON."""
     table = attr.asdict(cluster.inventory.table, recurse=False)
     table["definitions"] = {
         name: [each.type.value, each.consumable, each.restricted, each.spelling]
@@ -28,6 +29,7 @@ def cluster_text(cluster: Cluster) -> str:
 
 @functools.lru_cache(maxsize=1)
 def read_cluster(text: str) -> Cluster:
+    """Read the line that `cluster_text` has written."""
     data = json.loads(text)
     table = data["table"]
     table["definitions"] = {

@@ -13,7 +13,7 @@ Identity = Tuple[int, ...]
 
 
 def identity(path: Path) -> Optional[Identity]:
-    """Changes when the file does. None if there is no such file."""
+    """A value that changes whenever the file does. It is None if there is no such file."""
     try:
         status = os.stat(str(path))
     except OSError:
@@ -22,7 +22,7 @@ def identity(path: Path) -> Optional[Identity]:
 
 
 def replace(path: Path, text: str) -> None:
-    """A reader sees the old file or the new one, and never a part."""
+    """Write a file in one step, so that a reader sees the old text or the new, and never a part."""
     draft = path.with_name(f"{DRAFT_PREFIX}{os.getpid()}")
     path.parent.mkdir(mode=0o700, exist_ok=True)
     draft.write_text(text)
@@ -30,7 +30,7 @@ def replace(path: Path, text: str) -> None:
 
 
 def remove(path: Path) -> bool:
-    """Whether it was there."""
+    """Remove a file, and say whether it was there."""
     with contextlib.suppress(OSError):
         path.unlink()
         return True

@@ -32,6 +32,8 @@ _NO_REASON = "the start that the scheduler proposed was refused. tracejob shows 
 
 @attr.frozen
 class State:
+    """The state folder, with a method for each thing that is kept there."""
+
     folder: Path
 
     @property
@@ -39,6 +41,7 @@ class State:
         return self.folder / _SNAPSHOT
 
     def snapshot(self) -> Snapshot:
+        """Read the snapshot. It raises `Error` if that is missing or damaged."""
         try:
             return _read_snapshot(self.snapshot_file, files.identity(self.snapshot_file))
         except files.DAMAGE:
@@ -51,7 +54,7 @@ class State:
         self.update(_SNAPSHOT, snapshot.encode())
 
     def config_in_force(self, imported: Optional[Path]) -> Config:
-        """The hook's own, or if that is broken, the last one that was sound."""
+        """The config that the hook has imported, or if that is broken, the last one that was sound."""
         try:
             return _read_config(imported, files.identity(imported)) if imported else Config()
         except (Error, OSError) as error:
@@ -110,11 +113,12 @@ class State:
         files.remove(self.folder / _BEING_READ)
 
     def wake_period(self, note: str) -> None:
-        """`note` is one of the WAKE names. If this fails, the period still comes at its usual time."""
+        """Wake the period with one of the WAKE notes. If this fails, the period still comes at its usual time."""
         with contextlib.suppress(OSError):
             (self.folder / note).touch()
 
     def take(self, note: str) -> bool:
+        """Remove a note, and say whether it was there."""
         return files.remove(self.folder / note)
 
     def refusals(self) -> Dict[str, str]:
@@ -126,21 +130,23 @@ class State:
         return refusals
 
     def leave_for_owner(self, job_id: str, resources: Mapping[str, str]) -> None:
-        """The modifyjob hook sets them when the period runs qalter as the job's owner."""
+        """Leave resources for the modifyjob hook to set when the period runs qalter as the job's owner."""
         self.update(_FOR_ITS_OWNER, json.dumps({job_id: resources}))
 
     def left_for_owner(self, job_id: str) -> Dict[str, str]:
+        """The resources that `leave_for_owner` has left for this job, if any."""
         try:
             return dict(json.loads(self.read(_FOR_ITS_OWNER))[job_id])
         except files.DAMAGE:
             return {}
 
     def note_failure(self, problem: str) -> None:
-        """Of the last period, for `doctor`. Give "" if it has gone well."""
+        """Keep the last period's failure for `doctor`. Give "" if it has gone well."""
         with contextlib.suppress(Error):
             self.update(_FAILURE, problem)
 
     def failure(self) -> str:
+        """Why the last period has failed, or "" if it has not."""
         try:
             return self.read(_FAILURE)
         except files.DAMAGE:
@@ -156,7 +162,7 @@ class State:
         return (self.folder / name).read_text()
 
     def update(self, name: str, text: str) -> None:
-        """Leaves the file alone if it has this text."""
+        """Write a file of the folder, unless it has this text already."""
         with contextlib.suppress(*files.DAMAGE):
             if self.read(name) == text:
                 return

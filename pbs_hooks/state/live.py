@@ -18,7 +18,9 @@ from .summary import SiteSummary
 
 @attr.frozen
 class Live:
-    """`scheduled` is None if no sched_config could be read, as only root on the scheduler's host can.
+    """What a live server has said of its vnodes and settings, and the cluster that they make.
+
+    `scheduled` is None if no sched_config could be read, as only root on the scheduler's host can.
 
     `problems` says for a vnode which of its values had to be left out.
     """
@@ -31,6 +33,7 @@ class Live:
 
 
 def read_live(commands: Commands) -> Live:
+    """Ask the server for its vnodes and settings, through PBS's commands."""
     nodes = _live_nodes(commands)
     settings = read_server(commands.qmgr(["print server"]))
     scheduled = checked_by_all(list_schedulers(commands), commands.home)
@@ -42,7 +45,7 @@ def read_live(commands: Commands) -> Live:
 
 
 def assumed_scheduled(settings: ServerSettings) -> AbstractSet[str]:
-    """For one who cannot read any sched_config."""
+    """The resources that the schedulers are taken to check, for a caller who cannot read any sched_config."""
     summary = SiteSummary.shown_in(settings)
     return summary.scheduled if summary else STOCK_RESOURCES
 

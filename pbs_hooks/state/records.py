@@ -19,7 +19,7 @@ _MOST_REFUSALS = 10
 
 @attr.frozen
 class LastPeriod:
-    """The last whole one that has gone well."""
+    """When the last whole period that went well has ended, and how long it took."""
 
     ended: float
     seconds: float
@@ -27,6 +27,8 @@ class LastPeriod:
 
 @attr.frozen
 class Refusal:
+    """A start that the guard has refused."""
+
     time: int
     job: str
     reason: str
@@ -34,7 +36,7 @@ class Refusal:
 
 @attr.frozen
 class Refusals:
-    """The guard's. `total` counts from when the state folder was made."""
+    """The latest of the guard's refusals. `total` counts all since the state folder was made."""
 
     total: int = 0
     latest: List[Refusal] = attr.Factory(list)
@@ -53,6 +55,8 @@ class Logged:
 
 @attr.frozen
 class Records:
+    """The records of recent events in the state folder. One that is missing or damaged reads as empty."""
+
     state: State
 
     def last_period(self) -> Optional[LastPeriod]:

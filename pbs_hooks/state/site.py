@@ -28,7 +28,7 @@ class Site:
 
     @classmethod
     def idle(cls, cluster: Cluster, config: Config, load: Optional[Load] = None) -> "Site":
-        """The vnodes have only the tags that are written ahead. Without a `load` there are no jobs."""
+        """A site whose vnodes have only the tags that are written ahead. Without a `load` it has no jobs."""
         cluster = config.applied_to(cluster)
         tags = {new_tag(meaning, taken=()): vnodes for vnodes, meaning in config.tags_ahead(cluster).items()}
         return cls(cluster, load or Load.empty(cluster.inventory), Tagging(tags), config)

@@ -25,7 +25,10 @@ from .cluster_text import cluster_text, read_cluster
 
 @attr.frozen
 class Snapshot:
-    """`tagging` has the tags that new jobs may use, on the vnodes that were seen to have them."""
+    """The cluster, its tags and its load, as the last period saw them.
+
+    `tagging` has the tags that new jobs may use, on the vnodes that were seen to have them.
+    """
 
     cluster: Cluster
     tagging: Tagging
@@ -38,7 +41,7 @@ class Snapshot:
 
     @classmethod
     def decode(cls, text: str) -> "Snapshot":
-        """Raises ValueError, KeyError or TypeError."""
+        """Read what `encode` has written. It raises ValueError, KeyError or TypeError for any other text."""
         tagging_text, cluster_line, load_text, calendar_text = text.splitlines()
         cluster = read_cluster(cluster_line)
         calendar, usage = _read_calendar(calendar_text)
@@ -47,15 +50,17 @@ class Snapshot:
 
 
 def dump(data: Any) -> str:
-    """Bitsets go in as hexadecimal, since Python limits the length of a decimal number."""
+    """Write data as one line of JSON. Give bitsets as hexadecimal, as Python limits the length of a decimal."""
     return json.dumps(data, sort_keys=True, separators=(",", ":"))
 
 
 def derived_data(derived: Mapping[str, DerivedGroup]) -> Dict[str, Any]:
+    """Turn the derived groups into data for JSON."""
     return {name: attr.astuple(group) for name, group in derived.items()}
 
 
 def read_derived(data: Any) -> Dict[str, DerivedGroup]:
+    """Read the derived groups from what `derived_data` has given."""
     return {
         name: DerivedGroup(tuple(same), tuple(topology), tuple(map(_read_apart, apart)))
         for name, (same, topology, apart) in data.items()

@@ -19,12 +19,14 @@ _ATTRIBUTE = f"resources_available.{SITE_KEY}"
 
 @attr.frozen
 class SiteSummary:
+    """The config and the resources that the schedulers check, as the server's `nf_site` shows them to all."""
+
     config: Config
     scheduled: AbstractSet[str]
 
     @classmethod
     def shown_in(cls, settings: ServerSettings) -> Optional["SiteSummary"]:
-        """None if there is none, or none that this release can read."""
+        """Read the summary from a server's settings. It is None if there is none that this release can read."""
         try:
             data = json.loads(unquote(settings.server[_ATTRIBUTE]))
             return cls(read_config(json.dumps(data["config"])), frozenset(data["scheduled"]))
@@ -32,5 +34,6 @@ class SiteSummary:
             return None
 
     def qmgr_line(self) -> str:
+        """The qmgr command that puts this summary on the server."""
         data = {"config": json.loads(self.config.to_json()), "scheduled": sorted(self.scheduled)}
         return f"set server {_ATTRIBUTE} = {quote(json.dumps(data, separators=(',', ':')), '')}"

@@ -29,7 +29,9 @@ def _texts(texts: Iterable[str]) -> Tuple[str, ...]:
 
 @attr.frozen
 class Queue:
-    """`vnodes` are those that it can use, or for one with `routes` those that its destinations can.
+    """A queue, with what it means for placing its jobs.
+
+    `vnodes` are those that it can use, or for one with `routes` those that its destinations can.
 
     `defaults`, `most` and `least` are job-wide resources. They and `default_chunk` include the server's. `groups` has
     the resources of `node_group_key`. A `reserved` queue's vnodes look busy from outside, and `shares` has what it
@@ -76,7 +78,7 @@ class Queue:
 
     @property
     def default_place(self) -> str:
-        """For a job with a select."""
+        """The `place` that PBS gives a job which has a select and no place of its own."""
         return self.defaults.get("place", "free")
 
     def filled(self, chunk: Chunk) -> Chunk:
