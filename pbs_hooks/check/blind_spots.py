@@ -32,7 +32,10 @@ _PROVISIONING = ("aoe", "eoe")
 
 
 def unfollowed(settings: ServerSettings, nodes: Nodes, queue: str, user: str) -> Iterator[str]:
-    """For a job that is sent to `queue`, or with "" to the default one."""
+    """Name each setting that could keep a job from starting, and that the dry run does not take into account.
+
+    The job is one that `user` sends to `queue`. An empty `queue` means the default one.
+    """
     yield from (f"the server's {each}" for each in _set_in(settings.server))
     if settings.server.get("scheduling", "").lower() == "false":
         yield "that scheduling is off"

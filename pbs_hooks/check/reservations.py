@@ -1,4 +1,4 @@
-"""How a reservation stands."""
+"""Describing a reservation: its state, its times, its vnodes and the jobs that wait in it."""
 
 import time
 from typing import Iterator, List, Mapping, Tuple
@@ -27,7 +27,10 @@ _STATES = {
 def about_reservation(
     reservation: Job, attributes: Mapping[str, str], site: Site, work: Work
 ) -> Tuple[List[str], bool]:
-    """Some lines, and whether it holds only vnodes that its filters allow. `attributes` are those in `pbs_rstat -f`."""
+    """Return lines that describe a reservation, and whether it holds only vnodes that its filters allow.
+
+    `attributes` are those that `pbs_rstat -f` shows.
+    """
     state = attributes.get("reserve_state", "")
     lines = [f"{reservation.id} {_STATES.get(state, f'is in state {excerpt(state)}.')}", *_times(attributes, work.now)]
     lines += _vnodes(reservation, site)

@@ -13,7 +13,7 @@ from placement.request.select import parse_select
 
 
 def as_queued(submission: Submission, cluster: Cluster) -> Job:
-    """A job as it is after the hooks, in the queue where it ends up.
+    """Return the job that a submission becomes after the hooks, in the queue where it ends up.
 
     Raises `Error` if PBS would refuse it, or its limits would never let it start.
     """

@@ -16,14 +16,22 @@ _MOST_SUBJOBS = "10000"
 
 @attr.frozen
 class Submitter:
-    """`has_job` is None unless the server is a live one. Only then are the accounts on this host of any use."""
+    """A user who submits a job, together with the settings of the server that gets it.
+
+    `has_job` says whether the server knows a job's id. It is None unless the server is a live one, and only then do the
+    accounts on this host tell us anything.
+    """
 
     user: str = ""
     settings: ServerSettings = attr.Factory(ServerSettings)
     has_job: Optional[Callable[[str], bool]] = None
 
     def check(self, options: Mapping[str, str], attributes: Mapping[str, str]) -> None:
-        """`attributes` are those of -W."""
+        """Raise `Error` if the server would refuse this user's job, or delete it for an unknown dependency.
+
+        This covers the server's acl_users, the size of an array, and on a live server `depend`, `group_list` and -u.
+        `options` are those of qsub, and `attributes` those given with -W.
+        """
         server = self.settings.server
         users = access_list(server, "acl_user")
         if users is not None and not is_on_list(self.user, users):

@@ -42,6 +42,7 @@ def _vnodes() -> Iterator[Tuple[str, Dict[str, object]]]:
 
 
 def example_nodes() -> Nodes:
+    """Return the vnodes of the invented cluster, with their attributes as pbsnodes would list them."""
     nodes = {}
     for position, (name, resources) in enumerate(_vnodes()):
         place = {"host": name.partition("[")[0], "vnode": name, "switch": f"sw{position // _HOSTS_PER_SWITCH + 1:02}"}
@@ -51,6 +52,7 @@ def example_nodes() -> Nodes:
 
 
 def example_settings() -> ServerSettings:
+    """Return the server settings of the invented cluster, which only define its resources."""
     return ServerSettings(
         {name: {"type": kind, "flag": "hn" if name == "ngpus" else "h"} for name, kind in _TYPES.items()}
     )

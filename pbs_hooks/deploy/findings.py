@@ -9,7 +9,7 @@ INSTALL = "Run: nodefilter install"
 
 @attr.frozen
 class Finding:
-    """Without a `cure` all is well."""
+    """The result of one of `doctor`'s checks. A fault has a `cure`, which tells the admin what to do about it."""
 
     subject: str
     text: str
@@ -17,4 +17,5 @@ class Finding:
 
 
 def or_well(subject: str, faults: Iterator[Finding], text: str) -> List[Finding]:
+    """Return the faults or, if there are none, one finding whose `text` says that all is well."""
     return list(faults) or [Finding(subject, text)]

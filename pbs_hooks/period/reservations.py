@@ -24,7 +24,7 @@ _SECONDS_FOR_MAIL = 10
 
 
 def fault_of(record: Record, cluster: Cluster) -> Optional[str]:
-    """None if the reservation has no vnodes yet, or the right ones."""
+    """Say how a reservation's vnodes break its filters. Return None if they do not, or if it has no vnodes yet."""
     inventory = cluster.inventory
 
     def value(vnode: str, resource: Resource) -> Optional[Value]:
@@ -45,6 +45,10 @@ def fault_of(record: Record, cluster: Cluster) -> Optional[str]:
 def tell_owner(
     name: str, attributes: Mapping[str, str], fault: str, server: Mapping[str, str], commands: Commands
 ) -> None:
+    """Put `PREFIX` before the reservation's name, and mail the `fault` to its Mail_Users or else its owner.
+
+    If the name has the prefix already, the mail has been sent and this does nothing.
+    """
     own_name = attributes.get("Reserve_Name", "")
     if own_name.startswith(PREFIX):
         return

@@ -26,7 +26,10 @@ _SETTLING_PERIODS = 4
 
 @attr.frozen
 class Change:
-    """One line for qmgr, so that the limit and our record of it change together."""
+    """A change of the user cap: a `line` for qmgr, and a `message` that describes it.
+
+    When the cap moves, one line sets both the limit and our record of it, so that they change together.
+    """
 
     line: str
     message: str
@@ -34,7 +37,11 @@ class Change:
 
 @attr.frozen
 class _Kept:
-    """`nf_cap`, format version 1. If the limit is not what we have set, it is the admin's new one."""
+    """Our record of the cap, which the server stores in `nf_cap`, in format version 1.
+
+    It has the admin's own limit, the one that we have set, and since when. If the server's limit is not the one that we
+    have set, it is the admin's new one.
+    """
 
     admin: Optional[int]
     ours: Optional[int] = None
@@ -56,7 +63,10 @@ def _user_limits(server: Mapping[str, str]) -> Dict[str, int]:
 
 
 def move_cap(commands: Commands, view: View, config: Config, now: int) -> List[str]:
-    """Gives a message for each change that it has made."""
+    """Set the user cap to suit the present demand, or restore the admin's limit if the config has the cap off.
+
+    It returns a message for each change that it has made.
+    """
     if config.user_cap.enabled:
         change = _moved(view, config, now)
         changes = [change] if change else []
@@ -77,7 +87,7 @@ def _cores_up(nodes: Nodes) -> int:
 
 
 def _uses(jobs: Objects) -> Iterator[Use]:
-    """Of each job that runs, or waits for nothing but cores."""
+    """Give the demand of each job that runs, or that waits for nothing but cores."""
     for name, attributes in jobs.items():
         if attributes.get("job_state") in ("Q", "B", "R"):
             waiting, running = copies_of(name, attributes)
@@ -102,7 +112,10 @@ def _moved(view: View, config: Config, now: int) -> Optional[Change]:
 
 
 def restoring(server: Mapping[str, str]) -> Iterable[Change]:
-    """If this is cut short after the first change, the rest is done next time."""
+    """Give the changes that put the admin's own limit back and then delete our record.
+
+    If only the first is made, the next call gives the rest.
+    """
     if _STORED not in server:
         return
     kept = _Kept.of(server)

@@ -43,7 +43,10 @@ _OF_A_JOB = (
 
 
 class Connection:
-    """Objects come with their attributes as text, under names such as `Resource_List.select`."""
+    """A connection to the server, for listing its objects and altering jobs.
+
+    Objects come with their attributes as text, under names such as `Resource_List.select`.
+    """
 
     def __init__(self, ifl: Any) -> None:
         self._ifl = ifl
@@ -51,7 +54,7 @@ class Connection:
         self._used_at = 0.0
 
     def open(self) -> None:
-        """Call it before each use."""
+        """Connect, unless there is a connection that was used lately. Call this before each use."""
         if time.time() - self._used_at > _LONGEST_IDLE_SECONDS:
             self.close()
         if self._socket < 0:
@@ -66,12 +69,13 @@ class Connection:
         self._socket = -1
 
     def vnodes(self, name: str = "") -> Objects:
-        """All of them, or the one that is named if it is still there."""
+        """List all vnodes, or only the one that is named. A vnode that has been deleted gives an empty result."""
         wanted = self._names(_OF_A_VNODE)
         status = self._ifl.pbs_statvnode(self._socket, name, wanted[0], None)
         return self._objects(status, self._ifl.PBSE_NONODES, self._ifl.PBSE_UNKNODE)
 
     def server(self) -> Dict[str, str]:
+        """Return the attributes of the server itself."""
         (attributes,) = self._objects(self._ifl.pbs_statserver(self._socket, None, None)).values()
         return attributes
 
@@ -85,30 +89,34 @@ class Connection:
         return self._objects(self._ifl.pbs_statresv(self._socket, "", None, None))
 
     def jobs(self) -> Objects:
-        """In their order. Without subjobs and the history."""
+        """List the jobs in the server's order, without subjobs and finished jobs."""
         wanted = self._names(_OF_A_JOB)
         return self._objects(self._ifl.pbs_statjob(self._socket, "", wanted[0], None))
 
     def running_subjobs(self) -> Objects:
+        """List the subjobs of arrays that are running, which `jobs` leaves out."""
         test = self._chain(self._ifl.attropl, {"job_state": "R"}, self._ifl.EQ)
         wanted = self._names(_OF_A_JOB)
         running = self._objects(self._ifl.pbs_selstat(self._socket, test[0], wanted[0], "T"))
         return {name: attributes for name, attributes in running.items() if "[" in name}
 
     def jobs_above(self, resource: str, text: str) -> Objects:
-        """Those whose string resource sorts after `text`, which must not be empty: that would crash the server."""
+        """List the jobs whose value of a string resource sorts after `text`.
+
+        `text` must not be empty, as that would crash the server.
+        """
         test = self._chain(self._ifl.attropl, {f"Resource_List.{resource}": text}, self._ifl.GT)
         wanted = self._names(_OF_A_JOB)
         return self._objects(self._ifl.pbs_selstat(self._socket, test[0], wanted[0], None))
 
     def alter_job(self, job_id: str, attributes: Mapping[str, str]) -> None:
-        """An empty value unsets."""
+        """Set attributes of a job, as qalter does. An empty value unsets its attribute."""
         changes = self._chain(self._ifl.attrl, attributes, self._ifl.SET)
         if self._ifl.pbs_alterjob(self._socket, job_id, changes[0], None):
             raise self._error()
 
     def start_cycle(self, schedulers: Iterable[str]) -> None:
-        """As `schedulers.start_cycle` does it."""
+        """Have each of the named schedulers start a cycle. `schedulers.start_cycle` explains how that works."""
         ifl = self._ifl
         for name in schedulers:
             change = self._chain(ifl.attropl, {"scheduling": "False"}, ifl.INCR)
@@ -119,7 +127,7 @@ class Connection:
         return self._chain(self._ifl.attrl, dict.fromkeys(names, ""), self._ifl.SET)
 
     def _chain(self, link_type: Any, attributes: Mapping[str, str], operator: int) -> List[Any]:
-        """A linked list for the library. Its links do not keep each other alive, so the caller holds them all."""
+        """Build a linked list for the library. Its links do not keep each other alive, so the caller holds them all."""
         links: List[Any] = []
         for key, value in attributes.items():
             name, _, resource = key.partition(".")

@@ -14,7 +14,10 @@ ReadVnode = Callable[[str, str], Optional[str]]
 
 
 class LiveVnodes:
-    """Values come from the server. The snapshot says which vnodes share a host."""
+    """Reads the resources of vnodes from the server, and remembers each answer.
+
+    Call `value(vnode, resource)` for a value. Only the list of which vnodes share a host comes from the snapshot.
+    """
 
     def __init__(self, read: ReadVnode, inventory: Inventory) -> None:
         self._read = read

@@ -8,7 +8,10 @@ _FILE = "server_priv/resourcedef"
 
 
 def read_resourcedef(home: Path) -> Objects:
-    """Each line is like `model type=string flag=h`. Unlike a request, this takes no line in the server's log."""
+    """Read the type and flags of each of the site's resources from the file under PBS_HOME.
+
+    Each line is like `model type=string flag=h`. Unlike a request to the server, this adds no line to its log.
+    """
     resources = {}
     for line in (home / _FILE).read_text(errors="replace").splitlines():
         words = line.replace("=", " ").split()

@@ -26,7 +26,13 @@ def _listed(text: str, key: str) -> List[str]:
 
 
 def checked_resources(text: str) -> Optional[Set[str]]:
-    """Those that the scheduler compares. It silently ignores any other in a chunk. With none listed it checks all."""
+    """Return the resources that the scheduler compares with vnodes, or None if it compares all of them.
+
+    It compares all only if the config lists none. Otherwise it silently ignores any unlisted resource in a chunk.
+
+    >>> sorted(checked_resources('resources: "ncpus, mem"'))
+    ['host', 'mem', 'ncpus', 'vnode']
+    """
     listed = _listed(text, "resources")
     if not listed:
         return None
@@ -34,17 +40,21 @@ def checked_resources(text: str) -> Optional[Set[str]]:
 
 
 def unset_infinite(text: str) -> Set[str]:
-    """The resources for which the scheduler takes a vnode that has no value to have whatever is asked."""
+    """Return the resources under `resource_unset_infinite`. A vnode that lacks one satisfies any request for it."""
     return set(_listed(text, "resource_unset_infinite"))
 
 
 def checks(text: str, name: str) -> bool:
+    """Say whether a request for the resource keeps a chunk off every vnode that does not have what it asks for."""
     checked = checked_resources(text)
     return (checked is None or name in checked) and name not in unset_infinite(text)
 
 
 def garbled_line(text: str) -> Optional[str]:
-    """A `resources:` line that the scheduler misreads. Release 0.1.0 made one out of a line in single quotes."""
+    """Return the first `resources:` line that the scheduler misreads, or None if there is none.
+
+    Release 0.1.0 made such a line out of one in single quotes.
+    """
     for line in _lines(text, "resources"):
         rest = text[line.end() :].partition("\n")[0].strip()
         if not {"'", '"'}.isdisjoint(_value(line)) or not _AFTER_A_VALUE.match(rest):
@@ -53,7 +63,13 @@ def garbled_line(text: str) -> Optional[str]:
 
 
 def with_resource(text: str, name: str) -> str:
-    """A config that lists no resource stays as it is. A new line would make the scheduler ignore all the others."""
+    """Return the config with a resource added to its `resources:` line.
+
+    A config that lists no resource stays as it is, as a new line would make the scheduler ignore all the others.
+
+    >>> with_resource('resources: "ncpus, mem"', "nf_set")
+    'resources: "ncpus, mem, nf_set"'
+    """
     listed = _listed(text, "resources")
     if not listed or name in listed:
         return text
@@ -62,6 +78,11 @@ def with_resource(text: str, name: str) -> str:
 
 
 def without_resource(text: str, name: str) -> str:
+    """Return the config with a resource taken off each of its `resources:` lines.
+
+    >>> without_resource('resources: "ncpus, nf_set, mem"', "nf_set")
+    'resources: "ncpus, mem"'
+    """
     for line in reversed(list(_lines(text, "resources"))):
         items = _value(line).split(",")
         kept = [item for item in items if _NAME.findall(item) != [name]]

@@ -21,13 +21,16 @@ def list_schedulers(commands: Commands) -> Objects:
 
 
 def sched_configs(schedulers: Objects, home: Path) -> Dict[str, Path]:
-    """Each scheduler's config file."""
+    """Return the path of each scheduler's sched_config, by the scheduler's name."""
     default = str(home / "sched_priv")
     return {name: Path(each.get("sched_priv", default), "sched_config") for name, each in schedulers.items()}
 
 
 def checked_by_all(schedulers: Objects, home: Path) -> Optional[AbstractSet[str]]:
-    """The resources that every scheduler compares, as `Cluster` takes them, or None if no config can be read."""
+    """Return the resources that every scheduler compares, in the form that `Cluster` takes as `scheduled`.
+
+    The result is None if no config can be read. If only some cannot, those are taken to be as PBS ships them.
+    """
     texts = [read_sched_config(path) for path in sched_configs(schedulers, home).values()]
     if all(text is None for text in texts):
         return None
@@ -38,7 +41,7 @@ def checked_by_all(schedulers: Objects, home: Path) -> Optional[AbstractSet[str]
 
 
 def read_sched_config(path: Path) -> Optional[str]:
-    """None if it is out of reach."""
+    """Return the text of a sched_config, or None if the file cannot be read."""
     try:
         return path.read_bytes().decode(ENCODING)
     except OSError:
@@ -46,9 +49,9 @@ def read_sched_config(path: Path) -> Optional[str]:
 
 
 def start_cycle(commands: Commands) -> None:
-    """Neither new marks nor a changed select start a scheduling cycle.
+    """Have each scheduler start a cycle, which neither new tags nor a changed select would do.
 
-    Setting `scheduling` does, but `= true` could undo an admin's `false`. On a boolean `+=` is "or", so this
+    Setting `scheduling` starts one, but `= true` could undo an admin's `false`. On a boolean `+=` is "or", so this
     leaves the value as it is at that instant, and starts a cycle only if it is true.
     """
     commands.qmgr([f"set sched {name} scheduling += false" for name in list_schedulers(commands)])

@@ -16,6 +16,7 @@ _Entries = Iterator[Tuple[str, str, Number]]
 
 
 def usage_of(work: Work, cluster: Cluster) -> Usage:
+    """Add up what jobs have of each limited resource, and what they have taken of each reservation's vnodes."""
     usage: DefaultDict[str, Dict[str, Number]] = collections.defaultdict(dict)
     for entries in (_running(work, cluster), _queued(work, cluster), _in_reservations(work, cluster)):
         for key, name, amount in entries:
@@ -31,7 +32,7 @@ def _running(work: Work, cluster: Cluster) -> _Entries:
 
 
 def _queued(work: Work, cluster: Cluster) -> _Entries:
-    """max_queued_res counts running jobs too. An array stands for its subjobs."""
+    """Count the jobs under the limits on queued work. max_queued_res counts running jobs too."""
     limited = {(limit.attribute, limit.resource) for queue in cluster.queues.values() for limit in queue.queued_limits}
     for attribute, name in limited:
         for job_id, job in work.jobs.items():
@@ -40,7 +41,13 @@ def _queued(work: Work, cluster: Cluster) -> _Entries:
 
 
 def copies_of(job_id: str, job: Mapping[str, str]) -> Tuple[int, int]:
-    """How many jobs it stands for that wait, and how many that run. A subjob counts with its array."""
+    """Return how many waiting jobs and how many running jobs an entry of qstat stands for.
+
+    An array stands for its subjobs, so a subjob's own entry counts for nothing.
+
+    >>> copies_of("7[].server", {"array_state_count": "Queued:8 Running:2 Exiting:0 Expired:0"})
+    (8, 2)
+    """
     if "[]" in job_id:
         counts = dict(re.findall(r"(\w+):([0-9]+)", job.get("array_state_count", "")))
         return int(counts.get("Queued", 0)), int(counts.get("Running", 0))
