@@ -25,7 +25,7 @@ _SETTLING_PERIODS = 4
 
 
 @attr.frozen
-class Change:
+class CapChange:
     """A change of the user cap: a `line` for qmgr, and a `message` that describes it.
 
     When the cap moves, one line sets both the limit and our record of it, so that they change together.
@@ -36,7 +36,7 @@ class Change:
 
 
 @attr.frozen
-class _Kept:
+class _StoredCap:
     """Our record of the cap, which the server stores in `nf_cap`, in format version 1.
 
     It has the admin's own limit, the one that we have set, and since when. If the server's limit is not the one that we
@@ -48,7 +48,7 @@ class _Kept:
     since: int = 0
 
     @classmethod
-    def of(cls, server: Mapping[str, str]) -> "_Kept":
+    def of(cls, server: Mapping[str, str]) -> "_StoredCap":
         present = _user_limits(server).get(_GENERIC)
         found = _RECORD.fullmatch(server.get(_STORED, ""))
         if _STORED in server and not found:
@@ -95,9 +95,9 @@ def _uses(jobs: Objects) -> Iterator[Use]:
             yield Use(attributes.get("euser", ""), cores, running, waiting)
 
 
-def _moved(view: View, config: Config, now: int) -> Optional[Change]:
+def _moved(view: View, config: Config, now: int) -> Optional[CapChange]:
     server = view.live.settings.server
-    kept = _Kept.of(server)
+    kept = _StoredCap.of(server)
     total = _cores_up(view.live.nodes)
     named = {user: limit for user, limit in _user_limits(server).items() if user != _GENERIC}
     settled = now - kept.since >= _SETTLING_PERIODS * config.period
@@ -105,21 +105,23 @@ def _moved(view: View, config: Config, now: int) -> Optional[Change]:
     if cap == kept.ours or not total:
         return None
     record = f"v=1/admin={'' if kept.admin is None else kept.admin}/set={cap}/since={now}"
-    return Change(
+    return CapChange(
         f'set server {_LIMIT} += "[u:{_GENERIC}={cap}]", {_STORED} = "{record}"',
         f"the user cap moves from {kept.ours or kept.admin or 'none'} to {cap} of {total} cores.",
     )
 
 
-def restoring(server: Mapping[str, str]) -> Iterable[Change]:
+def restoring(server: Mapping[str, str]) -> Iterable[CapChange]:
     """Give the changes that put the admin's own limit back and then delete our record.
 
     If only the first is made, the next call gives the rest.
     """
     if _STORED not in server:
         return
-    kept = _Kept.of(server)
+    kept = _StoredCap.of(server)
     if kept.ours is not None:
         edit = f'-= "[u:{_GENERIC}={kept.ours}]"' if kept.admin is None else f'+= "[u:{_GENERIC}={kept.admin}]"'
-        yield Change(f"set server {_LIMIT} {edit}", f"the user cap is back at the admin's own: {kept.admin or 'none'}.")
-    yield Change(f"unset server {_STORED}", "the user cap is off.")
+        yield CapChange(
+            f"set server {_LIMIT} {edit}", f"the user cap is back at the admin's own: {kept.admin or 'none'}."
+        )
+    yield CapChange(f"unset server {_STORED}", "the user cap is off.")

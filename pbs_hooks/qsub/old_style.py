@@ -16,7 +16,7 @@ _PLACES = {"excl": "scatter:excl", "shared": "scatter:shared"}
 
 
 def chunk_resources(resources: Mapping[str, str], inventory: Inventory) -> Dict[str, str]:
-    """Those job-wide resources that belong in a chunk."""
+    """Pick out the job-wide resources that belong in a chunk, such as ncpus and mem but not walltime."""
     known = inventory.table.definitions
     return {
         name: value
@@ -26,6 +26,7 @@ def chunk_resources(resources: Mapping[str, str], inventory: Inventory) -> Dict[
 
 
 def single_chunk(resources: Mapping[str, str], inventory: Inventory) -> Chunk:
+    """Build the one chunk that PBS makes for a job without a select, as from `-l ncpus=4,mem=8gb`."""
     return _chunk(1, chunk_resources(resources, inventory))
 
 
@@ -34,7 +35,7 @@ def _chunk(count: int, values: Mapping[str, str]) -> Chunk:
 
 
 def _as_value(text: str) -> str:
-    """In quotes if it could otherwise become another resource or chunk."""
+    """Put a value in quotes if it could otherwise be read as another resource or chunk."""
     if '"' in text and "'" in text:
         raise Error(f"the value {excerpt(text)} has both kinds of quote, so it cannot go in a select.")
     quote = "'" if '"' in text else '"'
@@ -42,7 +43,10 @@ def _as_value(text: str) -> str:
 
 
 def convert_nodes(resources: Mapping[str, str], inventory: Inventory) -> Tuple[str, str]:
-    """The select and place for `nodes=`. PBS makes them after queuejob, too late to carry a tag."""
+    """Convert a request such as `nodes=2:ppn=8` to a select and a place.
+
+    PBS does that itself only after the queuejob hooks, which is too late for the select to carry a tag.
+    """
     text, *suffixes = resources["nodes"].split("#")
     common = [suffix for suffix in suffixes if suffix.lower() not in _PLACES]
     if text.count("+") >= MAX_CHUNKS or len(resources["nodes"]) > 8192 or len(common) > 8:
@@ -84,7 +88,7 @@ def _read_spec(text: str, inventory: Inventory) -> _Spec:
 
 
 def _threads(ncpus: str, specs: List[_Spec]) -> int:
-    """A job-wide ncpus is spread over the ranks."""
+    """Return the threads of each rank when a job-wide ncpus is spread over the ranks."""
     cores = sum(count * ranks * (each or 1) for count, ranks, each, _ in specs)
     total = int(ncpus) if _NUMBER.fullmatch(ncpus) else 0
     if ncpus and (not total or total % cores or (total != cores and any(spec[2] for spec in specs))):
@@ -93,7 +97,7 @@ def _threads(ncpus: str, specs: List[_Spec]) -> int:
 
 
 def _share(name: str, text: str, nodes: int, inventory: Inventory) -> str:
-    """One node's part of a job-wide resource."""
+    """Return one node's part of a job-wide resource. Only a consumable resource is divided."""
     definition = inventory.table.definitions.get(name)
     total = read(definition.type, text) if definition and definition.consumable else None
     if definition is None or not isinstance(total, (int, float)):

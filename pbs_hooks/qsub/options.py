@@ -26,7 +26,7 @@ CURLY_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' ")
 
 
 class Illegal(Error):
-    """qsub refuses `text`, a value of -l."""
+    """A value of -l that qsub would refuse. `text` is the whole value."""
 
     def __init__(self, text: str, reason: str) -> None:
         super().__init__(f"qsub would refuse -l {excerpt(text, 200)}: {reason}.")
@@ -35,11 +35,14 @@ class Illegal(Error):
 
 @attr.frozen
 class QsubRequest:
-    """What qsub sends. `lists` has each value of -l, and `options` the value of each other option.
+    """What qsub sends to the server, once it has merged its command line, the script and the server's defaults.
 
-    PBS also checks a value that a later one replaces. `checked` and `checked_resources` have all that it does,
-    and the first so many of the latter are `typed` on the command line.
-    `unsent` has the resources of a script that qsub passes over, as it has another value for them.
+    `resources` has the value that wins for each resource, `lists` each value of -l as it was written, and `options` the
+    value that wins for each other option.
+
+    PBS also checks some values that a later one replaces. `checked` has every option that it checks, and
+    `checked_resources` every resource, of which the first `typed` come from the command line. `unsent` has the script's
+    resources that qsub passes over, because it has another value for them.
     """
 
     resources: Dict[str, str]
@@ -52,7 +55,7 @@ class QsubRequest:
 
 
 @attr.frozen
-class Piece:
+class ListedResource:
     """One resource that qsub finds in a `-l` value, with the offsets of its name, its value and its end."""
 
     name: str
@@ -82,11 +85,16 @@ class Submission:
 
 
 def decode_arguments(submit_arguments: str) -> Tuple[str, ...]:
+    """Split a job's Submit_arguments, which PBS keeps as XML, into the words of qsub's command line."""
     return tuple(map(html.unescape, _ARGUMENT.findall(submit_arguments)))
 
 
 def read_options(arguments: Sequence[str]) -> Tuple[List[Tuple[str, str]], List[str]]:
-    """The options with their values, and what follows them."""
+    """Split qsub's arguments into the options with their values, and the words that follow them.
+
+    >>> read_options(["-q", "debug", "-V", "job.sh"])
+    ([('-q', 'debug'), ('-V', '')], ['job.sh'])
+    """
     try:
         return getopt.getopt(list(_rejoined(arguments)), _OPTIONS)
     except getopt.GetoptError as error:
@@ -94,7 +102,10 @@ def read_options(arguments: Sequence[str]) -> Tuple[List[Tuple[str, str]], List[
 
 
 def _rejoined(words: Sequence[str]) -> Iterator[str]:
-    """Curly quotes keep nothing together. qsub refuses them anyway, and with the whole text we can say what works."""
+    """Join the words that the shell has split inside curly quotes.
+
+    qsub refuses curly quotes anyway, but with the whole text we can say what works.
+    """
     pending: List[str] = []
     for word in words:
         pending.append(word)
@@ -106,9 +117,13 @@ def _rejoined(words: Sequence[str]) -> Iterator[str]:
 
 
 def read_request(arguments: Sequence[str], script: str, server_defaults: str = "") -> QsubRequest:
-    """The command line wins over the script, and that over the server's default_qsub_arguments.
+    """Work out what qsub would send for these arguments and this script.
 
-    Within each the last value wins, except for a resource in a script.
+    The command line wins over the script, and the script over the server's default_qsub_arguments. Within each the last
+    value wins, except that the first value of a resource wins in the script and the defaults.
+
+    >>> read_request(["-l", "ncpus=4"], "#PBS -l ncpus=2,mem=8gb").resources
+    {'ncpus': '4', 'mem': '8gb'}
     """
     typed, _ = read_options(arguments)
     prefix = dict(typed).get("-C", os.environ.get("PBS_DPREFIX", "#PBS"))
@@ -153,14 +168,14 @@ def _read_directive(text: str, prefix: str) -> List[Tuple[str, str]]:
 
 
 def unread_directives(script: str) -> List[int]:
-    """The numbers of the #PBS lines that come after the first command."""
+    """Return the numbers of the #PBS lines that qsub ignores, because they come after the script's first command."""
     lines = script.splitlines()
     first = _first_command(lines, "#PBS")
     return [number for number, line in enumerate(lines[first:], first + 1) if line.lstrip().startswith("#PBS")]
 
 
 def _first_command(lines: Sequence[str], prefix: str) -> int:
-    """Where qsub stops looking for directives."""
+    """Return the index of the line at which qsub stops looking for directives."""
     for number, (before, line) in enumerate(zip(["", *lines], lines)):
         if line.strip() and not line.strip().startswith(("#", ":", prefix)) and not before.endswith("\\"):
             return number
@@ -174,7 +189,7 @@ def _directives(script: str, prefix: str) -> List[str]:
 
 
 def _words(directive: str) -> List[str]:
-    """As a shell would split them, except that a backslash means nothing inside quotes."""
+    """Split a directive into words as a shell would, except that a backslash means nothing inside quotes."""
     lexer = shlex.shlex(directive, posix=True)
     lexer.whitespace_split = True
     lexer.commenters = ""
@@ -186,13 +201,20 @@ def _words(directive: str) -> List[str]:
 
 
 def stripped_quote(value: str) -> str:
-    """qsub strips the kind of quote that it meets first in a value, and keeps the other kind."""
+    """Return the kind of quote that qsub strips from a value, which is the first that it meets, or "" if none."""
     return next((char for char in value if char in "\"'"), "")
 
 
-def split_resources(text: str) -> List[Piece]:
-    """A value ends at an unprotected space or comma. A name ends at a space, and loses what follows up to its `=`."""
-    pieces: List[Piece] = []
+def split_resources(text: str) -> List[ListedResource]:
+    """Split a value of -l into resources as qsub does, or raise `Illegal` where qsub would refuse it.
+
+    A value ends at a space or comma outside quotes. A name ends at a space, and loses what follows up to its `=`. That
+    is how qsub cuts a filter that is not in quotes:
+
+    >>> [(each.name, each.value) for each in split_resources("node_filter=bigmem or ncpus=28,mem=8gb")]
+    [('node_filter', 'bigmem'), ('or', '28'), ('mem', '8gb')]
+    """
+    pieces: List[ListedResource] = []
     position = 0
     while position < len(text):
         pieces.append(_piece(text, position))
@@ -202,16 +224,16 @@ def split_resources(text: str) -> List[Piece]:
     return pieces
 
 
-def _piece(text: str, position: int) -> Piece:
+def _piece(text: str, position: int) -> ListedResource:
     head = _NAME.match(text, position)
     if not head or not head.group(1):
         raise Illegal(text, "it has a space or comma where qsub expects a resource's name")
     if not head.group(3):
-        return Piece(head.group(2), None, head.start(1), head.end(), head.end())
+        return ListedResource(head.group(2), None, head.start(1), head.end(), head.end())
     if head.group(2) == "preempt_targets":
-        return Piece(head.group(2), text[head.end() :], head.start(1), head.end(), len(text))
+        return ListedResource(head.group(2), text[head.end() :], head.start(1), head.end(), len(text))
     value, end = _value(text, head.end())
-    return Piece(head.group(2), value, head.start(1), head.end(), end)
+    return ListedResource(head.group(2), value, head.start(1), head.end(), end)
 
 
 def _value(text: str, start: int) -> Tuple[str, int]:

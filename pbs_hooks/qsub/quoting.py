@@ -23,7 +23,7 @@ from placement.request.select import (
 )
 from placement.vnodes.definitions import Definition
 
-from .options import Piece, Submission, read_options, split_resources, stripped_quote
+from .options import ListedResource, Submission, read_options, split_resources, stripped_quote
 
 # Reading more than this would hold up the server, and no request within our limits needs it.
 _MAX_ARGUMENTS = 2_000
@@ -38,7 +38,11 @@ _HOW = "Put the filter in double quotes and the whole value in single quotes, in
 
 @attr.frozen
 class Recovered:
-    """The job's resources as they were meant, without the job-wide filters, which are in `filters`."""
+    """A job's resources as its owner meant them, before qsub cut a filter.
+
+    The job-wide filters are in `filters`, and not among the `resources`. `dropped` names the stray resources that qsub
+    made out of the rest of a filter, which must be taken off the job.
+    """
 
     resources: Dict[str, str]
     filters: Tuple[str, ...]
@@ -60,7 +64,7 @@ class _Typed:
 
     @property
     def whole_value(self) -> str:
-        """Quotes inside a filter stay, since they keep a value together. Any others go, as qsub would have it."""
+        """The value as it was typed. Quotes inside a filter stay, and any others go, as qsub would have it."""
         if self.name not in _SELECTS:
             return unquoted(self.text)
         if self.text[0] in "\"'" and not self.strays:
@@ -81,6 +85,10 @@ def _filtered(name: str, value: str) -> bool:
 
 
 def recover(submission: Submission, cluster: Cluster) -> Recovered:
+    """Put back together the filters that qsub has cut at a space or a comma, from the job's command line.
+
+    Where that cannot be done safely, as for a filter on a #PBS line, it raises an `Error` that shows how to quote it.
+    """
     seen = submission.resources
     definitions = cluster.inventory.table.definitions
     typed = list(_command_line(submission.arguments))
@@ -116,8 +124,8 @@ def _command_line(arguments: Tuple[str, ...]) -> Iterator[_Typed]:
         yield from _rejoined(text, pieces)
 
 
-def _rejoined(text: str, pieces: List[Piece]) -> Iterator[_Typed]:
-    groups: List[List[Piece]] = []
+def _rejoined(text: str, pieces: List[ListedResource]) -> Iterator[_Typed]:
+    groups: List[List[ListedResource]] = []
     filtered = False
     for piece in pieces:
         if filtered and _continues(text[groups[-1][-1].start : groups[-1][-1].end], piece):
@@ -130,16 +138,17 @@ def _rejoined(text: str, pieces: List[Piece]) -> Iterator[_Typed]:
         yield _Typed(head.name.lower(), whole, head.value or "", tuple(stray.name.lower() for stray in strays))
 
 
-def _continues(before: str, piece: Piece) -> bool:
-    """Whether `piece` is more of the filter, and not the next resource as in `...,walltime=1:00:00`."""
+def _continues(before: str, piece: ListedResource) -> bool:
+    """Say whether `piece` is more of the filter, and not the next resource as in `...,walltime=1:00:00`."""
     ordinary = RESOURCE_NAME.fullmatch(piece.name) and piece.value and not piece.value.startswith("=")
     return not ordinary or piece.name.lower() in KEYWORDS or bool(_UNFINISHED.search(before))
 
 
 def _droppable(seen: Mapping[str, str], definitions: Mapping[str, Definition]) -> Set[str]:
-    """Strays that cannot have displaced a real request in a #PBS line. Beside a select, none is a vnode's.
+    """Return the names of the strays that can be taken off the job, as they cannot have displaced a real request.
 
-    No hook can unset a whole number.
+    A real one could be on a #PBS line. Beside a select, though, a job cannot ask for a vnode's resource job-wide. Whole
+    numbers are left out, because no hook can unset one.
     """
     types = set(ResourceType) - {ResourceType.LONG} if "select" in seen else {ResourceType.BOOLEAN}
     harmless = (name for name, each in definitions.items() if each.type in types)
@@ -161,7 +170,10 @@ def _refuse_strays(
 
 
 def _permitted(select: _Typed, cluster: Cluster) -> str:
-    """PBS checked permissions in the part that qsub kept. What we put back must pass the same check."""
+    """Return the whole select, or raise `Error` if it has a resource that users may not ask for.
+
+    PBS has checked permissions only in the part that qsub kept, so what we put back must pass the same check.
+    """
     whole_value = select.whole_value
     for chunk in parse_select(whole_value):
         for field in chunk.fields:
@@ -171,7 +183,13 @@ def _permitted(select: _Typed, cluster: Cluster) -> str:
 
 
 def protected_options(text: str) -> Iterator[str]:
-    """A value of -l as options that survive the shell and qsub. Raises `Error` if a filter in it is malformed."""
+    """Rewrite a value of -l as one option for each resource, quoted to survive the shell and qsub.
+
+    Raises `Error` if a filter in it is malformed.
+
+    >>> print(*protected_options("node_filter=not bigmem,walltime=1:00:00"))
+    -l 'node_filter="not bigmem"' -l walltime=1:00:00
+    """
     for each in _rejoined(text, split_resources(text)):
         if not each.filtered:
             yield _option(f"{each.name}={each.text}")
@@ -188,7 +206,7 @@ def _filters_in(name: str, whole_value: str) -> List[str]:
 
 
 def _cut_error(name: str, whole_value: str, resources: Container[str]) -> Error:
-    """It shows only a line whose filters parse."""
+    """Build the error for a filter that qsub has cut. It suggests a line only if the filters in that line parse."""
     error = _malformed(name, whole_value)
     if error is None:
         return Error(f"{_CUT}. {_HOW}\n    {_quoted(name, whole_value)}")
@@ -210,19 +228,23 @@ def _malformed(name: str, whole_value: str) -> Optional[Error]:
 
 
 def _as_choices(values: str, resources: Container[str]) -> str:
-    """From =a,b to =a|b. A resource's name after the comma is more likely a condition of its own."""
+    """Turn =a,b into =a|b, unless a resource's name follows a comma: that is more likely a condition of its own."""
     items = [item.strip() for item in values.split(",")]
     return values if any(item.lower() in resources for item in items[1:]) else "|".join(items)
 
 
 def as_option(name: str, value: str) -> str:
-    """Written so that it survives the shell or a #PBS line, and then qsub."""
+    """Write a resource as a -l option that survives the shell or a #PBS line, and then qsub.
+
+    >>> print(as_option("node_filter", "not bigmem"))
+    -l 'node_filter="not bigmem"'
+    """
     is_safe = _SAFE.fullmatch(value) is not None
     return "-l " + printable(shlex.quote(f"{name}={value}" if is_safe else _for_qsub(name, value, "")))
 
 
 def _quoted(name: str, value: str, more: str = "") -> str:
-    """For a message, so it is cut if it is very long."""
+    """Write a resource as a quoted -l option for a message. A very long one is cut short."""
     return _option(_for_qsub(name, value, more))
 
 

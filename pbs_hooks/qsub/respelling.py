@@ -1,4 +1,4 @@
-"""The spellings that qsub refuses before any hook sees them, and for each one that works."""
+"""Spellings that qsub refuses before any hook sees them, and what to write in their place."""
 
 import re
 import shlex
@@ -23,7 +23,7 @@ _OPERATORS = ((re.compile(r"\s*&&?\s*"), " and "), (re.compile(r"\s*\|\|\s*"), "
 
 
 def check_spelling(text: str) -> None:
-    """For one value of `-l`. Raises `Illegal`."""
+    """Raise `Illegal` if qsub would refuse this value of -l, as for a range of cores or a `)` inside a select."""
     for piece in split_resources(text):
         value = piece.value or ""
         if piece.name.lower() == "select" and has_filter(value) and _EARLY_BRACKET.search(QUOTED_TEXT.sub("", value)):
@@ -34,7 +34,11 @@ def check_spelling(text: str) -> None:
 
 
 def respelt(text: str) -> Optional[str]:
-    """Options that say what was meant, or None if that is not clear."""
+    """Rewrite a value of -l that qsub refuses as options that it takes. Return None if the meaning is not clear.
+
+    >>> print(respelt("node_filter=bigmem&&ncpus>16"))
+    -l 'node_filter="bigmem and ncpus>16"'
+    """
     mended = text.translate(CURLY_QUOTES)
     for pattern, word in _OPERATORS:
         mended = pattern.sub(word, mended)
@@ -55,7 +59,7 @@ def _checked(options: Iterator[str]) -> Iterator[str]:
 
 
 def _without_ranges(found: Match[str]) -> str:
-    """A range of cores or of chunks becomes one of ranks."""
+    """Rewrite a chunk that has a range of cores or of chunks as one with a range of ranks."""
     text = found.group()
     counts = _COUNT_RANGE.match(text)
     cores = _CORE_RANGE.search(text)

@@ -23,7 +23,7 @@ _ATTRIBUTE = re.compile(r"""\s*([^\s=,][^\s=]*)\s*=\s*("[^"]*"|'[^']*'|[^=]*?)\s
 
 @attr.frozen
 class _Rule:
-    """`advice` follows "Write"."""
+    """A test of a value. If it fails, the message says "Write" and then the `advice`."""
 
     holds: Callable[[str], object]
     advice: str
@@ -45,7 +45,11 @@ def _list_of(pattern: str, advice: str, *, one_for_each_host: bool) -> _Rule:
 
 
 def subjobs(text: str) -> Optional[int]:
-    """How many a value of -J makes. None if qsub would refuse it."""
+    """Return how many subjobs a value of -J makes, or None if qsub would refuse it.
+
+    >>> subjobs("1-10:2")
+    5
+    """
     found = _RANGE.fullmatch(text)
     if not found:
         return None
@@ -142,16 +146,21 @@ _ATTRIBUTES: Mapping[str, _Rule] = {
 
 
 def is_of_type(resource_type: str, text: str) -> bool:
+    """Say whether PBS takes the text as a value of a type such as "size" or "duration". Any text is a string."""
     return bool(_RESOURCE_TYPES.get(resource_type, _ANYTHING).holds(text))
 
 
 def check_resource(name: str, resource_type: str, text: str) -> None:
+    """Raise `Error`, with advice on what to write, if PBS would refuse the text as a value of this resource."""
     if not is_of_type(resource_type, text):
         raise Error(f"PBS would refuse {name}={excerpt(text)}. Write {_RESOURCE_TYPES[resource_type].advice}.")
 
 
 def check_options(given: Sequence[Tuple[str, str]], script_name: str) -> None:
-    """Raises `Error`. `given` is in the order of precedence."""
+    """Raise `Error` if qsub would refuse an option's value, options that conflict, or the script's name as a job name.
+
+    `given` has the options with their values, in the order of precedence.
+    """
     for option, value in given:
         rule = _OPTIONS.get(option, _ANYTHING)
         if not rule.holds(value):
@@ -165,7 +174,13 @@ def check_options(given: Sequence[Tuple[str, str]], script_name: str) -> None:
 
 
 def attributes_in(given: Sequence[Tuple[str, str]]) -> Dict[str, str]:
-    """Those of -W. Raises `Error`."""
+    """Collect the attributes that the -W options set, by their names in lower case. The first value of each wins.
+
+    Raises `Error` for an unknown attribute or an illegal value.
+
+    >>> attributes_in([("-q", "debug"), ("-W", "depend=afterok:7,umask=022")])
+    {'depend': 'afterok:7', 'umask': '022'}
+    """
     rules = {name.lower(): rule for name, rule in _ATTRIBUTES.items()}
     attributes: Dict[str, str] = {}
     for text in (value for option, value in given if option == "-W"):
@@ -183,7 +198,11 @@ def attributes_in(given: Sequence[Tuple[str, str]]) -> Dict[str, str]:
 
 
 def depended_on(depend: str) -> List[str]:
-    """The ids in a well-formed `depend`."""
+    """Return the job ids in a well-formed value of `depend`.
+
+    >>> depended_on("afterok:7:8,afterany:9.server")
+    ['7', '8', '9.server']
+    """
     found = (_DEPENDENCY.fullmatch(each.strip()) for each in depend.split(","))
     return [name for each in found if each and each.group(1) for name in each.group(1)[1:].split(":")]
 
