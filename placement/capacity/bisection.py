@@ -6,7 +6,13 @@ T = TypeVar("T")
 
 
 def first_passing(items: Sequence[T], passes: Callable[[T], object]) -> int:
-    """The position of the first item that passes, or their number if none does. All after it are taken to pass too."""
+    """Return the position of the first item that passes a test, or the number of items if none does.
+
+    It bisects, so every item after one that passes must pass too.
+
+    >>> first_passing([1, 4, 9, 16], lambda number: number > 5)
+    2
+    """
     low = 0
     high = len(items)
     while low < high:

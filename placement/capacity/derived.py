@@ -28,9 +28,10 @@ _Sets = List[Tuple[_Key, VnodeSet]]
 
 @attr.frozen
 class DerivedGroup:
-    """Vnodes share a value if they agree on all of the resources `same`, and on one of those of the `topology`.
+    """The rule by which one resource of ours groups vnodes in place of several of the site's.
 
-    If it keeps alternatives `apart`, they must also match the same one of those.
+    Vnodes share a value if they agree on all of the resources in `same`, and on one of those in `topology`. If the
+    group keeps alternatives `apart`, they must also match the same one of those.
     """
 
     same: Tuple[str, ...]
@@ -40,7 +41,10 @@ class DerivedGroup:
 
 @functools.lru_cache(maxsize=8)
 def values_of(group: DerivedGroup, cluster: Cluster) -> Optional[Dict[str, VnodeSet]]:
-    """Each with its vnodes. None if there are too many, or if a resource that it names has been deleted."""
+    """Return each value of a derived group, with the vnodes that have it.
+
+    The result is None if there are too many values, or if a resource that the group names has been deleted.
+    """
     inventory = cluster.inventory
     budget = Budget(_STEPS)
     sets: _Sets = [((), inventory.all)]

@@ -27,9 +27,9 @@ _STEPS_PER_LEVEL = 4
 
 @attr.frozen
 class Run:
-    """Whose job is planned at the time `now`, and how long it would run. A reservation is `reserved_from` a time.
+    """The run of a job that is being planned: whose it is, what time it is `now`, and how long it would last.
 
-    An array has its subjobs as `copies`.
+    For a reservation, `reserved_from` is its start. For an array, `copies` is the number of its subjobs.
     """
 
     user: str = ""
@@ -41,7 +41,7 @@ class Run:
 
 @attr.frozen
 class _Taken:
-    """Chunks on the first `number` of the `hosts`. They use up as much as `used` whole ones."""
+    """The first `number` of the `hosts`, which get some chunks. Those use up as much as `used` whole hosts."""
 
     hosts: VnodeSet
     number: int
@@ -50,7 +50,10 @@ class _Taken:
 
 @attr.frozen
 class Outlook:
-    """For one job, of this `priority`. Its methods raise `GaveUp` when the `budget` runs out."""
+    """Estimates from the calendar when one job could start, and which hosts it would take.
+
+    Holds of a lower `priority` than the job's are ignored. The methods raise `GaveUp` when the `budget` runs out.
+    """
 
     inventory: Inventory
     calendar: Calendar
@@ -61,7 +64,10 @@ class Outlook:
     _on_idle_hosts: Dict[Need, Levels] = attr.field(init=False, factory=dict)
 
     def earliest(self, needs: Sequence[Need], before: Optional[int] = None) -> Optional[int]:
-        """For a job that cannot start now. None if no time `before` is known at which it could."""
+        """Estimate when a job that cannot start now could start.
+
+        Return None if no such time is known before `before`.
+        """
         needs = self._merged(needs)
         times = self.times_before(before)
         if len(needs) > _MOST_NEEDS or not times or self._take(needs, times[-1], NO_VNODES) is None:
@@ -75,7 +81,7 @@ class Outlook:
         return None
 
     def times_before(self, before: Optional[int]) -> List[int]:
-        """At which something comes free."""
+        """Return the times that are worth trying, in order: the next second, and each at which something comes free."""
         if not self.calendar.timeline.steps:
             return []
         soon = self.run.now + 1
@@ -84,7 +90,7 @@ class Outlook:
         return sorted(time for time in times if time >= soon and (before is None or time < before))
 
     def open_at(self, time: int) -> VnodeSet:
-        """The vnodes that have any cores free for the job from then on."""
+        """Return the vnodes of the hosts that have cores free for the job at that time, less those held against it."""
         timeline = self.calendar.timeline
         hosts = timeline.idle_at(time)
         if not self.place.is_exclusive:
@@ -92,7 +98,7 @@ class Outlook:
         return self.inventory.hosts.vnodes(hosts) & ~self._held(time)
 
     def holding(self, needs: Sequence[Need]) -> Calendar:
-        """The calendar with a hold for a job that starts now."""
+        """Return the calendar with a hold added for the hosts that the job would fill if it started now."""
         start = self.run.now
         end = start + self.run.walltime
         needs = self._merged(needs)[:_MOST_NEEDS] if self.calendar.timeline.steps else []
@@ -108,12 +114,12 @@ class Outlook:
         return self.calendar.held(self.priority, start, start + self.run.walltime)
 
     def _merged(self, needs: Sequence[Need]) -> List[Need]:
-        """Those with the fewest vnodes to choose from come first."""
+        """Merge the needs that are alike, and put first those with the fewest vnodes to choose from."""
         merged = alike_merged(need.within(self.calendar.up) for need in needs if need.count)
         return sorted(merged, key=lambda need: count(need.eligible)) if len(merged) > 1 else merged
 
     def _take(self, needs: Sequence[Need], time: int, blocked: VnodeSet) -> Optional[List[_Taken]]:
-        """None if there is no room."""
+        """Choose hosts for all the needs at that time, or return None if there is no room."""
         hosts = ~self.inventory.hosts.of(blocked)
         every: List[_Taken] = []
         for need in needs:
@@ -145,7 +151,7 @@ class Outlook:
         return None
 
     def _levels(self, need: Need, time: int) -> Iterator[Tuple[int, VnodeSet]]:
-        """How many of its chunks each host holds at that time."""
+        """Give sets of hosts, each with how many of the need's chunks one of its hosts holds at that time."""
         timeline = self.calendar.timeline
         number = timeline.number_at(time)
         idle = timeline.steps[number].idle

@@ -28,7 +28,10 @@ Amounts = Mapping[str, Number]
 
 @attr.frozen
 class Booking:
-    """What a running job or reservation `takes` of the vnode at each position. Nobody knows an `end` that is None."""
+    """What a running job or a reservation takes, and until when.
+
+    `takes` has the position of each of its vnodes, with the amounts that it has there. `end` is None if it is unknown.
+    """
 
     end: Optional[int]
     takes: Sequence[Tuple[int, Amounts]]
@@ -36,7 +39,10 @@ class Booking:
 
 @attr.frozen
 class Step:
-    """From `time` on, the `idle` hosts run nothing. `left` has what is free on others for which that has changed."""
+    """The state of the hosts from one `time` until the next step.
+
+    The `idle` hosts run nothing. `left` has what is free on each partly busy host that has changed in this step.
+    """
 
     time: int
     idle: VnodeSet
@@ -44,7 +50,10 @@ class Step:
 
 
 class Timeline:
-    """The first of the `steps` is the present."""
+    """The state of the hosts from now on, as `steps` of which the first is the present.
+
+    `left(number, resource)` gives what is free of a resource on partly busy hosts at the step of that number.
+    """
 
     def __init__(self, steps: Sequence[Step] = ()) -> None:
         self.steps = steps
@@ -52,13 +61,15 @@ class Timeline:
         self.left = functools.lru_cache(maxsize=3 * _MOST_STEPS)(self._left)
 
     def number_at(self, time: int) -> int:
+        """Return the number of the step that is in force at that time."""
         return bisect.bisect_right(self.times, time) - 1
 
     def idle_at(self, time: int) -> VnodeSet:
+        """Return the hosts that run nothing at that time. An empty timeline knows of none."""
         return self.steps[self.number_at(time)].idle if self.steps else NO_VNODES
 
     def _left(self, number: int, resource: str) -> Index:
-        """For the hosts that have been partly busy up to a step. Some of them may be idle by then."""
+        """Index what is free on the hosts that have been partly busy up to a step. Some of them may be idle by then."""
         latest: Dict[int, str] = {}
         for step in self.steps[: number + 1]:
             for text, hosts in step.left.get(resource, {}).items():
@@ -70,6 +81,10 @@ class Timeline:
 
 
 def timeline_of(inventory: Inventory, bookings: Sequence[Booking], now: int) -> Timeline:
+    """Build the timeline in which each booking gives back what it has at its end.
+
+    Where there are many ends, those that are close together share a step, which is at the last of them.
+    """
     hosts = _Hosts(inventory)
     for booking in bookings:
         hosts.count(booking, 1)

@@ -10,6 +10,8 @@ _STEP = 0.05
 
 @attr.frozen
 class CapRules:
+    """The site's settings for the user cap: whether it is on, and its bounds in percent of the cluster's cores."""
+
     enabled: bool = False
     floor_percent: int = 25
     ceiling_percent: int = 90
@@ -27,14 +29,22 @@ class Use:
 
 @attr.frozen
 class PresentCap:
-    """It has `settled` once it has stood for a while."""
+    """The cap that we have set, if any. It has `settled` once it has stood for a while."""
 
     cores: Optional[int]
     settled: bool
 
 
 def next_cap(rules: CapRules, total: int, uses: Iterable[Use], named: Mapping[str, int], cap: PresentCap) -> int:
-    """`named` users have limits of their own. The cap falls at once, and rises only once it has settled."""
+    """Return how many of the `total` cores one user may now have running.
+
+    `named` has the users with limits of their own. The cap falls at once, and rises only once it has settled. Here two
+    users each want the whole cluster, so each gets half:
+
+    >>> uses = [Use("ann", cores=1, running=900, waiting=100), Use("bob", cores=1, running=0, waiting=1000)]
+    >>> next_cap(CapRules(), 1000, uses, {}, PresentCap(900, settled=False))
+    500
+    """
     present = cap.cores
     floor, ceiling = (max(1, total * percent // 100) for percent in (rules.floor_percent, rules.ceiling_percent))
     wants: Dict[str, int] = {}
@@ -53,7 +63,7 @@ def next_cap(rules: CapRules, total: int, uses: Iterable[Use], named: Mapping[st
 
 
 def _level(wants: Sequence[int], cores: int, otherwise: int) -> int:
-    """The cap at which the cores just go round, when those who want less get all that they want."""
+    """Return the cap at which the cores just go round, when those who want less get all that they want."""
     for served, want in enumerate(wants):
         share = cores // (len(wants) - served)
         if want > share:

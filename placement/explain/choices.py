@@ -31,7 +31,7 @@ _MOST_ROWS = 8
 
 @attr.frozen
 class _Fate:
-    """The lowest `rank` is the best."""
+    """How one choice fares, as a cell of the table. The lowest `rank` is the best."""
 
     rank: float
     cell: Cell
@@ -39,11 +39,14 @@ class _Fate:
 
 @attr.frozen
 class ChoiceTables:
+    """Builds the tables that show whether a job fits with each alternative, and with each value of a `pbs.same`."""
+
     search: Search
     budget: Budget
     _calendar_budget: Budget = attr.field(init=False, factory=lambda: Budget(CALENDAR_BUDGET))
 
     def sections(self) -> Iterator[Section]:
+        """Give a section for each `pbs.same` or its kin that takes one value, then for each filter with `else`."""
         for same, numbers in self.search.sames(self.search.root).items():
             if same.is_one_value:
                 yield self._values(same, sorted(numbers))
@@ -91,7 +94,10 @@ class ChoiceTables:
         return _Fate(math.inf, Cell(f"no node for chunk {empty + 1}", "bad"))
 
     def _when_busy(self, root: Partial) -> _Fate:
-        """Its rank lies between that of one that fits now, and that of any that does not fit."""
+        """Describe a choice that fits but is busy.
+
+        It ranks after one that fits now, and before any that does not fit.
+        """
         context = self.search.context
         has_steps = self._calendar_budget.steps > 0
         found = soonest(self.search, EVER, root, context.outlook(self._calendar_budget)) if has_steps else None

@@ -34,16 +34,22 @@ _MOST_HINTS = 8
 
 @attr.frozen
 class Explanation:
-    """What matters most comes first, since PBS cuts a message."""
+    """Why a job can run or cannot, as a summary and the sections that bear it out.
+
+    What matters most comes first, since PBS cuts a long message.
+    """
 
     summary: str
     sections: Tuple[Section, ...] = ()
 
     def text(self, style: Style = PLAIN) -> str:
+        """Return the summary and all the sections as lines of text."""
         return "\n".join([self.summary, *(line for section in self.sections for line in section.lines(style))])
 
 
 class CannotRun(Error):
+    """The error for a job that cannot run. It keeps its `explanation`, so that the command can print it in colour."""
+
     def __init__(self, explanation: Explanation) -> None:
         super().__init__(explanation.text())
         self.explanation = explanation
@@ -52,7 +58,10 @@ class CannotRun(Error):
 def explain(
     specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context, short: Sequence[int] = ()
 ) -> Tuple[Section, ...]:
-    """`short` has the numbers of the specs that are known not to fit. With any, the others are left out."""
+    """Return hints and tables that show what each chunk needs, and how many vnodes each part of its filter leaves.
+
+    `short` has the numbers of the specs that are known not to fit. If it has any, the other specs are left out.
+    """
     budget = Budget(_BUDGET)
     uncontested = without_defaults(contested(specs, context), context)
     numbers = short or range(len(specs))

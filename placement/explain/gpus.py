@@ -13,7 +13,10 @@ from placement.request.request import Request
 
 
 def about_gpus(request: Request, planned_chunks: Sequence[PlannedChunk], context: Context) -> Iterator[str]:
-    """Lines for each specification of the request that has both ranks and GPUs."""
+    """Say how the ranks share the GPUs, for each specification of the request that has both.
+
+    It also warns where PBS may give a chunk all its cores from one vnode, though its GPUs lie on several.
+    """
     written = request.chunks()
     keys = set(GPU_KEYS).intersection(layout_keys(context.cluster))
     fullest: Dict[int, PlannedChunk] = {}

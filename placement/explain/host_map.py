@@ -1,4 +1,4 @@
-"""A host's map, for a terminal."""
+"""Drawing which cores and GPUs each rank has on one host, for a terminal."""
 
 import itertools
 from typing import Dict, Iterator, List, Mapping, Sequence, Tuple
@@ -14,7 +14,7 @@ _TONES = ("good", "busy")
 
 
 def picture(topology: Topology, ranks: Mapping[int, Binding], style: Style) -> Iterator[str]:
-    """Each NUMA node with its cores and GPUs, and the ranks on them. Then a table with a line for each rank."""
+    """Draw each NUMA node with its cores and GPUs and the ranks on them, and then a table with a line for each rank."""
     on_cpu: Dict[int, List[int]] = {}
     for rank, binding in ranks.items():
         for cpu in binding.cpus:

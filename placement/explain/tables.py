@@ -11,10 +11,13 @@ _COLOURS = {"good": "32", "bad": "31", "busy": "33", "title": "1", "faint": "2"}
 
 @attr.frozen
 class Style:
+    """Whether output has colours and bars. Without either it is plain text, fit for a message or a file."""
+
     colour: bool = False
     bars: bool = False
 
     def paint(self, text: str, tone: str) -> str:
+        """Return the text in the colour of a tone such as "good" or "bad", if this style has colours."""
         return f"\x1b[{_COLOURS[tone]}m{text}\x1b[0m" if self.colour and tone and text.strip() else text
 
 
@@ -23,6 +26,8 @@ PLAIN = Style()
 
 @attr.frozen
 class Cell:
+    """One cell of a table: its text, the tone that colours it, and whether it is aligned to the right."""
+
     text: str
     tone: str = ""
     right: bool = False
@@ -30,7 +35,7 @@ class Cell:
 
 @attr.frozen
 class Bar:
-    """Shown only on a terminal. `used` is from 0 to 1."""
+    """A cell that shows how much of something is `used`, from 0 to 1. It is drawn only on a terminal."""
 
     used: float
 
@@ -46,11 +51,13 @@ class Section:
     tables: Tuple[Sequence[Row], ...] = ()
 
     def lines(self, style: Style) -> Iterator[str]:
+        """Give the title, and then the rows of each table, indented."""
         yield style.paint(self.title, "title" if self.tables else "")
         yield from ("  " + line for table in self.tables for line in aligned(table, style))
 
 
 def number(value: Union[int, str], tone: str = "") -> Cell:
+    """Make a cell that is aligned to the right. A whole number gets commas between its thousands."""
     return Cell(value if isinstance(value, str) else f"{value:,}", tone, right=True)
 
 
@@ -62,6 +69,12 @@ def _cell(item: Union[str, Cell, Bar], style: Style) -> Cell:
 
 
 def aligned(rows: Sequence[Row], style: Style = PLAIN) -> Iterator[str]:
+    """Give the rows as lines of text in which the columns line up.
+
+    >>> print(*aligned([["all vnodes", number(1200)], ["bigmem", number(8)]]), sep="\\n")
+    all vnodes  1,200
+    bigmem          8
+    """
     cells = [[_cell(item, style) for item in row] for row in rows]
     widths = [max(len(cell.text) for cell in column) for column in itertools.zip_longest(*cells, fillvalue=Cell(""))]
     for row in cells:

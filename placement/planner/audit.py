@@ -28,13 +28,16 @@ _Held = Tuple[Alternative, Dict[int, Tuple[str, ...]]]
 
 @attr.frozen
 class Audit:
-    """`value` gives a vnode's resource as it is now."""
+    """Checks the vnodes that PBS has chosen for a job against what its owner asked for.
+
+    `value` gives a vnode's resource as it is now.
+    """
 
     cluster: Cluster
     value: ValueOn
 
     def keeps_to_binding(self, placed: Sequence[Placed]) -> bool:
-        """Whether each chunk has the alternative, the values and the amounts that were chosen for it."""
+        """Say whether each chunk has the alternative, the values and the amounts that were chosen for it."""
         conditions = {id(each.planned): self.cluster.condition(each.planned.filter) for each in placed}
         return all(
             self._holds(conditions[id(each.planned)], each.vnodes) and not any(self._shortfalls(each))
@@ -44,7 +47,10 @@ class Audit:
     def with_picks_in_fact(
         self, specs: Sequence[ChunkSpec], job_wide: Sequence[str], placed: Sequence[Placed]
     ) -> Sequence[Placed]:
-        """For vnodes without faults. Each filter with `else` gets the first alternative that they all match."""
+        """Return the chunks with each `else` set to the first alternative that all of its vnodes match.
+
+        Call it only for vnodes in which `filter_faults` has found nothing.
+        """
         picks: Dict[Tuple[str, int], int] = {}
         for choice in choices(specs, job_wide, self.cluster):
             if len(choice.alternatives) > 1:
@@ -61,7 +67,10 @@ class Audit:
     def filter_faults(
         self, specs: Sequence[ChunkSpec], job_wide: Sequence[str], placed: Sequence[Placed]
     ) -> Iterator[str]:
-        """Any alternative and any one value will do, not only those of the binding: an operator may choose by qrun."""
+        """Give a sentence that says how the vnodes break the job's filters, or nothing if they do not.
+
+        Any alternative and any one value will do, not only those that we chose, as an operator may choose by qrun.
+        """
         vnodes: List[Dict[str, None]] = [{} for _ in specs]
         chunks: List[Dict[int, Tuple[str, ...]]] = [{} for _ in specs]
         picks = {}
@@ -117,7 +126,11 @@ class Audit:
         return None
 
     def same_in_fact(self, placed: Sequence[Placed]) -> Dict[str, str]:
-        """For each `pbs.same` of the binding on which the vnodes agree, the value that they have, or else several."""
+        """Return the value that the vnodes turn out to have for each `pbs.same` and its kin, by its label.
+
+        One that allows several values gets them all, with commas between. One that asks for a single value is left out
+        if the vnodes disagree.
+        """
         values: Dict[Same, List[Any]] = {}
         for each in placed:
             for same in self.cluster.sames(each.planned.filter):
@@ -132,7 +145,10 @@ class Audit:
         return shown
 
     def layout_faults(self, spec: ChunkSpec, placed: Sequence[Placed]) -> Iterator[str]:
-        """For the chunks of one spec that has layout keys."""
+        """Give a sentence for each way in which the chunks of one spec break its layout keys.
+
+        A chunk may get too few cores or too little memory, a host too many ranks, or `whole_node` only part of a host.
+        """
         ranks: Counter[Optional[Value]] = collections.Counter()
         for each in placed:
             ranks[self.value(each.vnodes[0], HOST)] += int(each.planned.chunk.get("mpiprocs") or 1)
@@ -155,7 +171,7 @@ class Audit:
                 yield f"{excerpt(placed.vnodes[0])} would give less than the layout's {resource.name}={excerpt(asked)}."
 
     def _leftovers(self, placed: Placed) -> Iterator[str]:
-        """For `whole_node`."""
+        """Give a sentence for each resource of which a `whole_node` chunk would not get all that its host has."""
         for name in WHOLE_NODE_TAKES:
             definition = self.cluster.inventory.table.definitions.get(name)
             if definition is None or not definition.consumable:

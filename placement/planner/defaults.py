@@ -15,7 +15,10 @@ from .context import Context
 
 
 def contested(specs: Sequence[ChunkSpec], context: Context) -> Set[str]:
-    """The strings and booleans for which the queue has a default, and a chunk has only its filter."""
+    """Name the strings and booleans that both the queue's default_chunk and a chunk's filter decide.
+
+    A resource does not count for a chunk that gives it a value itself, since PBS then adds no default.
+    """
     types = context.cluster.inventory.schema.types
     defaults = {name for name in context.queue.default_chunk if name in types and not types[name].numeric}
     names: Set[str] = set()
@@ -26,6 +29,7 @@ def contested(specs: Sequence[ChunkSpec], context: Context) -> Set[str]:
 
 
 def without_defaults(names: AbstractSet[str], context: Context) -> Context:
+    """Return the context with the named resources taken out of its queue's default_chunk."""
     if not names:
         return context
     kept = {name: text for name, text in context.queue.default_chunk.items() if name not in names}
@@ -33,7 +37,7 @@ def without_defaults(names: AbstractSet[str], context: Context) -> Context:
 
 
 def need_of(planned: PlannedChunk, context: Context) -> Need:
-    """Of the chunk as the scheduler will see it."""
+    """Work out what a planned chunk needs, as the scheduler will see it, among the vnodes that its filter matches."""
     cluster = context.cluster
     chunk = planned.chunk
     if contested([ChunkSpec(chunk, planned.filter)], context):
@@ -42,6 +46,7 @@ def need_of(planned: PlannedChunk, context: Context) -> Need:
 
 
 def default_in_the_way(names: AbstractSet[str], context: Context) -> str:
+    """Tell the user that the queue's default for one of these resources is in the filter's way, and what to write."""
     name = min(names)
     default = excerpt(f"{name}={context.queue.default_chunk[name]}")
     return (

@@ -12,6 +12,7 @@ from .chunks import ChunkSpec
 
 
 def check_rules(specs: Sequence[ChunkSpec], cluster: Cluster) -> None:
+    """Raise `Error` if a job's `pbs.same`, `pbs.distinct` and `pbs.atmost` conflict or do not fit in a select."""
     named: Dict[str, Same] = {}
     unlike: Set[str] = set()
     spread = set()

@@ -10,9 +10,10 @@ from nodefilter.values import ResourceType
 
 @attr.frozen
 class Definition:
-    """`restricted` is PBS's flag r or i: users may not ask for the resource.
+    """The type and flags of a vnode-level resource.
 
-    We keep names in lower case. One that the site has defined otherwise has that `spelling`.
+    `restricted` is PBS's flag r or i: users may not ask for the resource. We keep names in lower case, so `spelling`
+    has the site's own name where that differs.
     """
 
     type: ResourceType
@@ -40,6 +41,13 @@ _SHAPES = (
 
 
 def infer(name: str, texts: Collection[str]) -> Definition:
+    """Guess the definition of a resource from the values that vnodes have. Only ngpus is taken to be consumable.
+
+    >>> infer("ghz", ["2.4", "2.25"]).type.name
+    'FLOAT'
+    >>> infer("os_version", ["7.9", "8.10"]).type.name
+    'STRING'
+    """
     for resource_type, shape in _SHAPES:
         if texts and all(map(shape.fullmatch, texts)):
             return Definition(resource_type, consumable=name == "ngpus")

@@ -7,6 +7,15 @@ from .bitset import VnodeSet, first_vnodes, mask_of
 
 
 class Hosts:
+    """Converts between sets of vnodes and sets of hosts. Iterating gives the positions of each host's vnodes.
+
+    Here the first host has vnodes 0 and 1, and the second has vnode 2:
+
+    >>> hosts = Hosts([2, 3])
+    >>> bin(hosts.of(0b001)), bin(hosts.vnodes(0b010))
+    ('0b10', '0b11')
+    """
+
     def __init__(self, ends: Sequence[int]) -> None:
         """`ends` has, for each host, the position after its last vnode."""
         size = ends[-1] if ends else 0
@@ -18,13 +27,13 @@ class Hosts:
         return map(range, [0, *self._ends], self._ends)
 
     def of(self, vnodes: VnodeSet) -> VnodeSet:
-        """The hosts that have any of `vnodes`."""
+        """Return the hosts that have any of the `vnodes`."""
         # Adding ones to a host's inner bits carries into its last bit exactly when one of them is set.
         carried = (vnodes & self._inner) + self._inner
         return (vnodes | carried) & self.all
 
     def vnodes(self, hosts: VnodeSet) -> VnodeSet:
-        """All vnodes of `hosts`."""
+        """Return all vnodes of the `hosts`."""
         spread = edge = hosts
         while edge:
             edge = self._inner & (edge >> 1)
@@ -32,6 +41,6 @@ class Hosts:
         return spread
 
     def around(self, position: int) -> range:
-        """The positions of the host that has the vnode at `position`."""
+        """Return the positions of all vnodes of the host that has the vnode at `position`."""
         host = bisect.bisect_right(self._ends, position)
         return range(self._ends[host - 1] if host else 0, self._ends[host])

@@ -21,7 +21,11 @@ ByValue = Dict[str, VnodeSet]
 
 
 def telling_values(inventory: Inventory) -> Dict[Resource, ByValue]:
-    """For each resource that tells vnodes apart by few values. Hardware comes first, and may have any number."""
+    """Return the resources that tell kinds of vnodes apart, each with the vnodes that have each of its values.
+
+    Hardware comes first, and may have any number of values. Any other resource counts only if it has few values, and
+    does not name a vnode or say where it is.
+    """
     columns = inventory.table.columns
     others = (name for name in sorted(columns) if name not in (*HARDWARE, *NAMING_RESOURCES) and not _is_a_place(name))
     telling = {}
@@ -33,7 +37,7 @@ def telling_values(inventory: Inventory) -> Dict[Resource, ByValue]:
 
 
 def kinds_of(inventory: Inventory) -> Dict[str, VnodeSet]:
-    """Each vnode has one kind, which is named by its values, as in `model=has, mem=512gb`."""
+    """Sort the vnodes into kinds. Each has one kind, which is named by its values, as in `model=has, mem=512gb`."""
     kinds = {"": inventory.all}
     for resource, by_value in telling_values(inventory).items():
         if resource.type is not ResourceType.ARRAY:
@@ -57,7 +61,7 @@ def _split(kinds: Dict[str, VnodeSet], resource: str, by_value: ByValue) -> Dict
 
 
 def _by_value(inventory: Inventory, resource: Resource) -> ByValue:
-    """As in PBS, an unset number is 0, and an unset boolean false."""
+    """Return the vnodes that have each value. As in PBS, an unset number is 0, and an unset boolean false."""
     index = inventory.index(resource)
     if resource.type is ResourceType.SIZE:
         return {format_size(run[0]): index.equal(run) for run in size_runs(index.buckets)}
@@ -67,5 +71,9 @@ def _by_value(inventory: Inventory, resource: Resource) -> ByValue:
 
 
 def size_runs(sizes: Iterable[float]) -> List[List[float]]:
-    """The sizes of each kind, in ascending order."""
+    """Group sizes that are so close that they count as one kind. The groups are in ascending order.
+
+    >>> size_runs([128, 64, 127])
+    [[64], [127, 128]]
+    """
     return runs(sizes, lambda last: last * _SIZE_GAP)
