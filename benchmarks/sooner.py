@@ -43,7 +43,7 @@ def main():
                 counts["suggestions for later"] += sum(not each["now"] for each in answer["sooner"])
                 counts.update(submit_each(site, options, answer["sooner"]))
                 counts.update(alter(site, options))
-    print(json.dumps(counts, indent=2, sort_keys=True))
+        print(json.dumps(counts, indent=2, sort_keys=True), flush=True)
 
 
 def generated(generator):

@@ -23,7 +23,7 @@ def _our_wait(job: Job) -> str:
 
 
 def obstacles(job: Job, attributes: Mapping[str, str], settings: ServerSettings, site: Site) -> Iterator[str]:
-    """`attributes` are the job's in `qstat -f`."""
+    """Say what keeps a job back apart from its vnodes, such as a hold. `attributes` are the job's in `qstat -f`."""
     holds = attributes.get("Hold_Types", "n")
     depend = attributes.get("depend")
     for letter in holds.strip("n"):
@@ -51,6 +51,7 @@ def obstacles(job: Job, attributes: Mapping[str, str], settings: ServerSettings,
 
 
 def what_pbs_says(job: Job) -> Iterator[str]:
+    """Quote the job's comment, and explain each of our resources in it."""
     if job.comment and job.state != "W":
         yield f"PBS says: {printable(job.comment)}"
         yield from _translations(job.comment)
@@ -67,7 +68,7 @@ def _translations(comment: str) -> Iterator[str]:
 
 
 def despite_never(comment: str) -> Iterator[str]:
-    """For a job that we think can run."""
+    """Explain a comment of "Can Never Run" on a job that we think can run."""
     if comment.startswith("Can Never Run"):
         yield (
             'PBS\'s "Can Never Run" is from its last cycle, and nodefilter may have tagged vnodes or altered the job '

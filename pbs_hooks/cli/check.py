@@ -17,6 +17,7 @@ from pbs_hooks.qsub.options import read_options, read_request, unread_directives
 from pbs_hooks.qsub.values import attributes_in
 from pbs_hooks.server.calendars import NO_WORK, Work
 from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.errors import UnknownJob
 from pbs_hooks.server.pbsnodes import Nodes
 from pbs_hooks.server.vnode_state import load_with, tagging_of
 from pbs_hooks.state.site import Site
@@ -88,7 +89,7 @@ def _has_job(name: str) -> bool:
     try:
         status_of(Commands.of_this_host(), name)
     except Error as error:
-        return "Unknown Job Id" not in str(error)
+        return not isinstance(error, UnknownJob)
     return True
 
 

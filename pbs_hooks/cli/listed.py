@@ -10,6 +10,7 @@ from nodefilter.errors import Error, excerpt
 from pbs_hooks.job.job import Job
 from pbs_hooks.server.calendars import Work
 from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.errors import JobFinished
 from pbs_hooks.server.qmgr import Objects, ServerSettings
 from pbs_hooks.server.qstat import read_status
 from pbs_hooks.server.schedulers import list_schedulers
@@ -22,18 +23,17 @@ _RESERVATION = re.compile(r"[RSM][0-9]+(?:[.@]\S+)?")
 
 
 def look_up(commands: Commands, name: str) -> Listed:
+    """Ask the server about the job or the reservation that has this id."""
     return _reservation_status(commands, name) if _RESERVATION.fullmatch(name) else status_of(commands, name)
 
 
 def status_of(commands: Commands, name: str) -> Listed:
-    """Of a job that may have finished."""
+    """Ask qstat about a job, which may have finished."""
     if not name[:1].isdigit():
         raise Error(f"'{excerpt(name)}' is not a job's id. Write it as qstat shows it.")
     try:
         listed = read_status(commands.run("qstat", "-f", name))
-    except Error as error:
-        if "has finished" not in str(error):
-            raise
+    except JobFinished:
         listed = read_status(commands.run("qstat", "-fx", name))
     if not listed:
         raise Error(f"the server does not show you {excerpt(name)}. Only its owner and admins may ask about it.")
@@ -68,7 +68,7 @@ def waiting_jobs(jobs: Objects, owner: Optional[str]) -> List[Listed]:
 
 
 def read_work(commands: Commands, settings: ServerSettings) -> Work:
-    """As far as PBS shows its jobs to the one who asks."""
+    """Ask the server for its jobs, reservations and schedulers, as far as it shows them to this user."""
     jobs = read_status(commands.run("qstat", "-f", "-t"))
     reservations = read_status(commands.run("pbs_rstat", "-f"))
     is_all = os.geteuid() == 0 or settings.server.get("query_other_jobs") == "True"

@@ -18,6 +18,7 @@ _MOST_ROWS = 20
 
 
 def status(options: argparse.Namespace) -> int:
+    """Print the status as text, as JSON or as metrics."""
     found = read_site_status(local_server())
     if options.json:
         print(json.dumps(attr.asdict(found)))

@@ -45,7 +45,7 @@ def read_file(name: str, reader: Callable[[str], T], encoding: str = "utf-8-sig"
 
 
 def load_config(name: Optional[str], settings: Optional[ServerSettings] = None) -> Config:
-    """That in the file, or else the one that the server's `settings` show."""
+    """Read the config in the file of this `name`, or else the one that the server's `settings` show."""
     if name:
         return read_file(name, read_config)
     installed = SiteSummary.shown_in(settings) if settings else None
@@ -54,7 +54,7 @@ def load_config(name: Optional[str], settings: Optional[ServerSettings] = None) 
 
 @attr.frozen
 class Source:
-    """`blind_spots` is what an answer from it cannot take into account."""
+    """The cluster that a command asks about. `blind_spots` is what an answer from it cannot take into account."""
 
     cluster: Cluster
     nodes: Nodes
@@ -64,7 +64,7 @@ class Source:
     is_live: bool = False
 
     def doubts(self, asked: str, answer: Callable[[Cluster], object]) -> Iterator[str]:
-        """A warning for each resource in `asked` that may be misread, or whose guessed type decides `answer`."""
+        """Warn of each resource in `asked` that may be misread, or whose guessed type decides the `answer`."""
         declared = {*BUILT_IN, *map(str.lower, self.settings.resources)}
         table = self.cluster.inventory.table
         for name, column in sorted(table.columns.items()):
@@ -105,6 +105,7 @@ def _is_decimal(text: str) -> bool:
 
 
 def load_source(options: argparse.Namespace) -> Source:
+    """Read the example, a saved listing or the live server, as the options say."""
     if options.resources and not options.nodes:
         raise Error("--resources goes with --nodes.")
     if options.example:

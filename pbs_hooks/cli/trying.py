@@ -25,6 +25,7 @@ _WIDEST_COLUMN = 48
 
 
 def try_(options: argparse.Namespace) -> int:
+    """Run a hook once on the stand-in, and print what it has done."""
     # Loading the stand-in takes longer than most of the other commands do.
     from pbs_hooks.testkit.trial import Trial, try_hook
 

@@ -24,6 +24,7 @@ from .findings import Finding
 
 
 def snapshot_findings(state: State, live: Live, config: Config) -> Iterator[Finding]:
+    """Compare the snapshot and its tags with the vnodes as they are now."""
     wait = f"Wait {2 * config.period} s. If this stays, look for {PERIODIC_HOOK} in the server's log."
     try:
         snapshot = state.snapshot()

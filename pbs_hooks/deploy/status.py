@@ -53,7 +53,7 @@ class Waiter:
 
 @attr.frozen
 class PeriodStatus:
-    """In seconds. `age` and `length` are None until one has gone well."""
+    """How the last period went. Its `age` and `length` are in seconds, and None until one has gone well."""
 
     age: Optional[float]
     length: Optional[float]
@@ -62,7 +62,10 @@ class PeriodStatus:
 
 @attr.frozen
 class Status:
-    """The tags are those of `kinds`, the others that are written `ahead`, and the `sets` that jobs have asked for."""
+    """All that `status` prints.
+
+    The tags are those of `kinds`, the others that are written `ahead`, and the `sets` that jobs have asked for.
+    """
 
     vnodes: int
     jobs: int

@@ -45,6 +45,7 @@ class Work:
 
     @property
     def running(self) -> List[Dict[str, str]]:
+        """The jobs that have vnodes at present."""
         return [job for job in self.jobs.values() if job.get("job_state") in ("R", "E") and job.get("exec_vnode")]
 
 
@@ -52,6 +53,7 @@ NO_WORK = Work()
 
 
 def calendar_of(nodes: Nodes, cluster: Cluster, work: Work) -> Calendar:
+    """Work out when the hosts come free, and for whom they are then held."""
     inventory = cluster.inventory
     vnodes = _Vnodes(nodes, inventory)
     express = _express_priority(work.schedulers)
@@ -101,7 +103,7 @@ def _top_jobs(work: Work) -> Iterator[Tuple[str, int, Mapping[str, str]]]:
 
 
 def mostly_taken(exec_vnode: str, attributes: Mapping[str, str], inventory: Inventory) -> VnodeSet:
-    """The vnodes of which a job or a reservation leaves less than half of the cores to others."""
+    """Find the vnodes of which a job or a reservation leaves less than half of the cores to others."""
     is_exclusive = parse_place(attributes.get("Resource_List.place", "")).is_exclusive
     cores: DefaultDict[int, Number] = collections.defaultdict(int)
     for position, amounts in takes_of(exec_vnode, inventory):
@@ -150,18 +152,19 @@ def states_in(text: str) -> FrozenSet[str]:
 
 @functools.lru_cache(maxsize=1024)
 def amount_in(text: str) -> Number:
-    """0 for another vnode's, which is written as @owner."""
+    """Read a number or a size. Another vnode's, which is written as @owner, counts as 0."""
     return read_size(text) or 0
 
 
 def consumables(inventory: Inventory) -> Dict[str, Sequence[Optional[Value]]]:
-    """What each vnode has of each."""
+    """Give what each vnode has of each consumable resource."""
     definitions = inventory.table.definitions
     names = [name for name in inventory.table.columns if definitions[name].consumable]
     return {name: inventory.values(Resource(name, definitions[name].type)) for name in names}
 
 
 def takes_of(exec_vnode: str, inventory: Inventory) -> Iterator[Tuple[int, Amounts]]:
+    """Give the position of each vnode in an `exec_vnode`, with what is taken of it."""
     for chunk in parse_exec_vnode(exec_vnode):
         for allotment in chunk:
             position = inventory.position_of(allotment.vnode)

@@ -29,6 +29,7 @@ class VnodeResources:
 
     @classmethod
     def of(cls, nodes: Nodes, settings: ServerSettings) -> "VnodeResources":
+        """Take the resources out of a listing, without ours and those that users may not see."""
         hidden = _hidden(settings)
         values = {name: section(attributes, AVAILABLE) for name, attributes in nodes.items()}
         present = set(itertools.chain.from_iterable(values.values()))
@@ -45,7 +46,10 @@ class VnodeResources:
         return cls(values, definitions, attributes_of(nodes))
 
     def usable_inventory(self) -> Tuple[Inventory, Dict[str, str]]:
-        """For a live server, where one vnode must not stop all. Also gives each vnode's problem, if it has one."""
+        """Make the inventory, leaving out bad values, and give each vnode's problem if it has one.
+
+        On a live server, one vnode must not stop all the others.
+        """
         problems: Dict[str, str] = {}
         table = tabulate_texts(self.values, self.definitions, problems.__setitem__)
         drop_bad_values(table, problems.__setitem__)
@@ -59,7 +63,10 @@ def cluster_of(
     reservations: Optional[Objects] = None,
     inventory: Optional[Inventory] = None,
 ) -> Cluster:
-    """Give the `inventory` of these nodes if it is at hand. Without it, a bad value on a vnode raises `Error`."""
+    """Make the cluster of these nodes and settings.
+
+    Give the `inventory` of the nodes if it is at hand. Without it, a bad value on a vnode raises `Error`.
+    """
     if inventory is None:
         inventory, problems = VnodeResources.of(nodes, settings).usable_inventory()
         for problem in problems.values():

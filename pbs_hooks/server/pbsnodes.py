@@ -48,14 +48,17 @@ def read_nodes(text: str) -> Nodes:
 
 
 def is_json(text: str) -> bool:
+    """Tell whether a listing is JSON, which may follow a pasted prompt."""
     return bool(_JSON_START.search(text, 0, 1000))
 
 
 def list_items(text: str) -> Tuple[str, ...]:
+    """Split an attribute's value at its commas."""
     return tuple(filter(None, map(str.strip, text.split(","))))
 
 
 def is_on(attributes: Mapping[str, str], key: str) -> bool:
+    """Tell whether a boolean attribute is set to true."""
     return attributes.get(key, "").lower() == "true"
 
 

@@ -18,7 +18,7 @@ _HEADING = re.compile(r"[A-Z][a-z]+ (\S+)")
 
 @attr.frozen
 class ServerSettings:
-    """Each resource and queue has its attributes as text."""
+    """What `print server` lists. Each resource and queue has its attributes as text."""
 
     resources: Objects = attr.Factory(dict)
     queues: Objects = attr.Factory(dict)
@@ -26,7 +26,7 @@ class ServerSettings:
 
 
 def read_printed(text: str) -> Dict[str, Objects]:
-    """The objects of each kind that `print` lists. The server is of the kind "", and has that name."""
+    """Read the objects of each kind that `print` lists. The server is of the kind "", and has that name."""
     kinds: Dict[str, Objects] = {"resource": {}, "queue": {}, "node": {}, "": {"": {}}}
     for line in map(str.strip, text.splitlines()):
         created = _CREATE.fullmatch(line)
@@ -44,6 +44,7 @@ def read_printed(text: str) -> Dict[str, Objects]:
 
 
 def read_server(text: str) -> ServerSettings:
+    """Read the output of `print server`. Raises `Error` if the text is something else."""
     kinds = read_printed(text)
     settings = ServerSettings(kinds["resource"], kinds["queue"], kinds[""][""])
     if not (settings.resources or settings.queues or settings.server):
@@ -55,7 +56,10 @@ def read_server(text: str) -> ServerSettings:
 
 
 def read_listing(text: str, heading: Pattern[str] = _HEADING) -> Objects:
-    """A long value goes on in lines that start with a tab. Limits take a line each, under one key."""
+    """Read objects that each have a `heading`, and below it a line for each attribute.
+
+    A long value goes on in lines that start with a tab. Limits take a line each, under one key.
+    """
     objects: Objects = {}
     attributes: Dict[str, str] = {}
     for line in text.replace("\n\t", "").splitlines():

@@ -16,7 +16,7 @@ Attributes = Dict[str, Dict[str, List[str]]]
 
 
 def vnodes_by(key: str, nodes: Nodes, inventory: Inventory) -> Dict[str, VnodeSet]:
-    """The vnodes that have each item of an attribute, which may be a list."""
+    """Find the vnodes that have each item of an attribute, which may be a list."""
     if not any(key in attributes for attributes in nodes.values()):
         return {}
     column: Column = {}
@@ -31,6 +31,7 @@ def vnodes_by(key: str, nodes: Nodes, inventory: Inventory) -> Dict[str, VnodeSe
 
 
 def attributes_of(nodes: Nodes) -> Attributes:
+    """Collect the vnodes' further names, and the attributes that are not at PBS's default."""
     found: Attributes = {ALIASES: _aliases(nodes)}
     for key, default in _DEFAULTS.items():
         for name, attributes in nodes.items():

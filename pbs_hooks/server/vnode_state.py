@@ -25,6 +25,7 @@ OUR_ARRAYS = tuple(AVAILABLE + name for name in (TAG_KEY, *GROUPS))
 
 
 def tagging_of(nodes: Nodes, inventory: Inventory) -> Tagging:
+    """Read which vnodes have each of our tags and derived groups."""
     arrays = {name: vnodes_by(AVAILABLE + name, nodes, inventory) for name in (TAG_KEY, *GROUPS)}
     return Tagging(arrays.pop(TAG_KEY), arrays)
 
@@ -41,7 +42,10 @@ def _is_free(attributes: Mapping[str, str]) -> bool:
 
 
 def load_with(nodes: Nodes, cluster: Cluster, work: Work = NO_WORK) -> Load:
-    """Without the server's `work`, nobody knows when a busy vnode comes free, or what its users have running."""
+    """Work out how busy the nodes are.
+
+    Without the server's `work`, nobody knows when a busy vnode comes free, or what its users have running.
+    """
     inventory = cluster.inventory
     assigned = {}
     for position, name in enumerate(inventory.table.names):

@@ -54,12 +54,13 @@ class Load:
 
     @classmethod
     def empty(cls, inventory: Inventory) -> "Load":
+        """Make the load of a cluster that runs nothing."""
         timeline = Timeline([Step(0, inventory.hosts.all, {})])
         return cls(inventory, inventory.all, inventory.all, Calendar(timeline, inventory.all))
 
     @classmethod
     def reserved(cls, inventory: Inventory, shares: Mapping[str, Column]) -> "Load":
-        """Inside a reservation, which is taken to be idle. Of a resource that it does not name, it has all."""
+        """Make the load inside an idle reservation. Of a resource that it does not name, it has all."""
         free = Inventory(attr.evolve(inventory.table, columns={**inventory.table.columns, **shares}))
         return cls(free, inventory.all, inventory.all)
 
@@ -71,19 +72,20 @@ class Load:
         return attr.evolve(self, calendar=attr.evolve(self.calendar, holds=others))
 
     def at(self, time: int, inventory: Inventory) -> "Load":
-        """With only the hosts that will be idle by then."""
+        """Give the load at a later time, in which only the hosts that will be idle by then have room."""
         idle = inventory.hosts.vnodes(self.calendar.timeline.idle_at(time)) & self.calendar.up
         return Load(inventory, idle, idle, self.calendar)
 
 
 def richness(inventory: Inventory, vnodes: VnodeSet) -> Tuple[float, ...]:
-    """Orders pools of vnodes so that the plainest come first, and of equally plain ones the largest."""
+    """Give a key that sorts pools of vnodes with the plainest first, and of equally plain ones the largest."""
     hosts = max(1, count(inventory.hosts.of(vnodes)))
     sums = (total(inventory, _GPUS, vnodes), total(inventory, CORES, vnodes), total(inventory, _MEMORY, vnodes))
     return (*(each / hosts for each in sums), -hosts)
 
 
 def total(inventory: Inventory, resource: Resource, vnodes: VnodeSet) -> int:
+    """Add up a resource over some vnodes. Memory counts in coarse units."""
     return sum(times * count(these & vnodes) for times, these in _levels(inventory, resource))
 
 

@@ -30,19 +30,22 @@ class Expected:
 
 
 def no_telling(reason: str) -> Expected:
+    """Say that the start is unknown, for this reason."""
     return Expected(None, f"There is no telling when it would start, as {reason}.", f"{reason[0].upper()}{reason[1:]}.")
 
 
 def not_before(start: int, now: int, basis: str) -> Expected:
+    """Say that a job would not start before this time, and on what `basis`."""
     return Expected(start, f"It would not start before {time.ctime(start)}, in about {roughly(start - now)}, {basis}.")
 
 
 def estimated(start: int, now: int) -> Expected:
-    """For a top job. That is no bound: it moves whenever a job ends early, or one of higher priority comes."""
+    """Give the scheduler's own plan for a top job. It moves if a job ends early, or one of higher priority comes."""
     return Expected(start, f"The scheduler plans to start it at {time.ctime(start)}, in about {roughly(start - now)}.")
 
 
 def expected_start(found: Plan, context: Context) -> Expected:
+    """Say when a job with this plan would start, given its queue and the limits on it."""
     now = context.run.now
     queue = context.queue
     allowed = allowance(queue, context.run.user, context.load.usage)
@@ -73,7 +76,7 @@ def expected_start(found: Plan, context: Context) -> Expected:
 
 
 def after_holding_out(first_choice: Expected, until: int, any_choice: Expected, now: int) -> Expected:
-    """For a job that cannot start now, and keeps to its first choice `until` a time."""
+    """Say when a job would start that has no room now, and keeps to its first choice `until` a time."""
     fact = f"It keeps to its first choice for another {roughly(until - now)} (node_filter_wait)."
     then = None if any_choice.start is None else max(until, any_choice.start)
     if then is None or (first_choice.start is not None and first_choice.start <= then):
@@ -91,11 +94,12 @@ def _unless(context: Context) -> str:
 
 
 def wait_until(start: Optional[int], now: int) -> Optional[int]:
-    """None if there is no telling."""
+    """Give the seconds until a start, or None if there is no telling."""
     return start - now if start is not None and start - now <= HORIZON else None
 
 
 def roughly(seconds: int) -> str:
+    """Write a duration in round days, hours, minutes or seconds."""
     for name, length in _UNITS:
         if seconds >= 2 * length:
             return plural(round(seconds / length), name)

@@ -32,12 +32,13 @@ def texts(inventory: Inventory, resource: Resource) -> List[str]:
 
 
 def classes(inventory: Inventory, resources: Sequence[Resource]) -> Classes:
+    """Group the vnodes that have the same values of these resources."""
     columns = [texts(inventory, resource) for resource in resources]
     return positions_by_value(zip(*columns))
 
 
 def telling(inventory: Inventory) -> List[Resource]:
-    """Cores, memory, and the resources with few values that tell nodes apart, while the classes stay few."""
+    """Pick cores, memory, and the resources with few values that tell nodes apart, while the classes stay few."""
     types = inventory.schema.types
     chosen = [Resource(name, types[name]) for name in _ALWAYS]
     others = (

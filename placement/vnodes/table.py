@@ -20,7 +20,9 @@ ALIASES = "aliases"
 
 @attr.frozen
 class Table:
-    """Vnodes are in order of host, and `host_ends` has the position after each host's last one.
+    """The resources of all vnodes, by column.
+
+    Vnodes are in order of host, and `host_ends` has the position after each host's last one.
 
     `columns` maps a resource and a value to positions. `repeats` has the positions whose value is
     another vnode's, already counted for the same host. `indirect` has the resources with any value of another vnode's.
@@ -36,7 +38,7 @@ class Table:
     attributes: Dict[str, Column] = attr.Factory(dict)
 
     def with_attributes(self, attributes: Mapping[str, Mapping[str, List[str]]]) -> "Table":
-        """From the names of the vnodes that have each value of each attribute."""
+        """Add attributes, given as the names of the vnodes that have each value of each."""
         positions = {name: position for position, name in enumerate(self.names)}
         columns = {
             key: {value: [positions[name] for name in names] for value, names in by_value.items()}
@@ -46,7 +48,7 @@ class Table:
 
 
 def follow(vnode: str, value_on: Callable[[str], Optional[str]]) -> Tuple[str, Optional[str]]:
-    """A value and the vnode that owns it. PBS writes a shared one as `@owner`, and allows one hop."""
+    """Give the vnode that owns a value, and the value. PBS writes a shared one as `@owner`, and allows one hop."""
     value = value_on(vnode)
     if value is not None and value.startswith("@"):
         return value[1:], value_on(value[1:])
@@ -115,7 +117,7 @@ def tabulate_texts(
 
 
 def drop_bad_values(table: Table, report: Report) -> None:
-    """A value that is not of its resource's type is reported, and counts as unset."""
+    """Report and unset each value that is not of its resource's type."""
     for resource, column in table.columns.items():
         if table.definitions[resource].type in (ResourceType.STRING, ResourceType.ARRAY):
             continue
