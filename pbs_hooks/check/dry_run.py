@@ -30,6 +30,7 @@ from .warnings import about_dropped, about_unsent
 
 
 def dry_run(arguments: Sequence[str], script: str, site: Site, submitter: Optional[Submitter] = None) -> Verdict:
+    """Judge the job that qsub would make of these arguments and this script."""
     submitter = submitter or Submitter()
     now = int(time.time())
     try:
@@ -80,7 +81,7 @@ def _respelling(text: str, arguments: Sequence[str], script: str, site: Site, su
 
 
 def queue_named(arguments: Sequence[str], script: str, settings: ServerSettings) -> str:
-    """Empty for the default one, or if qsub would refuse the arguments."""
+    """Give the queue that the job is sent to. It is empty for the default one, or if qsub would refuse the job."""
     try:
         return read_request(arguments, script, settings.server.get("default_qsub_arguments", "")).options.get("-q", "")
     except Error:
@@ -95,7 +96,7 @@ def hook_changes(submission: Submission, site: Site, now: int) -> Changes:
 
 
 def definitions_of(settings: ServerSettings, cluster: Cluster) -> Definitions:
-    """Without saved settings, all that is known is what the vnodes have."""
+    """Give the server's resources. Without saved settings, all that is known is what the vnodes have."""
     on_vnodes = {name: {"type": each.value, "flag": "h"} for name, each in cluster.inventory.schema.types.items()}
     inferred = {name: each for name, each in on_vnodes.items() if name not in BUILT_IN}
     return Definitions.of({**inferred, **settings.resources}, is_complete=settings != ServerSettings())

@@ -18,7 +18,7 @@ from .verdict import Verdict, judge_queued, judge_submitted
 
 
 def answer(submission: Submission, site: Site, home: Path, now: int) -> str:
-    """To a dry run."""
+    """Give the text with which the hook answers a dry run."""
     if submission.check == CHECK_EVERY_TERM:
         return "the site's hooks have let every term through."
     if submission.check not in ("", "ever", "now"):

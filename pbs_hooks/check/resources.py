@@ -39,20 +39,27 @@ _ALIKE = 0.8
 
 @attr.frozen
 class Definitions:
-    """`known` has each resource's type and flags. If it `is_complete`, the server has no others."""
+    """The resources of a server.
+
+    `known` has each resource's type and flags. If it `is_complete`, the server has no others.
+    """
 
     known: Mapping[str, Tuple[str, str]]
     is_complete: bool
 
     @classmethod
     def of(cls, sites_own: Objects, is_complete: bool) -> "Definitions":
+        """Join the site's own resources to PBS's and ours."""
         known: Dict[str, Tuple[str, str]] = dict(RESOURCES)
         known.update({name: definition for definition, names in _BUILT_IN.items() for name in names.split()})
         known.update({name.lower(): (each["type"], each.get("flag", "")) for name, each in sites_own.items()})
         return cls(known, is_complete)
 
     def has(self, name: str) -> bool:
-        """Without the server's list, a name that is not close to a known one is taken to be the site's."""
+        """Tell whether the server has a resource.
+
+        Without the server's list, a name that is not close to a known one is taken to be the site's.
+        """
         return name in self.known or not (self.is_complete or self._meant(name) or name in LAYOUT_KEYS)
 
     def unknown(self, name: str) -> Error:
@@ -72,19 +79,26 @@ class Definitions:
         return meant if meant and SequenceMatcher(None, name, meant).ratio() >= _ALIKE else None
 
     def is_dropped(self, name: str, text: str) -> bool:
-        """A server with any queuejob hook says nothing about a bad number for one of the site's own resources."""
+        """Tell whether PBS would drop a job-wide value.
+
+        A server with any queuejob hook says nothing about a bad number for one of the site's own resources.
+        """
         resource_type, flags = self.known.get(name, ("string", ""))
         if name in _BUILT_IN_NAMES or _is_read_only(flags) or resource_type not in ("long", "float", "size"):
             return False
         return bool(text) and not is_of_type(resource_type, text)
 
     def as_checked(self, given: Sequence[Tuple[str, str]]) -> List[Tuple[str, str]]:
-        """qsub checks each value of PBS's own numbers. The server sees only the last value of any resource."""
+        """Give those of the values that anyone checks.
+
+        qsub checks each value of PBS's own numbers. The server sees only the last value of any resource.
+        """
         last = dict(given)
         by_qsub = _BUILT_IN_NAMES - {"place", "nodect", "soft_walltime"}
         return [(name, text) for name, text in given if name in by_qsub or last[name] == text]
 
     def check_job_wide(self, resources: Iterable[Tuple[str, str]]) -> None:
+        """Raise `Error` for a job-wide resource that PBS would refuse."""
         for name, text in resources:
             # An empty value unsets, except that of a count.
             if name in self.known and (text or self.known[name][0] == "count"):
@@ -93,6 +107,7 @@ class Definitions:
                 self._check_place(text)
 
     def check_chunks(self, chunks: Iterable[Chunk]) -> None:
+        """Raise `Error` for a resource of a chunk that PBS would refuse."""
         for field in dict.fromkeys(field for chunk in chunks for field in chunk.fields if field.key in self.known):
             self._check(field.key, field.value)
             if "h" not in self.known[field.key][1]:

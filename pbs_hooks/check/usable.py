@@ -18,7 +18,7 @@ from placement.vnodes.bitset import EVERY_VNODE, VnodeSet, union
 
 
 def usable_vnodes(desired: Desired) -> List[VnodeSet]:
-    """Give them for each planned chunk. Those with GPUs count, as the job gets them if no others can start it."""
+    """Give the vnodes of each planned chunk. Those with GPUs count, as the job gets them if no others can start it."""
     context = desired.option.context
     planned_chunks = [_with_gpus(planned, desired) for planned in desired.plan.planned_chunks]
     chosen = _choices_that_fit(planned_chunks, desired) if desired.group else None

@@ -35,11 +35,13 @@ _COLOURS = {"Yes": "good", "No": "bad"}
 
 @attr.frozen
 class Verdict:
-    """A job that is `accepted` may still be one that `never` runs on today's vnodes, if the site queues those.
+    """The answer to whether a job can run.
 
-    `chunks` pairs each chunk of the final select with the vnodes that it may be placed on. `same` has
-    the values of `pbs.same` unless the scheduler has several to choose from. `start` is None if there is no telling.
-    `waits_for` is one sentence on what keeps it from starting now. An accepted one has the `job` as it is queued.
+    A job that is `accepted` may still be one that `never` runs on today's vnodes, if the site queues those.
+
+    `chunks` pairs each chunk of the final select with the vnodes that it may be placed on. `same` has the values of
+    `pbs.same` unless the scheduler has several to choose from. `start` is None if there is no telling. `waits_for` is
+    one sentence on what keeps it from starting now. An accepted one has the `job` as it is queued.
     """
 
     accepted: bool
@@ -54,6 +56,7 @@ class Verdict:
 
     @classmethod
     def refusal(cls, error: Error) -> "Verdict":
+        """Make the No for an error."""
         return cls(False, error.explanation if isinstance(error, CannotRun) else Explanation(str(error)), never=True)
 
     @property
@@ -65,13 +68,16 @@ class Verdict:
         return format_select(chunk for chunk, _ in self.chunks)
 
     def with_notes(self, notes: Iterable[str]) -> "Verdict":
+        """Put these lines right after its summary."""
         sections = (*map(Section, notes), *self.explanation.sections)
         return attr.evolve(self, explanation=attr.evolve(self.explanation, sections=sections))
 
     def is_yes(self, must_start_now: bool) -> bool:
+        """Tell whether the job can run or, if it `must_start_now`, whether it can do that."""
         return self.startable if must_start_now else self.accepted
 
     def text(self, must_start_now: bool, style: Style = PLAIN) -> str:
+        """Give the whole answer, beginning with Yes, No, Not yet or Not now."""
         word = self._first_word(must_start_now)
         return f"{style.paint(word, _COLOURS.get(word, 'busy'))}: {self.explanation.text(style)}"
 
@@ -84,6 +90,7 @@ class Verdict:
 
 
 def judge_submitted(submission: Submission, site: Site, definitions: Definitions, now: int) -> Verdict:
+    """Route a job as PBS would after the hooks, and judge it there. Raises `Error` if PBS would refuse it."""
     select = submission.resources.get("select")
     chunks = [without_terms(chunk) for chunk in parse_select(select)] if select else []
     definitions.check_chunks(chunks)
@@ -93,7 +100,7 @@ def judge_submitted(submission: Submission, site: Site, definitions: Definitions
 
 
 def judge_queued(job: Job, site: Site, now: int) -> Verdict:
-    """It decides as the next period will, and explains that."""
+    """Decide about a queued job as the next period will, and explain that."""
     record = Record.of(job, site.cluster, site.config.aliases)
     check_cost(record.specs, site.cluster)
     outcome = decide(record, site, now)

@@ -30,18 +30,19 @@ _MOST_UNKNOWN = 4
 
 
 def unknown_in(request: Request, cluster: Cluster) -> List[str]:
-    """Such as a retired host."""
+    """Give a note for each value in the owner's filters that no vnode has, such as a retired host."""
     found = unknown_values(own_literals(request, cluster), cluster.inventory)
     return [f"Note: {each}" for each in itertools.islice(found, _MOST_UNKNOWN)]
 
 
 def about_dropped(resources: Iterable[Tuple[str, str]]) -> Iterator[str]:
+    """Warn of each job-wide number that PBS would drop."""
     for name, text in resources:
         yield f"Warning: PBS would drop {excerpt(f'{name}={text}')} without a word, as that is no number of its kind."
 
 
 def about_unsent(request: QsubRequest) -> Iterator[str]:
-    """A filter in a script is lost if the command line or an earlier #PBS line has the same resource."""
+    """Warn of a script's filter that is lost, as the command line or an earlier #PBS line has the same resource."""
     for name, text in request.unsent:
         lost, kept = (excerpt(f"{name}={each}", 200) for each in (text, request.resources[name]))
         if name in FILTER_KEYS:
@@ -51,7 +52,7 @@ def about_unsent(request: QsubRequest) -> Iterator[str]:
 
 
 def refuse_unmet_values(chunks: Sequence[Chunk], cluster: Cluster) -> None:
-    """Those that the scheduler would not compare with the vnodes as their owner expects."""
+    """Raise `Error` for a chunk's value that the scheduler would not compare with the vnodes as its owner expects."""
     inventory = cluster.inventory
     for field in dict.fromkeys(field for chunk in chunks for field in chunk.fields):
         written = field.text.partition("=")[0].strip()

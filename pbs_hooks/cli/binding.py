@@ -24,6 +24,7 @@ _MOST_RANKS = 4096
 
 
 def bind(options: argparse.Namespace) -> int:
+    """Show which cores and GPUs each rank gets on one host."""
     topology, ranks = _of_this_job(options) if options.chunks is None else _of_chunks(options)
     if options.json:
         print(json.dumps([_as_object(rank, binding) for rank, binding in ranks.items()]))

@@ -35,11 +35,12 @@ class GaveUp(Exception):
 
 @attr.define
 class Budget:
-    """Without a number of `steps` it never runs out."""
+    """The `steps` that a search may still take. Without a number it never runs out."""
 
     steps: int = 2**62
 
     def spend(self, steps: int = 1) -> None:
+        """Take so many steps. Raises `GaveUp` if that is more than are left."""
         self.steps -= steps
         if self.steps < 0:
             raise GaveUp
@@ -54,6 +55,7 @@ class Need:
     amounts: Tuple[Tuple[Resource, Number], ...]
 
     def within(self, vnodes: VnodeSet) -> "Need":
+        """Give the same need on only these of its vnodes."""
         return Need(self.count, self.eligible & vnodes, self.amounts)
 
 
@@ -66,6 +68,7 @@ class Shortage:
 
 
 def alike_merged(needs: Iterable[Need]) -> List[Need]:
+    """Make one need of those that differ only in their counts."""
     counts: Dict[Need, int] = {}
     for need in needs:
         shape = Need(0, need.eligible, need.amounts)
@@ -74,6 +77,7 @@ def alike_merged(needs: Iterable[Need]) -> List[Need]:
 
 
 def room_in(levels: Levels, place: Place) -> int:
+    """Count what the hosts hold together or, under place=pack, what the roomiest holds."""
     if place.arrangement == "pack":
         return max((times for times, _ in levels), default=0)
     return sum(times * count(hosts) for times, hosts in levels)
@@ -107,7 +111,10 @@ class Fit:
         self.spend = (budget or Budget(STEP_BUDGET)).spend
 
     def shortage(self, needs: Sequence[Need], may_be_one_chunk: bool = False) -> Optional[Shortage]:
-        """Raises `GaveUp`. Ranks that have no layout yet count as many chunks, though they `may_be_one_chunk`."""
+        """Find needs that cannot all be met. It may miss some, and raises `GaveUp`.
+
+        Ranks that have no layout yet count as many chunks, though they `may_be_one_chunk`.
+        """
         closed = for_one_chunk_only(self._inventory, self._place)
         if closed and not may_be_one_chunk and sum(need.count for need in needs) > 1:
             needs = [need.within(~closed) for need in needs]
@@ -138,7 +145,7 @@ class Fit:
         return need.eligible & self._inventory.hosts.vnodes(hosts) & giving
 
     def placed(self, need: Need) -> Need:
-        """With vscatter, each chunk also uses up a vnode."""
+        """Give the need as `place` has it. With vscatter, each chunk also uses up a vnode."""
         if self._place.arrangement == "vscatter":
             return attr.evolve(need, amounts=(*need.amounts, (_VNODES, 1)))
         return need

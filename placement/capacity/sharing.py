@@ -22,7 +22,7 @@ def taken_by_others(inventory: Inventory, place: Place, idle: VnodeSet) -> Vnode
 
 
 def heeds_no_multinode_jobs(inventory: Inventory, place: Place, is_reservation: bool) -> bool:
-    """The scheduler has three ways of placing chunks, and not all of them look at that attribute."""
+    """Tell whether the scheduler looks at that attribute. Not all of its three ways of placing chunks do."""
     if place.arrangement == "pack":
         return True
     if len(inventory.table.host_ends) < inventory.size:

@@ -24,7 +24,7 @@ _PER_CORE = c.Ratio(c.Product((c.Resource("mem", ResourceType.SIZE),), (c.Resour
 
 
 def misspelt(clause: Clause, inventory: Inventory) -> Iterator[str]:
-    """For each string that no vnode has."""
+    """Give a hint for each string in the clause that no vnode has."""
     if clause.condition is None:
         return
     for leaf in c.leaves(clause.condition):
@@ -39,7 +39,7 @@ def misspelt(clause: Clause, inventory: Inventory) -> Iterator[str]:
 
 
 def as_a_filter(name: str, value: str) -> Optional[str]:
-    """For a chunk's value that is written as other sites say "not", "or" and "any"."""
+    """Give the filter for a chunk's value that is written as other sites say "not", "or" and "any"."""
     if value.startswith(("^", "!", "~")):
         return f"To keep off it, write node_filter={name}!={excerpt(value[1:])}"
     if value.startswith("=") or "|" in value or "*" in value:
@@ -58,7 +58,7 @@ def _advice(value: str, resource: c.Resource, inventory: Inventory) -> str:
 
 
 def relaxations(supply: Supply, clauses: List[Clause], inventory: Inventory) -> Iterator[str]:
-    """For a specification that has too little room by itself."""
+    """Give hints at other numbers, for a specification that has too little room by itself."""
     for clause in clauses:
         others = inventory.all & intersection(other.vnodes for other in clauses if other is not clause)
         # If this clause and the others are each too much, it is judged by itself.

@@ -37,6 +37,7 @@ class Clause:
 
 
 def shown(resource: c.Resource, amount: Number) -> str:
+    """Write an amount of a resource for people."""
     return format_size(amount) if resource.type is ResourceType.SIZE else f"{amount:,.12g}"
 
 
@@ -52,13 +53,17 @@ def _title(context: Context) -> str:
 
 
 def amount_on(inventory: Inventory, resource: c.Resource, vnodes: VnodeSet) -> Number:
+    """Sum a resource over some vnodes, counting a shared one once."""
     values: List[Any] = inventory.values(resource)
     repeats = set(inventory.table.repeats.get(resource.name, ()))
     return sum(values[position] or 0 for position in positions_of(vnodes) if position not in repeats)
 
 
 class Supply:
-    """For `ranks=` the unit is a rank, and otherwise a chunk. Counting may raise `GaveUp`."""
+    """What the cluster has for one specification.
+
+    For `ranks=` the unit is a rank, and otherwise a chunk. Counting may raise `GaveUp`.
+    """
 
     def __init__(self, spec: ChunkSpec, context: Context, budget: Budget) -> None:
         self.spec = spec
@@ -78,10 +83,11 @@ class Supply:
         self.eligible = need.eligible & self._cluster.matched(spec.filter) & ~self._closed
 
     def in_queue(self, queue: Queue) -> "Supply":
+        """Give the supply for the same specification in another queue."""
         return Supply(self.spec, attr.evolve(self._context, queue=queue), self._budget)
 
     def clauses(self) -> List[Clause]:
-        """In the order in which they narrow the vnodes."""
+        """Give its clauses, in the order in which they narrow the vnodes."""
         queue = self._context.queue
         inventory = self._inventory
         own = [] if queue.vnodes == inventory.all else [Clause(_title(self._context), queue.vnodes)]
@@ -125,6 +131,7 @@ class Supply:
         return fit.capacity(fit.placed(Need(most, vnodes, self.amounts)))
 
     def room(self, vnodes: VnodeSet, at_once: bool = False) -> int:
+        """Count the units that these vnodes hold when idle, or `at_once`."""
         return room_in(self.levels(vnodes, at_once), self._context.place)
 
 

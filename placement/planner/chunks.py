@@ -47,11 +47,12 @@ class PlannedChunk:
 
 
 def unbound(specs: Sequence[ChunkSpec]) -> Tuple[PlannedChunk, ...]:
+    """Give the specs as planned chunks, with nothing chosen for them."""
     return tuple(PlannedChunk(number, spec.chunk, spec.filter) for number, spec in enumerate(specs))
 
 
 def binding_key(planned_chunks: Sequence[PlannedChunk]) -> Hashable:
-    """Equal for equal bindings, whatever terms their chunks have."""
+    """Give a key that is equal for equal bindings, whatever terms their chunks have."""
     return tuple(
         (each.filter.picks[: len(each.filter.own)], each.filter.bound, each.chunk.count, each.chunk.get("mpiprocs"))
         for each in planned_chunks
@@ -59,7 +60,7 @@ def binding_key(planned_chunks: Sequence[PlannedChunk]) -> Hashable:
 
 
 def layout_keys(cluster: Cluster) -> Tuple[str, ...]:
-    """A resource that the site has defined under one of these names stays the site's."""
+    """Give our layout keys, without any under whose name the site has defined a resource."""
     return tuple(key for key in LAYOUT_KEYS if key not in cluster.inventory.schema.types)
 
 
@@ -68,7 +69,7 @@ def uses_layout(chunk: Chunk, cluster: Cluster) -> bool:
 
 
 def is_plain(request: Request, cluster: Cluster) -> bool:
-    """Whether its owner has asked for nothing of ours."""
+    """Tell whether the request's owner has asked for nothing of ours."""
     if request.own_filters or request.alternatives:
         return False
     return not any(chunk.filters or uses_layout(chunk, cluster) for chunk in request.chunks())
@@ -81,7 +82,10 @@ def read_specs(
     queue: Queue,
     oversubscription: Optional[str] = "allow",
 ) -> Tuple[ChunkSpec, ...]:
-    """Raises `Error` for whatever is wrong with a chunk. With no `oversubscription` rule nothing is laid out."""
+    """Read each chunk with its filter and layout keys. Raises `Error` for whatever is wrong with one.
+
+    With no `oversubscription` rule nothing is laid out.
+    """
     specs: Dict[Tuple[Chunk, ChunkFilter], ChunkSpec] = {}
     keys = layout_keys(cluster)
     for number, (written, each) in enumerate(zip(chunks, filters), 1):
@@ -120,6 +124,7 @@ def unplanned(planned: PlannedChunk, spec: ChunkSpec, cluster: Cluster) -> Chunk
 
 
 def check_cost(specs: Sequence[ChunkSpec], cluster: Cluster) -> None:
+    """Raise `Error` if matching the job's patterns and ratios would keep the server waiting too long."""
     allowed = max(MIN_MATCH_STEPS, MATCH_STEPS_PER_VNODE * cluster.inventory.size)
     if cluster.inventory.cost(map(cluster.condition, {spec.filter for spec in specs})) > allowed:
         raise Error(
@@ -153,7 +158,7 @@ def _alternatives(specs: Sequence[ChunkSpec], cluster: Cluster) -> Iterator[Tupl
 
 
 def same_labels(specs: Sequence[ChunkSpec], cluster: Cluster) -> Set[str]:
-    """Such as `model` and `switch.a`, for each `pbs.same` in any alternative."""
+    """Give the name of each `pbs.same` in any alternative, such as `model` and `switch.a`."""
     labels: Set[str] = set()
     for alternative in itertools.chain.from_iterable(_alternatives(specs, cluster)):
         labels.update(map(label, alternative.same))
@@ -161,11 +166,13 @@ def same_labels(specs: Sequence[ChunkSpec], cluster: Cluster) -> Set[str]:
 
 
 def rules_used(specs: Sequence[ChunkSpec], cluster: Cluster) -> Set[c.Rule]:
+    """Give those of `pbs.same`, `pbs.highest` and their kin that any alternative has."""
     every = itertools.chain.from_iterable(_alternatives(specs, cluster))
     return {same.rule for alternative in every for same in alternative.same}
 
 
 def has_preferences(specs: Sequence[ChunkSpec], cluster: Cluster) -> bool:
+    """Tell whether the owner has ranked the job's choices, by `else`, `pbs.highest` or `pbs.lowest`."""
     return uses_else(specs, cluster) or not rules_used(specs, cluster).isdisjoint((c.Rule.HIGHEST, c.Rule.LOWEST))
 
 
@@ -178,11 +185,12 @@ def uses_else(specs: Sequence[ChunkSpec], cluster: Cluster) -> bool:
 
 
 def has_choices(specs: Sequence[ChunkSpec], cluster: Cluster) -> bool:
+    """Tell whether the job leaves anything to choose: a layout, a value or an alternative."""
     return any(spec.has_layout for spec in specs) or uses_same(specs, cluster) or uses_else(specs, cluster)
 
 
 def same_values(planned_chunks: Sequence[PlannedChunk], cluster: Cluster) -> Dict[str, str]:
-    """Several values are joined by commas."""
+    """Give the value that is bound for each `pbs.same`, by its name. Several values are joined by commas."""
     values: Dict[str, Dict[str, None]] = {}
     for chunk_filter in dict.fromkeys(planned.filter for planned in planned_chunks):
         for same, text in cluster.bound_values(chunk_filter):

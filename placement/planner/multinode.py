@@ -12,7 +12,7 @@ from .ranks import SHAPE
 
 
 def closed_to(specs: Sequence[ChunkSpec], context: Context) -> VnodeSet:
-    """All of those vnodes, unless the job could be a single chunk on one of them."""
+    """Give the vnodes with `no_multinode_jobs`, or none if the job could be a single chunk on one of them."""
     inventory = context.cluster.inventory
     closed = for_one_chunk_only(inventory, context.place)
     if not closed or sum(spec.chunk.count for spec in specs) > 1:

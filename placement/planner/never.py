@@ -33,19 +33,20 @@ _LIMITS = {
 
 
 @attr.frozen
-class Never:
-    """`specs` has the numbers of those that are to blame, if that is known."""
+class Obstacle:
+    """What keeps a job from ever running. `specs` has the numbers of those that are to blame, if that is known."""
 
     cause: str
     specs: Tuple[int, ...] = ()
 
     @property
     def reason(self) -> str:
+        """The cause as a whole sentence."""
         return f"the job can never run: {self.cause}."
 
 
-def why_never(search: Search) -> Never:
-    """For a search that has found nothing."""
+def why_never(search: Search) -> Obstacle:
+    """Find the obstacle of a job for which the search has found no binding."""
     specs, context = search.specs, search.context
     search.begin(EVER, Budget())
     arranged = _ARRANGED[context.place.arrangement]
@@ -57,7 +58,7 @@ def why_never(search: Search) -> Never:
         if room < least:
             packed = arranged if context.place.arrangement == "pack" else ""
             cause = f"it asks for {plural(least, unit)}, and there is room for {room:,}{packed}"
-            return Never(cause, (number,))
+            return Obstacle(cause, (number,))
     shortage = search.shortage(search.root)
     if shortage:
         return short_of_room(specs, shortage, context)
@@ -65,13 +66,13 @@ def why_never(search: Search) -> Never:
         needs = search.needs_by_spec(search.root, numbers)
         too_few = None if same.is_one_value else _short_of_values(same, needs, context)
         if too_few:
-            return Never(too_few + arranged, tuple(numbers))
+            return Obstacle(too_few + arranged, tuple(numbers))
     rules = rules_used(specs, context.cluster)
     limits = [limit for rule, limit in _LIMITS.items() if rule in rules]
     if uses_else(specs, context.cluster):
         limits.append("one alternative")
     limited = f" on any {' and '.join(limits)}" if limits else ""
-    return Never(f"the chunks do not all fit{limited}{arranged}")
+    return Obstacle(f"the chunks do not all fit{limited}{arranged}")
 
 
 def _short_of_values(same: Same, needs: Dict[int, Need], context: Context) -> Optional[str]:
@@ -101,7 +102,8 @@ def _counted(number: int, name: str) -> str:
     return f"{number:,} {name}es" if number != 1 and name.endswith(("ch", "sh", "x")) else plural(number, name)
 
 
-def short_of_room(specs: Sequence[ChunkSpec], shortage: Shortage, context: Context) -> Never:
+def short_of_room(specs: Sequence[ChunkSpec], shortage: Shortage, context: Context) -> Obstacle:
+    """Put a shortage into words."""
     short = [specs[number] for number in shortage.needs]
     arranged = _ARRANGED[context.place.arrangement]
     matched = context.cluster.matched(short[0].filter)
@@ -118,4 +120,4 @@ def short_of_room(specs: Sequence[ChunkSpec], shortage: Shortage, context: Conte
     else:
         asked = plural(sum(spec.chunk.count for spec in short), "chunk")
         cause = f"it asks for {asked}, and there is room for {shortage.room:,}{arranged}"
-    return Never(cause, shortage.needs)
+    return Obstacle(cause, shortage.needs)

@@ -52,6 +52,7 @@ class Partial:
     start: Optional[int] = None
 
     def narrowed(self, numbers: Sequence[int], vnodes: VnodeSet) -> "Partial":
+        """Keep the specs of these `numbers` to these vnodes."""
         open_to = list(self.open_to)
         for number in numbers:
             open_to[number] &= vnodes

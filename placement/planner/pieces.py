@@ -74,7 +74,7 @@ class Maker(abc.ABC):
 
 
 class AsWritten(Maker):
-    """For a specification without a layout key that leaves a choice. With `pbs.distinct` it has several `pieces`."""
+    """Keeps a specification as it is, as it has no layout to choose. With `pbs.distinct` it has several `pieces`."""
 
     def __init__(self, pieces: Layout, need: Need) -> None:
         self._pieces = pieces

@@ -27,14 +27,20 @@ class Placed:
 
 @attr.frozen
 class Placement:
-    """Unless it is `in_order`, nobody knows which chunk would run where, so each is paired with every vnode."""
+    """A job's chunks, each with the vnodes that are proposed for it.
+
+    Unless it is `in_order`, nobody knows which chunk would run where, so each is paired with every vnode.
+    """
 
     chunks: Sequence[Placed]
     in_order: bool
 
 
 def pair_up(exec_vnode: str, counts: Sequence[int], chunks: Sequence[PlannedChunk], value: ValueOn) -> Placement:
-    """`counts` has how many chunks each specification stands for. `qrun -H` may give any other number."""
+    """Pair the vnodes of an `exec_vnode` with the job's chunks.
+
+    `counts` has how many chunks each specification stands for. `qrun -H` may give any other number.
+    """
     groups = parse_exec_vnode(exec_vnode)
     if len(groups) > sum(counts):
         groups = _without_exclusive_extras(groups, value)
@@ -49,6 +55,7 @@ def pair_up(exec_vnode: str, counts: Sequence[int], chunks: Sequence[PlannedChun
 
 
 def amounts_of(allotments: Sequence[Allotment]) -> Dict[str, float]:
+    """Sum what the vnodes give of each resource."""
     amounts: Dict[str, float] = {}
     for allotment in allotments:
         for name, text in allotment.resources.items():

@@ -15,7 +15,7 @@ from placement.request.chunk_filter import NOWHERE, ChunkFilter
 from .chunks import ChunkSpec, PlannedChunk, has_choices, has_preferences, rules_used, unbound, uses_same
 from .context import Context
 from .defaults import contested, default_in_the_way, need_of, without_defaults
-from .never import Never, short_of_room, why_never
+from .never import Obstacle, short_of_room, why_never
 from .partial import EVER, Goal, Partial
 from .ranks import keeps_ceiling
 from .search import Search
@@ -35,12 +35,14 @@ _NO_VALUES = "gave up on finding values for pbs.distinct beside its other chunks
 
 @attr.frozen
 class Plan:
-    """`never` says why the job cannot run, and `short` which specs are to blame. Its chunks then keep it waiting.
+    """A job's binding with its chunks, or the reason why it has none.
+
+    `never` says why the job cannot run, and `short` which specs are to blame. Its chunks then keep it waiting.
 
     If it `gave_up`, `never` says that instead, and proves nothing. Otherwise the job has these `needs` from the time
     `start`, which is None if there is no telling. If it is `startable` that is now, though it may be only because it
-    `preempts`. For a job with `select2`, `alternative` counts from 0. If it is `unsure_of_now`, the search for room
-    at once gave up, so the job may be able to start though it is not `startable`.
+    `preempts`. For a job with `select2`, `alternative` counts from 0. If it is `unsure_of_now`, the search for room at
+    once gave up, so the job may be able to start though it is not `startable`.
     """
 
     planned_chunks: Tuple[PlannedChunk, ...]
@@ -56,11 +58,14 @@ class Plan:
 
 
 def plan(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context, hold_out: bool = False) -> Plan:
-    """On the vnodes of the job's queue. With `hold_out`, on the earliest alternatives that could ever run."""
+    """Find the job's best binding on the vnodes of its queue, or say why there is none.
+
+    With `hold_out`, it keeps to the earliest alternatives that could ever run, and to one shape if that could.
+    """
     found = _plan(specs, job_wide, context, hold_out)
     names = contested(specs, context) if found.never else set()
     if names and not _plan(specs, job_wide, without_defaults(names, context), hold_out=False).never:
-        return attr.evolve(found, never=Never(default_in_the_way(names, context)).reason)
+        return attr.evolve(found, never=Obstacle(default_in_the_way(names, context)).reason)
     return found
 
 
@@ -75,7 +80,7 @@ def plan_at_once(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: C
 
 
 def could_ever_run(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> bool:
-    """A quick test, which says no if it is in doubt."""
+    """Tell quickly whether the job could run on an idle cluster. In doubt it says no."""
     if not has_choices(specs, context.cluster):
         return not _without_choices(specs, context).never
     return Search(specs, job_wide, context).attempt(EVER) is not None

@@ -114,7 +114,7 @@ class Search:
                 stack.append(children)
 
     def begin(self, goal: Goal, budget: Budget) -> None:
-        """What it is asked from now on is for this goal, and is paid from this budget."""
+        """Set the goal of all that it is asked from now on, and the budget that pays for that."""
         self._goal = goal
         self._budget = budget
         self._spreaders.clear()
@@ -233,7 +233,7 @@ class Search:
             yield from batch
 
     def needs_by_spec(self, partial: Partial, numbers: Sequence[int]) -> Dict[int, Need]:
-        """Of specs that have neither a layout nor slots yet."""
+        """Give the need of each of these specs, before it has a layout or slots."""
         return {number: self._needs_of(partial, number)[0].within(self._open(self._goal)) for number in numbers}
 
     def _few_values(self, partial: Partial, same: Same, numbers: List[int]) -> Iterator[Partial]:

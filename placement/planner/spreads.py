@@ -42,6 +42,7 @@ Slots = Dict[int, Tuple[Slot, ...]]
 
 
 def roomiest_first(resource: Resource, needs: Sequence[Need], inventory: Inventory, fit: Fit) -> List[Roomy]:
+    """Give each value of the resource with its room for the needs, the roomiest first."""
     levels = [fit.capacity(fit.placed(need)) for need in needs]
     usable = union(map(fit.usable, needs))
     values = []
@@ -54,7 +55,7 @@ def roomiest_first(resource: Resource, needs: Sequence[Need], inventory: Invento
 
 
 def subsets(values: Sequence[Roomy], size: int, needs: Sequence[Need], fit: Fit) -> Iterator[Sequence[Roomy]]:
-    """Those of that size which may have room, the roomiest first."""
+    """Give the sets of `size` values that may have room for the needs, the roomiest first."""
     size = min(size, len(values))
     stack: List[Tuple[int, ...]] = [()]
     while stack:
@@ -78,10 +79,10 @@ def _may_have_room(chosen: Sequence[Roomy], rest: Sequence[Roomy], more: int, ne
 
 
 class Distinct:
-    """For the `needs` of the specs that name one `pbs.distinct`, by their numbers.
+    """Gives each chunk of one `pbs.distinct` a value of its own. `needs` has their specs, by number.
 
-    A value that is no plain resource would take a tag for each chunk. So such a chunk is bound to one
-    host that has the value, and if possible to none that is `precious` to the job's other chunks.
+    A value that is no plain resource would take a tag for each chunk. So such a chunk is bound to one host that has the
+    value, and if possible to none that is `precious` to the job's other chunks.
     """
 
     def __init__(self, resource: Resource, needs: Mapping[int, Need], cluster: Cluster, fit: Fit) -> None:
@@ -97,11 +98,11 @@ class Distinct:
         self._options = {number: values[vnodes] for number, vnodes in self._usable.items()}
 
     def value_count(self) -> int:
-        """Exact if it is below the number of chunks."""
+        """Count the values that the chunks could have. That is exact if it is below the number of chunks."""
         return len(set().union(*self._options.values()))
 
     def first(self, precious: VnodeSet) -> Optional[Slots]:
-        """None proves that there is no way."""
+        """Give one way to deal out the values. None proves that there is no way."""
         owners: Dict[str, int] = {}
         for number in sorted(self._counts, key=lambda number: len(self._options[number])):
             free = list(
@@ -117,6 +118,7 @@ class Distinct:
         return {number: tuple(each) for number, each in slots.items()}
 
     def every(self) -> Iterator[Slots]:
+        """Give every way to deal out the values, and their hosts."""
         ways = []
         for number, chunks in self._counts.items():
             values = self._values(self._usable[number])

@@ -51,7 +51,10 @@ class WholeNodes(Maker):
         return [self.need if self.room() >= self.need.count else self.need.within(NO_VNODES)]
 
     def layouts(self, units: int, room: FirstFit, choosy: Choosy) -> Iterator[Layout]:
-        """The plainest shape comes first. Shapes are mixed only if none has enough hosts, free or not."""
+        """Give the layouts of so many nodes.
+
+        The plainest shape comes first. Shapes are mixed only if none has enough hosts, free or not.
+        """
         large_enough = [shape for shape in self._shapes if count(self._hosts[shape]) >= units]
         yield from ((_times(shape, units),) for shape in large_enough if count(_left(shape, room)) >= units)
         if large_enough:
