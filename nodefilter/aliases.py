@@ -10,7 +10,13 @@ MAX_ALIAS_DEPTH = 4
 
 
 def aliases_used(filters: Iterable[Filter], aliases: Mapping[str, str], _path: Tuple[str, ...] = ()) -> Dict[str, str]:
-    """Those of `aliases` that the filters name, directly or through another alias."""
+    """Return those of the site's `aliases` that the filters name, directly or through another alias.
+
+    Raises `Error` if one of them is defined by itself, or if they nest too deep.
+
+    >>> aliases_used([parse("new or bigmem")], {"new": "model==bro", "old": "model==san"})
+    {'new': 'model==bro'}
+    """
     nodes = [node for parsed in filters for node in alternatives(parsed)]
     names = {word.text.lower() for node in nodes for word in bare_names(node)} if aliases else set()
     used = {}

@@ -1,4 +1,4 @@
-"""Typing the numeric side of a comparison: `ncpus`, `2gb`, `mem/ncpus`."""
+"""Reading the numeric side of a comparison, such as `ncpus`, `2gb` or `mem/ncpus`."""
 
 import re
 from typing import Iterator, List, Tuple
@@ -14,10 +14,15 @@ _FACTORS = re.compile(r"(^|[*/])([^*/]*)")
 
 
 def starts_as_number(word: Word) -> bool:
+    """Say whether a word begins with a digit, after any sign or point, and so cannot be a resource's name."""
     return word.text.lstrip("+-.")[:1].isdigit()
 
 
 def read_product(word: Word, schema: Schema) -> Product:
+    """Read a word such as `mem/ncpus` as numbers, sizes and numeric resources that are multiplied and divided.
+
+    Raises `FilterError` if any factor is something else.
+    """
     sides: Tuple[List[Factor], List[Factor]] = ([], [])
     dimension = 0
     for divides, piece in _pieces(word):
@@ -40,7 +45,7 @@ def _pieces(word: Word) -> Iterator[Tuple[bool, Word]]:
 
 
 def _read_piece(word: Word, schema: Schema) -> List[Tuple[bool, Factor, bool]]:
-    """Its factors, each as (is it a divisor, factor, is it a size)."""
+    """Return the factors of what stands between two operators, each as (is it a divisor, factor, is it a size)."""
     number = read_number(word.text)
     size = read_size(word.text)
     if number is not None:

@@ -1,4 +1,4 @@
-"""Typing one comparison. The resource's type decides how the other side is read."""
+"""Turning one comparison into a condition. The resource's type decides how the other side is read."""
 
 import math
 import re
@@ -29,11 +29,12 @@ _WHOLE = {
 
 
 def is_any(word: Word) -> bool:
+    """Say whether the word is `pbs.any`, in any case."""
     return word.text.lower() == _ANY
 
 
 def rule_of(word: Word) -> Optional[c.Rule]:
-    """Of a word such as `pbs.same` or `pbs.atmost.2`."""
+    """Return the rule that a word such as `pbs.same` or `pbs.atmost.2` names, or None for any other word."""
     if "." not in word.text:
         return None
     pieces = word.text.lower().split(".", 2)
@@ -42,6 +43,8 @@ def rule_of(word: Word) -> Optional[c.Rule]:
 
 @attr.frozen
 class Typer:
+    """Turns comparisons as they were written into typed conditions on the resources of a `schema`."""
+
     schema: Schema
 
     def comparison(self, node: Comparison) -> c.Condition:
@@ -67,6 +70,7 @@ class Typer:
         return c.Not(condition) if node.operator == "!=" else condition
 
     def subject(self, word: Word) -> Union[c.Resource, c.Product]:
+        """Read the left side of a comparison, which is a resource or a ratio that has one."""
         resource = None if starts_as_number(word) else self.schema.find(resource_name(word))
         if resource:
             return resource
@@ -112,7 +116,10 @@ class Typer:
             raise FilterError(f"{error}.", word.span) from None
 
     def is_a_value(self, subject: Union[c.Resource, c.Product], word: Word) -> bool:
-        """A value that a vnode has means itself, if it is spelt like any rule but `pbs.same`."""
+        """Say whether a word such as `pbs.highest` is a value that some vnode has, and so means itself.
+
+        `pbs.same` always means the rule.
+        """
         if rule_of(word) is c.Rule.SAME or not isinstance(subject, c.Resource) or subject.type.numeric:
             return False
         return self.schema.exists(subject, word.text)
@@ -170,7 +177,7 @@ class Typer:
 
 
 def _merged(conditions: List[c.Condition]) -> c.Condition:
-    """Any of them. Plain values of one subject become one test, so that a long list is one look-up."""
+    """Join conditions with `or`. Plain values of one subject become one test, so that a long list is one look-up."""
     if len(conditions) == 1:
         return conditions[0]
     values: Dict[c.Subject, List[Value]] = {}

@@ -27,9 +27,9 @@ NAMING_RESOURCES = ("host", "vnode")
 
 @attr.frozen(cache_hash=True)
 class Resource:
-    """A vnode's own value, or with `whole_host` the sum over its host's vnodes.
+    """A resource that a filter compares. It means a vnode's own value or, with `whole_host`, the sum over its host.
 
-    A comparison looks at all the names that a `naming` gives for the value.
+    For `host` and `vnode`, a comparison looks at all the names that the `naming` gives for the value.
     """
 
     name: str
@@ -38,6 +38,7 @@ class Resource:
     naming: Optional[Naming] = attr.field(default=None, repr=False)
 
     def read(self, text: str) -> Value:
+        """Read a text as a value of this resource, or raise `Error`."""
         # Host names are the one string whose case PBS ignores.
         return read(self.type, text.lower() if self.name == "host" else text)
 
@@ -47,20 +48,23 @@ class Resource:
 
     @property
     def unset(self) -> Optional[Value]:
-        """What PBS takes the value to be on a vnode that has none."""
+        """The value that PBS assumes on a vnode that has none: 0 for a number, false for a boolean, or else None."""
         if self.type.numeric:
             return 0
         return False if self.type is ResourceType.BOOLEAN else None
 
     def compared(self, value: Optional[Value]) -> Tuple[Any, ...]:
-        """What a comparison looks at on a vnode with this value: nothing, one value, or several."""
+        """Return what a comparison looks at on a vnode with this value, which is nothing, one value or several."""
         if self.naming and isinstance(value, str):
             return self.naming(value)
         return items_of(self.unset if value is None else value)
 
 
 def host_sum(values: Iterable[Any]) -> Optional[Value]:
-    """Unset only if it is unset on every vnode. Sorted, so that floats add up alike in any order."""
+    """Add up the values of a host's vnodes. The sum is None only if the value is unset on all of them.
+
+    They are sorted first, so that floats add up alike in any order.
+    """
     present = sorted(value for value in values if value is not None)
     return sum(present) if present else None
 
@@ -74,7 +78,10 @@ Factor = Union[Resource, Number]
 
 @attr.frozen
 class Product:
-    """Its unit is bytes to the power of `dimension`: 1 for a size, 0 for a plain number."""
+    """One side of a numeric comparison: the factors in `times`, divided by those in `over`.
+
+    Its unit is bytes to the power of `dimension`, which is 1 for a size and 0 for a plain number.
+    """
 
     times: Tuple[Factor, ...]
     over: Tuple[Factor, ...] = ()
@@ -82,15 +89,16 @@ class Product:
 
     @property
     def resources(self) -> List[Resource]:
+        """The factors that are resources and not numbers."""
         return [factor for factor in self.times + self.over if isinstance(factor, Resource)]
 
     @property
     def lone(self) -> Optional[Factor]:
-        """The factor, if there is only one."""
+        """The only factor, or None if there are several."""
         return self.times[0] if len(self.times) == 1 and not self.over else None
 
     def values(self, columns: Columns, size: int) -> List[float]:
-        """NaN where it divides by zero."""
+        """Compute the product for each of `size` vnodes. It is NaN where it divides by zero."""
         pairs = list(zip(_multiply(self.times, columns, size), _multiply(self.over, columns, size)))
         quotients = {pair: _divide(*pair) for pair in set(pairs)}
         return [quotients[pair] for pair in pairs]
@@ -113,12 +121,16 @@ def _divide(dividend: float, divisor: float) -> float:
 
 @attr.frozen
 class Ratio:
-    """`left` minus `right`. The right side is there only when resources stand on both sides."""
+    """The subject of a comparison that needs arithmetic, such as `mem/ncpus`. Its value is `left` minus `right`.
+
+    `right` is 0 unless resources stand on both sides of the comparison.
+    """
 
     left: Product
     right: Product = Product((0,))
 
     def values(self, columns: Columns, size: int) -> List[Optional[float]]:
+        """Compute the value for each of `size` vnodes. It is None where either side divides by zero."""
         differences = map(operator.sub, self.left.values(columns, size), self.right.values(columns, size))
         return [None if math.isnan(difference) else difference for difference in differences]
 
@@ -133,6 +145,7 @@ def _values(subject: Subject, lookup: Lookup) -> Tuple[Any, ...]:
 
 
 def items_of(value: Optional[Value]) -> Tuple[Any, ...]:
+    """Return a value as a tuple: a string_array's items, any other value alone, and nothing for None."""
     if value is None:
         return ()
     return value if isinstance(value, tuple) else (value,)
@@ -140,6 +153,8 @@ def items_of(value: Optional[Value]) -> Tuple[Any, ...]:
 
 @attr.frozen(cache_hash=True)
 class Equals:
+    """The condition that the subject has one of the `choices`, as in `model==bro|has`."""
+
     subject: Subject
     choices: Tuple[Value, ...]
 
@@ -149,6 +164,8 @@ class Equals:
 
 @attr.frozen(cache_hash=True)
 class Ordered:
+    """The condition that the subject is above or below a `bound`, as in `mem>=64gb`. Strings compare as versions."""
+
     subject: Subject
     operator: str
     bound: Value
@@ -161,6 +178,8 @@ class Ordered:
 
 @attr.frozen
 class Matches:
+    """The condition that a resource matches a pattern, as in `gpu_model==a100*`."""
+
     subject: Resource
     pattern: Pattern
 
@@ -170,6 +189,8 @@ class Matches:
 
 @attr.frozen
 class IsSet:
+    """The condition that a vnode has a value for the resource, as in `gpu_model==pbs.any`."""
+
     subject: Resource
 
     def holds(self, lookup: Lookup) -> bool:
@@ -178,6 +199,8 @@ class IsSet:
 
 @attr.frozen
 class Not:
+    """The condition that its operand does not hold."""
+
     operand: "Condition"
 
     def holds(self, lookup: Lookup) -> bool:
@@ -186,6 +209,8 @@ class Not:
 
 @attr.frozen
 class All:
+    """The condition that all of its operands hold. With none, it holds on every vnode."""
+
     operands: Tuple["Condition", ...]
 
     def holds(self, lookup: Lookup) -> bool:
@@ -194,6 +219,8 @@ class All:
 
 @attr.frozen
 class AnyOf:
+    """The condition that at least one of its operands holds."""
+
     operands: Tuple["Condition", ...]
 
     def holds(self, lookup: Lookup) -> bool:
@@ -216,9 +243,9 @@ class Rule(enum.Enum):
 
 @attr.frozen
 class Same:
-    """`resource==pbs.same`, or with a group `resource==pbs.same.group`, and likewise for any other `rule`.
+    """A rule for a resource's values across several chunks, such as `switch==pbs.same` or `rack==pbs.distinct`.
 
-    `most` is the number of `pbs.atmost`.
+    `group` is the name that may follow the rule, as in `pbs.same.a`. `most` is the number of `pbs.atmost`.
     """
 
     resource: Resource
@@ -228,10 +255,12 @@ class Same:
 
     @property
     def is_one_value(self) -> bool:
+        """Whether all chunks of the group must have one and the same value."""
         return self.rule not in (Rule.ATMOST, Rule.DISTINCT)
 
     @property
     def is_ordered(self) -> bool:
+        """Whether the rule prefers some values to others, as `pbs.highest` and `pbs.lowest` do."""
         return self.rule in (Rule.HIGHEST, Rule.LOWEST)
 
 
@@ -248,10 +277,12 @@ class Alternative:
 
 
 def any_of(conditions: Sequence[Condition]) -> Condition:
+    """Join conditions with `or`. A single one is returned as it is."""
     return conditions[0] if len(conditions) == 1 else AnyOf(tuple(conditions))
 
 
 def leaves(condition: Condition) -> Iterator[Leaf]:
+    """Give each comparison in a condition, however deep it lies under `and`, `or` and `not`."""
     if isinstance(condition, Not):
         yield from leaves(condition.operand)
     elif isinstance(condition, (All, AnyOf)):
@@ -273,6 +304,7 @@ def literals(condition: Condition, is_negated: bool = False) -> Iterator[Conditi
 
 
 def conjuncts(condition: Condition) -> Iterator[Condition]:
+    """Give the parts that a condition joins with `and`, or the condition itself if it is no `and`."""
     if isinstance(condition, All):
         for operand in condition.operands:
             yield from conjuncts(operand)
@@ -281,7 +313,7 @@ def conjuncts(condition: Condition) -> Iterator[Condition]:
 
 
 def resource_names(condition: Condition) -> Iterator[str]:
-    """Of all that it compares, in ratios too."""
+    """Give the name of each resource that a condition compares, including those in ratios."""
     for leaf in leaves(condition):
         subject = leaf.subject
         resources = [subject] if isinstance(subject, Resource) else subject.left.resources + subject.right.resources

@@ -25,7 +25,7 @@ _OTHER_NAMES = {
 
 
 class Error(Exception):
-    """Root of all our errors. Its text is written for the person who will read it."""
+    """The root of all our errors. Its text is written for the person who will read it."""
 
 
 class Span(NamedTuple):
@@ -36,6 +36,7 @@ class Span(NamedTuple):
     end: int
 
     def underlined(self) -> str:
+        """Return two lines for a message: the text around this place, and carets under it."""
         end = min(self.end, self.start + _CONTEXT)
         first = max(0, self.start - _CONTEXT)
         last = end + _CONTEXT
@@ -58,7 +59,7 @@ class FilterError(Error):
 
 
 def printable(text: str) -> str:
-    """`text` as one line of ASCII, so that it cannot forge a log line or drive a terminal."""
+    """Return the text as one line of ASCII, so that it cannot forge a log line or drive a terminal."""
     return "".join(map(_printable_char, text))
 
 
@@ -69,11 +70,16 @@ def _printable_char(char: str) -> str:
 
 
 def excerpt(text: str, limit: int = _CONTEXT) -> str:
-    """A user's text, cut to a size that fits in a message."""
+    """Return a user's text as it may stand in a message: printable, and cut after `limit` characters."""
     return printable(text[:limit]) + ("..." if len(text) > limit else "")
 
 
 def plural(number: int, noun: str) -> str:
+    """Write a number with its noun, which gets an s unless the number is 1.
+
+    >>> plural(1, "vnode"), plural(1200, "vnode")
+    ('1 vnode', '1,200 vnodes')
+    """
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -96,7 +102,11 @@ def closest(word: str, choices: Iterable[str]) -> Optional[str]:
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the closest of `choices`, or lists them when none is close."""
+    """Write a sentence that offers the closest of the `choices`, or lists them all when none is close.
+
+    >>> did_you_mean("modle", ["mem", "model"])
+    "Did you mean 'model'?"
+    """
     known = sorted(choices)
     close = closest(word, known)
     return f"Did you mean '{close}'?" if close else f"Choose from: {excerpt(', '.join(known), 600)}."

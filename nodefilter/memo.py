@@ -11,7 +11,10 @@ _PER_ENTRY = 32
 
 
 class Memo(Generic[K, V]):
-    """Unlike `lru_cache`, it is bounded by the length of what it was asked, and not by how often."""
+    """A function that remembers its results, and forgets them all when it has been asked too much.
+
+    Unlike `lru_cache`, it is bounded by the total `length` of its keys, and not by their number.
+    """
 
     def __init__(self, work: Callable[[K], V], length: Callable[[K], int]) -> None:
         self._work = work

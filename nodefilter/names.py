@@ -13,7 +13,13 @@ _MOST_DOMAINS_GUESSED = 8
 
 
 def split_name(name: str) -> Tuple[str, str, str]:
-    """The short name, the domain and the index, as in gpu01, example.org and [0]. An IP address has no domain."""
+    """Split a name into its short name, its domain and its index. A name without a domain stays whole.
+
+    >>> split_name("gpu01.example.org[0]")
+    ('gpu01', 'example.org', '[0]')
+    >>> split_name("10.0.0.1")
+    ('10.0.0.1', '', '')
+    """
     short, _, rest = name.partition(".")
     inner, dot, last = rest.rpartition(".")
     ends_as_a_domain = last[:1].isalpha() or (last.startswith("*") and not short.isdigit())
@@ -24,6 +30,11 @@ def split_name(name: str) -> Tuple[str, str, str]:
 
 
 def short_name(name: str) -> str:
+    """Return the name without its domain.
+
+    >>> short_name("gpu01.example.org[0]")
+    'gpu01[0]'
+    """
     if "." not in name:
         return name
     short, _, index = split_name(name)
@@ -31,7 +42,10 @@ def short_name(name: str) -> str:
 
 
 class Names:
-    """For the `host` or the `vnode` of a cluster. `others` has the further names of some of those in `own`."""
+    """All the names by which a filter may call the hosts, or the vnodes, of a cluster.
+
+    `own` has the names that PBS gives them, and `others` the further names of some of those.
+    """
 
     def __init__(self, own: Iterable[str], others: Mapping[str, Sequence[str]]) -> None:
         self._others = others
@@ -41,13 +55,16 @@ class Names:
         self._domains = [domain for domain, _ in domains.most_common() if domain]
 
     def known(self, name: str) -> Tuple[str, ...]:
-        """Those that PBS knows, each also without its domain."""
+        """Return the names that PBS knows for a host or vnode, each also without its domain."""
         names = (name, *self._others.get(name, ()))
         shortened = [short_name(each) for each in names if "." in each]
         return tuple(dict.fromkeys((*names, *shortened))) if shortened else names
 
     def every(self, name: str) -> Tuple[str, ...]:
-        """A name that PBS knows only without a domain may be in any of the cluster's."""
+        """Return the `known` names, and guess full ones for those that PBS knows only without a domain.
+
+        Such a name may be in any of the cluster's domains, of which the most common are tried.
+        """
         names = self.known(name)
         if not self._domains:
             return names
@@ -60,7 +77,7 @@ class Names:
         return (*names, *guessed)
 
     def for_equality(self, text: str) -> Tuple[Naming, str]:
-        """The names to compare with a name or a pattern, and the text to compare them with.
+        """Prepare `==` with a name or a pattern: return which names to look at, and the text to compare them with.
 
         A domain that PBS does not know tells no hosts apart, so it is dropped.
         """
@@ -73,7 +90,7 @@ class Names:
         return self.every, text
 
     def for_order(self, text: str) -> Tuple[Naming, str]:
-        """As `for_equality`. Hosts are in the order of their short names."""
+        """Prepare `<` or `>` with a name, as `for_equality` does for `==`. Hosts are ordered by their short names."""
         short = short_name(text.rstrip(".") or text)
         if not self._owners:
             self._owners = {short_name(other): name for name, each in self._others.items() for other in each}

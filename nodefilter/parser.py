@@ -1,4 +1,4 @@
-"""Text to syntax tree, within the limits of the language."""
+"""Parsing a filter's text into a syntax tree, within the limits of the language."""
 
 import contextlib
 import re
@@ -23,7 +23,11 @@ _SPELLINGS = {"=": "==", ".eq.": "==", ".ne.": "!=", ".lt.": "<", ".le.": "<=", 
 
 
 def parse(text: str) -> Filter:
-    """Parse a filter, or raise `FilterError`. Its resources are checked when it is matched."""
+    """Parse a filter, or raise `FilterError`. Its resources are checked only when it is matched.
+
+    >>> print(parse("model in [bro,has] AND 16<=ncpus"))
+    model==bro|has and 16<=ncpus
+    """
     if len(text) > MAX_LENGTH:
         problem = f"a filter may have at most {MAX_LENGTH:,} characters, and this one has {len(text):,}."
         raise FilterError(problem, Span(text, MAX_LENGTH, len(text)))
@@ -31,7 +35,10 @@ def parse(text: str) -> Filter:
 
 
 def _parse(text: str) -> Filter:
-    """Lark is slow for each token. Most filters differ only in their simple tests, so it parses each outline once."""
+    """Parse a text that has not been seen before.
+
+    Lark is slow for each token. Most filters differ only in their simple tests, so it parses each outline once.
+    """
     check_characters(text)
     pieces = _SIMPLE_TEST.split(text)
     outline = _outlined(tuple(pieces[::4]))
@@ -96,7 +103,7 @@ def _lark() -> lark.Lark:
 
 
 def tables() -> Any:
-    """The parser as plain data, from which `adopt` makes it much faster than from the grammar."""
+    """Return the parser as plain data, from which `adopt` makes it much faster than from the grammar."""
     data, memo = _lark().memo_serialize([lark.lexer.TerminalDef, lark.grammar.Rule])
     return _plain({"data": data, "memo": memo})
 
@@ -111,6 +118,7 @@ def _plain(data: Any) -> Any:
 
 
 def adopt(data: Any) -> None:
+    """Load the parser from what `tables` has returned, and use it from now on."""
     _PARSER[:] = [lark.Lark.load(data)]
 
 

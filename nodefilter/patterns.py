@@ -21,7 +21,7 @@ _DIGITS = re.compile(r"[0-9]*")
 
 @attr.frozen
 class Numbers:
-    """The inside of one pair of brackets, as (lowest, highest, zero-padded width)."""
+    """The numbers inside one pair of brackets, as intervals of (lowest, highest, zero-padded width)."""
 
     intervals: Tuple[Tuple[int, int, int], ...]
 
@@ -29,9 +29,11 @@ class Numbers:
         return sum(high - low + 1 for low, high, _ in self.intervals)
 
     def spellings(self) -> Iterator[str]:
+        """Give each number as it stands in a name, padded with zeros."""
         return (str(n).zfill(width) for low, high, width in self.intervals for n in range(low, high + 1))
 
     def holds(self, digits: str) -> bool:
+        """Say whether the digits spell one of the numbers, with the right padding."""
         number = int(digits)
         return any(low <= number <= high and str(number).zfill(width) == digits for low, high, width in self.intervals)
 
@@ -41,7 +43,7 @@ Part = Union[str, Numbers]
 
 @attr.frozen
 class Pattern:
-    """Literal text, `*` and ranges, in order, and the `text` that spells them."""
+    """A pattern for names. `parts` has its literal texts, stars and ranges in order, and `text` spells them."""
 
     parts: Tuple[Part, ...]
     text: str
@@ -52,11 +54,12 @@ class Pattern:
 
     @property
     def finite(self) -> bool:
+        """Whether it has no `*`, so that its names can be listed."""
         return "*" not in self.parts
 
     @property
     def weight(self) -> int:
-        """Roughly what `among` costs for each name."""
+        """A rough measure of what `among` costs for each name."""
         if not self.has_ranges:
             return 1
         return sum(1 if isinstance(part, str) else 1 + len(part.intervals) for part in self.parts)
@@ -65,25 +68,25 @@ class Pattern:
         return self.text
 
     def loosened(self, loosen: Callable[[str], str]) -> "Pattern":
-        """With its text changed by `loosen`, in the ranges too."""
+        """Return the pattern with its text changed by `loosen`, in the ranges too."""
         return read_pattern(loosen(self.text), self.has_ranges)
 
     def count(self) -> int:
-        """How many names the ranges spell."""
+        """Return how many names the ranges spell."""
         total = 1
         for part in self.parts:
             total *= 1 if isinstance(part, str) else part.count()
         return total
 
     def names(self, most: int = MAX_RANGE_NAMES) -> Iterator[str]:
-        """The names of a finite pattern, or the first `most` of them."""
+        """Give the names of a finite pattern, or the first `most` of them."""
         # `product` reads all of each range before it gives anything.
         choices = ([part] if isinstance(part, str) else itertools.islice(part.spellings(), most) for part in self.parts)
         names = map("".join, itertools.product(*choices))
         return itertools.islice(names, most)
 
     def among(self, names: Iterable[str]) -> Iterable[str]:
-        """Those that match."""
+        """Give those of the names that match."""
         literals = [part for part in self.parts if isinstance(part, str) and part != "*"]
         longest = max(literals, key=len, default="")
         names = [name for name in names if longest in name]
@@ -93,6 +96,7 @@ class Pattern:
         return (name for name in names if _in_order(name, first, middle, last))
 
     def matches(self, name: str) -> bool:
+        """Say whether the whole name matches."""
         # Tracking every place that the parts so far can end at leaves nothing to backtrack over.
         ends = {0}
         for part in self.parts:
@@ -130,7 +134,13 @@ def _digit_ends(name: str, start: int) -> range:
 
 
 def read_pattern(text: str, ranges: bool) -> Pattern:
-    """Brackets are ranges only if `ranges` is set."""
+    """Read a pattern, or raise `Error`. Brackets are ranges only if `ranges` is true, and otherwise plain text.
+
+    >>> list(read_pattern("n[08-10]", ranges=True).names())
+    ['n08', 'n09', 'n10']
+    >>> read_pattern("a100*", ranges=False).matches("a100-80g")
+    True
+    """
     pieces = list(filter(None, (_STARS_AND_RANGES if ranges else _STARS).split(text)))
     pattern = Pattern(tuple(_read_part(piece) if ranges else piece for piece in pieces), "".join(pieces))
     if pattern.count() > MAX_RANGE_NAMES:

@@ -1,4 +1,4 @@
-"""Syntax tree to typed conditions. An unknown name or a wrong type is an error here, never "no match"."""
+"""Turning a syntax tree into typed conditions. An unknown name or a wrong type is an error here, never "no match"."""
 
 from typing import Dict, Iterable, Iterator, List, Mapping, Optional, Sequence, Tuple
 
@@ -29,13 +29,16 @@ _UNSUITED = {
 
 
 def resolve(parsed: Filter, schema: Schema, aliases: Optional[Mapping[str, str]] = None) -> Tuple[Alternative, ...]:
-    """`aliases` must have passed `aliases_used`, which finds those that refer to themselves."""
+    """Check a parsed filter against the site's resources, and return its alternatives as typed conditions.
+
+    `aliases` must have passed `aliases_used`, which finds those that refer to themselves.
+    """
     typer = Typer(attr.evolve(schema, aliases=aliases or {}) if aliases or schema.aliases else schema)
     return tuple(_Resolver(typer).alternatives(parsed))
 
 
 def _different(nodes: Sequence[Node]) -> Iterable[Node]:
-    """Without repetitions, which could make a long filter dear. Looking for them costs more than a few do."""
+    """Drop repeated operands, which could make a long filter slow. Among a few, looking costs more than it saves."""
     return dict.fromkeys(nodes) if len(nodes) > _FEW_OPERANDS else nodes
 
 

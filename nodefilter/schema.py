@@ -18,10 +18,11 @@ _PATH_NOISE = re.compile(r"[\s'\"\]]")
 
 @attr.frozen
 class Schema:
-    """`types` has the vnode-level resources by lower-case name. `exists` says if a vnode has such a value.
+    """What a filter's words are checked against: the site's resources, their values, and its aliases.
 
-    `names` gives the `Names` for "host" and for "vnode". `aliases` has the filter that each of the site's stands for.
-    `typed` has the conditions of some recent comparisons, by their texts.
+    `types` has the vnode-level resources by their names in lower case. `exists` says whether any vnode has a value.
+    `names` gives the `Names` for "host" and for "vnode". `aliases` has the filter that each alias stands for. `typed`
+    remembers the conditions of some recent comparisons, by their texts.
     """
 
     types: Mapping[str, ResourceType]
@@ -31,6 +32,7 @@ class Schema:
     typed: Dict[Tuple[str, ...], Condition] = attr.field(factory=dict, eq=False, repr=False)
 
     def find(self, name: str) -> Optional[Resource]:
+        """Return the resource of that name, or None. `host_` before a numeric resource means its sum over the host."""
         if name in self.types:
             return Resource(name, self.types[name])
         summed = name[len(_HOST_PREFIX) :]
@@ -39,6 +41,7 @@ class Schema:
         return None
 
     def knows(self, name: str) -> bool:
+        """Say whether a filter may compare the name: it is a resource, or a ratio such as `mem_per_core`."""
         return name in PER_CORE or self.find(name) is not None
 
     def refuse_a_bare_value(self, word: Word) -> None:
@@ -52,6 +55,7 @@ class Schema:
                 raise FilterError(f"'{value}' is a value of {name}, not a resource. Write {name}=={value}", word.span)
 
     def unknown(self, name: str, word: Word) -> FilterError:
+        """Build the error for a name that is no resource, with advice on what may have been meant."""
         if name in self.aliases:
             return FilterError(f"'{name}' is a site alias, so it stands alone. Write {name} or not {name}.", word.span)
         choices = [*self.types, *self.aliases, PER_CORE[0], "host_mem", "host_ncpus"]
@@ -59,7 +63,10 @@ class Schema:
 
 
 def resource_name(word: Word) -> str:
-    """The name in any of `mem`, `resources_available.mem` and `node['resources_available']['mem']`."""
+    """Return the resource that a word names, in lower case.
+
+    `mem`, `resources_available.mem` and `node['resources_available']['mem']` all name mem.
+    """
     if word.text.isalnum():
         return word.text.lower()
     path = _PATH_NOISE.sub("", word.text.lower()).replace("[", ".").split(".")

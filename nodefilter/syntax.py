@@ -15,7 +15,10 @@ _PLAIN = re.compile(WORD, re.IGNORECASE)
 
 @attr.frozen
 class Word:
-    """Quotes only keep a word together. They mean nothing, because qsub may have stripped them."""
+    """A name, a value, a pattern or a ratio, with its place in the filter's text.
+
+    Quotes only keep a word together. They mean nothing more, because qsub may have stripped them.
+    """
 
     text: str
     span: Span = attr.field(eq=False, repr=False)
@@ -28,6 +31,8 @@ class Word:
 
 @attr.frozen
 class Comparison:
+    """A comparison such as `mem>=64gb`. It has several `choices` for a list, as in `model==bro|has`."""
+
     subject: Word
     operator: str
     choices: Tuple[Word, ...]
@@ -38,6 +43,8 @@ class Comparison:
 
 @attr.frozen
 class Negation:
+    """A `not` with its operand."""
+
     operand: "Node"
 
     def __str__(self) -> str:
@@ -46,6 +53,8 @@ class Negation:
 
 @attr.frozen
 class Both:
+    """Two or more operands that are joined with `and`."""
+
     operands: Tuple["Node", ...]
 
     def __str__(self) -> str:
@@ -54,6 +63,8 @@ class Both:
 
 @attr.frozen
 class Either:
+    """Two or more operands that are joined with `or`."""
+
     operands: Tuple["Node", ...]
 
     def __str__(self) -> str:
@@ -75,11 +86,12 @@ class Filter:
 
 
 def alternatives(parsed: Filter) -> Tuple[Node, ...]:
-    """The parts of a filter between its `else`s."""
+    """Return the parts of a filter between its `else`s."""
     return parsed._alternatives
 
 
 def bare_names(node: Node) -> Iterator[Word]:
+    """Give each word that stands alone and not in a comparison. Such a word is a boolean resource or an alias."""
     if isinstance(node, Word):
         yield node
     elif isinstance(node, Negation):

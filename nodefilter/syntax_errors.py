@@ -15,6 +15,7 @@ _EXAMPLE = "mem>=64gb and model!=san"
 
 
 def check_characters(text: str) -> None:
+    """Raise `FilterError` if the filter is empty, or has a character outside plain ASCII."""
     if not text.strip():
         raise FilterError(f"the filter is empty. Write a condition such as {_EXAMPLE}.", Span(text, 0, 0))
     found = _FOREIGN.search(text)
@@ -26,6 +27,7 @@ def check_characters(text: str) -> None:
 
 
 def misplaced_word(before: str, span: Span) -> FilterError:
+    """Build the error for a word that follows the word `before` with no operator between them, as in `64 gb`."""
     word = span.source[span.start : span.end]
     if before[-1].isdigit() and read_size("1" + word) is not None and word.isalpha():
         return FilterError(f"a size has no space in it. Write {excerpt(before + word)}.", span)
@@ -35,7 +37,7 @@ def misplaced_word(before: str, span: Span) -> FilterError:
 
 
 def unexpected(text: str, error: Any) -> FilterError:
-    """Our error for one of lark's."""
+    """Turn one of lark's errors into a `FilterError` that says what to write."""
     token = getattr(error, "token", None)
     if token is not None and token.type == "$END":
         return _ends_early(text, error.expected)

@@ -51,13 +51,20 @@ DESCRIPTIONS = {
 
 
 def read_number(text: str) -> Optional[Number]:
+    """Read a whole or decimal number, or return None if the text is not one."""
     if not _NUMBER.fullmatch(text):
         return None
     return int(text) if text.lstrip("+-").isdigit() else float(text)
 
 
 def read_size(text: str) -> Optional[Number]:
-    """Bytes. As in PBS, a unit is a power of 1024 and a bare number is bytes."""
+    """Read a size as a number of bytes, or return None if the text is not one.
+
+    As in PBS, a unit is a power of 1024 and a bare number is bytes.
+
+    >>> read_size("1.5kb")
+    1536
+    """
     if _WHOLE_SIZE.fullmatch(text):  # As every vnode reports its memory, and as most people write a size.
         return int(text[:-2]) << _SHIFTS[text[-2]]
     found = _SIZE.fullmatch(text.lower())
@@ -94,6 +101,11 @@ _READERS: Any = {
 
 
 def read(resource_type: ResourceType, text: str) -> Value:
+    """Read a text as a value of the type, or raise `Error`.
+
+    >>> read(ResourceType.ARRAY, "avx, avx2")
+    ('avx', 'avx2')
+    """
     value: Optional[Value] = _READERS[resource_type](text)
     if value is None:
         raise Error(f"'{excerpt(text)}' is not {DESCRIPTIONS[resource_type]}")
@@ -109,13 +121,21 @@ def read_all(resource_type: ResourceType, texts: Collection[str]) -> List[Option
 
 
 def version_key(text: str) -> Tuple[Any, str]:
-    """Orders strings as versions: runs of digits by their value, so 8.10 comes after 8.6."""
+    """Return a key that sorts strings as versions, with each run of digits ordered by its value.
+
+    >>> sorted(["8.10", "8.6"], key=version_key)
+    ['8.6', '8.10']
+    """
     runs = ((other, digits.lstrip("0")) for digits, other in _RUNS.findall(text))
     return tuple((other, len(digits), digits) for other, digits in runs), text
 
 
 def format_size(size: Number) -> str:
-    """A size for people, rounded down so that it never promises more than there is."""
+    """Write a size for people, rounded down so that it never promises more than there is.
+
+    >>> format_size(64 * 2**30 - 1)
+    '63.9gb'
+    """
     power = min(max(0, int(size).bit_length() - 1) // 10, len(_UNITS) - 1)
     tenths = int(size * 10) >> 10 * power
     return f"{tenths // 10}{f'.{tenths % 10}' if tenths % 10 else ''}{_UNITS[power]}b"
