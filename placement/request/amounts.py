@@ -14,7 +14,7 @@ _LARGEST_SIZE = 2**62
 
 
 def whole_number(chunk: Chunk, key: str, defaults: Mapping[str, str]) -> Optional[int]:
-    """The chunk's value, or else the default's."""
+    """Return the chunk's value of `key` as a whole number, or else its value in `defaults`, or else None."""
     text = chunk.get(key)
     text = defaults.get(key) if text is None else text
     if text is not None and not _WHOLE.fullmatch(text):
@@ -23,14 +23,14 @@ def whole_number(chunk: Chunk, key: str, defaults: Mapping[str, str]) -> Optiona
 
 
 def count_in(layout: Mapping[str, str], key: str) -> int:
-    """The value of a layout key, or 0 if it is not given."""
+    """Return the value of a layout key that must be a number from 1 up, or 0 if the key is not given."""
     if key in layout and not (_WHOLE.fullmatch(layout[key]) and int(layout[key])):
         raise Error(f"{key}={excerpt(layout[key])} is not a number from 1 up.")
     return int(layout.get(key, 0))
 
 
 def size_in(layout: Mapping[str, str], key: str) -> float:
-    """The value of a layout key in bytes, or 0 if it is not given."""
+    """Return the value of a layout key that must be a size with its unit, in bytes, or 0 if the key is not given."""
     if key not in layout:
         return 0
     size = read_size(layout[key])
@@ -40,7 +40,13 @@ def size_in(layout: Mapping[str, str], key: str) -> float:
 
 
 def whole_size(size: float) -> str:
-    """PBS refuses a decimal point, and counts in kilobytes. So this rounds up to those."""
+    """Write a number of bytes as a size that PBS takes.
+
+    PBS refuses a decimal point and counts in kilobytes, so this rounds up to those.
+
+    >>> whole_size(1.5 * 2**30)
+    '1536mb'
+    """
     if size > _LARGEST_SIZE:
         raise Error("that much memory is more than PBS can count.")
     number = math.ceil(size / 1024)

@@ -22,9 +22,11 @@ Pairs = Tuple[Tuple[str, str], ...]
 
 @attr.frozen
 class ChunkFilter:
-    """Filters that must all hold. They keep the aliases they use, so a later config cannot change their meaning.
+    """All the filters that apply to one chunk, which must all hold.
 
-    The planner narrows them: `picks` has the alternative chosen for each filter, and `bound` the values chosen for
+    It keeps the aliases that they use, so that a later config cannot change their meaning.
+
+    The planner narrows the filters: `picks` has the alternative chosen for each, and `bound` the values chosen for
     resources. A name there may start with `UNLIKE` for a value to keep off, or with `ONE_OF` for each of several.
 
     Those of the filters that are `imposed` come from the site, and may be taken away again.
@@ -38,6 +40,7 @@ class ChunkFilter:
 
     @classmethod
     def of(cls, filters: Iterable[str], aliases: Mapping[str, str], imposed: Tuple[str, ...] = ()) -> "ChunkFilter":
+        """Build one from the texts of filters, without repetitions, and with those of the `aliases` that they use."""
         texts = tuple(dict.fromkeys(filters))
         return cls(texts, tuple(sorted(aliases_used(map(parse, texts), aliases).items())), imposed=imposed)
 
@@ -47,12 +50,16 @@ class ChunkFilter:
         return tuple(text for text in self.filters if text not in self.imposed)
 
     def imposing(self, other: "ChunkFilter") -> "ChunkFilter":
+        """Return a copy that also has the other's filters, marked as imposed. Its own aliases win over the other's."""
         added = tuple(text for text in other.filters if text not in self.filters)
         aliases = tuple(sorted({**dict(other.aliases), **dict(self.aliases)}.items()))
         return attr.evolve(self, filters=self.filters + added, aliases=aliases, imposed=self.imposed + added)
 
     def condition(self, resolved: Sequence[Sequence[c.Alternative]], schema: Schema) -> c.Condition:
-        """`resolved` has the alternatives of each filter."""
+        """Return the one condition that a vnode must meet, with the chosen alternatives and values.
+
+        `resolved` has the alternatives of each filter. Where none is chosen yet, any of them will do.
+        """
         values = list(self._values(schema))
         # Having a certain value implies having one. Without the repetition, plain resources can often say it all.
         implied = {c.IsSet(resource) for resource in filter(None, map(_surely_set, values))}
@@ -82,6 +89,7 @@ class ChunkFilter:
             yield c.any_of([each.condition for each in chosen])
 
     def length(self) -> int:
+        """Return the number of characters in all its filters."""
         return sum(map(len, self.filters))
 
     def __str__(self) -> str:
@@ -93,13 +101,16 @@ NOWHERE = ("vnode", "")
 
 
 def keeping_off(text: str, aliases: Mapping[str, str]) -> ChunkFilter:
-    """For a filter of the site's that is known to parse."""
+    """Return an imposed filter that keeps a chunk off the vnodes that `text` matches. `text` must be known to parse."""
     opposite = f"not {{{text}}}"
     return ChunkFilter.of([opposite], aliases, imposed=(opposite,))
 
 
 def bound_to(resource: c.Resource, text: str) -> c.Condition:
-    """A size stands for all from itself up to `SAME_SIZE` times itself."""
+    """Return the condition that a vnode has the value that was chosen for a resource.
+
+    A size stands for all sizes from itself up to `SAME_SIZE` times itself.
+    """
     value = text if resource.type is ResourceType.ARRAY else resource.read(text)
     if resource.type is ResourceType.SIZE and isinstance(value, int):
         return c.All((c.Ordered(resource, ">=", value), c.Ordered(resource, "<=", value * SAME_SIZE)))
@@ -107,7 +118,7 @@ def bound_to(resource: c.Resource, text: str) -> c.Condition:
 
 
 def _surely_set(condition: c.Condition) -> Optional[c.Resource]:
-    """Unset is equal to 0 and to false, but to no other value."""
+    """Return the resource that must be set for a condition to hold, if any. Unset equals only 0 and false."""
     if isinstance(condition, c.Equals) and isinstance(condition.subject, c.Resource) and condition.choices[0]:
         return condition.subject
     return None

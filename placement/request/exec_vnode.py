@@ -11,7 +11,12 @@ class Allotment(NamedTuple):
 
 
 def parse_exec_vnode(text: str) -> List[List[Allotment]]:
-    """One list for each chunk, which may span the vnodes of a host: `(a[0]:ncpus=1+a[1]:ncpus=1)+(b:ncpus=1)`."""
+    """Read an exec_vnode as a list of allotments for each chunk. A chunk may span the vnodes of a host.
+
+    >>> chunks = parse_exec_vnode("(a[0]:ncpus=1+a[1]:ncpus=1)+(b:ncpus=1)")
+    >>> [[each.vnode for each in chunk] for chunk in chunks]
+    [['a[0]', 'a[1]'], ['b']]
+    """
     chunks: List[List[Allotment]] = []
     is_open = False
     for piece in map(str.strip, text.split("+")):

@@ -15,7 +15,11 @@ GPU_KEYS = ("gpus_per_rank", "ranks_per_gpu", "cores_per_gpu", "mem_per_gpu")
 
 @attr.frozen
 class GpuKeys:
-    """Every so many `ranks` share so many `gpus`, and each GPU comes with `cores` and `mem`. What is not given is 0."""
+    """The values of a chunk's GPU keys, such as `gpus_per_rank` and `mem_per_gpu`.
+
+    Every so many `ranks` share so many `gpus`, and each GPU comes with `cores` and `mem`. Where a key is not given,
+    `ranks` is 1 and the others are 0.
+    """
 
     gpus: int = 0
     ranks: int = 1
@@ -24,23 +28,29 @@ class GpuKeys:
 
     @classmethod
     def of(cls, layout: Mapping[str, str]) -> "GpuKeys":
+        """Read the GPU keys among a chunk's layout keys, or raise `Error` if they are malformed or contradictory."""
         gpus, ranks = count_in(layout, "gpus_per_rank"), count_in(layout, "ranks_per_gpu")
         if gpus and ranks and gpus * ranks > 1:
             raise Error(f"gpus_per_rank={gpus} contradicts ranks_per_gpu={ranks}. Keep one.")
         return cls(gpus or min(1, ranks), ranks or 1, count_in(layout, "cores_per_gpu"), size_in(layout, "mem_per_gpu"))
 
     def gpus_for(self, ranks: int) -> int:
+        """Return how many GPUs so many ranks need on one node, rounded up.
+
+        >>> GpuKeys.of({"ranks_per_gpu": "4"}).gpus_for(6)
+        2
+        """
         return math.ceil(ranks / self.ranks) * self.gpus
 
 
 def ratio_key(layout: Mapping[str, str]) -> str:
-    """As it was written."""
+    """Return the chunk's `gpus_per_rank` or `ranks_per_gpu` with its value, as it was written, for a message."""
     key = "gpus_per_rank" if "gpus_per_rank" in layout else "ranks_per_gpu"
     return f"{key}={layout[key]}"
 
 
 def gpus_of(chunk: Chunk, layout: Mapping[str, str], defaults: Mapping[str, str]) -> int:
-    """The chunk's `ngpus`, where a key needs some."""
+    """Return the `ngpus` of a chunk that has a GPU key, or raise `Error` if it asks for no GPUs."""
     ngpus = whole_number(chunk, "ngpus", defaults)
     if not ngpus:
         key = next(key for key in GPU_KEYS if key in layout)
@@ -50,7 +60,10 @@ def gpus_of(chunk: Chunk, layout: Mapping[str, str], defaults: Mapping[str, str]
 
 
 def with_gpus(chunk: Chunk, layout: Mapping[str, str], defaults: Mapping[str, str]) -> Chunk:
-    """With the `ngpus`, `mpiprocs` and `ncpus` that the keys give, in a chunk without `ranks`."""
+    """Return a chunk that has no `ranks` with the `ngpus`, `mpiprocs` and `ncpus` that its GPU keys give.
+
+    Raises `Error` if a value that is written in the chunk contradicts them.
+    """
     keys = GpuKeys.of(layout)
     if keys.gpus:
         ranks = _ranks(chunk, keys, layout, defaults)

@@ -29,11 +29,13 @@ _MOST_COUNTS = 32
 
 @attr.frozen
 class Ranks:
-    """`ranks=least-most`. Each rank takes `threads` cores and `mem` bytes, and a node at most `ceiling` ranks.
+    """What a chunk with `ranks=` asks for: from `least` to `most` ranks, and what goes with each.
+
+    Each rank takes `threads` cores and `mem` bytes, and a node gets at most `ceiling` ranks. If there are `counts`, as
+    for `ranks=256|512`, only those will do. They are in descending order.
 
     A chunk has at least `least_cores` and `least_mem`. If its cores are fixed, it has `room` for only so many ranks.
     `mem_per_core` also goes with those of its cores that no rank uses.
-    If it has `counts`, as for `ranks=256|512`, only those will do. They are in descending order.
     """
 
     least: int
@@ -49,6 +51,7 @@ class Ranks:
     mem_per_core: float = 0
 
     def allows(self, ranks: int) -> bool:
+        """Say whether the request allows this number of ranks in all."""
         return ranks in self.counts if self.counts else self.least <= ranks <= self.most
 
     def __str__(self) -> str:
@@ -62,14 +65,15 @@ class Ranks:
         return (*DERIVED, "ngpus") if self.gpu_keys.gpus else DERIVED
 
     def gpus(self, ranks: int) -> int:
-        """Those that a key gives to so many ranks on one node."""
+        """Return how many GPUs the GPU keys give to so many ranks on one node."""
         return self.gpu_keys.gpus_for(ranks)
 
     def cores(self, ranks: int) -> int:
+        """Return the `ncpus` of a chunk that has so many ranks."""
         return max(self.least_cores, self.taken_by(ranks)["ncpus"])
 
     def taken_by(self, ranks: int) -> Dict[str, int]:
-        """What grows with the number of ranks on a node."""
+        """Return the cores, memory and GPUs that so many ranks take on one node, before a chunk's minimums apply."""
         gpus = self.gpus(ranks)
         return {
             "ncpus": max(ranks * self.threads, gpus * self.gpu_keys.cores),
@@ -78,7 +82,7 @@ class Ranks:
         }
 
     def chunk(self, template: Chunk, count: int, ranks: int, cores: int = 0) -> Chunk:
-        """`count` chunks of `ranks` ranks each, with at least `cores` cores."""
+        """Fill in the template as `count` chunks of `ranks` ranks each, with at least `cores` cores."""
         cores = max(cores, self.cores(ranks))
         values = {"ncpus": str(cores), "mpiprocs": str(ranks), "ompthreads": str(self.threads)}
         memory = max(self.least_mem, self.taken_by(ranks)["mem"], cores * self.mem_per_core)
@@ -92,7 +96,15 @@ class Ranks:
 def lay_out(
     chunk: Chunk, keys: Tuple[str, ...], defaults: Mapping[str, str], oversubscription: str
 ) -> Tuple[Chunk, Optional[Ranks]]:
-    """The chunk without its layout `keys`, and with what they imply. With `ranks` that is left to the planner."""
+    """Replace a chunk's layout `keys` with the resources that they imply, and return it with its `Ranks`, if any.
+
+    With `ranks=` the resources depend on the nodes, so they are left to the planner.
+
+    >>> from placement.request.select import parse_select
+    >>> (chunk,) = parse_select("2:mpiprocs=4:mem_per_rank=2gb")
+    >>> print(lay_out(chunk, LAYOUT_KEYS, {}, "allow")[0])
+    2:mpiprocs=4:ncpus=4:ompthreads=1:mem=8gb
+    """
     layout = _layout_of(chunk, keys)
     chunk = chunk.without(*keys)
     layout.pop("whole_node", None)
@@ -105,7 +117,7 @@ def lay_out(
 
 
 def _layout_of(chunk: Chunk, keys: Tuple[str, ...]) -> Dict[str, str]:
-    """Without `part`, which only the execution hosts need."""
+    """Return the chunk's layout keys with their values, except `part`, which only the execution hosts need."""
     given = [field for field in chunk.fields if field.key in keys]
     layout = {field.key: field.value for field in given}
     if len(layout) < len(given):
@@ -132,7 +144,10 @@ def _with_memory(chunk: Chunk, layout: Mapping[str, str], defaults: Mapping[str,
 
 
 def _with_cores(chunk: Chunk, defaults: Mapping[str, str], oversubscription: str, always: bool) -> Chunk:
-    """PBS gives each rank `ncpus` threads, and a chunk one core whatever its ranks."""
+    """Fill in `ncpus` and `ompthreads` to suit the ranks.
+
+    Left to itself, PBS gives each rank `ncpus` threads, and a chunk one core whatever its ranks.
+    """
     ranks = whole_number(chunk, "mpiprocs", defaults)
     threads = whole_number(chunk, "ompthreads", defaults)
     if not (ranks or threads or always):
@@ -178,7 +193,7 @@ def _ranks(chunk: Chunk, layout: Mapping[str, str], defaults: Mapping[str, str])
 
 
 def _with_amounts(ranks: Ranks, chunk: Chunk, layout: Mapping[str, str], defaults: Mapping[str, str]) -> Ranks:
-    """With the cores, memory and GPUs that go with its ranks."""
+    """Return the `Ranks` with the cores, memory and GPUs that go with each rank."""
     keys = GpuKeys.of(layout)
     if keys.gpus and chunk.get("ngpus") is not None:
         raise Error(f"ranks= and {ratio_key(layout)} work out ngpus for each node. Remove ngpus.")
@@ -218,7 +233,7 @@ def _counts(text: str) -> Tuple[int, ...]:
 
 
 def wants_whole_node(chunk: Chunk, keys: Tuple[str, ...]) -> bool:
-    """Raises `Error` if the chunk has anything that contradicts it."""
+    """Say whether the chunk has `whole_node=true`. Raises `Error` if anything else in it contradicts that."""
     text = chunk.get("whole_node") if "whole_node" in keys else None
     if text is None or text.lower() == "false":
         return False
@@ -239,7 +254,7 @@ def wants_whole_node(chunk: Chunk, keys: Tuple[str, ...]) -> bool:
 
 
 def whole_chunk(template: Chunk, amounts: Mapping[str, float]) -> Chunk:
-    """For a node that has these `amounts`."""
+    """Fill in a `whole_node` chunk for a node that has these `amounts`, with ranks and threads to suit its cores."""
     cores = int(amounts.get("ncpus", 0))
     values = {name: whole_size(each) if name == "mem" else str(int(each)) for name, each in amounts.items() if each}
     ranks = template.get("mpiprocs")

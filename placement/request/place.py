@@ -11,7 +11,7 @@ SHARING = ("excl", "exclhost", "shared")
 
 @attr.frozen
 class Place:
-    """`arrangement` and the rest are PBS's words. `unknown` has those of the text that it would refuse.
+    """A job's `place`, parsed. `unknown` has the words in it that PBS would refuse.
 
     Whether the scheduler `heeds_no_multinode_jobs` on vnodes depends on the cluster too, so a `Context` sets that.
     """
@@ -33,6 +33,12 @@ FREE = Place()
 
 
 def parse_place(text: str) -> Place:
+    """Read a value of `place`. It refuses nothing: a word that PBS would refuse goes into `unknown`.
+
+    >>> place = parse_place("scatter:excl:group=switch")
+    >>> place.arrangement, place.is_exclusive, place.groups
+    ('scatter', True, ('switch',))
+    """
     words = [word for word in text.lower().replace(" ", "").split(":") if word]
     arrangements = [word for word in words if word in _ARRANGEMENTS]
     pairs = [word.partition("=") for word in words]
@@ -46,6 +52,10 @@ def parse_place(text: str) -> Place:
 
 
 def with_group(text: str, group: str) -> str:
-    """In place of any group that it has."""
+    """Return a value of `place` with this group instead of any that it has.
+
+    >>> with_group("group=rack:scatter", "switch")
+    'scatter:group=switch'
+    """
     words = [word for word in text.split(":") if word and not parse_place(word).groups]
     return ":".join([*words, f"group={group}"])

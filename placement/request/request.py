@@ -12,15 +12,19 @@ from .select import MAX_LENGTH, Chunk, parse_select
 
 @attr.frozen
 class WholeAlternative:
+    """One of the selects that a job with `select2` may run with, and the walltime that was given for it."""
+
     select: str
     walltime: Optional[str] = None
 
 
 @attr.frozen
 class Request:
-    """`filters` are the job-wide ones. A job that PBS will give a select of its own has none here.
+    """A job's select and its job-wide `filters`, with the `aliases` that they and the chunks' filters use.
 
-    A job with `select2` has all its `alternatives` here, and `select` is that of the one that it has at present.
+    `select` is None for a job to which PBS will give a select of its own. A job with `select2` has all its
+    `alternatives` here, and `select` is that of the one that it has at present.
+
     Those of the filters that are `imposed` are its queue's, and are never stored.
     """
 
@@ -32,10 +36,14 @@ class Request:
 
     @property
     def own_filters(self) -> Tuple[str, ...]:
-        """The job-wide ones that its owner has given."""
+        """The job-wide filters that the job's owner has given."""
         return tuple(text for text in self.filters if text not in self.imposed)
 
     def imposing(self, filters: Iterable[str], aliases: Mapping[str, str]) -> "Request":
+        """Return the request with the site's filters added and marked as imposed.
+
+        Its own aliases keep their meaning.
+        """
         added = tuple(text for text in dict.fromkeys(filters) if text not in self.filters)
         if not added:
             return self
@@ -43,20 +51,23 @@ class Request:
         return request.using({**aliases, **dict(self.aliases)})
 
     def each_alternative(self) -> List["Request"]:
-        """Itself, if it has no `select2`."""
+        """Return a request for each whole alternative, or only this one if the job has no `select2`."""
         return [self.switched_to(number) for number in range(len(self.alternatives))] or [self]
 
     def switched_to(self, number: int) -> "Request":
+        """Return the request with the select of the alternative of that number, counted from 0."""
         return attr.evolve(self, select=self.alternatives[number].select)
 
     def walltime_for(self, number: int) -> Optional[str]:
+        """Return the walltime of the alternative of that number. One that has none takes the first's."""
         return self.alternatives[number].walltime or self.alternatives[0].walltime
 
     def chunks(self) -> Tuple[Chunk, ...]:
+        """Return the chunk specifications of the select. A job without a select has one chunk with no resources."""
         return parse_select(self.select or "1")
 
     def chunk_filters(self) -> Tuple[ChunkFilter, ...]:
-        """For each chunk specification."""
+        """Return for each chunk specification its own filters together with the job-wide ones."""
         chunks = self.chunks()
         aliases = dict(self.aliases)
         known: Dict[Tuple[str, ...], ChunkFilter] = {(): ChunkFilter.of(self.filters, aliases, self.imposed)}
@@ -74,7 +85,7 @@ class Request:
         return tuple(known[chunk.filters] for chunk in chunks)
 
     def using(self, aliases: Mapping[str, str]) -> "Request":
-        """With those of the site's aliases that it names."""
+        """Return the request with just those of the site's aliases that its filters name."""
         if not aliases:
             return attr.evolve(self, aliases=())
         with_all = attr.evolve(self, aliases=tuple(aliases.items()))
@@ -84,4 +95,5 @@ class Request:
 
 
 def in_chunk(error: Error, number: int, total: int) -> Error:
+    """Put the chunk's number before an error's text, if the select has more than one chunk specification."""
     return Error(f"chunk {number}: {error}") if total > 1 else error

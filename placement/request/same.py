@@ -14,25 +14,31 @@ from .chunk_filter import SAME_SIZE, bound_to
 
 
 def resource_name(resource: c.Resource) -> str:
+    """Return a resource's name as a filter spells it, which has `host_` before it for a sum over the host."""
     return f"host_{resource.name}" if resource.whole_host else resource.name
 
 
 def label(same: c.Same) -> str:
+    """Return the resource and any group of a rule, such as `switch.a` for `switch==pbs.same.a`."""
     return resource_name(same.resource) + (f".{same.group}" if same.group else "")
 
 
 def spelt(same: c.Same) -> str:
-    """As in a filter."""
+    """Write a rule as it stands in a filter, such as `rack==pbs.atmost.2`."""
     most = [str(same.most)] if same.rule is c.Rule.ATMOST else []
     return f"{resource_name(same.resource)}==" + ".".join(filter(None, ["pbs", same.rule.value, *most, same.group]))
 
 
 def shown_value(same: c.Same, text: str) -> str:
+    """Write a chosen value for people. Only a size changes: it gets a handy unit."""
     return format_size(read_size(text) or 0) if same.resource.type is ResourceType.SIZE else text
 
 
 def candidates(inventory: Inventory, resource: c.Resource, among: VnodeSet) -> Iterator[Tuple[str, VnodeSet]]:
-    """Values as text, each with its vnodes. It has every value that a vnode in `among` has, and maybe others."""
+    """Give the values that a resource could be bound to, as text, each with all the vnodes that have it.
+
+    They cover every value that a vnode in `among` has, and there may be others.
+    """
     if resource.type in (ResourceType.SIZE, ResourceType.ARRAY):
         is_size = resource.type is ResourceType.SIZE
         for text in _band_starts(inventory, resource) if is_size else inventory.index(resource).buckets:
@@ -48,7 +54,7 @@ def candidates(inventory: Inventory, resource: c.Resource, among: VnodeSet) -> I
 
 
 def preferred_first(inventory: Inventory, same: c.Same, among: VnodeSet) -> Iterator[Tuple[str, VnodeSet]]:
-    """As `candidates`, in the order that `pbs.highest` or `pbs.lowest` asks for."""
+    """Give values and their vnodes as `candidates` does, in the order that `pbs.highest` or `pbs.lowest` asks for."""
     resource = same.resource
     is_descending = same.rule is c.Rule.HIGHEST
     if resource.type is ResourceType.SIZE:
@@ -66,7 +72,7 @@ def preferred_first(inventory: Inventory, same: c.Same, among: VnodeSet) -> Iter
 
 
 def better_than(text: str, same: c.Same, inventory: Inventory) -> VnodeSet:
-    """The vnodes with a value that `pbs.highest` or `pbs.lowest` prefers to this one."""
+    """Return the vnodes with a value that `pbs.highest` or `pbs.lowest` prefers to this one."""
     operator = ">" if same.rule is c.Rule.HIGHEST else "<"
     beyond = inventory.mask(c.Ordered(same.resource, operator, same.resource.read(text)))
     alike = inventory.mask(bound_to(same.resource, text))
@@ -82,6 +88,10 @@ def _band_starts(inventory: Inventory, resource: c.Resource) -> List[str]:
 
 
 def agree(resource: c.Resource, values: Sequence[Any]) -> bool:
+    """Say whether vnodes with these values satisfy `pbs.same`.
+
+    Sizes may differ by the factor `SAME_SIZE`, and string arrays need one item in common. An unset value never agrees.
+    """
     if None in values or not values:
         return not values
     if resource.type is ResourceType.SIZE:
@@ -92,7 +102,11 @@ def agree(resource: c.Resource, values: Sequence[Any]) -> bool:
 
 
 def breach(same: c.Same, chunks: Sequence[Sequence[Any]], others: Sequence[Any]) -> Optional[str]:
-    """`chunks` has the values on the vnodes of each chunk of a group. The `others` must differ from its one value."""
+    """Say how vnodes break a rule such as `pbs.same`, or return None if they keep to it.
+
+    `chunks` has the values on the vnodes of each chunk of the group. `others` has those on the vnodes of the chunks
+    with `!=pbs.same`, which must differ from the group's one value.
+    """
     values = [value for chunk in chunks for value in chunk]
     name = excerpt(label(same))
     if same.rule is c.Rule.DISTINCT:
@@ -109,7 +123,10 @@ def breach(same: c.Same, chunks: Sequence[Sequence[Any]], others: Sequence[Any])
 
 
 def _differ(resource: c.Resource, values: Sequence[Any], others: Sequence[Any]) -> bool:
-    """A size stands for a band, which may start below the lowest of the `values`. So only what lies between counts."""
+    """Say whether the `others` keep off the group's value.
+
+    A size stands for a band, which may start below the lowest of the `values`. So only what lies between counts.
+    """
     if resource.type is ResourceType.ARRAY:
         return bool(set(values[0]).intersection(*values).difference(*others))
     if resource.type is ResourceType.SIZE:

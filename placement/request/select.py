@@ -28,7 +28,7 @@ _MAX_COUNT_DIGITS = 9
 
 
 def unquoted(text: str) -> str:
-    """Without the quotes that enclose all of it."""
+    """Return the text without the spaces and quotes that enclose all of it."""
     text = text.strip()
     while QUOTED_TEXT.fullmatch(text):
         text = text[1:-1].strip()
@@ -37,7 +37,7 @@ def unquoted(text: str) -> str:
 
 @attr.frozen
 class Field:
-    """One `key=value`."""
+    """One `key=value` of a chunk, as it was written. `key` is in lower case."""
 
     text: str
     key: str = attr.field(init=False, eq=False, repr=False)
@@ -48,6 +48,7 @@ class Field:
 
     @property
     def value(self) -> str:
+        """What follows the `=`, without any quotes around it."""
         return unquoted(self.text.partition("=")[2])
 
 
@@ -61,19 +62,24 @@ class Chunk:
 
     @property
     def count(self) -> int:
+        """How many chunks it stands for, which is 1 if no count is written."""
         return int(self.written_count.strip() or 1)
 
     @property
     def filters(self) -> Tuple[str, ...]:
+        """The text of each filter in it."""
         return tuple(field.value for field in self.fields if field.key in FILTER_KEYS)
 
     def get(self, key: str) -> Optional[str]:
+        """Return the first value of a key, which must be in lower case, or None if the chunk lacks it."""
         return next((field.value for field in self.fields if field.key == key), None)
 
     def without(self, *keys: str) -> "Chunk":
+        """Return a copy that lacks these keys."""
         return Chunk(self.written_count, tuple([each for each in self.fields if each.key not in keys]), self.bracketed)
 
     def with_values(self, values: Mapping[str, str]) -> "Chunk":
+        """Return a copy that has these values at its end, in place of any that it has for the same keys."""
         added = tuple(Field(f"{key}={value}") for key, value in values.items())
         return Chunk(self.written_count, self.without(*values).fields + added, self.bracketed) if added else self
 
@@ -84,6 +90,12 @@ class Chunk:
 
 @functools.lru_cache(maxsize=4)
 def parse_select(text: str) -> Tuple[Chunk, ...]:
+    """Split a select into its chunk specifications, or raise `Error` if it is malformed or too long.
+
+    >>> first, second = parse_select("2:ncpus=4:node_filter=model!=san+ngpus=1")
+    >>> first.count, first.get("ncpus"), first.filters
+    (2, '4', ('model!=san',))
+    """
     if len(text) > MAX_LENGTH:
         raise Error(f"a select may have at most {MAX_LENGTH:,} characters, and this one has {len(text):,}.")
     pieces = list(_split(_CHUNK, text))
@@ -93,15 +105,20 @@ def parse_select(text: str) -> Tuple[Chunk, ...]:
 
 
 def has_open_quote(text: str) -> bool:
+    """Say whether the text has a quote that is not closed."""
     return not set(QUOTED_TEXT.sub("", text)).isdisjoint("\"'")
 
 
 def has_filter(text: str) -> bool:
-    """Works on any text, so that a select which is none of our business is never refused."""
+    """Say whether a select has a filter.
+
+    It takes any text, so a select that is none of our business is never refused.
+    """
     return bool(_FILTER_KEY.search(text))
 
 
 def format_select(chunks: Iterable[Chunk]) -> str:
+    """Write chunk specifications as a select."""
     return "+".join(map(str, chunks))
 
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def split_select(text: str) -> "List[Tuple[str, Dict[str, str]]]":
-    """Each chunk specification's count, as text, and its resources. Names are in lower case, and values bare."""
+    """Return each chunk specification's count, as text, and its resources, with lower-case names and bare values."""
     chunks = []
     for specification in text.split("+"):
         count = "1"
@@ -25,5 +25,5 @@ def split_select(text: str) -> "List[Tuple[str, Dict[str, str]]]":
 
 
 def keys_in(text: str) -> "Set[str]":
-    """It may have more than the select's keys, from inside quotes, and never has fewer."""
+    """Return the keys in a select. It never misses one, but may add some from inside quotes."""
     return {key for _, resources in split_select(text) for key in resources}

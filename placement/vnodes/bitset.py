@@ -23,10 +23,16 @@ EVERY_VNODE = VnodeSet(-1)
 
 
 def first_vnodes(number: int) -> VnodeSet:
+    """Return the set of the first `number` vnodes of the inventory."""
     return VnodeSet((1 << number) - 1)
 
 
 def mask_of(positions: Iterable[int], size: int) -> VnodeSet:
+    """Return the set of the vnodes at these positions, in an inventory of `size` vnodes.
+
+    >>> bin(mask_of([0, 3], size=8))
+    '0b1001'
+    """
     # Setting bits in an int would copy the whole int for each one.
     bits = bytearray(size // 8 + 1)
     for position in positions:
@@ -35,6 +41,7 @@ def mask_of(positions: Iterable[int], size: int) -> VnodeSet:
 
 
 def positions_of(vnodes: VnodeSet) -> Iterator[int]:
+    """Give the positions of the vnodes in a set, in ascending order."""
     digits = bin(vnodes)[:1:-1]
     position = digits.find("1")
     while position >= 0:
@@ -43,11 +50,16 @@ def positions_of(vnodes: VnodeSet) -> Iterator[int]:
 
 
 def first_position(vnodes: VnodeSet) -> int:
+    """Return the lowest position in a set, or -1 if it is empty."""
     return (vnodes & -vnodes).bit_length() - 1
 
 
 def lowest(vnodes: VnodeSet, number: int) -> VnodeSet:
-    """The first so many of them, or all if there are no more."""
+    """Return the first `number` vnodes of a set, or all of them if it has no more.
+
+    >>> bin(lowest(0b11010, 2))
+    '0b1010'
+    """
     digits = bin(vnodes)[:1:-1]
     pieces = digits.split("1", number)
     if len(pieces) <= number:

@@ -15,7 +15,7 @@ _KEPT = 256
 
 
 def positions_by_value(values: Iterable[Any]) -> Dict[Any, List[int]]:
-    """From a value for each vnode."""
+    """Return the positions at which each value stands, given a value for each vnode."""
     positions: Dict[Any, List[int]] = {}
     for position, value in enumerate(values):
         positions.setdefault(value, []).append(position)
@@ -41,6 +41,7 @@ class Index:
         self._prefix = functools.lru_cache(maxsize=128)(self._lowest)
 
     def equal(self, values: Iterable[Any]) -> VnodeSet:
+        """Return the vnodes that have any of the values."""
         mask = NO_VNODES
         scattered: List[int] = []
         for value in values:
@@ -54,13 +55,17 @@ class Index:
         return mask | mask_of(scattered, self._size) if scattered else mask
 
     def compare(self, operator: str, bound: Any) -> VnodeSet:
+        """Return the vnodes whose value passes a comparison with `bound`. The `operator` is <, <=, > or >=."""
         order = self._sorted()
         rank = order.bisect_left(bound) if operator in ("<", ">=") else order.bisect_right(bound)
         below = self._prefix(rank)
         return below if operator in ("<", "<=") else self._prefixes[-1] ^ below
 
     def multiples(self, unit: float, most: int) -> Iterator[Tuple[int, VnodeSet]]:
-        """(n, the vnodes whose value holds `unit` n times), for n from 1 up. `most` stands for any more."""
+        """Group the vnodes by how many times `unit` fits in their value, and give each count with its vnodes.
+
+        The counts ascend from 1 and skip those that no vnode has. `most` also stands for any higher count.
+        """
         order = self._sorted()
         rank = order.bisect_left(unit)
         while rank < len(order):
@@ -70,7 +75,7 @@ class Index:
             rank = following
 
     def in_order(self, descending: bool) -> Iterator[Any]:
-        """The values."""
+        """Give the distinct values in ascending or descending order."""
         return self._sorted().islice(reverse=descending)
 
     def _sorted(self) -> "SortedList[Any]":
@@ -91,7 +96,7 @@ class Index:
         return self._order
 
     def _lowest(self, rank: int) -> VnodeSet:
-        """The vnodes of the `rank` lowest values."""
+        """Return the vnodes of the `rank` lowest values."""
         end = self._ends[rank]
         nearest = bisect.bisect_right(self._kept, end) - 1
         rest = self._positions[self._kept[nearest] : end]

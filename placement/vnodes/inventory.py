@@ -25,7 +25,7 @@ _COMBINING = (c.Not, c.All, c.AnyOf)
 
 @attr.frozen
 class Vnodes:
-    """Some vnodes. Has `len()`, and iterates over their names."""
+    """A set of vnodes. It has a `len()`, and iterates over their names."""
 
     _names: Sequence[str] = attr.field(repr=False)
     _mask: VnodeSet = attr.field(repr=lambda mask: f"<{count(mask)} vnodes>")
@@ -38,7 +38,15 @@ class Vnodes:
 
 
 class Inventory:
-    """Build one with `from_mapping` and ask it with `match`. Its other members are internal."""
+    """A cluster's vnodes and their resources, against which filters are matched.
+
+    Build one with `from_mapping` and ask it with `match`. Its other members are internal.
+
+    >>> from nodefilter import parse
+    >>> inventory = Inventory.from_mapping({"n1": {"mem": "32gb"}, "n2": {"mem": "128gb"}})
+    >>> list(inventory.match(parse("mem>=64gb")))
+    ['n2']
+    """
 
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -57,26 +65,35 @@ class Inventory:
 
     @classmethod
     def from_mapping(cls, vnodes: Mapping[str, Mapping[str, object]]) -> "Inventory":
-        """From {vnode: {resource: value}}. The types of a site's own resources are inferred from their values."""
+        """Build an inventory from {vnode: {resource: value}}.
+
+        The types of a site's own resources are inferred from their values.
+        """
         return cls(tabulate(vnodes, {}))
 
     def match(self, node_filter: Filter) -> Vnodes:
-        """The vnodes that some alternative of the filter allows. Raises `FilterError` for a wrong name or type."""
+        """Return the vnodes that any alternative of the filter allows.
+
+        Raises `FilterError` for a wrong name or type.
+        """
         return self.named(self.allowed(resolve(node_filter, self.schema)))
 
     def allowed(self, alternatives: Iterable[c.Alternative]) -> VnodeSet:
+        """Return the vnodes on which the condition of any of the alternatives holds."""
         return union([self.mask(alternative.condition) for alternative in alternatives])
 
     def named(self, mask: VnodeSet) -> Vnodes:
+        """Turn a bitset into `Vnodes`, which iterate over their names."""
         return Vnodes(self.table.names, mask)
 
     def position_of(self, name: str) -> Optional[int]:
+        """Return a vnode's position, which is its bit in a set, or None if there is no vnode of that name."""
         if not self._positions:
             self._positions = {each: position for position, each in enumerate(self.table.names)}
         return self._positions.get(name)
 
     def with_names(self, names: Iterable[str]) -> VnodeSet:
-        """Those of the vnodes that are still there."""
+        """Return the set of the named vnodes, leaving out any name that the inventory lacks."""
         positions = map(self.position_of, names)
         return mask_of((position for position in positions if position is not None), self.size)
 
@@ -98,7 +115,7 @@ class Inventory:
         return vnodes
 
     def cost(self, conditions: Iterable[c.Condition]) -> int:
-        """How many steps matching takes beyond index look-ups: those of patterns and of ratios."""
+        """Estimate how many steps matching takes beyond look-ups in an index. Patterns and ratios take such steps."""
         leaves = {leaf for condition in conditions for leaf in c.leaves(condition)}
         ratios = {leaf.subject for leaf in leaves if isinstance(leaf.subject, c.Ratio)}
         patterns = (leaf for leaf in leaves if isinstance(leaf, c.Matches))
@@ -110,7 +127,10 @@ class Inventory:
         return mask_of((position for value in values for position in column.get(value, ())), self.size)
 
     def _read_names(self, name: str) -> Names:
-        """A MoM, its own vnode and that vnode's host may all be named differently. No alias hides a real name."""
+        """Collect the names of each host, or of each vnode. No further name may hide another's real one.
+
+        A MoM, its own vnode and that vnode's host may all be named differently.
+        """
         resource = c.Resource(name, ResourceType.STRING)
         values = list(map(str, self.values(resource)))
         own = dict.fromkeys(values)
@@ -196,5 +216,5 @@ class Inventory:
 
 
 def _spell_cost(leaf: c.Matches) -> int:
-    """Of looking up each name that a pattern spells. With a `*` there is no end to them."""
+    """Return the cost of looking up each name that a pattern spells. With a `*` there is no end to them."""
     return leaf.pattern.count() if leaf.pattern.finite else 2**63
