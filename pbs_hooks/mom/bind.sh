@@ -12,15 +12,26 @@ nf_say() {
 
 # Becomes the program. As Open MPI does, this looks in the folders of --path, on the PATH and in the working folder.
 nf_start() {
-    local nf_folder nf_folders
-    set +p
+    local nf_path=$1 nf_folder nf_folders
     if [[ $1 != */* ]]; then
         IFS=: nf_split "${OMPI_exec_path:+$OMPI_exec_path:}$PATH:."
         for nf_folder in "${nf_folders[@]}"; do
-            [[ -f ${nf_folder:-.}/$1 && -x ${nf_folder:-.}/$1 ]] && exec -a "$1" "${nf_folder:-.}/$1" "${@:2}"
+            [[ -f ${nf_folder:-.}/$1 && -x ${nf_folder:-.}/$1 ]] && nf_path=${nf_folder:-.}/$1 && break
         done
     fi
-    exec -- "$@"
+    if compgen -e SHELLOPTS >/dev/null || compgen -e BASHOPTS >/dev/null; then
+        nf_start_with_shell_options "$nf_path" "${@:2}"
+    fi
+    exec -a "$1" -- "$nf_path" "${@:2}"
+}
+
+# If the user has exported the shell's options, this bash has put its own in their place, and lets nobody assign them.
+nf_start_with_shell_options() {
+    local nf_entry nf_options=()
+    while IFS= read -r -d '' nf_entry; do
+        [[ $nf_entry == SHELLOPTS=* || $nf_entry == BASHOPTS=* ]] && nf_options+=("$nf_entry")
+    done </proc/$$/environ
+    ((${#nf_options[@]})) && exec /usr/bin/env "${nf_options[@]}" "$@"
 }
 
 nf_split() {

@@ -174,6 +174,7 @@ AWKWARD_LAUNCHES = {
     "input": "echo typed | {mpirun} -np 1 {wrapper} ./looking $SEEN",
     "folder": "{mpirun} -np 3 -wdir $PWD/sub {wrapper} ./hidden $SEEN",
     "odd_name": "env a.b=1 {mpirun} -np 1 {wrapper} ./looking $SEEN",
+    "shell_options": "set -o pipefail; export SHELLOPTS; {mpirun} -np 1 {wrapper} ./looking $SEEN",
     "failing": "{mpirun} -np 1 {wrapper} ./looking $SEEN fail",
 }
 # These name the job, the launch or a process, or are the binding.
@@ -205,24 +206,31 @@ def test_awkward_launches_show_a_program_the_same_as_in_a_plain_job(three_moms):
             f"{line.format(**words)} &>/dev/null; echo $?"
             for case, line in AWKWARD_LAUNCHES.items()
         }
-        result = outputs(site, f"-l select=1:ncpus=2:mpiprocs=2:vnode=san1{key}+1:ncpus=1:vnode=san2", **launches)
+        result = outputs(site, f"-l select=1:ncpus=2:mpiprocs=2:ompthreads=1:vnode=san1{key}+1:ncpus=1:vnode=san2", **launches)
         for path in folder.glob("seen.*"):
-            result[path.name] = json.loads(path.read_text())
-            variables = result[path.name]["variables"]
-            result[path.name]["variables"] = {each: variables[each] for each in variables if not CHANGING.match(each)}
+            facts = json.loads(path.read_text())
+            facts.update({key: value for key, value in facts.pop("variables").items() if not CHANGING.match(key)})
+            result[path.name] = facts
             path.unlink()
         return result
 
     assert installed()
+    faults = []
     for name in installed():
         plain = seen(name, "", "")
-        assert "BASH_FUNC_greet%%" in plain["seen.arguments.2"]["variables"], name
+        assert "BASH_FUNC_greet%%" in plain["seen.arguments.2"], name
         for wrapper in ["$NF_BIND", *[""] * (name in OPEN_MPI)]:
             ours = seen(name, ":mem_per_rank=10mb", wrapper)
             # The wrapper also finds a program that Hydra would not.
             cases = plain.keys() - ({"no_dot"} if plain["no_dot"] != ["0"] else set())
-            for case in sorted(cases):
-                assert ours.get(case) == plain[case], (name, wrapper, case)
+            faults += [(name, wrapper, case, differing(plain[case], ours.get(case))) for case in sorted(cases)]
+    assert [fault for fault in faults if fault[-1]] == []
+
+
+def differing(plain, ours):
+    if not (isinstance(plain, dict) and ours):
+        return (plain, ours) if plain != ours else None
+    return {key: (plain.get(key), ours.get(key)) for key in {*plain, *ours} if plain.get(key) != ours.get(key)}
 
 
 @pytest.mark.pbs_live

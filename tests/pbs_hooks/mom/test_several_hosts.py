@@ -94,6 +94,7 @@ def after_release(site, **bodies):
     script = "".join(f"({body}) &> {name}\n" for name, body in bodies.items())
     job, printed = told(site, BEFORE_RELEASE, f"{RELEASING}\n{script}")
     site.until((site.server.workdir / "asking").exists, True)
+    site.wait(job, substate=42)
     site.run(f"pbs_release_nodes -j {job} san2")
     site.write("released", "")
     assert printed() == ""

@@ -259,6 +259,13 @@ def test_behind_a_head_chunk_without_gpus_an_empty_list_is_the_cgroups_hooks():
     assert (scripts_gpus(head, {}), preset_gpus(head, False)["CUDA_VISIBLE_DEVICES"]) == ({}, "")
 
 
+def test_exported_options_of_the_shell_reach_the_program(run):
+    program = ["/usr/bin/printenv", "SHELLOPTS"]
+    assert run(MPICH.format(*RANK_2), program=["/bin/sh", "-c", "echo ${SHELLOPTS-none}"]) == "on 108-109 none"
+    wrapper = ["/usr/bin/env", "SHELLOPTS=pipefail", "/bin/bash", "-p", ".nodefilter/bind"]
+    assert run(MPICH.format(*RANK_2), program=[*wrapper, *program]) == "on 108-109 on 108-109 pipefail"
+
+
 def test_a_launchers_numbers_are_never_taken_for_code(run):
     assert run("PMI_RANK=1 MPI_LOCALRANKID='a[$(exit)]'").endswith(
         "no launcher has set a rank, so this process gets no cores of its own."
