@@ -57,6 +57,7 @@ def test_a_reservation_an_exclusion_and_a_probe(site, cli):
     assert site.run(f"pbs_ralter -I 30 -l select=1:ncpus=16 {name}").endswith("CONFIRMED")
     site.server.expect(RESV, {"resv_nodes": (MATCH_RE, r"^\(has[^+]*$")}, name)
 
+    site.qmgr("set server acl_roots = root")
     job = site.qsub("-h -l select=1:ncpus=28:node_filter=model==bro", "root")
     assert cli("exclude", "bro[1-2]")[0] == 0
     site.run(f"qrls {job}", "root")

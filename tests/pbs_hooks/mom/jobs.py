@@ -58,7 +58,7 @@ def outputs(site, options, **bodies):
 
 def told(site, options, body=AFFINITY):
     """The job, which stays, and a function that gives what it has printed."""
-    job, _ = submit(site, options, f"({body}) > draft.$PBS_JOBID; mv draft.$PBS_JOBID told.$PBS_JOBID; sleep 300")
+    job, _ = submit(site, options, f"( {body}) > draft.$PBS_JOBID; mv draft.$PBS_JOBID told.$PBS_JOBID; sleep 300")
     path = site.server.workdir / f"told.{job}"
     return job, lambda: site.until(path.exists, True) or path.read_text().strip()
 

@@ -243,6 +243,7 @@ def test_open_mpi_starts_its_ranks_in_a_rerun_after_an_uninstall(three_moms, cli
     assert cli("uninstall", "--force")[0] == 0
     (site.server.workdir / f"told.{job}").unlink()
     site.server.rerunjob(job)
+    site.run(f"qrls -h o {job}", "root")
     assert printed().splitlines()[-1] == wrapper
     assert (
         without_noise(printed().splitlines()[:-1]) == without_noise(first_run) == ["ran 0", "ran 0", "ran 1", "ran 1"]
