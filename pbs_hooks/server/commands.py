@@ -13,6 +13,7 @@ import attr
 from nodefilter.errors import Error, excerpt
 
 from .errors import failure_of
+from .high_bytes import readable
 
 _TIMEOUT = 600
 
@@ -57,7 +58,7 @@ class Commands:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 encoding="utf-8",
-                errors="replace",
+                errors="surrogateescape",
                 timeout=_TIMEOUT,
                 # The times that we hand to qalter are UTC, which has no hour that happens twice.
                 env={**os.environ, "TZ": "UTC", "PATH": path},
@@ -66,8 +67,8 @@ class Commands:
             raise Error(f"cannot run {name}: {excerpt(str(error), 300)}") from None
         # When qmgr reads its commands from a pipe, it ends with 0 whatever failed.
         if done.returncode or (given and "qmgr: " in done.stderr):
-            raise failure_of(name, done.stderr)
-        return done.stdout
+            raise failure_of(name, readable(done.stderr))
+        return readable(done.stdout)
 
     def qmgr(self, lines: Sequence[str]) -> str:
         """Run the lines in one call of qmgr, and return what it prints. qmgr goes on after a line that fails."""
