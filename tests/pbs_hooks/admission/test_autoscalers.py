@@ -64,7 +64,6 @@ def test_a_job_asks_for_each_alternative_in_turn(cloud, options):
         cloud.until(lambda then=then: f"model={then}" in cloud.select(job), True)
 
 
-@pytest.mark.core
 def test_a_job_starts_on_whichever_of_its_machines_come(cloud):
     either, ranks = cloud.qsub(f"-l select={EITHER},place=scatter"), cloud.qsub("-l select=ranks=24:model=hc")
     cloud.period()

@@ -41,7 +41,6 @@ def run_express(site, options, busy):
     return outcome
 
 
-@pytest.mark.core
 def test_an_express_job_takes_an_idle_later_choice_and_preempts_nothing(express):
     for options in [
         "-q express -l select=3:ncpus=24:node_filter=model==has.else.model==bro",
@@ -60,6 +59,7 @@ def test_an_express_job_takes_idle_vnodes_with_gpus_and_preempts_nothing(express
         assert run_express(express, f"-q express -l select={select}", [*SAN, *HAS, *BRO]) == ({"gpu"}, False), select
 
 
+@pytest.mark.core
 def test_an_express_job_does_not_preempt_for_a_vnode_that_has_just_changed(express):
     running = occupy(express, ["san1"], "10:00:00")
     express.change("san1", ghz=2.5)
