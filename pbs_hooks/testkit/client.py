@@ -18,6 +18,7 @@ from pbs_hooks.server.schedulers import sched_configs
 from .backend import ACCOUNTING, MOM, Backend, Context, Result
 from .errors import PbsAlterError, PbsError, PbsManagerError, PbsRunError, PbsSubmitError
 from .expectation import EQ, differences
+from .installing import install_nodefilter
 from .names import (
     HOOK,
     JOB,
@@ -178,6 +179,10 @@ class PbsServer:
         copy = SiteCopy(self)
         copy.make(read_nodes(nodes) if nodes else {}, read_server(settings) if settings else ServerSettings())
         return copy.left_out
+
+    def install_nodefilter(self, config: Optional[Attributes] = None) -> None:
+        """Install nodefilter as `nodefilter install` would. `config` is the site's config, as data for JSON."""
+        install_nodefilter(self._backend, config or {})
 
     def use_moms(self, number: int) -> None:
         """The stand-in then has that many MoMs. On a real server with fewer, the test is skipped."""
