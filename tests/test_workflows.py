@@ -20,7 +20,7 @@ def test_the_recipe_runs_its_job_on_the_right_vnode(site, tool):
     if importlib.util.find_spec(MODULES[tool]) is None:
         pytest.skip(f"needs {tool}")
     site.server.manager(MGR_CMD_SET, SERVER, {"job_history_enable": True})
-    section = (ROOT / "docs" / "cookbook.md").read_text().split(f"### {tool}\n")[1].split("\n##")[0]
+    section = (ROOT / "docs" / "workflows.md").read_text().split(f"## {tool}\n")[1].split("\n##")[0]
     blocks = dict(re.findall(r"(?s)```(\w+)\n(.*?)```", section))
     for language, text in blocks.items():
         site.write(FILES[language], text)

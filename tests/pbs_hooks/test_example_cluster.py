@@ -126,8 +126,8 @@ RECIPES = {
 }
 
 
-def test_the_cookbook_does_what_slurms_options_do(big):
-    rows = (ROOT / "docs" / "cookbook.md").read_text().replace("\\|", "|").splitlines()
+def test_the_manual_does_what_slurms_options_do(big):
+    rows = (ROOT / "docs" / "from-slurm.md").read_text().replace("\\|", "|").splitlines()
     recipes = dict(row.split("`")[1:4:2] for row in rows if row.startswith("| `--"))
     for option, (chunks, holds) in RECIPES.items():
         assert holds(*started(big, f"-l 'select={chunks}{recipes[option]}'")), option
