@@ -245,5 +245,12 @@ def test_links_lead_somewhere(page):
         assert anchor in ["", *(re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings)], target
 
 
+def test_the_code_that_the_pages_name_is_there():
+    named = {path for page in PAGES for path in re.findall(r"`(\w+/[\w./]*)`", page.read_text(encoding="utf-8"))}
+    ours = {path for path in named if path.startswith(("pbs_hooks/", "placement/", "nodefilter/", "tests/"))}
+    assert len(ours) > 20
+    assert [path for path in ours if not (ROOT / path).exists()] == []
+
+
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
