@@ -46,11 +46,12 @@ class JobRequest:
     window: Optional[Tuple[int, Optional[int]]] = None
 
     def after(self, changes: Changes) -> "JobRequest":
+        """Return a copy in which these changes come before its own, so that its own win."""
         return attr.evolve(self, changes={**changes, **self.changes})
 
 
 def is_for_us(submission: Submission, cluster: Cluster) -> bool:
-    """As the launcher decides it."""
+    """Say whether a submission has a filter, a layout key or anything else of ours, as the launcher decides it."""
     if submission.resources.keys() & (RESOURCES.keys() - {WAIT_KEY}):
         return True
     keys = keys_in(submission.resources.get("select", ""))
@@ -58,12 +59,14 @@ def is_for_us(submission: Submission, cluster: Cluster) -> bool:
 
 
 def refuse_ours(resources: Mapping[str, str]) -> None:
+    """Raise `Error` if a user has given a resource that only we may set, such as `nf_set` or `nf_plan`."""
     for key in resources:
         if key in (REQUEST_KEY, PLAN_KEY, RESERVED_KEY) or is_term(key):
             raise Error(f"{key} is set by nodefilter. Remove it and give a node_filter.")
 
 
 def read_submission(submission: Submission, site: Site) -> JobRequest:
+    """Read a new job's request as its owner meant it, with any filter that qsub has cut put back together."""
     refuse_ours(submission.resources)
     recovered = recover(submission, site.cluster)
     new = Job.new(submission.user, submission.queue, copies=submission.copies)
@@ -75,13 +78,13 @@ def read_submission(submission: Submission, site: Site) -> JobRequest:
 
 
 def restored_selects(submission: Submission, recovered: Recovered) -> Changes:
-    """Each later select that qsub has cut."""
+    """Return the whole text of each of `select2` and the later selects that qsub has cut."""
     typed = recovered.resources
     return {key: typed[key] for key in LATER_SELECTS if key in typed and typed[key] != submission.resources[key]}
 
 
 def read_request(recovered: Recovered, job: Job, cluster: Cluster, aliases: Mapping[str, str]) -> JobRequest:
-    """For a `job` that is to have the `recovered` resources."""
+    """Read the request of a `job` that is to have the `recovered` resources, turning any `nodes=` into a select."""
     queue = cluster.queue(job.queue)
     hold_out_seconds(recovered.resources)
     converted = _as_select(recovered.resources, queue, cluster)

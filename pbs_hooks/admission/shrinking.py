@@ -20,6 +20,10 @@ _Gist = FrozenSet[Tuple[str, str]]
 
 
 def shrunk_select(given: str, present: str, reservation: Job, site: Site) -> str:
+    """Translate the select that is `given` to pbs_ralter into the reservation's `present` chunks, with the new counts.
+
+    Raises `Error` if a chunk is none of the reservation's or could mean several, or if the reservation is a plain one.
+    """
     if not reservation.is_ours:
         raise Error("PBS lets a reservation only shrink, so it cannot be given a filter. Submit another.")
     record = Record.of(reservation, site.cluster, site.config.aliases)
@@ -47,13 +51,13 @@ def shrunk_select(given: str, present: str, reservation: Job, site: Site) -> str
 
 
 def _pieces_of_one_spec(alike: List[Chunk], record: Record) -> List[Chunk]:
-    """Those into which we have cut it, if that is what they are."""
+    """Return the chunks if they are several pieces into which we have cut one spec, and otherwise none."""
     sources = {planned.source for each in alike for planned in _sources(each, record)}
     return alike if len(alike) > 1 and len(sources) == 1 else []
 
 
 def _roomy_enough(alike: List[Chunk], count: int) -> Chunk:
-    """If none is, PBS refuses the request itself."""
+    """Return the first chunk with at least that count. If there is none, PBS refuses the request itself."""
     return next((each for each in alike if each.count >= count), alike[0])
 
 

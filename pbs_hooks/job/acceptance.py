@@ -30,6 +30,7 @@ _WHOSE = {"u": "one user", "g": "one group", "p": "one project", "o": "all jobs 
 
 
 def check_chunks(chunks: Sequence[Chunk], cluster: Cluster) -> None:
+    """Raise `Error` if PBS would refuse a select: it has no chunks, or an unknown, repeated or malformed resource."""
     if not any(chunk.count for chunk in chunks):
         raise Error("PBS would refuse a select of no chunks.")
     for chunk in chunks:
@@ -49,7 +50,7 @@ def check_chunks(chunks: Sequence[Chunk], cluster: Cluster) -> None:
 def routed(
     resources: Mapping[str, str], user: str, queue: Queue, cluster: Cluster, hops: int = _MOST_HOPS
 ) -> Tuple[Queue, Dict[str, str]]:
-    """The queue that a job ends up in, and its resources there. Raises `Error` if that queue would refuse it."""
+    """Return the queue that a job ends up in, and its resources there. Raises `Error` if PBS would refuse it."""
     filled = _with_defaults(resources, queue, cluster)
     beyond = itertools.chain(
         over_limits(filled, parse_select(filled["select"]), queue, cluster),
@@ -74,7 +75,7 @@ def routed(
 def likely_destination(
     resources: Mapping[str, str], chunks: Sequence[Chunk], user: str, queue: Queue, cluster: Cluster
 ) -> Queue:
-    """Where PBS will route a job. If no destination seems to take it, that is the routing queue itself."""
+    """Return the queue that PBS will route a job to, or the routing queue itself if no destination seems to take it."""
     try:
         return (
             routed({**resources, "select": format_select(chunks)}, user, queue, cluster)[0] if queue.routes else queue
@@ -115,7 +116,7 @@ def _amount(name: str, text: str) -> Optional[Number]:
 
 
 def over_limits(resources: Mapping[str, str], chunks: Sequence[Chunk], queue: Queue, cluster: Cluster) -> Iterator[str]:
-    """Each reason why the queue's `resources_max` or `resources_min` would not let the job in."""
+    """Give each reason why the queue's `resources_max` or `resources_min` would not let the job in."""
     filled = [queue.filled(chunk) for chunk in chunks]
     for word, limits, is_beyond in (("most", queue.most, operator.gt), ("least", queue.least, operator.lt)):
         # The limits on walltime also hold for both ends of a job that shrinks to fit.
@@ -146,7 +147,7 @@ def _beyond_text(name: str, resource_type: ResourceType, asked: str, word: str, 
 def over_alone(
     limits: Sequence[Limit], resources: Mapping[str, str], user: str, queue: Queue, cluster: Cluster
 ) -> Iterator[str]:
-    """Each of the limits on several jobs together that this one is over by itself."""
+    """Describe each of the limits on several jobs together that this job is over by itself."""
     filled = [queue.filled(chunk) for chunk in parse_select(resources["select"])] if limits else []
     for limit in applying(limits, user):
         name = limit.resource
@@ -159,7 +160,7 @@ def over_alone(
 
 
 def _asked(name: str, resources: Mapping[str, str], chunks: Sequence[Chunk], cluster: Cluster) -> Optional[Number]:
-    """By the whole job. PBS sums a consumable resource over the chunks."""
+    """Return how much of a resource the whole job asks for. PBS sums a consumable resource over the chunks."""
     definition = cluster.inventory.table.definitions.get(name)
     is_summed = name == "mpiprocs" or (definition is not None and definition.consumable)
     if name == "nodect" or (is_summed and any(chunk.get(name) for chunk in chunks)):

@@ -59,12 +59,12 @@ Outcome = Union[Desired, Never, GaveUp]
 
 
 def desired_in(outcome: Outcome) -> Desired:
-    """What the job is to have, whether or not it can run."""
+    """Return what the job is to have, whether or not it can run."""
     return outcome if isinstance(outcome, Desired) else outcome.meanwhile
 
 
 def as_it_is(record: Record, option: Option) -> Desired:
-    """The chunks that the job has, with the site's filters as they are now."""
+    """Return the chunks that the job has, with the site's filters as they are now."""
     planned_chunks = []
     for position, planned in enumerate(record.present):
         spec = option.specs[position if record.is_fixed else planned.source]

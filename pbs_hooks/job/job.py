@@ -25,10 +25,11 @@ _RESERVED = "reserved"
 
 @attr.frozen
 class Job:
-    """`state` is qstat's letter. `schedselect` is the select with PBS's defaults filled in.
+    """A job, a job array or a reservation, with the attributes that we need of it.
 
-    The scheduler gives a top job an `estimated_start`. A reservation has its vnodes as `exec_vnode`. An array
-    was submitted with so many subjobs, its `copies`.
+    `state` is qstat's letter, and `schedselect` is the select with PBS's defaults filled in. The scheduler gives a top
+    job an `estimated_start`. A reservation has its vnodes as `exec_vnode`. `copies` is the number of subjobs with which
+    an array was submitted.
     """
 
     id: str
@@ -46,12 +47,12 @@ class Job:
 
     @classmethod
     def new(cls, owner: str, queue: str, resources: Optional[Dict[str, str]] = None, copies: int = 1) -> "Job":
-        """One that is being submitted, and has no id yet."""
+        """Build a job that is being submitted, and so has no id yet."""
         return cls("", owner, "Q", queue, resources or {}, schedselect="", copies=copies)
 
     @classmethod
     def from_status(cls, name: str, attributes: Mapping[str, str]) -> "Job":
-        """From what `qstat -f` or the IFL library gives."""
+        """Build a job from the attributes that `qstat -f` or the IFL library gives."""
         resources = section(attributes, "Resource_List.")
         return cls(
             name,
@@ -69,7 +70,7 @@ class Job:
 
     @classmethod
     def from_reservation(cls, name: str, attributes: Mapping[str, str]) -> "Job":
-        """It needs its tags as a job does, and we cannot alter it."""
+        """Build one from a reservation's attributes. It needs its tags as a job does, but we cannot alter it."""
         listed = section(attributes, "Resource_List.")
         # One that is made by `pbs_rsub --job` has that job's resources.
         stored = listed.get(RESERVED_KEY) or listed.get(REQUEST_KEY, "")
@@ -82,17 +83,21 @@ class Job:
 
     @property
     def is_ours(self) -> bool:
-        """A plain job is, if we keep it off spare vnodes. Then all that it has of ours are its terms."""
+        """Whether it has a filter, a stored request or our terms.
+
+        A plain job counts if we keep it off spare vnodes. All that it then has of ours are its terms.
+        """
         select = self.resources.get("select", "")
         return self.is_guarded or (not self.is_reservation and "nf_" in select and bool(terms_in(select)))
 
     @property
     def is_guarded(self) -> bool:
+        """Whether the guard checks its vnodes before it starts, as it has a stored request or a job-wide filter."""
         return any(self.resources.get(key) for key in (REQUEST_KEY, *FILTER_KEYS))
 
     @property
     def number(self) -> int:
-        """With which its id begins."""
+        """The number with which its id begins, or 0 if it begins with none."""
         found = re.match("[0-9]+", self.id)
         return int(found.group()) if found else 0
 
@@ -110,7 +115,7 @@ class Job:
 
     @property
     def array_id(self) -> str:
-        """Of a subjob."""
+        """The id of a subjob's array, such as `7[].server` for `7[3].server`."""
         return self.id.partition("[")[0] + "[]" + self.id.partition("]")[2]
 
     @property
@@ -120,6 +125,7 @@ class Job:
 
     @property
     def alterable(self) -> bool:
+        """Whether we may change its request: it waits, or is an array that has begun, and is not a subjob."""
         # The scheduler places a subjob by its parent's select, so changing its own would only mislead.
         return self.state in ("Q", "H", "W", "B") and not self.is_subjob
 
@@ -129,12 +135,16 @@ class Job:
         return bool(self.execution_time) and self.execution_time == self.stored_request().wait
 
     def stored_request(self) -> StoredRequest:
+        """Decode the job's `nf_request`. A job without one gives an empty request."""
         text = self.resources.get(REQUEST_KEY)
         return StoredRequest.decode(text) if text else StoredRequest(Request(None))
 
 
 def _before_shrinking(select: str, stored: str) -> str:
-    """Filters go with specifications by position, so those that pbs_ralter has dropped from a select still count."""
+    """Return a reservation's select as it was before pbs_ralter dropped any of its specifications.
+
+    Filters go with specifications by position, so those that were dropped still count.
+    """
     try:
         rewritten = StoredRequest.decode(stored).rewritten
     except Error:
@@ -143,13 +153,17 @@ def _before_shrinking(select: str, stored: str) -> str:
 
 
 def walltime_of(resources: Mapping[str, str], queue: Queue) -> int:
-    """For how long a job needs its vnodes. The scheduler shrinks one with a min_walltime to fit."""
+    """Return for how many seconds a job needs its vnodes, or `FOREVER` if neither it nor its queue says.
+
+    A min_walltime counts in place of the walltime, as the scheduler shrinks such a job to fit.
+    """
     filled = {**queue.most, **queue.defaults, **{name: text for name, text in resources.items() if text}}
     seconds = read_duration(filled.get("min_walltime") or filled.get("walltime", ""))
     return FOREVER if seconds is None else max(1, seconds)
 
 
 def hold_out_seconds(resources: Mapping[str, str]) -> int:
+    """Return the job's `node_filter_wait` in seconds, for which it keeps to its first choice. The default is 0."""
     text = resources.get(WAIT_KEY) or "0"
     seconds = read_duration(text)
     if seconds is None:

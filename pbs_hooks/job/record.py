@@ -28,7 +28,7 @@ Tried = AbstractSet[Tuple[int, Hashable]]
 
 
 def digest(job: Job) -> str:
-    """A short text that changes whenever someone alters the job in a way that we must not undo."""
+    """Return a short text that changes whenever someone alters the job in a way that we must not undo."""
     resources = [job.resources.get(key) for key in _DIGESTED]
     return hashlib.sha256(ascii([job.queue, job.execution_time, *resources]).encode()).hexdigest()[:8]
 
@@ -56,7 +56,7 @@ class Record:
 
     @classmethod
     def of(cls, job: Job, cluster: Cluster, aliases: Mapping[str, str]) -> "Record":
-        """Reads a job that the server has. Raises `Error` if what it has stored does not fit its select."""
+        """Read a job that the server has. Raises `Error` if what it has stored does not fit its select."""
         select = parse_select(job.resources["select"])
         request = _request_in_effect(job, aliases).imposing(cluster.queue(job.queue).required, aliases)
         specs = _specs(request, select, job, cluster)
@@ -67,6 +67,7 @@ class Record:
 
     @property
     def is_new(self) -> bool:
+        """Whether this is a request that is coming in, and so has no chunks yet."""
         return not self.present
 
     @property
@@ -92,16 +93,17 @@ class Record:
 
     @property
     def own_place(self) -> str:
+        """The job's `place` without our `group=`. It is empty if the job has only its queue's default."""
         return self.job.resources.get("place", "") if self.is_new else own_place_of(self.job, self.queue)
 
     def holds_out(self, now: int) -> bool:
-        """Whether the job keeps to its first choice, busy or not, as its `node_filter_wait` is not over."""
+        """Say whether the job keeps to its first choice, busy or not, as its `node_filter_wait` is not over."""
         job = self.job
         waited = now - (job.eligible_since or now) if job.is_eligible else 0
         return not self.is_reservation and waited < hold_out_seconds(job.resources)
 
     def open_specs(self, cluster: Cluster) -> Tuple[ChunkSpec, ...]:
-        """The specs with their choices open again, and with what others have changed in the chunks since."""
+        """Return the specs with their choices open again, and with what others have changed in the chunks since."""
         if self.is_new:
             return self.specs
         if self.is_fixed:
@@ -120,7 +122,7 @@ class Record:
 
 
 def own_place_of(job: Job, queue: Queue) -> str:
-    """The job's `place` without our `group=`. It is empty if the job has only its queue's default.
+    """Return the job's `place` without our `group=`. It is empty if the job has only its queue's default.
 
     PBS does not say whether a value is a default, so the request notes the place that the owner wrote. A job without
     that note may still have got one from a site's hook, which shows by differing from the default.
@@ -134,7 +136,10 @@ def own_place_of(job: Job, queue: Queue) -> str:
 
 
 def is_select_made_by_pbs(job: Job) -> bool:
-    """PBS makes one from the job-wide resources of a job that has none, and takes our term along."""
+    """Say whether the job's select is left to PBS.
+
+    PBS makes one from the job-wide resources of a job that has none, and takes our term along.
+    """
     if "select" not in job.resources:
         return True
     terms = terms_in(job.resources["select"])
@@ -143,7 +148,10 @@ def is_select_made_by_pbs(job: Job) -> bool:
 
 
 def request_to_store(job: Job) -> StoredRequest:
-    """A job that has only the site's filters has stored none so far, so its own select is its request."""
+    """Return the job's stored request, or make one from its select if it has stored none.
+
+    A job that has only the site's filters has stored none so far.
+    """
     if job.resources.get(REQUEST_KEY) or is_select_made_by_pbs(job):
         return job.stored_request()
     return StoredRequest(Request(format_select(map(without_terms, parse_select(job.resources["select"])))))

@@ -68,6 +68,7 @@ class StoredRequest:
     place: Optional[str] = None
 
     def encode(self) -> str:
+        """Write it as the text of `nf_request`. The filters that the site imposes are left out."""
         pairs = [
             ("select", self.request.select),
             ("place", self.place),
@@ -88,6 +89,7 @@ class StoredRequest:
     @classmethod
     @functools.lru_cache(maxsize=4)
     def decode(cls, text: str) -> "StoredRequest":
+        """Read the text of `nf_request`, or raise `Error` if it is damaged or from a later release."""
         with _decoding(request_fields(text)) as pairs:
             fields = dict(pairs)
             request = Request(
@@ -113,7 +115,10 @@ class StoredRequest:
 
 @attr.frozen
 class ChunkChoice:
-    """For one specification of the select: the one of the request that it serves, and its `ChunkFilter`'s choices."""
+    """What was chosen for one specification of the rewritten select.
+
+    `source` is the number of the request's specification that it serves. `picks` and `bound` are as in `ChunkFilter`.
+    """
 
     source: int
     picks: Tuple[int, ...] = ()
@@ -122,9 +127,9 @@ class ChunkChoice:
 
 @attr.frozen
 class Grouping:
-    """The scheduler makes the job's choices, by this `group`.
+    """The `group=` that we add to a job's `place`, so that the scheduler makes the job's choices.
 
-    `place` is the job's without that, and None until we have added it. It may be its queue's: that `is_default`.
+    `place` is the job's without the group, and None until we have added it. If it is the queue's, it `is_default`.
     """
 
     group: str
@@ -133,21 +138,28 @@ class Grouping:
 
     @classmethod
     def of(cls, group: str, own_place: str, queue: Queue) -> "Grouping":
+        """Build the grouping for a job with its `own_place`, or with its queue's default if that is empty."""
         return cls(group, own_place or queue.default_place, is_default=not own_place)
 
     @property
     def place_with_group(self) -> str:
+        """The value of `place` that the job is to have."""
         return with_group(self.place or "", self.group)
 
     def fits(self, queue: Queue) -> bool:
-        """It does not if the job has since come to a queue with another default."""
+        """Say whether the group has been added to a place that still holds in this queue.
+
+        The place no longer holds if it was a default, and the job has since come to a queue with another.
+        """
         return self.place is not None and (not self.is_default or self.place == queue.default_place)
 
     def pairs(self) -> List[Tuple[str, object]]:
+        """Return the keys and values that stand for it in `nf_plan`."""
         return [("group", self.group), ("default" if self.is_default else "place", self.place)]
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, str]) -> Optional["Grouping"]:
+        """Read it from the fields of `nf_plan`, or return None if they have no group."""
         if "group" not in fields:
             return None
         return cls(fields["group"], fields.get("default", fields.get("place")), is_default="default" in fields)
@@ -155,13 +167,14 @@ class Grouping:
 
 @attr.frozen
 class StoredPlan:
-    """`nf_plan`, which changes with the select.
+    """The value of `nf_plan`: the choices that we have made for a job. It changes with the select.
 
-    It was made at the time `since`, in place of a state of the job with the digest `was`. `same` has the value
-    of each `pbs.same` for the execution hosts, which cannot work it out. The guard adds those that the scheduler chose.
+    It was made at the time `since`, in place of a state of the job with the digest `was`. `same` has the value of each
+    `pbs.same` for the execution hosts, which cannot work it out. The guard adds those that the scheduler chose.
+
     For a job with `select2`, the `alternative` that it has counts from 0. If the guard has put in what `else` has
-    given, that `is_noted`, and does not bind the job when it is queued again. A job that `is_asking` for machines
-    has plain resources and no tag.
+    given, that `is_noted`, and does not bind the job when it is queued again. A job that `is_asking` for machines has
+    plain resources and no tag.
     """
 
     chosen: Tuple[ChunkChoice, ...] = ()
@@ -182,19 +195,25 @@ class StoredPlan:
         grouping: Optional[Grouping] = None,
         alternative: Optional[int] = None,
     ) -> "StoredPlan":
+        """Build the plan that records what was chosen for these chunks at the time `since`."""
         chosen = tuple(ChunkChoice(each.source, each.filter.picks, each.filter.bound) for each in planned_chunks)
         same = tuple(same_values(planned_chunks, cluster).items())
         return cls(chosen, since, same=same, grouping=grouping, alternative=alternative)
 
     def choices(self, specs: int) -> Tuple[ChunkChoice, ...]:
-        """For a request of so many specs. A job with nothing chosen need not store any."""
+        """Return what was chosen for each specification of the select.
+
+        A job with nothing chosen need not store any. It gets an empty choice for each of its request's `specs`.
+        """
         return self.chosen or tuple(map(ChunkChoice, range(specs)))
 
     def has_choices_of(self, other: "StoredPlan", specs: int) -> bool:
+        """Say whether the other plan makes the same choices, whenever it was made. The request has so many `specs`."""
         own = (self.chosen, self.grouping, self.alternative, self.is_asking)
         return own == (other.choices(specs), other.grouping, other.alternative, other.is_asking)
 
     def encode(self) -> str:
+        """Write it as the text of `nf_plan`, in which chunks and alternatives count from 1."""
         pairs: List[Tuple[str, object]] = [
             ("since", self.since),
             ("was", self.was),
@@ -211,11 +230,12 @@ class StoredPlan:
 
     @staticmethod
     def is_grouped(text: Optional[str]) -> bool:
-        """Whether the job with this `nf_plan` has a `group=` of ours, or is about to get one."""
+        """Say whether the job with this `nf_plan` has a `group=` of ours, or is about to get one."""
         return plan_fields(text).get("group") is not None
 
     @classmethod
     def decode(cls, text: str) -> "StoredPlan":
+        """Read the text of `nf_plan`, or raise `Error` if it is damaged or from a later release."""
         with _decoding(plan_fields(text)) as pairs:
             chosen: List[ChunkChoice] = []
             for key, value in pairs:

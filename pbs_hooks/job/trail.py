@@ -16,11 +16,12 @@ _LONGEST_PART = 900
 
 
 def compiled(job: Job) -> str:
+    """Write the line that says what a job has asked for, and what we have rewritten that to."""
     return f"compiled {asked_of(job)} to {_outcome(job.resources)}"
 
 
 def asked_of(job: Job) -> str:
-    """What its owner and the site have asked for."""
+    """Describe what the job's owner and the site have asked for."""
     try:
         request = job.stored_request().request
     except Error as error:
@@ -31,12 +32,13 @@ def asked_of(job: Job) -> str:
 
 
 def altered(request: Request, select: str) -> str:
+    """Write the line for a request that a qalter has changed, with the select that it is rewritten to."""
     asked = excerpt(", ".join(_asked(request)), _LONGEST_PART)
     return f"compiled {asked} to select={excerpt(select, _LONGEST_PART)}, for a qalter"
 
 
 def patched(resources: Mapping[str, str], changes: Mapping[str, str], reason: str) -> str:
-    """The period has made these `changes`. With a `reason`, they give the job other choices."""
+    """Write the line for `changes` that a period has made. With a `reason`, they give the job other choices."""
     after = {**resources, **changes}
     if "select" not in changes and TAG_KEY in changes:
         # PBS makes the select again from the job-wide resources.
@@ -49,26 +51,29 @@ def patched(resources: Mapping[str, str], changes: Mapping[str, str], reason: st
 
 
 def kept(stored: StoredRequest) -> str:
+    """Write the line that says why a job keeps its size and its alternative."""
     return f"it keeps its size and its alternative, as its owner may not change them: {stored.kept}"
 
 
 def not_admitted(user: str, error: Error) -> str:
+    """Write the line for a request that we have refused, with the first line of the error."""
     reason = str(error).partition("\n")[0]
     return f"refused a request of {excerpt(user)}: {excerpt(reason, _LONGEST_PART)}"
 
 
 def refused(reason: str) -> str:
+    """Write the line for a start that the guard has refused."""
     return f"the guard refused its start: {reason}"
 
 
 def started(resources: Mapping[str, str]) -> Optional[str]:
-    """None for a job that had nothing to choose."""
+    """Write the line for a start that the guard allows, or return None if the job had nothing to choose."""
     choices = ", ".join(chosen(resources))
     return f"the guard lets it start, with {choices}" if choices else None
 
 
 def chosen(resources: Mapping[str, str]) -> Iterator[str]:
-    """Such as `model=bro`, and `select2`."""
+    """Give each choice that was made for the job, such as `model=bro` or `select2`."""
     with contextlib.suppress(Error):
         plan = StoredPlan.decode(resources[PLAN_KEY]) if resources.get(PLAN_KEY) else StoredPlan()
         if plan.alternative is not None:

@@ -42,6 +42,8 @@ class Altered:
 
 
 class Alterer:
+    """Alters jobs for the period. It remembers what has failed, and waits longer before each new try."""
+
     def __init__(self, pace: Pace, commands: Commands, state: State) -> None:
         self._pace = pace
         self._commands = commands
@@ -49,18 +51,19 @@ class Alterer:
         self._failures: Dict[str, _Failure] = {}
 
     def forget_failures(self, jobs: Sequence[Job]) -> None:
-        """Most failures only mean that the job had started, gone or changed. Those that are left were refusals."""
+        """Forget each failure whose job has since started, gone or changed. Those that are left were refusals."""
         unchanged = {job.id: digest(job) for job in jobs if job.id in self._failures and job.alterable}
         self._failures = {
             name: each for name, each in self._failures.items() if unchanged.get(name) == digest(each.alteration.job)
         }
 
     def refusals(self, as_owner: bool) -> Dict[str, str]:
-        """What PBS has answered, for each job."""
+        """Return PBS's answer for each job whose alteration has failed, of those made as its owner or of the others."""
         failures = self._failures.items()
         return {name: each.message for name, each in failures if (each.alteration.sort is Sort.AS_OWNER) == as_owner}
 
     def alter(self, alterations: Sequence[Alteration], connection: Connection) -> Altered:
+        """Make the alterations that are due, with their owners taking turns, until the time for that is up."""
         due = [each for each in alterations if self._retry_at(each) <= time.time()]
         due.sort(key=lambda each: (each.sort, each.job.id in self._failures))
         made = []

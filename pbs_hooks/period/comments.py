@@ -26,7 +26,7 @@ NO_MACHINE = (
 
 
 def never_runs(decision: Decision, config: Config) -> Optional[str]:
-    """The comment for a job that today's vnodes cannot hold, or None if it needs none."""
+    """Return the comment for a job that today's vnodes cannot hold, or None if it needs none."""
     outcome = decision.outcome
     if not isinstance(outcome, Never):
         return None
@@ -47,17 +47,18 @@ class _Advised:
 
 
 class Advice:
-    """For jobs that the scheduler has long been saying there is no room for, although there is."""
+    """Keeps comments for jobs that the scheduler has long been saying there is no room for, although there is."""
 
     def __init__(self) -> None:
         self._advised: Dict[str, _Advised] = {}
 
     @property
     def texts(self) -> Dict[str, str]:
+        """The comment for each job that has one, by its id."""
         return {name: each.text for name, each in self._advised.items() if each.text}
 
     def update(self, jobs: Sequence[Job], decisions: Mapping[str, Decision], site: Site, now: int) -> None:
-        """What there is no time for stays as it is, and goes first in the next period."""
+        """Work out the comments that are missing or outdated. What there is no time for is left to the next period."""
         oldest = now - _INTERVALS_TO_WAIT * site.config.period
         waiting = [job for job in jobs if job.is_eligible and (job.eligible_since or now) <= oldest]
         advised = {job.id: self._advised[job.id] for job in waiting if self._still_holds(job)}

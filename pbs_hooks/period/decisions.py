@@ -30,7 +30,10 @@ _MOST_HELD_JOBS_NARROWED = 16
 
 @attr.frozen
 class Decision:
-    """It holds for the job and the site of its `key`. Without a `load`, the job has only kept what it had."""
+    """The `outcome` that was decided for one job. It holds while the job and the site are as in its `key`.
+
+    Without a `load`, the job has only kept what it had.
+    """
 
     key: Hashable
     record: Record
@@ -40,6 +43,7 @@ class Decision:
 
     @property
     def desired(self) -> Desired:
+        """What the job is to have, whether or not it can run."""
         return desired_in(self.outcome)
 
     @property
@@ -56,7 +60,10 @@ class Decision:
 
 
 class Decisions:
-    """`current` has the jobs that are decided as they are now, and `problems` those that could not be, and why."""
+    """Keeps a decision for each waiting job from one period to the next.
+
+    `current` has the jobs that are decided as they are now, and `problems` those that could not be, and why.
+    """
 
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
@@ -89,17 +96,18 @@ class Decisions:
         return len(self.current) + len(self._failed) == len(jobs)
 
     def fail(self, job: Job, key: Hashable, error: Exception) -> None:
-        """The job is left alone until it or the cluster changes."""
+        """Note that deciding for a job has failed. It is left alone until it or the cluster changes."""
         self.current.pop(job.id, None)
         self._failed[job.id] = key
         self.problems[job.id] = describe(error)
 
     def review_at(self, among: Sequence[Job]) -> float:
+        """Return the earliest time at which one of these jobs is to be weighed again, or infinity."""
         decisions: List[Decision] = [self.current[job.id] for job in among if job.id in self.current]
         return min((each.review_at for each in decisions), default=math.inf)
 
     def unweighed(self, among: Sequence[Job]) -> List[Decision]:
-        """The jobs that could start, and have kept a binding that no fresh reading of the load has confirmed."""
+        """Return the decisions of eligible jobs that have kept a binding which no fresh load has confirmed."""
         decisions = [self.current[job.id] for job in among if job.id in self.current and job.is_eligible]
         return [each for each in decisions if each.load is None and each.record.is_bound]
 
@@ -148,7 +156,7 @@ def _narrows_a_held_job(record: Record, outcome: Outcome) -> bool:
 
 
 def urgency(job: Job, cluster: Cluster) -> Tuple[bool, int]:
-    """A key that sorts jobs as the scheduler would take them: held ones last, and the rest by their queues."""
+    """Return a key that sorts jobs as the scheduler would take them: held ones last, and the rest by their queues."""
     return not job.is_eligible, -cluster.queue(job.queue).priority
 
 
@@ -166,7 +174,7 @@ def _after(decision: Decision, site: Site) -> Site:
 
 
 def describe(error: Exception) -> str:
-    """On one line. One that is not ours is a fault of our code, so it says where."""
+    """Describe an error on one line. One that is not ours is a fault of our code, so this says where it arose."""
     if isinstance(error, Error):
         return printable(str(error).partition("\n")[0])
     place = traceback.extract_tb(error.__traceback__)[-1]

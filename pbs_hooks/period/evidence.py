@@ -25,11 +25,13 @@ _INTERVALS_REMEMBERED = 20
 
 
 def has_no_room(job: Job) -> bool:
-    """Going by the scheduler's comment."""
+    """Say whether the scheduler's comment on a job blames a lack of room on the vnodes."""
     return bool(_NO_ROOM.search(job.comment))
 
 
 class Evidence:
+    """Remembers from period to period the bindings on which each job has failed to start."""
+
     def __init__(self, interval: int) -> None:
         self._interval = interval
         # Since when each tag has been on the vnodes.
@@ -40,20 +42,26 @@ class Evidence:
         self._tried: Dict[str, Tuple[int, Set[Tuple[int, Hashable]]]] = {}
 
     def see_tags(self, tags: Set[str], now: int) -> None:
+        """Note which tags are on the vnodes now, and for each since when it has been."""
         self._written_at = {tag: self._written_at.get(tag, now) for tag in tags}
 
     def keep_only(self, jobs: Container[str]) -> None:
+        """Forget all jobs but those with these ids."""
         self._startable = {name: each for name, each in self._startable.items() if name in jobs}
         self._tried = {name: each for name, each in self._tried.items() if name in jobs}
 
     def is_passed_over(self, job: Job, now: int) -> bool:
-        """Whether the scheduler has found no room for the job, although its tags were there."""
+        """Say whether the scheduler has found no room for the job, although its tags were there."""
         if not job.is_eligible or not has_no_room(job):
             return False
         times = (self._written_at.get(tag, now) for tag in tags_in(job.resources.get("select", "")))
         return now - max(times, default=0) >= SECONDS_FOR_A_CYCLE
 
     def added_to(self, record: Record, now: int) -> Record:
+        """Return the record with what we have seen: whether the job is passed over, and the bindings tried in vain.
+
+        Those are forgotten some intervals after the first of them failed.
+        """
         name = record.job.id
         if name in self._tried and now - self._tried[name][0] > _INTERVALS_REMEMBERED * self._interval:
             del self._tried[name]

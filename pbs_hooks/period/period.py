@@ -40,7 +40,10 @@ _SHARE_OF_FRESH_LOOKS = 0.2
 
 
 class Extent(enum.Enum):
-    """A period reads the `WHOLE` server, or only `OUR_JOBS`. A `REVIEW` is whole if one of those has to be weighed."""
+    """How much of the server a period reads: the `WHOLE` of it, or only `OUR_JOBS`.
+
+    A `REVIEW` is whole if one of those jobs has to be weighed.
+    """
 
     OUR_JOBS = 1
     REVIEW = 2
@@ -49,7 +52,7 @@ class Extent(enum.Enum):
 
 @attr.frozen
 class Next:
-    """When there is more to do for our jobs, when one is to be reviewed, and when all is to be read again."""
+    """The times at which a period wants the next: for more work on our jobs, to review one, and to read all again."""
 
     was_whole: bool
     more_at: float
@@ -58,7 +61,7 @@ class Next:
 
 
 class Period:
-    """It keeps what it has worked out from one run to the next."""
+    """Runs periods, and keeps what it has worked out from one to the next."""
 
     def __init__(self, surroundings: Surroundings, connection: Connection) -> None:
         self._surroundings = surroundings
@@ -83,6 +86,7 @@ class Period:
         self._is_cycle_due = False
 
     def run(self, extent: Extent) -> Next:
+        """Read the server, decide for each job, order the tags and alter the jobs. Return when the next run is due."""
         refused = self._state.refusals()
         view = self._read(extent)
         now = int(time.time())

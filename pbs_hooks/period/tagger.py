@@ -20,6 +20,8 @@ _THE_SITE = ""
 
 
 class Tagger:
+    """Orders the writer to put tags on the vnodes, no faster than the pace allows, and checks that they arrive."""
+
     def __init__(self, writes: Writes, pace: Pace) -> None:
         self._writes = writes
         self._pace = pace
@@ -28,15 +30,20 @@ class Tagger:
         self._misses: Counter[str] = collections.Counter()
 
     def unwritable(self, view: View) -> VnodeSet:
+        """Return the vnodes that have missed so many writes in a row that they are taken to accept none."""
         return view.cluster.inventory.with_names(self.problems)
 
     @property
     def problems(self) -> Dict[str, str]:
+        """A message for each vnode that takes no tags, by its name."""
         names = [name for name, misses in self._misses.items() if misses >= _MOST_TRIES]
         return {name: f"{excerpt(name)} takes no tags, so some filters keep off it." for name in names}
 
     def order(self, view: View, allocation: Allocation) -> Optional[float]:
-        """Orders what is due. If that has to wait, it gives the time until which."""
+        """Order a write if any vnode's tags differ from those wanted.
+
+        If that must wait, return the time until which.
+        """
         wrong = view.tagging.differences(allocation.wanted) & ~self.unwritable(view)
         if not wrong:
             return None
@@ -52,7 +59,7 @@ class Tagger:
         return None
 
     def check(self, write: Write, view: View) -> None:
-        """`view` shows the vnodes after the write."""
+        """Count how long a write has stalled the server, and which vnodes missed it. `view` shows them afterwards."""
         self._pace.spend(write.stall, self._users, time.time())
         missed = set(view.cluster.inventory.named(view.tagging.differences(self._wanted)))
         for name in write.ordered:

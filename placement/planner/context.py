@@ -24,10 +24,11 @@ Route = Callable[[Sequence[Chunk]], Optional[Queue]]
 
 @attr.frozen
 class Context:
-    """`place` is the job's `own_place`, or if it has none, its queue's.
+    """All that planning a job depends on besides its chunks: the cluster and its load, the queue, and the `place`.
 
-    `tried` has the bindings on which the job seemed able to start at once, and did not. A job that the server has
-    already has its `present` chunks. One in a routing queue has a `route`.
+    `place` is the job's `own_place` or, if it has none, its queue's. `tried` has the bindings on which the job seemed
+    able to start at once, and did not. A job that the server has already has its `present` chunks. One in a routing
+    queue has a `route`.
     """
 
     cluster: Cluster
@@ -42,7 +43,10 @@ class Context:
 
     @classmethod
     def of(cls, cluster: Cluster, queue: Queue, place: str, load: Load, run: Run = _ANY_RUN) -> "Context":
-        """For a reservation, "now" is its start."""
+        """Build the context for a job with this text of `place`.
+
+        A job in a reservation sees only what that has left. For a new reservation, "now" is its start.
+        """
         if queue.reserved:
             load = Load.reserved(cluster.inventory, left_in_reservation(queue, load.usage))
         elif run.reserved_from is not None:
@@ -61,13 +65,14 @@ class Context:
 
     @property
     def whose_vnodes(self) -> str:
-        """In words, for after "no vnode"."""
+        """The words that say which vnodes the job may use, to follow "no vnode" in a message."""
         if self.run.reserved_from is not None:
             return "that a reservation may have (resv_enable, and tied to no queue)"
         return f"of the {'reservation' if self.queue.reserved else 'queue'} {self.queue.name}"
 
     @property
     def priority(self) -> int:
+        """The priority with which the job meets the calendar's holds: its queue's, or that of a reservation."""
         return self.queue.priority if self.run.reserved_from is None else RESERVATION
 
     @property
@@ -93,7 +98,7 @@ class Context:
         return self.load.calendar.preemptible & ~self._held() if self.could_preempt else NO_VNODES
 
     def is_within_limits(self, chunks: Sequence[Chunk]) -> bool:
-        """Whether a job with these chunks would be let into its queue, and could start there now."""
+        """Say whether a job with these chunks would be let into its queue, and could start there now."""
         if self.run.reserved_from is not None:
             return True
         destination = self.route(chunks) if self.route else self.queue
@@ -105,6 +110,7 @@ class Context:
         return not any(exceeded(chunks, destination, most) for most in (to_start, to_enter))
 
     def outlook(self, budget: Budget) -> Outlook:
+        """Return an `Outlook`, which estimates from the calendar when this job could start."""
         return Outlook(self.cluster.inventory, self.load.calendar, self.place, self.run, self.priority, budget)
 
     def _held(self) -> VnodeSet:

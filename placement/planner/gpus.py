@@ -18,11 +18,13 @@ _NO_GPUS = (_GPUS, "0")
 
 
 def gpu_vnodes(inventory: Inventory) -> VnodeSet:
+    """Return the vnodes whose `ngpus` is above 0."""
     resource = inventory.schema.find(_GPUS)
     return inventory.mask(Ordered(resource, ">", 0)) if resource and resource.type.numeric else NO_VNODES
 
 
 def is_off_gpus(chunk_filter: ChunkFilter) -> bool:
+    """Say whether a chunk is bound to vnodes without GPUs."""
     return _NO_GPUS in chunk_filter.bound
 
 
@@ -32,7 +34,7 @@ def with_gpus(chunk_filter: ChunkFilter) -> ChunkFilter:
 
 
 def off_gpus(specs: Sequence[ChunkSpec], context: Context) -> Tuple[ChunkSpec, ...]:
-    """Each spec that could have vnodes with GPUs or without, and asks for none, is bound to those without."""
+    """Bind to vnodes without GPUs each spec that asks for none, and could have vnodes with or without."""
     gpus = gpu_vnodes(context.cluster.inventory)
     narrowed = {spec: _off(spec, gpus, context) for spec in set(specs)} if gpus else {}
     return tuple(narrowed.get(spec, spec) for spec in specs)

@@ -24,7 +24,10 @@ class Limits:
 
 
 class Allocator:
-    """`actual` is what the vnodes have, and `tags` what they are to have. A tag in `tags` stays as it is there."""
+    """Gives each chunk a tag during one period, and collects which vnodes are to have each tag.
+
+    `actual` is what the vnodes have, and `tags` what they are to have. A tag in `tags` stays as it is there.
+    """
 
     def __init__(self, actual: Members, ahead: Sets) -> None:
         self._actual = actual
@@ -32,12 +35,12 @@ class Allocator:
         self.tags: Dict[str, VnodeSet] = {}
 
     def keep(self, tags: Iterable[str]) -> None:
-        """Leaves these where they are."""
+        """Leave these tags on the vnodes that have them, unless they have been given other vnodes already."""
         for tag in tags:
             self.tags.setdefault(tag, self._actual.get(tag, NO_VNODES))
 
     def insist(self, chunk: CompiledChunk, tag: str) -> None:
-        """For a chunk that cannot be given another tag. If two of those share one, it is safe for both."""
+        """Make a tag serve a chunk that cannot be given another. If two such chunks share one, it is safe for both."""
         if tag in self.tags:
             self.tags[tag] &= chunk.matched | ~chunk.allowed
         elif tag in self._actual and chunk.is_exact(self._actual[tag]):
@@ -46,22 +49,25 @@ class Allocator:
             self.tags[tag] = chunk.matched
 
     def is_safe(self, chunk: CompiledChunk, tag: str) -> bool:
+        """Say whether the tag, where it is now, keeps the chunk off all vnodes that its filter excludes."""
         return chunk.is_safe(self._actual.get(tag, NO_VNODES))
 
     def is_written(self, tag: str) -> bool:
+        """Say whether the tag is on the vnodes already."""
         return tag in self._actual
 
     def is_ahead(self, tag: str) -> bool:
+        """Say whether the tag is on one of the sets that are written before any job asks for them."""
         return self._actual.get(tag) in self._ahead
 
     def is_right(self, chunk: CompiledChunk, tag: Optional[str]) -> bool:
-        """Whether the tag that a chunk has will do, where it is."""
+        """Say whether the tag that a chunk has will do, where it is."""
         if tag is None or not chunk.needs_tag:
             return not chunk.needs_tag
         return chunk.is_exact(self.tags.get(tag, self._actual.get(tag, NO_VNODES)))
 
     def give(self, chunk: CompiledChunk, tag: Optional[str]) -> Optional[str]:
-        """The tag for a chunk that has this `tag` so far."""
+        """Return the tag for a chunk that has this `tag` so far, or None if it needs none."""
         if not chunk.needs_tag:
             return None
         if tag and self.is_right(chunk, tag):
@@ -89,7 +95,10 @@ class Allocator:
         return new_tag(attr.astuple(chunk.filter), taken=self.tags)
 
     def write_ahead(self) -> None:
-        """Call it when all chunks have been served."""
+        """Give a tag to each set that is written before any job asks for it.
+
+        Call it when all chunks have been served.
+        """
         names = {vnodes: tag for tag, vnodes in self._actual.items() if tag not in self.tags}
         self.keep(names[vnodes] for vnodes in self._ahead.keys() - self.tags.values() if vnodes in names)
         for vnodes in sorted(self._ahead.keys() - self.tags.values()):
