@@ -39,7 +39,7 @@ _KEPT = (WAIT_KEY, "walltime", "min_walltime")
 
 
 def period_alteration(altered: Submission, job: Job, left_for_owner: Mapping[str, str]) -> Mapping[str, str]:
-    """For a qalter that sets `nf_plan`. Gives the resources that the period wants set in the owner's name.
+    """Check a qalter that sets `nf_plan`, and return the resources that the period wants set in the owner's name.
 
     The period says in `nf_plan` how it last saw the job, so that it never undoes what someone has done since.
     """
@@ -53,7 +53,10 @@ def period_alteration(altered: Submission, job: Job, left_for_owner: Mapping[str
 
 
 def read_alteration(altered: Submission, job: Job, site: Site) -> Optional[JobRequest]:
-    """None if the job can stay as it is. The job gets a select of its own, if PBS had made one for it."""
+    """Return a job's whole request with a qalter's change in it, or None if the change needs no new decision.
+
+    The job gets a select of its own, if PBS had made one for it.
+    """
     refuse_ours(altered.resources)
     hold_out_seconds(altered.resources)
     given = recover(altered, site.cluster)
@@ -187,7 +190,7 @@ def _keeps_its_size(job: Job, chunks: Sequence[Chunk], cluster: Cluster) -> bool
 
 
 def start_after_alteration(altered: Submission, job: Job, now: int) -> Optional[int]:
-    """A wait of ours was for the old request. This is the Execution_Time that ends it."""
+    """Return the Execution_Time that ends a wait of ours, which was for the old request, or None if there is none."""
     if not job.is_in_our_wait:
         return None
     owners_start = altered.execution_time or job.stored_request().start or 0

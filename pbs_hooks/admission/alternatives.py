@@ -15,7 +15,7 @@ from placement.request.select import LATER_SELECTS, LATER_WALLTIMES, Chunk
 
 
 def read_alternatives(resources: Mapping[str, str]) -> Tuple[WholeAlternative, ...]:
-    """With the job's own select as the first. Empty if there are no others."""
+    """Read a job's whole alternatives, with its own select as the first. A job without `select2` gives none."""
     if not any(map(resources.get, (*LATER_SELECTS, *LATER_WALLTIMES))):
         return ()
     if resources.get("min_walltime"):
@@ -36,7 +36,10 @@ def read_alternatives(resources: Mapping[str, str]) -> Tuple[WholeAlternative, .
 
 
 def check_alternatives(record: Record, site: Site, now: int) -> None:
-    """To PBS `select2` is only a string. So we refuse now what it would refuse when the job is to get that."""
+    """Raise `Error` if PBS would refuse any of a job's whole alternatives.
+
+    To PBS `select2` is only a string, so it would not refuse one until the job is to get it.
+    """
     options = options_of(record, site, now) if record.request.alternatives else ()
     for key, option in zip(("select", *LATER_SELECTS), options):
         try:

@@ -29,7 +29,10 @@ _OF_THE_JOB_ALONE = (REQUEST_KEY, PLAN_KEY, WAIT_KEY, *ALTERNATIVE_KEYS)
 
 
 def admit_reservation(submission: Submission, converted: Optional[Job], site: Site, now: int) -> Admission:
-    """For `-W qmove=`, pbs_rsub has copied each resource of the `converted` job that it was not given itself."""
+    """Rewrite a new reservation's request for the scheduler.
+
+    For `-W qmove=`, pbs_rsub has copied each resource of the `converted` job that it was not given itself.
+    """
     if converted is None or not converted.is_ours:
         return _as_reserved(admit(_read(submission, site), site, now), site)
     copied = [key for key in submission.resources if key in _OF_THE_JOB_ALONE or is_term(key)]

@@ -16,7 +16,7 @@ _SHAPE = ("ncpus", "mem", "ngpus", "mpiprocs", "ompthreads")
 
 
 def restated(record: Record, cluster: Cluster) -> List[Chunk]:
-    """The request's chunks, with their filters and layout keys."""
+    """Return a job's chunks as its owner would write them today, with their filters and layout keys."""
     if record.is_fixed:
         raise Error("another hook has reshaped the job's select, so give the whole request again as -l select=.")
     written = record.request.chunks() if record.request.select else [Chunk("", ())] * len(record.specs)
@@ -39,7 +39,10 @@ def has_shape_of(chunks: Sequence[Chunk], others: Sequence[Chunk]) -> bool:
 
 
 def edited(chunks: Sequence[Chunk], record: Record, cluster: Cluster) -> Iterator[Chunk]:
-    """For an edit of the rewritten select. A spec keeps its filters, and also its layout keys if it keeps its shape."""
+    """Turn the chunks of a rewritten select that someone has edited back into those of a request.
+
+    A spec keeps its filters, and also its layout keys if it keeps its shape.
+    """
     written = record.request.chunks()
     if len(chunks) != len(record.present) or record.is_fixed:
         if len({each.filters for each in written}) > 1 and len(chunks) != len(record.present):

@@ -27,7 +27,11 @@ from .record import Record
 
 @attr.frozen
 class Option:
-    """`request` has it as its select, and its `specs` keep off spare vnodes. Only alternatives have a `walltime`."""
+    """One way in which a job may run: with its `select`, or with one of `select2` and the later ones.
+
+    `request` has that as its select, and its `specs` keep off spare vnodes. Only a job with alternatives has a
+    `walltime` here.
+    """
 
     number: int
     request: Request
@@ -36,14 +40,14 @@ class Option:
     walltime: Optional[str] = None
 
     def faults(self, found: Plan) -> Iterator[str]:
-        """The limits of its queue that a whole alternative is beyond."""
+        """Describe each limit of the queue that this alternative is beyond, with the chunks of that plan."""
         resources = {"walltime": self.walltime} if self.walltime else {}
         chunks = [planned.chunk for planned in found.planned_chunks]
         return over_limits(resources, chunks, self.context.queue, self.context.cluster)
 
 
 def options_of(record: Record, site: Site, now: int) -> List[Option]:
-    """Raises `Error` for whatever is wrong with one."""
+    """Return an option for each of the job's whole alternatives. Raises `Error` for whatever is wrong with one."""
     if not record.request.alternatives:
         return [_option(record, 0, record.request, site, now)]
     request = record.request
@@ -104,7 +108,10 @@ def _sparing(specs: Tuple[ChunkSpec, ...], record: Record, context: Context, sit
 
 
 def with_walltime_kept(request: Request, number: int, resources: Mapping[str, str]) -> Request:
-    """Before a job leaves an alternative, as a default, a hook or qalter may have changed its walltime."""
+    """Return the request with the job's present walltime noted for the alternative that it has.
+
+    Call it before the job leaves that alternative, as a default, a hook or qalter may have changed its walltime.
+    """
     walltime = resources.get("walltime")
     if not walltime or read_duration(walltime) == read_duration(request.walltime_for(number) or ""):
         return request
@@ -115,7 +122,7 @@ def with_walltime_kept(request: Request, number: int, resources: Mapping[str, st
 
 
 def as_resources(request: Request) -> Dict[str, str]:
-    """Its whole alternatives, under the names that qsub takes. A walltime that was not given is empty."""
+    """Return a request's whole alternatives under the names that qsub takes. A walltime that was not given is empty."""
     resources = {}
     for suffix, each in zip(("", "2", "3", "4"), request.alternatives):
         resources.update({f"select{suffix}": each.select, f"walltime{suffix}": each.walltime or ""})

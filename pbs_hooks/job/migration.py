@@ -14,14 +14,17 @@ from .job import Job
 
 
 def with_labels_encoded(plan: str, labels: Iterable[str]) -> str:
-    """6f3b183 did not encode the `labels` of `pbs.same` in `nf_plan`, and a user may have put / or = in one."""
+    """Return the text of an `nf_plan` with the `labels` of its `pbs.same` encoded.
+
+    6f3b183 did not encode them, and a user may have put / or = in one.
+    """
     for label in sorted(labels, key=len, reverse=True):
         plan = plan.replace(f"/same.{label}=", f"/same.{quote(label, '')}=")
     return plan
 
 
 def unused_marks(resources: Iterable[str], jobs: Iterable[Job]) -> List[str]:
-    """Those of the server's `resources` that can be deleted."""
+    """Return the marks among the server's `resources` that none of the jobs names, and which can so be deleted."""
     marks = set(filter(is_mark, resources))
     for job in jobs if marks else ():
         marks -= terms_in(job.resources.get("select", ""))

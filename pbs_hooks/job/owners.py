@@ -8,7 +8,10 @@ from typing import List, Sequence
 
 
 def groups_of(user: str) -> List[str]:
-    """The user's own group comes first. It may ask a directory service, so call it only where groups matter."""
+    """Return the names of a user's groups, with the primary one first. An unknown user has none.
+
+    It may ask a directory service, so call it only where groups matter.
+    """
     try:
         own = pwd.getpwnam(user).pw_gid
     except KeyError:
@@ -21,7 +24,13 @@ def groups_of(user: str) -> List[str]:
 
 
 def is_on_list(user: str, entries: Sequence[str]) -> bool:
-    """For `acl_users`. The first entry that names the user decides. We do not know the host, so any will do."""
+    """Say whether a list such as `acl_users` lets a user in.
+
+    The first entry that names the user decides. We do not know the user's host, so any will do.
+
+    >>> is_on_list("ann", ["-ann@login1", "+"]), is_on_list("bob", ["-ann@login1", "+"])
+    (False, True)
+    """
     for entry in entries:
         if entry.lstrip("+-").partition("@")[0] == user:
             return not entry.startswith("-")

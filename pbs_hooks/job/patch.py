@@ -22,7 +22,10 @@ Patch = Dict[str, str]
 
 
 def patch(record: Record, desired: Desired, tags: Sequence[Optional[str]], now: int) -> Patch:
-    """`tags` has one for each of the desired chunks. It is empty for a job that is as desired."""
+    """Return the resources to set so that a job becomes as desired. There are none if it is so already.
+
+    `tags` has one for each of the desired chunks.
+    """
     resources = record.job.resources
     chunks = [with_tag(compiled.chunk, tag) for compiled, tag in zip(desired.chunks, tags)]
     is_job_wide = is_select_made_by_pbs(record.job) and len(chunks) == 1
@@ -40,10 +43,10 @@ def patch(record: Record, desired: Desired, tags: Sequence[Optional[str]], now: 
 
 
 def with_our_group(stored_plan: str, own_place: str, queue: Queue) -> Patch:
-    """For a new job that `patch` has left without it.
+    """Return the resources that add our `group=` to a new job's `place`, where `patch` has left that for later.
 
-    The last of the queuejob hooks adds our `group=`, so that the site's own see `place` as its owner gave it, and may
-    still change it or the queue.
+    The last of the queuejob hooks adds it, so that the site's own see `place` as its owner gave it, and may still
+    change it or the queue.
     """
     plan = StoredPlan.decode(stored_plan)
     if plan.grouping is None:
@@ -53,7 +56,7 @@ def with_our_group(stored_plan: str, own_place: str, queue: Queue) -> Patch:
 
 
 def without_our_terms(job: Job) -> Patch:
-    """For a plain job, when nodefilter is removed."""
+    """Return the resources that take our terms off a plain job, for when nodefilter is removed."""
     changes = dict.fromkeys(filter(is_term, job.resources), "")
     if not is_select_made_by_pbs(job):
         changes["select"] = format_select(map(without_terms, parse_select(job.resources["select"])))

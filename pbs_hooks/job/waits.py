@@ -21,7 +21,10 @@ LONGEST_WAIT = SECONDS_AFTER_REFUSAL[-1]
 
 @attr.frozen
 class Wait:
-    """`resources` note on the job that the Execution_Time `until` is ours, and for which `reason`."""
+    """A time `until` which we keep a job from the scheduler, and the `reason`.
+
+    `resources` note on the job that this Execution_Time is ours.
+    """
 
     until: int
     reason: str

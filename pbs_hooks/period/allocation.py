@@ -38,10 +38,11 @@ class Needs:
 
 @attr.frozen
 class Allocation:
-    """`wanted` is what the vnodes are to have, and `offered` what new jobs may use of what they have.
+    """The tags that a period has given out, to the jobs and to the vnodes.
 
-    `tags` has one for each desired chunk of a job. Those of a job that is `over_limit` are on no vnode.
-    `waiting_users` have a job that needs a write. `idle_since` is for the `Memory`.
+    `wanted` is what the vnodes are to have, and `offered` what new jobs may use of what they have. `tags` has one for
+    each desired chunk of a job. Those of a job that is `over_limit` are on no vnode. `waiting_users` have a job that
+    needs a write. `idle_since` is for the `Memory`.
     """
 
     wanted: Tagging

@@ -27,7 +27,7 @@ _START_OF_A_COMMENT = 100
 
 
 class Sort(enum.IntEnum):
-    """Of an alteration, in the order in which they are made."""
+    """The sorts of alteration, in the order in which they are made."""
 
     AFTER_A_REFUSAL = 0
     AS_ROOT = 1
@@ -37,7 +37,10 @@ class Sort(enum.IntEnum):
 
 @attr.frozen
 class Alteration:
-    """`resources` and other `attributes` are named as in `qstat -f`, and "" unsets one. The `story` is for the log."""
+    """A change that the period is to make to one job.
+
+    `resources` and other `attributes` are named as in `qstat -f`, and "" unsets one. The `story` is for the log.
+    """
 
     job: Job
     sort: Sort
@@ -72,7 +75,7 @@ class Events:
 
 @attr.frozen
 class Alterations:
-    """`unwritable` are the vnodes whose tags no job should wait for."""
+    """Works out the alteration that each job needs. No job should wait for the tags of the `unwritable` vnodes."""
 
     view: View
     allocation: Allocation

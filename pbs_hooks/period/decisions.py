@@ -73,7 +73,10 @@ class Decisions:
         self.problems: Dict[str, str] = {}
 
     def update(self, jobs: Sequence[Job], site: Site, now: int, is_load_new: bool) -> bool:
-        """Says whether it has got through all. Unless the load is new, jobs keep what was chosen for them."""
+        """Decide for the jobs that are due, as far as time allows, and say whether it has got through all.
+
+        Unless the load is new, jobs keep what was chosen for them.
+        """
         keys = {job.id: self._key(job, site, now) for job in jobs}
         earlier = self.current
         self.current = {name: each for name, each in earlier.items() if keys.get(name) == each.key}

@@ -9,7 +9,10 @@ T = TypeVar("T")
 
 
 def in_turns(items: Iterable[T], user_of: Callable[[T], str], seconds: float) -> Iterator[T]:
-    """Each user's items in their order, for `seconds`. The user who has taken the least time so far is next."""
+    """Give the items so that their users share the caller's time equally, and stop after `seconds`.
+
+    Each user's items keep their order. The user whose items have taken the least time so far is next.
+    """
     queues: Dict[str, List[T]] = {}
     for item in items:
         queues.setdefault(user_of(item), []).append(item)

@@ -21,7 +21,10 @@ class Choice:
 
 
 def choices(specs: Sequence[ChunkSpec], job_wide: Sequence[str], cluster: Cluster) -> Iterator[Choice]:
-    """The job-wide filters first, since their alternatives outrank a chunk's."""
+    """Give each of a job's filters with the specs that it applies to.
+
+    The job-wide filters come first, since their alternatives outrank a chunk's.
+    """
     everyone = tuple(range(len(specs)))
     for text in dict.fromkeys(job_wide):
         yield Choice(text, cluster.alternatives(text, specs[0].filter.aliases), everyone)
@@ -32,6 +35,9 @@ def choices(specs: Sequence[ChunkSpec], job_wide: Sequence[str], cluster: Cluste
 
 
 def with_picks(chunk_filter: ChunkFilter, number: int, picks: Mapping[Tuple[str, int], int]) -> ChunkFilter:
-    """For the spec of that `number`. `picks` has the chosen alternatives by a filter's text and a spec's number."""
+    """Return the filter of the spec of that `number` with its chosen alternatives filled in.
+
+    `picks` has those by a filter's text and a spec's number.
+    """
     own = tuple(picks.get((text, number), OPEN) for text in chunk_filter.filters)
     return attr.evolve(chunk_filter, picks=own if set(own) - {OPEN} else ())

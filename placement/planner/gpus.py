@@ -29,7 +29,7 @@ def is_off_gpus(chunk_filter: ChunkFilter) -> bool:
 
 
 def with_gpus(chunk_filter: ChunkFilter) -> ChunkFilter:
-    """As it will be if nothing else can start the job."""
+    """Return the filter with GPU vnodes allowed again, as it will be if nothing else can start the job."""
     return attr.evolve(chunk_filter, bound=tuple(pair for pair in chunk_filter.bound if pair != _NO_GPUS))
 
 

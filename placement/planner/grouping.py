@@ -36,10 +36,10 @@ class Open:
 
 
 def leave_open(specs: Sequence[ChunkSpec], job_wide: Sequence[str], context: Context) -> Optional[Open]:
-    """None if `group=` cannot say the job's choices, so that we have to bind it ourselves.
+    """Find the `group=` with which the scheduler can make the job's choices, or return None if we have to make them.
 
-    The specs have no layout left. The scheduler lets a job that fits no group span several, so this one must be
-    known to fit one.
+    The specs have no layout left. The scheduler lets a job that fits no group span several, so this one must be known
+    to fit one.
     """
     cluster = context.cluster
     same = _same_throughout(specs, cluster)

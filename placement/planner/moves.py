@@ -38,7 +38,7 @@ class Waiting:
 
 
 def rank_of(found: Plan, cluster: Cluster) -> Rank:
-    """In its owner's order, where lower is preferred.
+    """Return a key that sorts plans in their owner's order of preference, where lower is preferred.
 
     It has the whole alternative, each spec's for `else`, and for each `pbs.highest` how many vnodes are better.
     """
@@ -54,7 +54,7 @@ def rank_of(found: Plan, cluster: Cluster) -> Rank:
 
 
 def reason_to_move(job: Waiting, best: Plan, cluster: Cluster, now: int) -> Optional[str]:
-    """None if the job is to stay as it is."""
+    """Say why a waiting job should move to the `best` plan, or return None if it is to stay as it is."""
     current = job.current
     if current is None:
         return "it could not run as it was"

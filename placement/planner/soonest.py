@@ -17,7 +17,7 @@ _MOST_ROUNDS = 6
 
 
 def soonest(search: Search, goal: Goal, root: Partial, outlook: Outlook) -> Optional[Partial]:
-    """Of those that start together, the one that the search prefers.
+    """Find the binding that is expected to start first. Of those that tie, it is the one that the search prefers.
 
     There may be hundreds, so only a few are compared. It then bisects the time before the best of them, each round
     among the vnodes that are free by then.

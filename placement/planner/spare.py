@@ -33,7 +33,7 @@ def _with_spare(spec: ChunkSpec, spare: Spare) -> ChunkSpec:
 def sparing(
     specs: Sequence[ChunkSpec], job_wide: Sequence[str], spare: Spare, context: Context
 ) -> Tuple[ChunkSpec, ...]:
-    """Each spec with those of `spare` that it can do without."""
+    """Return the specs with each kept off those of the `spare` vnodes that it can do without."""
     if not spare or context.queue.reserved or context.run.reserved_from is not None:
         return tuple(specs)
 

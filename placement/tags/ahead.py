@@ -23,7 +23,7 @@ _Described = Tuple[str, VnodeSet]
 
 
 def sets_ahead(cluster: Cluster, site_filters: Sequence[ChunkFilter], spare: Sequence[ChunkFilter]) -> Sets:
-    """The kinds, the `site_filters` and single comparisons.
+    """Choose the sets of vnodes that get a tag ahead: the kinds, the `site_filters` and single comparisons.
 
     Most jobs keep off GPUs and `spare` vnodes at first, so each is also there without those.
     """

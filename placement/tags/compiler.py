@@ -30,14 +30,17 @@ class CompiledChunk:
         return not tagged & self.allowed & ~self.matched
 
     def is_exact(self, tagged: VnodeSet) -> bool:
-        """Whether it also keeps the chunk off no others."""
+        """Whether a tag on these vnodes keeps the chunk off all that its filter excludes, and off no others."""
         return not (tagged ^ self.matched) & self.allowed
 
 
 def compile_chunks(
     planned_chunks: Sequence[PlannedChunk], cluster: Cluster, add_plain: bool
 ) -> Tuple[CompiledChunk, ...]:
-    """With `add_plain` each chunk gets the plain resources that say part or all of its filter."""
+    """Work out for each planned chunk which vnodes it may use, and whether it needs a tag for that.
+
+    With `add_plain`, each chunk gets the plain resources that say part or all of its filter.
+    """
     # A select may have a thousand specs that are all alike.
     pairs = [(planned.chunk, planned.filter) for planned in planned_chunks]
     compiled = {pair: _compiled(*pair, cluster, add_plain) for pair in set(pairs)}

@@ -13,7 +13,10 @@ GROUPS = tuple(f"nf_g{number}" for number in range(1, 5))
 def share_out(
     known: Mapping[str, DerivedGroup], used: AbstractSet[str], wanted: Sequence[DerivedGroup]
 ) -> Dict[str, DerivedGroup]:
-    """A resource keeps its meaning until it is needed for another, and as long as a job has it `used`."""
+    """Give each `wanted` derived group one of our resources, while there are any, and return what each stands for.
+
+    A resource keeps its meaning until it is needed for another, and as long as a job has it `used`.
+    """
     groups = dict(known)
     for group in wanted:
         spare = [name for name in GROUPS if name not in used and groups.get(name) not in wanted]
@@ -23,7 +26,10 @@ def share_out(
 
 
 def written(groups: Mapping[str, DerivedGroup], actual: Tagging, cluster: Cluster) -> Dict[str, DerivedGroup]:
-    """Those that are on the vnodes. All get theirs in one write, so it is enough to find one value."""
+    """Return those of the derived groups that are on the vnodes.
+
+    All vnodes get their values in one write, so it is enough to find one value.
+    """
     return {
         name: group
         for name, group in groups.items()

@@ -36,7 +36,10 @@ class Piece:
 def cut(
     planned_chunks: Sequence[PlannedChunk], chunks: Sequence[CompiledChunk], tags: Members, context: Context
 ) -> List[Piece]:
-    """A spec stays whole if it needs no tag, or if there is one for it. Raises `Error` if there is no room."""
+    """Cut a reservation's specs into pieces that need no new tag. Raises `Error` if there is no room.
+
+    A spec stays whole if it needs no tag, or if there is one for it.
+    """
     cutter = _Cutter(tags, context)
     pieces = []
     for planned, compiled in zip(planned_chunks, chunks):

@@ -17,14 +17,20 @@ Members = Mapping[str, VnodeSet]
 
 @attr.frozen
 class Tagging:
-    """`groups` has the members of each of our resources for derived groups, and `derived` what those stand for."""
+    """Which vnodes have each tag, and each value of a derived group.
+
+    `groups` has the members of each of our resources for derived groups, and `derived` what those stand for.
+    """
 
     tags: Members = attr.Factory(dict)
     groups: Mapping[str, Members] = attr.Factory(dict)
     derived: Mapping[str, DerivedGroup] = attr.Factory(dict)
 
     def tag_for(self, chunk: CompiledChunk) -> Optional[str]:
-        """One that is on the vnodes if there is one. Otherwise a new one, which admits no vnode yet."""
+        """Return a tag for the chunk, or None if it needs none.
+
+        That is one that is on the right vnodes if there is one, and otherwise a new one, which admits no vnode yet.
+        """
         if not chunk.needs_tag:
             return None
         return exact_tag(chunk, self.tags) or self.unwritten_tag(chunk)
@@ -42,7 +48,10 @@ class Tagging:
 
 
 def exact_tag(chunk: CompiledChunk, tags: Members) -> Optional[str]:
-    """Filters that match nothing today are unlikely to agree tomorrow, so those share no tag."""
+    """Return a tag that lets the chunk use exactly the vnodes that its filter matches, or None if there is none.
+
+    Filters that match nothing today are unlikely to agree tomorrow, so those share no tag.
+    """
     wanted = chunk.matched & chunk.allowed
     if not wanted:
         return None
@@ -50,7 +59,10 @@ def exact_tag(chunk: CompiledChunk, tags: Members) -> Optional[str]:
 
 
 def new_tag(meaning: object, taken: Container[str]) -> str:
-    """Equal meanings give the same name, so that jobs which come together share one write."""
+    """Make a name for a tag, such as s5fb4b5e, that is not `taken`.
+
+    Equal meanings give the same name, so that jobs which come together share one write.
+    """
     digests = (hashlib.sha256(ascii([salt, meaning]).encode()).hexdigest() for salt in itertools.count())
     return next(tag for tag in ("s" + digest[:7] for digest in digests) if tag not in taken)
 
