@@ -101,7 +101,7 @@ def test_every_job_script_can_run(cli, tmp_path, script):
 
 
 @pytest.mark.parametrize("script", [script for script in JOB_SCRIPTS if not script.is_run_elsewhere()], ids=str)
-def test_a_job_script_starts_its_program_once_for_each_rank_or_subjob(empty, script):
+def test_a_job_script_starts_its_program_once_for_each_rank_or_seed(empty, script):
     """The cluster has the example's GPU hosts, and six hosts of each other model."""
     server = empty.server
     for name, definition in example_settings().resources.items():
@@ -111,18 +111,17 @@ def test_a_job_script_starts_its_program_once_for_each_rank_or_subjob(empty, scr
     server.add_vnodes({name: {key: own[key] for key in own.keys() - {"state"}} for name, own in some.items()})
     server.manager(MGR_CMD_SET, SERVER, {"job_history_enable": True})
     empty.install(environment={})
-    for program in ("model", "train"):
+    for program in ("model", "train", "ocean", "air"):
         empty.write(program, '#!/bin/sh\necho "$@" >> started\n').chmod(0o755)
-    # tests/pbs_hooks/mom/ starts real ranks. Here it is enough to know which there would be.
-    empty.write("job.sh", script.text.replace("$NF_RUN ./model", "$NF_RUN --mpi none --dry-run ./model > ranks"))
+    # This machine may have an MPI, which tests/pbs_hooks/mom/ tries.
+    empty.write("job.sh", script.text.replace("$NF_RUN", "$NF_RUN --mpi none"))
     empty.wait(empty.qsub(""), job_state="F")
-    subjobs = re.search(r"-J 1-(\d+)", script.text)
-    if subjobs:
-        started = (server.workdir / "started").read_text().splitlines()
-        assert sorted(started) == sorted(f"--seed {seed + 1}" for seed in range(int(subjobs.group(1))))
+    started = (server.workdir / "started").read_text().splitlines()
+    if "--seed" in script.text:
+        assert sorted(started) == sorted(f"--seed {seed}" for seed in range(1, 21))
     else:
-        count, ranks = re.search(r"select=(\d*).*?(?:ranks|mpiprocs)=(\d+)", script.text).groups()
-        assert (server.workdir / "ranks").read_text().count("rank ") == int(count or 1) * int(ranks)
+        chunks = re.findall(r"(?:select=|\+)(\d*)[^+]*?(?:ranks|mpiprocs)=(\d+)", script.text)
+        assert len(started) == sum(int(count or 1) * int(ranks) for count, ranks in chunks) > 0
 
 
 @pytest.mark.parametrize(
