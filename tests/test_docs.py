@@ -80,6 +80,12 @@ def blocks(language, page=None):
     return [block for block in BLOCKS if block.language == language and page in (None, block.page)]
 
 
+@pytest.fixture
+def only_on_the_stand_in(pytestconfig):
+    if pytestconfig.getoption("--pbs-live"):
+        pytest.skip("the pages' examples are written for the stand-in's cluster")
+
+
 def test_no_example_is_left_out():
     assert {block.language for block in BLOCKS} == {"sh", "shell-session", "console", "json", "python", "text"}
     assert {block.page for block in blocks("python")} == {"commands.md", "testkit.md", "workflows.md"}
@@ -101,7 +107,7 @@ def test_every_job_script_can_run(cli, tmp_path, script):
 
 
 @pytest.mark.parametrize("script", [script for script in JOB_SCRIPTS if not script.is_run_elsewhere()], ids=str)
-def test_a_job_script_starts_its_program_once_for_each_rank_or_seed(empty, script):
+def test_a_job_script_starts_its_program_once_for_each_rank_or_seed(only_on_the_stand_in, empty, script):
     """The cluster has the example's GPU hosts, and six hosts of each other model."""
     server = empty.server
     for name, definition in example_settings().resources.items():
@@ -155,8 +161,9 @@ def readers_site(empty, monkeypatch):
 
 
 @pytest.mark.parametrize("page", sorted({block.page for block in BLOCKS if block.needs_a_server()}))
-def test_the_commands_of_a_page_run_in_order(readers_site, tmp_path, page):
-    terminal = Terminal(readers_site, tmp_path)
+def test_the_commands_of_a_page_run_in_order(only_on_the_stand_in, readers_site, tmp_path_factory, page):
+    # The path of a socket has to be short.
+    terminal = Terminal(readers_site, tmp_path_factory.mktemp("sh"))
     for block in (block for block in BLOCKS if block.page == page):
         if block.language == "json":
             readers_site.write("site.json", block.text)
