@@ -20,7 +20,18 @@ from pbs_hooks.server.commands import Commands
 from pbs_hooks.testkit import HOOK, MATCH_RE, MGR_CMD_SET, NODE, SERVER
 from tests.conftest import ROOT
 from tests.pbs_hooks.deploy.test_bundle import python
-from tests.pbs_hooks.mom.jobs import AFFINITY, CPUS, cores_0_and_1, made_up_host, output, pbs, submit, told, two_cores
+from tests.pbs_hooks.mom.jobs import (
+    AFFINITY,
+    CPUS,
+    cores_0_and_1,
+    made_up_host,
+    output,
+    pbs,
+    program,
+    submit,
+    told,
+    two_cores,
+)
 from tests.topologies import xml
 
 
@@ -159,7 +170,9 @@ def test_a_job_that_is_submitted_from_a_rank_with_all_its_variables_has_none_of_
     site.write(
         "inner.sh", f"#!/bin/bash\ncd $PBS_O_WORKDIR; ({OF_OURS}; $NF_RUN echo ran) &> draft$KIND; mv draft$KIND $KIND"
     )
-    qsub = f"$NF_RUN {pbs('qsub')} -V -j oe -o /dev/null"
+    # On OpenPBS v23.06.06, -V passes no variable on. So this names each, as -V would.
+    program(site, "qsub_all", f'exec {pbs("qsub")} -v $(compgen -e | grep -v ^PBS_ | paste -sd,) "$@"')
+    qsub = "$NF_RUN ./qsub_all -j oe -o /dev/null"
     body = (
         f"export NF_MINE=1; KIND=plain {qsub} inner.sh; KIND=ours {qsub} -l node_filter=model==bro inner.sh; sleep 300"
     )

@@ -177,9 +177,9 @@ AWKWARD_LAUNCHES = {
     "shell_options": "set -o pipefail; export SHELLOPTS; {mpirun} -np 1 {wrapper} ./looking $SEEN",
     "failing": "{mpirun} -np 1 {wrapper} ./looking $SEEN fail",
 }
-# These name the job, the launch or a process, or are the binding.
+# These name the job, the launch or a process, or are the binding. bash sets SHLVL to 0 where it was missing.
 CHANGING = re.compile(
-    r"NF_|PBS_|TMPDIR|_$|SEEN|OMPI_MCA_(?!orte_set)|PRTE_MCA_|OMPI_(FILE|ARGV|COMMAND)|"
+    r"NF_|PBS_|TMPDIR|_$|SHLVL|SEEN|OMPI_MCA_(?!orte_set)|PRTE_MCA_|OMPI_(FILE|ARGV|COMMAND)|"
     r"PMIX_|PMI_|HYDRA_|HYDI_|I_MPI_|MV[2P]_"
 )
 
@@ -206,7 +206,9 @@ def test_awkward_launches_show_a_program_the_same_as_in_a_plain_job(three_moms):
             f"{line.format(**words)} &>/dev/null; echo $?"
             for case, line in AWKWARD_LAUNCHES.items()
         }
-        result = outputs(site, f"-l select=1:ncpus=2:mpiprocs=2:ompthreads=1:vnode=san1{key}+1:ncpus=1:vnode=san2", **launches)
+        result = outputs(
+            site, f"-l select=1:ncpus=2:mpiprocs=2:ompthreads=1:vnode=san1{key}+1:ncpus=1:vnode=san2", **launches
+        )
         for path in folder.glob("seen.*"):
             facts = json.loads(path.read_text())
             facts.update({key: value for key, value in facts.pop("variables").items() if not CHANGING.match(key)})
@@ -224,7 +226,8 @@ def test_awkward_launches_show_a_program_the_same_as_in_a_plain_job(three_moms):
             # The wrapper also finds a program that Hydra would not.
             cases = plain.keys() - ({"no_dot"} if plain["no_dot"] != ["0"] else set())
             faults += [(name, wrapper, case, differing(plain[case], ours.get(case))) for case in sorted(cases)]
-    assert [fault for fault in faults if fault[-1]] == []
+    faults = [str(fault) for fault in faults if fault[-1]]
+    assert not faults, "\n".join(faults)
 
 
 def differing(plain, ours):
