@@ -11,6 +11,8 @@ Callback = Callable[[], None]
 
 
 class Loop:
+    """The one loop of a process. It takes over SIGCHLD, and reaps the children that it is told of."""
+
     def __init__(self) -> None:
         self._poll = select.poll()
         self._readers: Dict[int, Callback] = {}

@@ -31,6 +31,8 @@ _SECONDS_FOR_LAST_OUTPUT = 1
 
 
 class Supervisor:
+    """Serves the command on `connection`. `tasks_environment` is what PBS has given it, or None on the first host."""
+
     def __init__(self, connection: int, folder: str, tasks_environment: Optional[Environment]) -> None:
         self._folder = folder
         self._tasks_environment = tasks_environment

@@ -177,9 +177,10 @@ AWKWARD_LAUNCHES = {
     "shell_options": "set -o pipefail; export SHELLOPTS; {mpirun} -np 1 {wrapper} ./looking $SEEN",
     "failing": "{mpirun} -np 1 {wrapper} ./looking $SEEN fail",
 }
-# These name the job, the launch or a process, or are the binding. bash sets SHLVL to 0 where it was missing.
+# These name the job, the launch or a process, or are the binding. bash sets a missing SHLVL, and a PWD
+# that Hydra has left wrong.
 CHANGING = re.compile(
-    r"NF_|PBS_|TMPDIR|_$|SHLVL|SEEN|OMPI_MCA_(?!orte_set)|PRTE_MCA_|OMPI_(FILE|ARGV|COMMAND)|"
+    r"NF_|PBS_|TMPDIR|_$|SHLVL|PWD|SEEN|OMPI_MCA_(?!orte_set)|PRTE_MCA_|OMPI_(FILE|ARGV|COMMAND)|"
     r"PMIX_|PMI_|HYDRA_|HYDI_|I_MPI_|MV[2P]_"
 )
 
@@ -225,6 +226,9 @@ def test_awkward_launches_show_a_program_the_same_as_in_a_plain_job(three_moms):
             ours = seen(name, ":mem_per_rank=10mb", wrapper)
             # The wrapper also finds a program that Hydra would not.
             cases = plain.keys() - ({"no_dot"} if plain["no_dot"] != ["0"] else set())
+            if wrapper and name == "Open MPI 5":
+                # There --path is where the first word is looked for, which is then the wrapper.
+                cases -= {"path", "seen.path.0"}
             faults += [(name, wrapper, case, differing(plain[case], ours.get(case))) for case in sorted(cases)]
     faults = [str(fault) for fault in faults if fault[-1]]
     assert not faults, "\n".join(faults)

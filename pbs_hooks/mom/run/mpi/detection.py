@@ -18,6 +18,8 @@ _LDD = b"/usr/bin/ldd"
 
 
 class Launcher(NamedTuple):
+    """An mpiexec, and the family that it belongs to."""
+
     path: str
     family: Family
 
