@@ -140,7 +140,8 @@ if event.type == pbs.QUEUEJOB:
     resources["select"] = resources["select"].increment_chunks(1)
     event.job.tolerate_node_failures = "job_start"
 elif event.job.in_ms_mom() and event.env["PBS_TASKNUM"] == "1":
-    event.job.release_nodes(keep_select=resources["site"])
+    # pbs_python crashes if the result is not kept.
+    pruned = event.job.release_nodes(keep_select=resources["site"])
 """
 
 
