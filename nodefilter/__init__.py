@@ -4,5 +4,5 @@ from .errors import Error, FilterError
 from .parser import parse
 from .syntax import Filter
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Error", "Filter", "FilterError", "parse"]
