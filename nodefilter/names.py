@@ -81,7 +81,7 @@ class Names:
 
         A domain that PBS does not know tells no hosts apart, so it is dropped.
         """
-        text = text.rstrip(".") or text
+        text = _as_a_range(text.rstrip(".") or text)
         short, domain, index = split_name(text)
         if not short.strip("*"):
             return self.known, text  # It asks for nothing but the domain.
@@ -95,6 +95,18 @@ class Names:
         if not self._owners:
             self._owners = {short_name(other): name for name, each in self._others.items() for other in each}
         return _only_short, short_name(self._owners.get(short, short))
+
+
+def _as_a_range(text: str) -> str:
+    """Read two names with `..` between them as a range. The second would otherwise pass for a domain, and be dropped.
+
+    >>> _as_a_range("san001..san010")
+    'san[001-010]'
+    """
+    first, dots, last = text.partition("..")
+    stem = first.rstrip("0123456789")
+    is_a_range = dots and stem not in ("", first) and last.startswith(stem) and last[len(stem) :].isdecimal()
+    return f"{stem}[{first[len(stem) :]}-{last[len(stem) :]}]" if is_a_range else text
 
 
 def _only_short(name: str) -> Tuple[str, ...]:

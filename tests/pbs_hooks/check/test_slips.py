@@ -43,6 +43,10 @@ def test_an_exclusion_is_found_wherever_it_stands(cli, text):
     assert check(cli, f"node_filter={text}")[1][0].endswith("Write gpu_model!=a100*")
 
 
+def test_two_names_with_dots_between_them_exclude_their_whole_range(cli):
+    assert cli("nodes", "--example", "host!=san001..san010")[1] == cli("nodes", "--example", "host!=san[001-010]")[1]
+
+
 def test_a_variable_in_a_directive_is_refused(cli, tmp_path):
     (tmp_path / "job.sh").write_text("#!/bin/sh\n#PBS -l node_filter=host!=$BAD\n")
     assert cli("check", "--example", "--", tmp_path / "job.sh")[:2] == (
