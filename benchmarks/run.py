@@ -52,11 +52,12 @@ def shown(samples):
 
 
 def launches(site):
-    """Six ranks of /bin/true, so that the launch is all the work. By hand they are not bound."""
+    """Six ranks of /bin/true, so that the launch is all the work. By hand they are not bound. A launcher may hang."""
     print("A launch of all ranks: by hand, and by $NF_RUN")
     for name, path in sorted(installed().items()):
         hosts = "--bind-to none" if name in OPEN_MPI else "-f $PBS_NODEFILE"
-        turn = f"timed hand {path} {hosts} -n 6 /bin/true; timed ours $NF_RUN --mpi {path} /bin/true"
+        by_hand = f"timeout -s KILL 3 {path} {hosts} -n 6 /bin/true"
+        turn = f"timed hand {by_hand}; timed ours timeout -s KILL 8 $NF_RUN --mpi {path} /bin/true"
         samples = seconds_of(site, f"{module(site, name)}for n in $(seq 9); do {turn}; done")
         more = 1000 * (statistics.median(samples["ours"]) - statistics.median(samples["hand"]))
         print(f"  {name:<12}{shown(samples['hand']):>24}{shown(samples['ours']):>24}{more:+7.0f} ms", flush=True)
