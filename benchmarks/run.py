@@ -83,7 +83,7 @@ def throughput(site):
     for label in ("", "--label"):
         for megabytes in (100, 1000):
             command = f"/usr/bin/time -f '%e %M' $NF_RUN --mpi none {label} ./writing {megabytes} | cat > /dev/null"
-            _, supervisor, _, seconds, own = output(site, JOB, command).split()
+            *_, supervisor, _, seconds, own = output(site, JOB, command).split()
             rate = megabytes * 2**20 / 1e6 / float(seconds)
             print(f"  {megabytes:>5} MB {label:<8}{rate:6.0f} MB/s, in {own} kB here and {supervisor} kB there")
 
