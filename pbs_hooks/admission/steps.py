@@ -13,7 +13,7 @@ from nodefilter.errors import Error, excerpt
 from nodefilter.values import ResourceType
 from pbs_hooks.codec import plan_fields
 from pbs_hooks.job.acceptance import likely_destination
-from pbs_hooks.job.decide import Desired, GaveUp, Never, Outcome, decide, desired_in
+from pbs_hooks.job.decide import Desired, Never, Outcome, Undecided, decide, desired_in
 from pbs_hooks.job.first_tags import first_tags
 from pbs_hooks.job.patch import patch
 from pbs_hooks.job.record import Record
@@ -127,7 +127,7 @@ def _admit_unfit(asked: JobRequest, record: Record, outcome: Outcome, site: Site
         record = _record(asked, asked.request, site)
     if isinstance(outcome, Never) and (not asked.job.id or record.queue.routes):
         outcome = decide(attr.evolve(record, queue=site.cluster.any_queue), site, now)
-    if isinstance(outcome, GaveUp):
+    if isinstance(outcome, Undecided):
         raise Error(outcome.reason)
     if isinstance(outcome, Never) and site.is_outdated and record.is_reservation:
         raise Error("the server has just been changed, and its vnodes are being read. Try again in a few seconds.")

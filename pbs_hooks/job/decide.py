@@ -21,10 +21,10 @@ from placement.tags.compiler import compile_chunks
 from .alternatives import Option, options_of
 from .asking import asking_for_machines
 from .bound import bound
-from .desired import Desired, GaveUp, Never, Outcome, as_it_is, can_start_now, desired_in, is_denied
+from .desired import Desired, Never, Outcome, Undecided, as_it_is, can_start_now, desired_in, is_denied
 from .record import Record, is_select_made_by_pbs
 
-__all__ = ["Desired", "GaveUp", "Never", "Outcome", "decide", "desired_in", "keep"]
+__all__ = ["Desired", "Never", "Outcome", "Undecided", "decide", "desired_in", "keep"]
 
 
 def decide(record: Record, site: Site, now: int) -> Outcome:
@@ -40,7 +40,7 @@ def decide(record: Record, site: Site, now: int) -> Outcome:
         desired = as_it_is(record, options[record.alternative])
     desired = _compiled(desired, record)
     if found.never:
-        return GaveUp(found.never, desired) if found.gave_up else Never(found.never, desired, found.short)
+        return Undecided(found.never, desired) if found.gave_up else Never(found.never, desired, found.short)
     return desired
 
 

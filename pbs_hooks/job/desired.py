@@ -48,14 +48,14 @@ class Never:
 
 
 @attr.frozen
-class GaveUp:
+class Undecided:
     """The search has reached its limit, which proves nothing."""
 
     reason: str
     meanwhile: Desired
 
 
-Outcome = Union[Desired, Never, GaveUp]
+Outcome = Union[Desired, Never, Undecided]
 
 
 def desired_in(outcome: Outcome) -> Desired:
