@@ -32,6 +32,7 @@ from .sources import load_config
 from .terminal import style
 
 _DRY_RUN = "This was a dry run: nothing was changed."
+_NEXT = "Run `nodefilter doctor` to check it."
 _SAFE = "It is safe to stop here. Run the same command again to finish."
 
 
@@ -46,8 +47,8 @@ def install(options: argparse.Namespace) -> int:
         if options.config and not _may_replace_config(commands, wanted, options.dry_run):
             print("Nothing was changed. To keep what is installed, start from: nodefilter config > site.json")
             return 1
-        _take(steps, options.dry_run)
-    print(_DRY_RUN if options.dry_run else "nodefilter is installed.")
+        _take(steps, options)
+    print(_DRY_RUN if options.dry_run else f"nodefilter is installed. {_NEXT}")
     return 0
 
 
@@ -100,7 +101,7 @@ def uninstall(options: argparse.Namespace) -> int:
         if affected and not options.force:
             print("Nothing was changed.")
             return 1
-        _take(list(uninstall_steps(commands)), options.dry_run)
+        _take(list(uninstall_steps(commands)), options)
         left = our_resources(commands)
     if options.dry_run:
         print(_DRY_RUN)
@@ -149,12 +150,19 @@ def _changing_server() -> Iterator[Commands]:
         os.close(folder)
 
 
-def _take(steps: List[Step], dry_run: bool) -> None:
+def _take(steps: List[Step], options: argparse.Namespace) -> None:
+    """Take the steps in order. A step of a stage is named only on request, or if there is something to say of it."""
+    shown = ""
     for step in steps:
+        is_summed_up = bool(step.stage) and not (options.dry_run or options.verbose)
+        progress = step.stage if is_summed_up else step.description
+        details = [step.description] if is_summed_up else []
         try:
-            print(step.description, flush=True)
-            remark = None if dry_run else step.run()
+            if progress != shown or not is_summed_up:
+                print(progress, flush=True)
+            shown = progress
+            remark = None if options.dry_run else step.run()
         except (Error, OSError) as error:
-            raise Error(f"{error}\n{_SAFE}") from None
+            raise Error("\n".join([*details, str(error), _SAFE])) from None
         if remark:
-            print(remark)
+            print(*details, remark, sep="\n")

@@ -16,6 +16,7 @@ _EVENTS = (
     "exechost_periodic exechost_startup"
 )
 _DRY_RUN = "print the steps and change nothing"
+_VERBOSE = "print each qmgr command as it runs"
 _RESOURCES = "output of qmgr -c 'print server', for types and queues"
 
 
@@ -92,6 +93,7 @@ def _add_for_users(commands: Any) -> None:
 def _add_for_admins(commands: Any) -> None:
     parser = _add_command(commands, "admin:install", "install on this PBS server, or upgrade")
     parser.add_argument("--dry-run", action="store_true", help=_DRY_RUN)
+    parser.add_argument("--verbose", action="store_true", help=_VERBOSE)
     _add_config_option(parser)
 
     parser = _add_command(commands, "admin:uninstall", "remove from this PBS server")
@@ -99,6 +101,7 @@ def _add_for_admins(commands: Any) -> None:
         "--force", action="store_true", help="go on although jobs, reservations or queues have a filter"
     )
     parser.add_argument("--dry-run", action="store_true", help=_DRY_RUN)
+    parser.add_argument("--verbose", action="store_true", help=_VERBOSE)
 
     usage = "%(prog)s [--probe USER] [-- QSUB_OPTIONS]"
     parser = _add_command(commands, "admin:doctor", "check the installation on this PBS server", usage)

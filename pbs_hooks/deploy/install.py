@@ -54,14 +54,15 @@ def install_steps(commands: Commands, config: Config, scratch: Path) -> Iterator
     resources = list_resources(commands)
     state = State(commands.home / STATE_FOLDER)
 
-    yield from qmgr_steps(commands, resource_commands(READ_ONLY, resources))
+    yield from qmgr_steps(commands, "create our read-only resources", resource_commands(READ_ONLY, resources))
     yield from scheduler_steps(commands, f"add {TAG_KEY} to", with_resource)
     yield Step(
         f"write the snapshot in {state.folder}",
         functools.partial(write_snapshot, commands, state, PERIODIC_HOOK in hooks),
     )
-    yield from qmgr_steps(commands, hook_commands(config, hooks, list_schedulers(commands), scratch))
-    yield from qmgr_steps(commands, resource_commands(OPTIONS, resources))
+    imports = hook_commands(config, hooks, list_schedulers(commands), scratch)
+    yield from qmgr_steps(commands, "import the hooks and their config", imports)
+    yield from qmgr_steps(commands, "create the resources that users request", resource_commands(OPTIONS, resources))
     yield Step(f"show the config to users in the server's {SITE_KEY}", functools.partial(_show_site, commands, config))
     yield Step("wait until the vnodes have their tags", functools.partial(await_tags, state, config))
     yield Step("start a scheduling cycle, unless scheduling is off", functools.partial(start_cycle, commands))

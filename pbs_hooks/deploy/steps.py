@@ -21,15 +21,19 @@ _RUN_AGAIN = "  Run this command again once it has been started."
 
 @attr.frozen
 class Step:
-    """One step of an install or uninstall. `run` may return a remark for the admin."""
+    """One step of an install or uninstall. `run` may return a remark for the admin.
+
+    Steps that do one thing together share a `stage`, which the admin is shown in place of their descriptions.
+    """
 
     description: str
     run: Callable[[], Optional[str]]
+    stage: str = ""
 
 
-def qmgr_steps(commands: Commands, lines: Iterable[str]) -> Iterator[Step]:
+def qmgr_steps(commands: Commands, stage: str, lines: Iterable[str]) -> Iterator[Step]:
     """Make a step of each qmgr command."""
-    return (Step(f"qmgr: {line}", functools.partial(commands.qmgr, [line])) for line in lines)
+    return (Step(f"qmgr: {line}", functools.partial(commands.qmgr, [line]), stage) for line in lines)
 
 
 def pause() -> None:
@@ -75,7 +79,8 @@ def scheduler_steps(commands: Commands, verb: str, edit: Callable[[str, str], st
         if edit(text, TAG_KEY) != text:
             yield Step(f"{verb} the resources: line of {path}", functools.partial(_edit, path, edit))
         # Setting any attribute makes a scheduler read its config again, and needs no process id to signal.
-        yield from qmgr_steps(commands, [f"set sched {name} log_events = {schedulers[name].get('log_events', '767')}"])
+        unchanged = f"set sched {name} log_events = {schedulers[name].get('log_events', '767')}"
+        yield from qmgr_steps(commands, f"have the scheduler '{name}' read its config", [unchanged])
 
 
 def _edit(path: Path, edit: Callable[[str, str], str]) -> None:

@@ -90,15 +90,16 @@ def uninstall_steps(commands: Commands) -> Iterator[Step]:
     # A job loses its queue's filter when that is unset.
     listed = {job.id for job in _our_jobs(commands)}
     # Without the hook PBS itself refuses a filter in a select, but would take a job-wide one and ignore it.
-    yield from qmgr_steps(commands, [f"unset {name} {key}" for name, key, _ in _default_filters(commands)])
-    yield from qmgr_steps(commands, [f"set resource {name} flag = r" for name in still_open])
+    defaults = [f"unset {name} {key}" for name, key, _ in _default_filters(commands)]
+    yield from qmgr_steps(commands, "unset the default filters", defaults)
+    yield from qmgr_steps(commands, "refuse new filters", [f"set resource {name} flag = r" for name in still_open])
     yield Step("wait for any qsub that is under way", _await_qsub)
     yield from _deletions(commands, options)
     if SUBMIT_HOOK in hooks:
-        yield from qmgr_steps(commands, [f"delete hook {SUBMIT_HOOK}"])
+        yield from qmgr_steps(commands, "delete the hook that admits jobs", [f"delete hook {SUBMIT_HOOK}"])
     yield Step("put an operator hold on every job with a filter", functools.partial(_hold_jobs, commands, listed))
     others = [name for name in reversed([*MOM_HOOKS, *HOOKS]) if name in hooks and name != SUBMIT_HOOK]
-    yield from qmgr_steps(commands, [f"delete hook {name}" for name in others])
+    yield from qmgr_steps(commands, "delete the other hooks", [f"delete hook {name}" for name in others])
     yield Step("wait for any period that is under way", functools.partial(await_period, commands.home, steps.pause))
     yield Step(f"give each scheduler its {RUN_WAIT} back", functools.partial(_restore_run_waits, commands))
     yield Step("end our waits", functools.partial(_end_waits, commands))
@@ -110,11 +111,12 @@ def uninstall_steps(commands: Commands) -> Iterator[Step]:
         yield Step(f"remove {folder}", functools.partial(shutil.rmtree, str(folder)))
     yield from _deletions(commands, [name for name in resources if name not in options])
     for step in scheduler_steps(commands, f"take {TAG_KEY} off", without_resource):
-        yield Step(step.description, functools.partial(_unless_tags_stay, commands, step))
+        yield Step(step.description, functools.partial(_unless_tags_stay, commands, step), step.stage)
 
 
 def _deletions(commands: Commands, names: List[str]) -> Iterator[Step]:
-    return (Step(f"qmgr: delete resource {name}", functools.partial(_delete, commands, name)) for name in names)
+    for name in names:
+        yield Step(f"qmgr: delete resource {name}", functools.partial(_delete, commands, name), "delete resources")
 
 
 def _delete(commands: Commands, name: str) -> Optional[str]:

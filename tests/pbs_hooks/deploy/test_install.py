@@ -32,6 +32,14 @@ def test_a_dry_run_lists_the_steps_and_changes_nothing(bare, cli):
     assert f"add nf_set to the resources: line of {bare.sched_config}\n" in out
 
 
+def test_install_shows_its_progress_and_the_qmgr_commands_only_on_request(bare, cli):
+    lines = cli("install")[1].splitlines()
+    assert lines.count("import the hooks and their config") == 1
+    assert [line for line in lines if line.startswith("qmgr:")] == []
+    assert lines[-1].startswith("nodefilter is installed.")
+    assert "qmgr: import hook nodefilter_queuejob " in cli("install", "--verbose")[1]
+
+
 def test_installing_twice_equals_installing_once(site, cli):
     before = everything()
     assert (cli("install")[0], everything().files) == (0, before.files)

@@ -44,7 +44,7 @@ def stop_at_each_step(site, monkeypatch, arguments, at_each_stop):
     taken = set()
     take = admin._take
 
-    def take_one_more(steps, dry_run):
+    def take_one_more(steps, options):
         known = len(taken)
 
         def watched(step):
@@ -58,7 +58,7 @@ def stop_at_each_step(site, monkeypatch, arguments, at_each_stop):
 
             return attr.evolve(step, run=run)
 
-        take([watched(step) for step in steps], dry_run)
+        take([watched(step) for step in steps], options)
 
     with monkeypatch.context() as patch:
         patch.setattr(admin, "_take", take_one_more)
