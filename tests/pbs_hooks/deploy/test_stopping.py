@@ -121,7 +121,9 @@ def test_a_step_that_fails_says_how_to_go_on(bare, cli, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(Commands, "qmgr", failing)
-        assert cli("install")[::2] == (2, f"nodefilter: qmgr failed: the disk is full\n{SAFE}")
+        status, _, error = cli("install")
+        assert status == 2 and error.startswith("nodefilter: qmgr: import hook nodefilter_queuejob ")
+        assert error.endswith(f"\nqmgr failed: the disk is full\n{SAFE}")
     assert "node_filter" in bare.refusal(FILTERED[0])
     assert bare.install().models(bare.qsub(FILTERED[1])) == {"bro"}
 
