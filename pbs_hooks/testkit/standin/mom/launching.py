@@ -46,8 +46,12 @@ class Launcher:
         self._runs_scripts = runs_scripts
 
     def write_node_file(self, part: Part) -> None:
+        """Replace the node file in one step, as the job's script may be reading it."""
         hosts = chunk_hosts(self._database, part.job.attributes["exec_vnode"])
-        part.file("aux").write_text("".join(hosts[chunk].name + "\n" for chunk in rank_chunks(part.job)))
+        node_file = part.file("aux")
+        draft = node_file.with_name(node_file.name + ".draft")
+        draft.write_text("".join(hosts[chunk].name + "\n" for chunk in rank_chunks(part.job)))
+        draft.replace(node_file)
 
     def script_of(self, part: Part) -> Program:
         job = part.job
