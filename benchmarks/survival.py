@@ -58,7 +58,7 @@ def main():
         print(
             f"  {sum(each[0].isdigit() for each in answers):,} jobs accepted, {log.count(';Job Run'):,} run,", end=" "
         )
-        print(f"{log.count('period has failed') + log.count('nodefilter failed')} failures logged")
+        print(f"{log.count('periodic hook has failed') + log.count('nodefilter failed')} failures logged")
 
 
 if __name__ == "__main__":

@@ -120,7 +120,7 @@ def _add_for_admins(commands: Any) -> None:
     parser.add_argument("--output", metavar="DIR", default="nodefilter-bundle", help="default: %(default)s")
     _add_config_option(parser)
 
-    parser = _add_command(commands, "site_status:status", "show the tags, waiting jobs and the last period")
+    parser = _add_command(commands, "site_status:status", "show the tags, waiting jobs and refused starts")
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON")
     formats.add_argument("--prometheus", action="store_true", help="print Prometheus's text format")

@@ -39,9 +39,9 @@ def _sections(found: Status) -> Iterator[Section]:
     yield _jobs("Stranded", [each for each in found.waiting if each.cause == "stranded"])
     period = found.period
     last = "none" if period.age is None else f"ended {period.age:,.0f} s ago, and took {period.length:.2f} s"
-    yield _section(f"Last period: {last}", [[Cell(problem, "bad")] for problem in period.problems])
+    yield _section(f"Last pass of the periodic hook: {last}", [[Cell(problem, "bad")] for problem in period.problems])
     refusals: List[Row] = [[time.ctime(each.time), each.job, each.reason] for each in found.refusals.latest]
-    yield _section(f"Refusals by the guard: {found.refusals.total:,}", refusals)
+    yield _section(f"Refused starts: {found.refusals.total:,}", refusals)
 
 
 def _jobs(title: str, waiters: Sequence[Waiter]) -> Section:
@@ -73,10 +73,10 @@ def _metrics(found: Status) -> Iterator[str]:
     yield from _metric("waiting_jobs", "Jobs that wait for nodefilter, or that no vnodes can run.", waiting)
     period = found.period
     if period.age is not None and period.length is not None:
-        yield from _metric("period_age_seconds", "Time since the last whole period ended.", {"": period.age})
-        yield from _metric("period_duration_seconds", "Length of the last whole period.", {"": period.length})
-    yield from _metric("period_problems", "Problems of the period, of jobs and of vnodes.", {"": len(period.problems)})
-    yield from _metric("guard_refusals_total", "Starts that the guard has refused.", {"": found.refusals.total})
+        yield from _metric("period_age_seconds", "Time since the periodic hook's last pass.", {"": period.age})
+        yield from _metric("period_duration_seconds", "Length of that pass.", {"": period.length})
+    yield from _metric("period_problems", "Problems of that hook, of jobs and of vnodes.", {"": len(period.problems)})
+    yield from _metric("guard_refusals_total", "Starts that our runjob hook has refused.", {"": found.refusals.total})
 
 
 def _metric(name: str, meaning: str, samples: Mapping[str, float]) -> Iterator[str]:

@@ -98,7 +98,7 @@ class Doctor:
             *or_well("order", order_faults(self._hooks), "ours come first and last, and after any cgroups hook"),
             *or_well("versions", self._versions(), f"the hooks are those of this command, {__version__}"),
             *or_well("vnodes", self._vnodes(), "every value can be read"),
-            *or_well("period", self._period(), "running"),
+            *or_well("periodic hook", self._period(), "running"),
             *snapshot_findings(self._state, self._live, self._config),
             *self._requirements(),
             *job_faults(read_jobs(self._commands), self._state, self._live, self._config),
@@ -127,7 +127,7 @@ class Doctor:
             if scheduler[RUN_WAIT] == "none":
                 problem = f"{name} does not wait for the site's runjob hook, as we have set {RUN_WAIT} = none."
             else:
-                problem = f"{name} waits for each start only because of our guard, so a deleted array can stall it."
+                problem = f"{name} waits for each start only because of our runjob hook, so a deleted array can stall it."
             yield Finding("schedulers", problem, INSTALL)
 
     def _sched_configs(self) -> Iterator[Finding]:
@@ -177,7 +177,7 @@ class Doctor:
             problem = f"plain jobs may now start on vnodes that it excludes, as {lapse}."
             yield Finding("require", problem, "Mend the faults above. Until then, keep those vnodes offline.")
         else:
-            yield Finding("require", "the guard holds every job to it")
+            yield Finding("require", "our runjob hook holds every job to it")
 
     def _why_plain_jobs_pass(self) -> Optional[str]:
         if self._hooks.get(GUARD_HOOK, {}).get("enabled") != "true":
@@ -192,7 +192,7 @@ class Doctor:
             queue = cluster.queue(UNROUTED if name == EVERY_QUEUE else name)
             if spelt_out(text, self._config.aliases) not in queue.required:
                 return f"require.{excerpt(name)} does not fit the server"
-        return None if self._state.guards_plain_jobs() else "no period has listed its queues for the guard"
+        return None if self._state.guards_plain_jobs() else "the periodic hook has not yet listed its queues"
 
     def _differs(self, hook: str) -> bool:
         """Whether a hook's script is not the one that this command would install."""
@@ -225,9 +225,9 @@ class Doctor:
         cure = f"Look for {PERIODIC_HOOK} in the server's log."
         is_enabled = self._hooks.get(PERIODIC_HOOK, {}).get("enabled") == "true"
         if not is_enabled or not self._await_child():
-            yield Finding("period", "none is running.", cure if is_enabled else INSTALL)
+            yield Finding("periodic hook", "it is not running.", cure if is_enabled else INSTALL)
         elif self._state.failure():
-            yield Finding("period", f"the last has failed: {self._state.failure()}", cure)
+            yield Finding("periodic hook", f"its last pass has failed: {self._state.failure()}", cure)
 
     def _await_child(self) -> bool:
         seconds = _SECONDS_FOR_A_CHILD + self._live.cluster.inventory.size / _VNODES_PER_SECOND

@@ -58,7 +58,8 @@ def job_faults(jobs: Sequence[Job], state: State, live: Live, config: Config) ->
             yield Finding("jobs", f"{job.id}: {describe(error)}", "Alter or delete the job.")
             continue
         if job.state == "W" and job.is_in_our_wait and job.stored_request().refusals > 1:
-            problem = f"{job.id}: the guard keeps refusing it. {printable(job.stored_request().reason or job.comment)}"
+            reason = printable(job.stored_request().reason or job.comment)
+            problem = f"{job.id}: its start is refused again and again. {reason}"
             yield Finding("jobs", problem, "Mend the other faults, or alter or delete the job.")
     reservations = {job.id for job in jobs if job.is_reservation and job.exec_vnode}
     for name, text in Memory.read(state).problems.items():

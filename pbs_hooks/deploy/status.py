@@ -143,7 +143,7 @@ def _waits(job: Job, tags: Members, memory: Memory, never: Mapping[str, str]) ->
         yield Waiter(job.id, job.owner, "stranded", printable(never[job.id]))
     elif job.state == "W" and job.is_in_our_wait and stored.refusals:
         reason = printable(stored.reason or job.comment)
-        yield Waiter(job.id, job.owner, "refused", f"the guard has refused its start: {reason}")
+        yield Waiter(job.id, job.owner, "refused", f"its start was refused: {reason}")
     elif job.is_eligible and job.id in memory.over_limit:
         reason = "it gets a tag when earlier jobs have started (limits.sets_per_user, limits.sets)."
         yield Waiter(job.id, job.owner, "limit", reason)
@@ -156,11 +156,11 @@ def _waits(job: Job, tags: Members, memory: Memory, never: Mapping[str, str]) ->
 def _period(state: State, memory: Memory, interval: int) -> PeriodStatus:
     problems = [text if text.startswith(name) else f"{name}: {text}" for name, text in sorted(memory.problems.items())]
     if state.failure():
-        problems.insert(0, f"the last period has failed: {state.failure()}")
+        problems.insert(0, f"the periodic hook has failed: {state.failure()}")
     last = Records(state).last_period()
     if last is None:
-        return PeriodStatus(None, None, ["no period has ended yet.", *problems])
+        return PeriodStatus(None, None, ["the periodic hook has not finished a pass yet.", *problems])
     age = max(0.0, time.time() - last.ended)
     if age > _OVERDUE_INTERVALS * (interval + last.seconds) + _OVERDUE_SECONDS:
-        problems.insert(0, f"the period is overdue: one is due every {interval} s.")
+        problems.insert(0, f"the periodic hook is late: a pass is due every {interval} s.")
     return PeriodStatus(round(age, 1), round(last.seconds, 3), problems)

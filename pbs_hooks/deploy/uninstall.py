@@ -100,7 +100,7 @@ def uninstall_steps(commands: Commands) -> Iterator[Step]:
     yield Step("put an operator hold on every job with a filter", functools.partial(_hold_jobs, commands, listed))
     others = [name for name in reversed([*MOM_HOOKS, *HOOKS]) if name in hooks and name != SUBMIT_HOOK]
     yield from qmgr_steps(commands, "delete the other hooks", [f"delete hook {name}" for name in others])
-    yield Step("wait for any period that is under way", functools.partial(await_period, commands.home, steps.pause))
+    yield Step("wait for the periodic hook to end", functools.partial(await_period, commands.home, steps.pause))
     yield Step(f"give each scheduler its {RUN_WAIT} back", functools.partial(_restore_run_waits, commands))
     yield Step("end our waits", functools.partial(_end_waits, commands))
     yield Step("give plain jobs their own select back", functools.partial(_remove_terms, commands, listed))

@@ -63,13 +63,13 @@ def not_admitted(user: str, error: Error) -> str:
 
 def refused(reason: str) -> str:
     """Write the line for a start that the guard has refused."""
-    return f"the guard refused its start: {reason}"
+    return f"its start was refused: {reason}"
 
 
 def started(resources: Mapping[str, str]) -> Optional[str]:
     """Write the line for a start that the guard allows, or return None if the job had nothing to choose."""
     choices = ", ".join(chosen(resources))
-    return f"the guard lets it start, with {choices}" if choices else None
+    return f"it may start, with {choices}" if choices else None
 
 
 def chosen(resources: Mapping[str, str]) -> Iterator[str]:

@@ -111,7 +111,7 @@ class Schedule:
         self._state.note_failure(problem)
         if problem not in self._logged:
             self._logged.add(problem)
-            self._surroundings.log(f"the period has failed: {problem}")
+            self._surroundings.log(f"the periodic hook has failed: {problem}")
         interval = self._period.config.period if self._period else math.inf
         self._connection.close()
         self._period = None

@@ -185,7 +185,7 @@ def test_waiting_jobs_get_their_select_back_when_it_goes_and_so_they_do_from_uni
     ],
 )
 def test_plain_jobs_go_through_if_we_are_broken_and_doctor_says_so(retired, cli, fault, cause):
-    assert "ok require the guard holds every job to it" in said(cli)[1]
+    assert "ok require our runjob hook holds every job to it" in said(cli)[1]
     waiting = retired.qsub("-h -l select=1:ncpus=1")
     retired.periodic(False)
     fault(retired)

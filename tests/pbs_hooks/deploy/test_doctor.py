@@ -85,8 +85,8 @@ def test_a_cgroups_hook_must_run_before_ours_on_the_execution_hosts(bare, cli, n
 
 def test_a_period_that_fails_is_reported(site, cli):
     site.inject("nodefilter_periodic", "pbs_hooks.period.period", "Period.run", "lambda *given: 1 / 0")
-    site.server.log_match("the period has failed")
-    assert "FAULT period the last has failed: an internal error: ZeroDivisionError" in said(cli)[1]
+    site.server.log_match("the periodic hook has failed")
+    assert "FAULT periodic hook its last pass has failed: an internal error: ZeroDivisionError" in said(cli)[1]
 
 
 def test_the_line_that_release_0_1_0_made_of_one_in_single_quotes_is_reported(site, cli):
@@ -100,7 +100,7 @@ def test_a_job_that_the_guard_keeps_refusing_is_reported(site, cli):
     site.period()
     job = site.qsub("-l node_filter=host==b*3")
     site.wait(job, job_state="W", **{"Resource_List.nf_request": (MATCH_RE, "refusals=[3-6]")})
-    assert f"FAULT jobs {job}: the guard keeps refusing it." in said(cli)[1]
+    assert f"FAULT jobs {job}: its start is refused again and again." in said(cli)[1]
 
 
 @pytest.mark.pbs_live

@@ -45,14 +45,14 @@ def test_a_refusal_by_the_guard_is_counted_and_logged(site):
     reason = "san1 does not match the filter of chunk 1 (model==bro)."
     assert [(each["job"], each["reason"]) for each in status(site)["refusals"]["latest"]] == [(job, reason)]
     assert metrics(site)["nodefilter_guard_refusals_total",] == 1
-    assert f"the guard refused its start: {reason}" in site.trail(job)
+    assert f"its start was refused: {reason}" in site.trail(job)
 
 
 def test_status_says_when_the_period_is_overdue(site):
     site.period()
     site.periodic(False)
     (site.state / "last_period").write_text("[1000, 0.1]")
-    assert status(site)["period"]["problems"] == ["the period is overdue: one is due every 1 s."]
+    assert status(site)["period"]["problems"] == ["the periodic hook is late: a pass is due every 1 s."]
 
 
 def test_a_job_that_cannot_be_read_keeps_no_command_from_the_others(site, cli):
@@ -93,7 +93,7 @@ def test_the_trail_tells_of_a_move_and_its_reason(site):
     assert sorted(site.trail(job)) == [
         "compiled select=3:ncpus=24:node_filter=model==bro.else.model==has to select=3:ncpus=24:model=bro",
         "moved to select=3:ncpus=24:model=has (alternative 2 of chunk 1), as another choice can start now",
-        "the guard lets it start, with alternative 2 of chunk 1",
+        "it may start, with alternative 2 of chunk 1",
     ]
 
 
@@ -103,4 +103,4 @@ def test_tracejob(site):
         """qsub -l 'select=2:node_filter="model==pbs.same and ncpus==28"+1:nfilter=model==pbs.same' -- /bin/true"""
     )
     site.until(lambda: site.server.status(JOB), [])
-    assert "nodefilter: the guard lets it start, with model=bro" in site.run(f"tracejob -w 500 {job}", "root")
+    assert "nodefilter: it may start, with model=bro" in site.run(f"tracejob -w 500 {job}", "root")

@@ -78,7 +78,7 @@ def test_a_fault_is_survived(site, fault):
         site.wait(waiting, job_state="W", comment=(MATCH_RE, message[:40]))
     if fault is block_state:
         site.periodic(True)
-        site.server.log_match("nodefilter: the period has failed: cannot write to")
+        site.server.log_match("nodefilter: the periodic hook has failed: cannot write to")
         site.state.unlink()
     if fault in (break_config, break_code):
         site.install()

@@ -57,14 +57,14 @@ def full_disk(site):
 def test_with_a_full_disk_a_refused_job_starves_no_plain_job(misled, options):
     with full_disk(misled):
         misled.change("bro1", switch="other")
-        misled.server.log_match("the period has failed: cannot write")
+        misled.server.log_match("the periodic hook has failed: cannot write")
         assert starts_behind_a_refused_job(misled, options)
 
 
 @pytest.mark.parametrize("options", ["", "-J 1-2"])
 def test_while_the_period_fails_a_refused_job_starves_no_plain_job(misled, options):
     misled.inject("nodefilter_periodic", "pbs_hooks.period.period", "Period.run", "lambda *given: 1 / 0")
-    misled.server.log_match("the period has failed")
+    misled.server.log_match("the periodic hook has failed")
     assert starts_behind_a_refused_job(misled, options)
 
 

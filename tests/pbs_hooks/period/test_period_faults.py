@@ -129,7 +129,7 @@ def test_an_exception_in_the_period_itself_is_logged_once_and_the_next_starts_af
     switch = site.write("broken", "")
     site.inject(PERIODIC_HOOK, "pbs_hooks.period.period", "Period.run", failing_while(switch))
     site.server.sleep(6)
-    assert logged(site, "nodefilter: the period has failed: an internal error: ZeroDivisionError") == 1
+    assert logged(site, "nodefilter: the periodic hook has failed: an internal error: ZeroDivisionError") == 1
     switch.unlink()
     periods_go_on(site)
 
@@ -183,4 +183,4 @@ def test_a_wake_is_served_after_the_server_has_closed_the_idle_connection(bare):
     site.server.sleep(1000)
     assert site.server.log_match("timeout connection from")
     periods_go_on(site)
-    assert not any("the period has failed" in line for line in site.server._backend.log())
+    assert not any("the periodic hook has failed" in line for line in site.server._backend.log())
