@@ -189,7 +189,7 @@ def _from_the_site(desired: Desired) -> Iterator[str]:
     if spare:
         yield f"The site keeps it off spare vnodes: {excerpt(' and '.join(spare), 400)}"
     if any(is_off_gpus(chunk.filter) for chunk in desired.chunks):
-        yield "It asks for no GPU, so it takes vnodes with GPUs only if no others can start it."
+        yield "A chunk that asks for no GPU takes vnodes with GPUs only if the job cannot start without them."
 
 
 def _alternatives(record: Record, desired: Desired, site: Site, now: int) -> Iterator[Section]:

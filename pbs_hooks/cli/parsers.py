@@ -135,6 +135,7 @@ def _add_try(commands: Any) -> None:
     parser.add_argument("hook", metavar="HOOK.py", help="the hook's script")
     parser.add_argument("--event", required=True, metavar="EVENT", choices=_EVENTS.split(), help="one of: %(choices)s")
     parser.add_argument("--hook-config", metavar="FILE", help="the hook's config file")
+    parser.add_argument("--with-nodefilter", action="store_true", help="install nodefilter beside it, as for ranks=")
     parser.add_argument("--user", help="who submits (default: you)")
     parser.add_argument("--alter", metavar="OPTIONS", help="for modifyjob and modifyresv, as in --alter='-l ncpus=2'")
     parser.add_argument("--move", metavar="QUEUE", help="for movejob, the destination")

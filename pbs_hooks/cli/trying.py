@@ -36,6 +36,7 @@ def try_(options: argparse.Namespace) -> int:
         arguments=options.arguments,
         change=_change(options),
         config=read_file(options.hook_config, str) if options.hook_config else None,
+        with_nodefilter=options.with_nodefilter,
     )
     finding = try_hook(trial, *_site(options))
     for setting in finding.left_out:

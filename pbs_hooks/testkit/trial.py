@@ -34,11 +34,16 @@ _LATER_COMMANDS = {
 }
 _INTERVAL = 120
 _ALARM = 30
+# nodefilter's hooks have the orders 1 and 1000.
+_ORDER = 100
 
 
 @attr.frozen
 class Trial:
-    """`arguments` are those of qsub or pbs_rsub, and `change` those of the qalter, qmove or pbs_ralter after it."""
+    """A hook, and the request that is to set it off.
+
+    `arguments` are those of qsub or pbs_rsub, and `change` those of the qalter, qmove or pbs_ralter after it.
+    """
 
     script: str
     event: str
@@ -46,6 +51,7 @@ class Trial:
     arguments: Sequence[str] = ()
     change: Sequence[str] = ()
     config: Optional[str] = None
+    with_nodefilter: bool = False
 
 
 @attr.frozen
@@ -59,6 +65,7 @@ class Finding:
 
 
 def try_hook(trial: Trial, nodes: Nodes, settings: ServerSettings) -> Finding:
+    """Run the trial on a stand-in that has these vnodes and settings, and say what the hook has done."""
     folder = Path.cwd()
     with tempfile.TemporaryDirectory(prefix="nodefilter-") as scratch, stand_in(Path(scratch), False) as backend:
         try:
@@ -75,13 +82,15 @@ class _Attempt:
         self._backend = backend
         self._server = PbsServer(backend)
         self._context = Context(folder)
-        self._journal = backend.keep_journal()
+        self._journal = backend.keep_journal(_NAME)
         self._is_of_reservation = "resv" in trial.event
 
     def make(self, nodes: Nodes, settings: ServerSettings) -> Finding:
         event = self._trial.event
         copy = SiteCopy(self._server)
         copy.make(nodes, settings)
+        if self._trial.with_nodefilter:
+            self._server.install_nodefilter()
         self._install()
         reply = Result(0) if event in _WITHOUT_A_REQUEST else self._request()
         self._wait()
@@ -102,7 +111,7 @@ class _Attempt:
         )
         server.manager(MGR_CMD_SET, SERVER, {"acl_roots": ROOT_USER})  # An admin tries a hook as root.
         self._backend.reload_mom({"$logevent": str(_EVERY_CLASS)})
-        server.create_import_hook(_NAME, {"event": trial.event, "enabled": False}, trial.script)
+        server.create_import_hook(_NAME, {"event": trial.event, "order": _ORDER, "enabled": False}, trial.script)
         if trial.config is not None:
             server.import_hook_config(_NAME, trial.config)
         server.manager(MGR_CMD_SET, HOOK, {"enabled": True}, _NAME)

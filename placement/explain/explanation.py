@@ -96,6 +96,8 @@ def _chunk(position: int, supply: Supply, context: Context) -> Section:
         chunk = attr.evolve(chunk, written_count="").with_values({"ranks": str(supply.spec.ranks)})
     if supply.spec.whole_node:
         chunk = chunk.with_values({"whole_node": "true"})
+    if supply.spec.part:
+        chunk = chunk.with_values({"part": supply.spec.part})
     tables = [funnel]
     if left:
         tables.append(list(_amounts(supply, left, context)))

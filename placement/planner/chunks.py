@@ -24,12 +24,16 @@ MATCH_STEPS_PER_VNODE = 20
 
 @attr.frozen
 class ChunkSpec:
-    """One specification of the request. Its chunk has only resources of PBS's."""
+    """One specification of the request. Its chunk has only resources of PBS's.
+
+    `part` is the name that the user has given it. That serves only to explain, and makes no two of them differ.
+    """
 
     chunk: Chunk
     filter: ChunkFilter
     ranks: Optional[Ranks] = None
     whole_node: bool = False
+    part: str = attr.field(default="", eq=False)
 
     @property
     def has_layout(self) -> bool:
@@ -105,7 +109,8 @@ def read_specs(
             cluster.need(chunk, queue)
         except Error as error:
             raise in_chunk(error, number, len(chunks)) from None
-        specs[written, each] = ChunkSpec(chunk, each, ranks, whole_node and chunk.count > 0)
+        part = written.get("part") if "part" in keys else None
+        specs[written, each] = ChunkSpec(chunk, each, ranks, whole_node and chunk.count > 0, part or "")
     return tuple(specs[pair] for pair in zip(chunks, filters))
 
 

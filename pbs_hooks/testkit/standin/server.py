@@ -277,8 +277,9 @@ class StandIn(Backend):
         self.clock.skip(max(0, min(starts, default=0) - self.clock.now()))
         self._catch_up()
 
-    def keep_journal(self) -> Journal:
-        self.hooks.journal = Journal(self._database)
+    def keep_journal(self, hook: str) -> Journal:
+        """Record each run of that hook from now on."""
+        self.hooks.journal = Journal(self._database, hook)
         return self.hooks.journal
 
     def shut_down(self) -> None:

@@ -198,3 +198,13 @@ def test_bad_input(attempt, code, arguments, message):
 def test_it_needs_no_pytest():
     code = "import sys, pbs_hooks.cli.trying, pbs_hooks.testkit.trial; print('pytest' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"False"
+
+
+def test_beside_nodefilter_the_hook_sees_the_rewritten_select(attempt):
+    site = ("--nodes", "nodes.txt", "--resources", "server.txt")
+    request = ("--", "-l", "select=ranks=6:node_filter=model==bro")
+    hook = 'e.reject("it asks for %s" % e.job.Resource_List["select"])'
+    assert attempt(hook, "queuejob", *site, *request)[1].count("Rejected: it asks for ranks=6:node_filter") == 1
+    status, output = attempt(hook, "queuejob", *site, "--with-nodefilter", *request)
+    assert status == 1
+    assert "Rejected: it asks for 1:ncpus=6:mpiprocs=6:ompthreads=1:" in output

@@ -13,8 +13,6 @@ from tests.site import SMALL
 
 CPUS = sorted(os.sched_getaffinity(0))
 AFFINITY = "sed -n 's/Cpus_allowed_list:.//p' /proc/self/status"
-# The stand-in gives each host a `hostname` of its own, which a rank with the first host's PATH would not find.
-HOST = "$(PATH=${PBS_CONF_FILE%/*}/home/bin:$PATH hostname)"
 two_cores = pytest.mark.skipif(len(CPUS) < 2, reason="needs two processors")
 cores_0_and_1 = pytest.mark.skipif(CPUS != [0, 1], reason="needs the processors 0 and 1, and no others")
 # With three MoMs, each is on another.

@@ -9,7 +9,6 @@ import pytest
 from tests.conftest import ROOT
 from tests.pbs_hooks.mom.jobs import (
     AFFINITY,
-    HOST,
     changed,
     cores_0_and_1,
     made_up_host,
@@ -37,7 +36,7 @@ RETURNING = (
     "+1:vnode=san2:mpiprocs=2:mem_per_rank=200mb:part=Sea+1:vnode=san1:part=air+1:vnode=san3:part=air"
 )
 TWO_ON_EACH = select("mpiprocs=2", "mpiprocs=2", "mpiprocs=2")
-PLACE = f"echo $NF_RANK/$NF_SIZE {HOST}/$NF_LOCAL_RANK $({AFFINITY}) $OMP_NUM_THREADS $NF_PART $NF_MEM_MB"
+PLACE = f"echo $NF_RANK/$NF_SIZE $(hostname)/$NF_LOCAL_RANK $({AFFINITY}) $OMP_NUM_THREADS $NF_PART $NF_MEM_MB"
 RUN = "$NF_RUN --mpi none"
 # Waits until a test's expression holds.
 UNTIL = 'until_() { for _ in $(seq 400); do eval "$1" && return; sleep 0.05; done; echo gave up on: $1; }\n'
@@ -165,7 +164,7 @@ def test_the_first_rank_to_fail_gives_the_status_and_signals_reach_every_rank(si
 
 @pytest.mark.core
 def test_steps_share_the_slots_in_the_order_of_asking(site):
-    program(site, "member", f'{UNTIL}echo {HOST}:$({AFFINITY}) >> on.$1; until_ "[ -e go.$1 ]"')
+    program(site, "member", f'{UNTIL}echo $(hostname):$({AFFINITY}) >> on.$1; until_ "[ -e go.$1 ]"')
     script = f"""
         for name in a b c; do {RUN} -n 2 ./member $name & until_ "[ \\$(cat on.$name 2>&- | wc -l) = 2 ]"; done
         for name in a b c; do sort on.$name | xargs; done
@@ -281,7 +280,7 @@ sys.exit(max(each.wait() for each in proxies))
 def test_under_a_launcher_a_rank_has_its_socket_and_stays_in_a_session_of_pbss(site):
     site.write("mpiexec", LIKE_HYDRA.format(python="/usr/bin/python3" if site.is_live else sys.executable)).chmod(0o755)
     program(
-        site, "rank", f"read -u $PMI_FD said; echo $said {HOST} $NF_PART $(cut -d' ' -f6 /proc/$$/stat | grep -cx $$)"
+        site, "rank", f"read -u $PMI_FD said; echo $said $(hostname) $NF_PART $(cut -d' ' -f6 /proc/$$/stat | grep -cx $$)"
     )
     assert ran(
         site,

@@ -31,7 +31,10 @@ class Run:
 
 
 class Journal:
-    def __init__(self, database: Database) -> None:
+    """The runs of the hook that has the name `hook`."""
+
+    def __init__(self, database: Database, hook: str) -> None:
+        self.hook = hook
         self._logs = database.logs
         self._path = database.home / "journal"
         self._path.touch()

@@ -160,7 +160,8 @@ class Hooks:
         scope = event._scope
         settings = self._database.hooks[name]
         event._begin(name, int(settings["freq"]) if scope.event == "periodic" else None)
-        with self.journal.entry(event) if self.journal else contextlib.ExitStack():
+        journal = self.journal
+        with journal.entry(event) if journal and journal.hook == event.hook_name else contextlib.ExitStack():
             self._execute(name, event, interpreter, int(settings["alarm"]))
             self._database.cycle_ended |= scope.restarts_cycle  # Not after a failure.
             if event._refusal is not None:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import signal
 import sys
 from typing import Callable, Dict, List, NoReturn, Optional, Sequence
@@ -230,10 +231,17 @@ def _give_as_input(text: str) -> None:
 
 
 def _supply_hostname(part: Part) -> None:
+    """Give the host a `hostname` command.
+
+    A launcher hands the first host's PATH to ranks on other hosts. So the command does not print the name of the host
+    that has it, but that of the host whose pbs.conf the caller has.
+    """
     path = part.host.home / "bin" / "hostname"
     if not path.exists():
+        (part.host.conf_file.parent / "hostname").write_text(part.host.name + "\n")
         path.parent.mkdir()
-        path.write_text(f"#!/bin/sh\necho {part.host.name}\n")
+        own_conf = shlex.quote(str(part.host.conf_file))
+        path.write_text(f'#!/bin/sh\nconf=${{PBS_CONF_FILE:-{own_conf}}}\nexec /bin/cat "${{conf%/*}}/hostname"\n')
         path.chmod(0o755)
 
 
