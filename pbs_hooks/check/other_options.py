@@ -85,6 +85,7 @@ def queue_option(attributes: Attributes, cluster: Cluster) -> Iterator[str]:
 
 
 def job_options(job_id: str, attributes: Attributes) -> Iterator[str]:
+    """Give the options other than `-l` with which qsub would make this job again."""
     name = attributes.get("Job_Name", "STDIN")
     if name not in ("STDIN", os.path.basename(_script(attributes))):
         yield _option("-N", name)

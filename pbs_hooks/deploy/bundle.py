@@ -35,6 +35,7 @@ _INSTRUCTIONS = f"""\
 
 
 def script_of(hook: str, config: Config) -> str:
+    """Give the script that is imported into this hook."""
     return mom_script(config) if hook in MOM_HOOKS else hook_script()
 
 
@@ -51,6 +52,7 @@ def is_as_we_define(name: str, definition: Dict[str, str]) -> bool:
 
 
 def resource_commands(names: Iterable[str], existing: Objects) -> Iterator[str]:
+    """Give the qmgr commands that create those of these resources of ours that the server lacks."""
     for name in names:
         kind, flag = RESOURCES[name]
         if name not in existing:
@@ -83,6 +85,7 @@ def hook_commands(config: Config, existing: Objects, schedulers: Objects, folder
 
 
 def qmgr_script(config: Config) -> str:
+    """Write the qmgr commands for an install by hand."""
     lines = [
         _INSTRUCTIONS,
         "# What vnodes, jobs and the server store for us.",
@@ -96,6 +99,7 @@ def qmgr_script(config: Config) -> str:
 
 
 def write_bundle(folder: Path, config: Config) -> List[Path]:
+    """Write the hooks' scripts, their config and the qmgr commands into a folder, and give their paths."""
     files = {
         **{f"{name}.py": script_of(name, config) for name in wanted_hooks(config)},
         CONFIG_FILE: config.to_json(),

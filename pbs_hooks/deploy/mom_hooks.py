@@ -52,6 +52,7 @@ def wrapper_script() -> str:
 
 
 def mom_script(config: Config) -> str:
+    """Give the script of the hooks on the execution hosts."""
     return _script(config.environment.enabled, config.confinement)
 
 

@@ -37,6 +37,7 @@ def qmgr_steps(commands: Commands, stage: str, lines: Iterable[str]) -> Iterator
 
 
 def pause() -> None:
+    """Wait between two polls. The test kit lets its stand-in's clock run here."""
     time.sleep(_POLL_SECONDS)
 
 

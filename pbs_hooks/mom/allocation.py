@@ -126,6 +126,7 @@ def own_file(name: str) -> str:
 
 
 def encode(allocation: Allocation) -> bytes:
+    """Turn an allocation into the bytes of its file, which begin with the version."""
     return marshal.dumps((_VERSION, _plain(allocation)), MARSHAL_FORMAT)
 
 

@@ -24,6 +24,7 @@ def counted_cores(chunks: Sequence[Chunk], ncpus_per_core: int) -> List[range]:
 
 
 def rankfile(allocation: Allocation) -> str:
+    """Write Open MPI's rankfile, which has each rank's host and cores."""
     hardware = allocation.hardware
     cores = hardware.visible_topology().cores()
     position_of = {cpu.number: position for position, core in enumerate(cores) for cpu in core}

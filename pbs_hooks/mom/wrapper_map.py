@@ -26,6 +26,7 @@ class _Row(NamedTuple):
 
 
 def map_text(allocation: Allocation) -> str:
+    """Write the shell text from which the wrapper reads each rank's cores, threads and GPUs."""
     parts = chunks_by_part(allocation.chunks)
     ranks = _rows_of_ranks(allocation)
     rows = [*ranks, _row_of_job(allocation), *(_row_of_part(ranks, own[0].part) for own in parts.values())]

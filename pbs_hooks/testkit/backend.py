@@ -15,7 +15,7 @@ ACCOUNTING = "accounting"
 
 @attr.frozen
 class Result:
-    """Of a command."""
+    """The exit status and the output of a command."""
 
     returncode: int
     stdout: str = ""
@@ -46,7 +46,9 @@ class Dealer:
 
 
 class Backend(abc.ABC):
-    """`home` is PBS_HOME. Commands run in `workdir`, which every user can write.
+    """A server that tests can run on, which is either the stand-in or a real one.
+
+    `home` is PBS_HOME. Commands run in `workdir`, which every user can write.
 
     `hostnames` has each MoM's own vnode, and `hostname` the one on the server's host. A `host` is one of those
     names, and by default the server's.

@@ -54,6 +54,7 @@ def _listed(names: Names) -> List[str]:
 
 
 def assignments(attributes: Attributes) -> str:
+    """Write attributes as qmgr takes them, as in `a=1,b=2`."""
     return ",".join(f"{key}={_qmgr_value(str(value))}" for key, value in attributes.items())
 
 
@@ -64,6 +65,7 @@ def _qmgr_value(text: str) -> str:
 def numbered_vnodes(
     name: str, attributes: Attributes, count: int, per_host: int, customize: Optional[Customizer]
 ) -> Dict[str, Attributes]:
+    """Give the attributes of `name[0]` and on, with `per_host` vnodes on each host."""
     vnodes = {}
     for number in range(count):
         vnode = f"{name}[{number}]"
@@ -96,6 +98,8 @@ class _Sought:
 
 
 class PbsServer:
+    """A test's server, with PTL's names for what the test can do with it."""
+
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self.hostname: str = backend.hostname

@@ -46,7 +46,7 @@ _QSUB_FLAGS = ("-h", "-I")
 
 
 class Job:
-    """Unless it is given a script, it sleeps for 100 seconds."""
+    """A job to submit. Unless it is given a script, it sleeps for 100 seconds."""
 
     def __init__(self, username: str = TEST_USER, attrs: Optional[Mapping[str, object]] = None) -> None:
         self.username = username
@@ -61,7 +61,7 @@ class Job:
 
 
 class Reservation:
-    """Unless told otherwise, it starts in an hour and lasts for one."""
+    """A reservation to submit. Unless told otherwise, it starts in an hour and lasts for one."""
 
     def __init__(self, username: str = TEST_USER, attrs: Optional[Mapping[str, object]] = None) -> None:
         self.username = username

@@ -33,7 +33,10 @@ def _settable(objects: Objects) -> Objects:
 
 @attr.frozen
 class Settings:
-    """`objects` has each kind of qmgr's. `files` has the hooks' scripts and configs, and each sched_config."""
+    """The settings of a live server at one moment.
+
+    `objects` has each kind of qmgr's. `files` has the hooks' scripts and configs, and each sched_config.
+    """
 
     objects: Dict[str, Objects]
     files: Dict[Path, bytes]

@@ -19,7 +19,10 @@ _UNUSABLE = {"offline", "down", "state-unknown"}
 
 
 class SiteCopy:
-    """`left_out` has each setting that the server would not take, with the reason."""
+    """Copies a site's vnodes, resources and queues to a test's server.
+
+    `left_out` has each setting that the server would not take, with the reason.
+    """
 
     def __init__(self, server: "PbsServer") -> None:
         self._server = server

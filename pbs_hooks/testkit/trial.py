@@ -56,7 +56,10 @@ class Trial:
 
 @attr.frozen
 class Finding:
-    """`objection` is the server's refusal of what the hook has accepted. `stored` is the job that it keeps."""
+    """What a trial has shown.
+
+    `objection` is the server's refusal of what the hook has accepted. `stored` is the job that it keeps.
+    """
 
     run: Run
     objection: str

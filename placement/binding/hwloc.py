@@ -14,6 +14,7 @@ _UUID_PREFIXES = {"NVIDIAUUID": "", "AMDUUID": "GPU-"}
 
 
 def read_hwloc(content: bytes) -> Topology:
+    """Read a host's topology from the XML that hwloc's lstopo writes."""
     try:
         root = fromstring(content)  # noqa: S314 (the file is the caller's own, or root's)
     except (ParseError, LookupError, ValueError) as error:

@@ -84,6 +84,7 @@ def is_gpu(pci_class: str, vendor: str, device: str) -> bool:
 
 
 def tiles_of(vendor: str, device: str) -> int:
+    """Give the number of tiles of a GPU with these PCI ids. Only some of Intel's have two."""
     return 2 if vendor == INTEL and device in _OF_TWO_TILES else 1
 
 

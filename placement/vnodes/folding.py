@@ -27,6 +27,7 @@ def written_list(numbers: Iterable[int], width: int = 1) -> str:
 
 
 def fold(names: Iterable[str]) -> List[str]:
+    """Fold names that differ only in a number into ranges, such as `n[001-100]`."""
     import re  # Here, since each job's start needs `written_list` and would pay for it.
 
     numbered = re.compile(_NUMBERED)

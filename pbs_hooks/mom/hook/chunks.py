@@ -103,6 +103,7 @@ def counts_to_keep(job: Any) -> List[int]:
 
 
 def counts_in(select: str) -> List[int]:
+    """List the count of each specification in a select."""
     return [int(count) for count, _ in split_select(select)]
 
 

@@ -10,6 +10,7 @@ from .mom_event import MomEvent
 
 
 def confine(event: MomEvent) -> None:
+    """Keep the process that is being launched or attached on the job's cores of this host."""
     pbs_event = event.pbs.event()
     # A launch hook is a child of the process that is about to become the job's.
     pid = os.getppid() if pbs_event.type == event.pbs.EXECJOB_LAUNCH else int(pbs_event.pid)

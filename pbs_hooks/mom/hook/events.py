@@ -8,6 +8,7 @@ from .mom_event import MomEvent
 def handle(
     pbs: Any, task: str, config: Mapping[str, Any], folder: str, release: str, sources: Callable[[], Dict[str, str]]
 ) -> None:
+    """Do one task of ours for the MoM's present event."""
     event = MomEvent(pbs, config, folder, release, sources)
     if task == "environment":
         from .begin import begin

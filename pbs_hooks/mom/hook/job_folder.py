@@ -80,6 +80,7 @@ def _open_folder(path: str, parent: Optional[int], owner: int) -> int:
 
 
 def can_execute(tmpdir: str) -> bool:
+    """Say whether programs can be run from the file system on which a job's TMPDIR lies."""
     return not os.statvfs(os.path.dirname(tmpdir)).f_flag & os.ST_NOEXEC
 
 

@@ -58,6 +58,7 @@ def _values(resources: Any, *names: str) -> Dict[str, str]:
 
 
 def report(job: str, chunks: Sequence[Chunk], asked: Mapping[str, str], used: Mapping[str, str]) -> str:
+    """Write the text that tells a job's owner how much of its request the job has used."""
     # A hook is shown only what the job has used on its own host.
     here = [chunk for chunk in chunks if chunk.host == chunks[0].host]
     usage = _Usage(

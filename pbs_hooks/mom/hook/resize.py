@@ -12,6 +12,7 @@ from .mom_event import MomEvent
 
 
 def resize(event: MomEvent) -> None:
+    """Bring a job's files on this host up to date, after PBS has taken vnodes from the job."""
     before = event.saved()
     if before is None:
         return

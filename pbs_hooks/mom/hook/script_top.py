@@ -36,10 +36,12 @@ def task_for(pbs: "Any", event: "Any", config: "Dict[str, Any]") -> "Optional[st
 
 
 def time_out(_number: int, _frame: object) -> None:
+    """Interrupt our work when its alarm has rung."""
     raise OutOfTime(f"it took more than {SECONDS} s")
 
 
 def guarded(pbs: "Any", name: str, work: "Callable[[], Any]") -> "Any":
+    """Do one piece of our work within its time. A failure is logged, and stops only a job that it means to refuse."""
     before = signal.signal(signal.SIGALRM, time_out)
     signal.alarm(SECONDS)
     try:

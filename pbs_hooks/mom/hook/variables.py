@@ -44,6 +44,7 @@ def ours_among(variables: Mapping[str, str]) -> List[str]:
 
 
 def with_record(added: Mapping[str, str]) -> Dict[str, str]:
+    """Add the variable that lists the names of all those that we have added."""
     return {**added, RECORD: ":".join([*added, RECORD])}
 
 

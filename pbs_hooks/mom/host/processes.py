@@ -16,6 +16,7 @@ def processes_with(assignment: str, owner: int) -> List[int]:
 
 
 def processes_of(owner: int) -> List[int]:
+    """List the processes that belong to this user id."""
     return [pid for pid in numbers_in("/proc", "") if _owner_of(pid) == owner]
 
 

@@ -18,6 +18,7 @@ def inherited_affinity() -> str:
 
 
 def topology_here(mom_priv: str) -> Topology:
+    """Give this host's topology, from the admin's file if there is one, and else from the kernel."""
     path = os.path.join(mom_priv, TOPOLOGY_FILE)
     if not os.path.exists(path):
         return read_topology()

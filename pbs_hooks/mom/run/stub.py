@@ -24,6 +24,7 @@ _LOST = 1
 
 
 def main() -> int:
+    """Hand the launcher's request to the supervisor, and give the exit status of what that starts for it."""
     # A rank gets these itself, from PBS or from its supervisor. SIGTERM is how a launcher ends a rank.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)

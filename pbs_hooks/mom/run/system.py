@@ -34,6 +34,7 @@ def own_environment() -> Environment:
 
 
 def read_environment(block: bytes) -> Environment:
+    """Read variables in the form that /proc/PID/environ has."""
     pairs = (entry.partition(b"=") for entry in block.split(b"\0"))
     return {name: value for name, _, value in pairs if name}
 
@@ -99,6 +100,7 @@ def _become(
 
 
 def ignore_signals() -> None:
+    """Ignore the signals that the command passes on to its ranks."""
     for number in PASSED_ON:
         signal.signal(number, signal.SIG_IGN)
 
@@ -118,6 +120,7 @@ def exit_status(wait_status: int) -> int:
 
 
 def how_it_ended(wait_status: int) -> str:
+    """Say in words how a process has ended, as in "was killed by SIGSEGV (11)"."""
     if not os.WIFSIGNALED(wait_status):
         return f"exited with status {os.WEXITSTATUS(wait_status)}"
     number = os.WTERMSIG(wait_status)

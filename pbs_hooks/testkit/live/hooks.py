@@ -10,6 +10,8 @@ _SUFFIXES = (".HK", ".PY", ".CF")
 
 
 class HookDelivery:
+    """Compares the hooks' files on the server with those on the MoMs."""
+
     def __init__(self, home: Path, moms: Sequence[Mom]) -> None:
         self._folder = home / "server_priv" / "hooks"
         self._resources = home / "server_priv" / "resourcedef"

@@ -18,7 +18,10 @@ _AWAIT_NEXT_SECOND = "until [ $(date +%s) -gt $(stat -c %Y mom.lock config.d | s
 
 @attr.frozen
 class Mom:
-    """`vnode` is its own, and `host` that vnode's Mom attribute. `shell` takes a command as its next argument."""
+    """One MoM of a live server.
+
+    `vnode` is its own, and `host` that vnode's Mom attribute. `shell` takes a command as its next argument.
+    """
 
     vnode: str
     host: str
@@ -95,6 +98,7 @@ class Mom:
 
 
 def find_moms(commands: Commands, remote_shell: str) -> List[Mom]:
+    """List the server's MoMs, beginning with the one on this host."""
     own_vnodes: Dict[str, str] = {}
     for vnode, attributes in read_nodes(commands.run("pbsnodes", "-av")).items():
         own_vnodes.setdefault(attributes["Mom"], vnode)

@@ -33,6 +33,8 @@ class Unfit(Exception):
 
 
 class Live(Backend):
+    """The real server on this host, for the length of one test."""
+
     is_live = True
 
     def __init__(self, commands: Commands, folder: Path, moms: Sequence[Mom]) -> None:
@@ -295,6 +297,7 @@ def _fit_server() -> Commands:
 
 @contextlib.contextmanager
 def live_server(folder: Path, remote_shell: str = "ssh") -> Iterator[Backend]:
+    """Give this host's server to a test, and afterwards put it back as it was."""
     commands = _fit_server()
     folder.chmod(0o1777)
     server = Live(commands, folder, find_moms(commands, remote_shell))

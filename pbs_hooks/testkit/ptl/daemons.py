@@ -14,6 +14,8 @@ from .session import Session
 
 
 class Daemon(Partial):
+    """What PTL's objects for the server, the scheduler and a MoM have in common."""
+
     _name = ""
     platform = "linux"
 
@@ -85,6 +87,8 @@ class Daemon(Partial):
 
 
 class MoM(Daemon):
+    """PTL's object for a MoM, such as `self.mom`."""
+
     _name = backend.MOM
     sleep_cmd = SLEEP
     _has_vnodes = False
@@ -153,6 +157,8 @@ class MoM(Daemon):
 
 
 class Scheduler(Daemon):
+    """PTL's object for the scheduler, which is `self.scheduler`."""
+
     _name = backend.SCHEDULER
 
     def add_resource(self, name: str, apply: bool = True) -> bool:
@@ -168,7 +174,7 @@ class Scheduler(Daemon):
 
 
 class Daemons(Dict[str, Any]):
-    """Such as `self.moms`. PTL's tests index its keys and values."""
+    """The daemons of one sort by their hosts, such as `self.moms`. PTL's tests index its keys and values."""
 
     def keys(self) -> Any:
         return list(super().keys())

@@ -14,19 +14,19 @@ class _Report:
 
 
 class PtlException(_Report, Exception):
-    pass
+    """The root of PTL's errors for a command that has failed."""
 
 
 class PtlFailureException(_Report, AssertionError):
-    pass
+    """The root of PTL's errors that fail a test as an assertion does."""
 
 
 class PtlExpectError(PtlFailureException):
-    pass
+    """`expect` has not seen what it waited for."""
 
 
 class PtlLogMatchError(PtlFailureException):
-    pass
+    """`log_match` has not found its line, or has found one that should not be there."""
 
 
 _REQUESTS = (

@@ -24,6 +24,8 @@ def _reply(done: Result) -> Dict[str, Any]:
 
 
 class DshUtils(Partial):
+    """PTL's object for files and commands, which is `self.du`."""
+
     def get_platform(self, hostname: object = None, pyexec: object = None) -> str:
         return "linux"
 

@@ -33,6 +33,8 @@ Match = Tuple[int, str]
 
 
 class PBSLogUtils(Partial):
+    """PTL's helper for the times in PBS's logs."""
+
     @staticmethod
     def convert_date_time(dt: Optional[str] = None, fmt: Optional[str] = None) -> Optional[float]:
         """The time at the start of a log's line, in seconds."""
@@ -45,10 +47,7 @@ class PBSLogUtils(Partial):
 
 @attr.frozen
 class Search:
-    """Of the lines that were logged between `starttime` and `endtime`, and that are about `id`.
-
-    Of the MoMs' logs it reads that on `host`, or without one all.
-    """
+    """A search among the lines that were logged between `starttime` and `endtime`, and that are about `id`."""
 
     logs: Sequence[str]
     host: Optional[str]

@@ -38,6 +38,7 @@ def _value(text: str) -> Any:
 
 
 def holds(op: str, wanted: object, got: Optional[str]) -> bool:
+    """Say whether a value that the server shows passes one of PTL's comparisons."""
     if op in (constants.SET, constants.UNSET):
         return (got is None) == (op == constants.UNSET)
     if got is None:
@@ -53,6 +54,7 @@ def holds(op: str, wanted: object, got: Optional[str]) -> bool:
 
 
 def count(key: str, objects: Sequence[Shown]) -> Optional[int]:
+    """Count the objects that meet a key such as `job_state=R`. Any other key gives None."""
     found = _COUNTED.fullmatch(key)
     if not found:
         return None
@@ -61,6 +63,7 @@ def count(key: str, objects: Sequence[Shown]) -> Optional[int]:
 
 
 def names_in(wanted: Wanted) -> List[str]:
+    """List the attributes that the keys name, without their comparisons."""
     return [re.split("[=!<>]", key)[0] for key in wanted]
 
 

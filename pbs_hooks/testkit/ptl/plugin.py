@@ -19,6 +19,8 @@ Wrapper = Generator[None, Any, None]
 
 
 class PtlPlugin:
+    """The pytest plugin that collects PTL's files, and runs their tests."""
+
     def __init__(self, config: Any) -> None:
         namespace.install()
         config.addinivalue_line("python_files", "pbs_*.py")

@@ -17,6 +17,8 @@ _REASONS = ("Not Running", "Can Never Run")
 
 
 class Queries(Daemon):
+    """The methods of PTL's server object that change nothing."""
+
     @lenient
     def status(
         self,

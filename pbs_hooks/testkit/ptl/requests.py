@@ -15,7 +15,7 @@ _HOUR = 3600
 
 
 class PbsUser(str):
-    """Also a group. Either is its name."""
+    """A user or a group of PTL's, which is no more than its name."""
 
     @property
     def name(self) -> str:
@@ -38,6 +38,7 @@ USERS = {constant: PbsUser(name) for constant, name in _NAMES.items()}
 
 
 def as_options(command: str, attributes: Mapping[str, object]) -> List[str]:
+    """Turn the attributes of one of PTL's jobs or reservations into options of this command."""
     if "interactive" in attributes and command == "qsub":
         raise NotModelled("PTL's interactive jobs")
     return list(options(command, _with_plain_list(attributes)))
@@ -62,7 +63,7 @@ class _Request(Partial):
 
 
 class Job(_Request):
-    """Unless it is given a script or a command, it sleeps for 100 seconds."""
+    """A job that a PTL test submits. Unless it is given a script or a command, it sleeps for 100 seconds."""
 
     def __init__(
         self, username: object = None, attrs: Optional[Mapping[str, object]] = None, jobname: Optional[str] = None
@@ -98,7 +99,7 @@ class Job(_Request):
 
 
 class Reservation(_Request):
-    """Unless told otherwise, it starts in 36 hours and lasts as long."""
+    """A reservation that a PTL test submits. Unless told otherwise, it starts in 36 hours and lasts as long."""
 
     def __init__(self, username: object = None, attrs: Optional[Mapping[str, object]] = None, hosts: object = None):
         if hosts:

@@ -32,6 +32,8 @@ def _listed(names: Names) -> List[str]:
 
 
 class Server(Queries):
+    """PTL's object for the server, which is `self.server`."""
+
     _name = backend.SERVER
     default_queue = "workq"
 

@@ -20,7 +20,7 @@ _PRIVILEGED = ("pbsoper", "pbsadmin")
 
 
 class Session:
-    """`scripts` has the text of each hook that the test has imported."""
+    """What PTL's objects share during one test. `scripts` has the text of each hook that the test has imported."""
 
     _current: Optional["Session"] = None
 

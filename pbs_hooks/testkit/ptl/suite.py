@@ -25,7 +25,7 @@ _NEVER = ("no_mom_on_server", "no_comm_on_server")
 
 
 class PBSTestSuite(unittest.TestCase):
-    """Each test gets a server of its own, so `setUp` has nothing to revert."""
+    """The root of PTL's test classes. Each test gets a server of its own, so `setUp` has nothing to revert."""
 
     logger = logging.getLogger("ptl")
     du = DshUtils()
@@ -62,7 +62,7 @@ class PBSTestSuite(unittest.TestCase):
 
 
 class TestFunctional(PBSTestSuite):
-    pass
+    """The class from which PTL's functional tests derive."""
 
 
 def unchanged(test: T) -> T:
@@ -80,10 +80,12 @@ def skip(reason: str = "Skipped test execution") -> Any:
 
 
 def checkModule(modname: str) -> Any:
+    """Make a decorator that skips a test unless this module is installed."""
     return unittest.skipUnless(importlib.util.find_spec(modname), f"needs the module {modname}")
 
 
 def requirements(**needs: Any) -> Any:
+    """Make a decorator that notes how many MoMs a test needs, and skips it if we lack anything else."""
     unmet = [name for name, value in needs.items() if value > _AT_MOST.get(name, value) or (value and name in _NEVER)]
 
     def decorate(test: Any) -> Any:

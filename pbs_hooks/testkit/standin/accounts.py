@@ -31,6 +31,7 @@ def with_number(number: int, users: Iterable[str]) -> pwd.struct_passwd:
 
 
 def group_of(user: str) -> str:
+    """Give the name of a user's primary group."""
     account = _account(user)
     try:
         return grp.getgrgid(account.pw_gid).gr_name if account else user

@@ -8,6 +8,8 @@ _real_monotonic = time.monotonic
 
 
 class Clock:
+    """A clock that a test can move forward."""
+
     def __init__(self) -> None:
         self._skipped = 0.0
 

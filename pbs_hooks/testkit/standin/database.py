@@ -91,6 +91,7 @@ class Refused(Exception):
 
 
 def section(attributes: Mapping[str, str], prefix: str) -> Attributes:
+    """Give the attributes that begin with a prefix such as `Resource_List.`, without that prefix."""
     return {key[len(prefix) :]: value for key, value in attributes.items() if key.startswith(prefix)}
 
 
@@ -158,6 +159,8 @@ class Record:
 
 
 class Database:
+    """The stand-in's server, queues, vnodes, jobs, reservations and hooks."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.workdir = folder / "work"

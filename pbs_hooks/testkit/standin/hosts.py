@@ -15,7 +15,9 @@ _DEFAULT_LOG_EVENTS = 975
 
 
 class Host:
-    """Its `name` is also that of its MoM's own vnode. `log_events` is the MoM's $logevent.
+    """One host of the stand-in.
+
+    Its `name` is also that of its MoM's own vnode. `log_events` is the MoM's $logevent.
 
     `declared` has what the MoM itself says of its vnodes, which is all that its hooks see of them.
     """

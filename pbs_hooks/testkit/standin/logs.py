@@ -24,6 +24,8 @@ FOLDERS = {SERVER: "server_logs", MOM: "mom_logs", ACCOUNTING: "server_priv/acco
 
 
 class LogFile:
+    """One log of a daemon's."""
+
     def __init__(self, home: Path, name: str) -> None:
         self._path = home / FOLDERS[name] / time.strftime("%Y%m%d")
         self._path.parent.mkdir(parents=True, exist_ok=True)

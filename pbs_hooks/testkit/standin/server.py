@@ -47,7 +47,10 @@ _SHOWN = ("resv", "max_run_res", "max_run_res_soft", "max_queued_res", "mailer")
 
 
 class StandIn(Backend):
-    """If `takes_sleeps`, `time.sleep` in the test moves the clock too."""
+    """A PBS server with its scheduler and MoMs, inside the test's process.
+
+    If `takes_sleeps`, `time.sleep` in the test moves the clock too.
+    """
 
     is_live = False
 

@@ -18,6 +18,7 @@ _ALWAYS_ASSIGNED = ("mem", "ncpus", "vmem")
 
 
 def assigned(database: Database, exec_vnodes: Iterable[str]) -> Amounts:
+    """Add up how much of each resource these `exec_vnode` values take on each vnode."""
     used: Amounts = collections.defaultdict(float)
     for group in (group for text in exec_vnodes for group in texts.exec_chunks(text)):
         for vnode, given in group:
@@ -27,6 +28,7 @@ def assigned(database: Database, exec_vnodes: Iterable[str]) -> Amounts:
 
 
 def of_nodes(database: Database, names: Iterable[str]) -> Dict[str, Attributes]:
+    """Give what `pbsnodes -v` shows of these vnodes."""
     used = assigned(database, (job.attributes["exec_vnode"] for job in database.running()))
     consumed = sorted({resource for _, resource in used})
     jobs = _slots(database)
@@ -72,6 +74,7 @@ def _slots(database: Database) -> Dict[str, List[str]]:
 
 
 def of_job(database: Database, job: Record) -> Attributes:
+    """Give what `qstat -f` shows of a job."""
     shown = dict(job.attributes)
     if job.parent and job.follows_parent:
         shown = {**job.parent.attributes, **as_subjob(job), "job_state": job.state}
@@ -113,12 +116,14 @@ def _totals(jobs: Iterable[Record]) -> Attributes:
 
 
 def of_queue(database: Database, name: str) -> Attributes:
+    """Give what qmgr lists of a queue."""
     jobs = (job for job in database.jobs.values() if job.attributes["queue"] == name)
     has_nodes = any(node.get("queue") == name for node in database.nodes.values())
     return {**database.queues[name], **_totals(jobs), **({"hasnodes": "True"} if has_nodes else {})}
 
 
 def of_server(database: Database) -> Attributes:
+    """Give what qmgr lists of the server."""
     while_on = "Scheduling" if database.is_in_cycle else "Active"
     state = while_on if database.server["scheduling"] == "True" else "Idle"
     fixed = {"server_state": state, "server_host": HOST, "pbs_version": VERSION}

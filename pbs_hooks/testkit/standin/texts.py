@@ -39,6 +39,7 @@ Share = Tuple[str, Dict[str, str]]
 
 
 def size_parts(text: str) -> Tuple[int, str, str]:
+    """Split a size into its number, its prefix, and `b` or `w`."""
     found = _SIZE.fullmatch(text)
     if not found:
         raise ValueError(text)
@@ -46,6 +47,7 @@ def size_parts(text: str) -> Tuple[int, str, str]:
 
 
 def seconds(text: str) -> int:
+    """Read a duration such as `01:30:00`."""
     found = _TIME.fullmatch(text)
     if not found:
         raise ValueError(text)
@@ -54,6 +56,7 @@ def seconds(text: str) -> int:
 
 
 def amount(kind: str, text: str) -> float:
+    """Read the value of a resource of this type as a number."""
     if kind == "size":
         number, unit, word = size_parts(text)
         return (number << 10 * UNITS.index(unit)) * (8 if word == "w" else 1)
@@ -61,6 +64,7 @@ def amount(kind: str, text: str) -> float:
 
 
 def written(kind: str, number: float) -> str:
+    """Write a number as the value of a resource of this type."""
     if kind == "time":
         return f"{int(number) // 3600:02}:{int(number) // 60 % 60:02}:{int(number) % 60:02}"
     return f"{-int(-number // 1024)}kb" if kind == "size" else f"{number:.15g}"
@@ -95,14 +99,17 @@ def chunks(select: str) -> List[Tuple[int, Fields]]:
 
 
 def select_of(specifications: List[Tuple[int, Fields]]) -> str:
+    """Write a select from the count and the fields of each chunk."""
     return "+".join(":".join([str(count), *map("=".join, fields)]) for count, fields in specifications)
 
 
 def exec_chunk_texts(exec_vnode: str) -> List[str]:
+    """Split an `exec_vnode` into the text of each chunk."""
     return re.findall(r"\([^()]*\)|[^()+]+", exec_vnode)
 
 
 def exec_chunks(exec_vnode: str) -> List[List[Share]]:
+    """Split an `exec_vnode` into chunks, and each of those into its vnodes' shares."""
     groups = (text.strip("()").split("+") for text in exec_chunk_texts(exec_vnode))
     return [[_share(*piece.split(":")) for piece in group] for group in groups]
 
@@ -112,10 +119,12 @@ def _share(vnode: str, *fields: str) -> Share:
 
 
 def vnodes_of(exec_vnode: str) -> List[str]:
+    """List the vnodes of an `exec_vnode`, each once."""
     return list(dict.fromkeys(vnode for group in exec_chunks(exec_vnode) for vnode, _ in group))
 
 
 def suits(attribute: str, text: str) -> bool:
+    """Say whether PBS takes this text as a value of the attribute."""
     if attribute == "Priority":
         return bool(re.fullmatch(r"[-+]?[0-9]+", text)) and -1024 <= int(text) <= 1023
     return attribute not in _FORMS or bool(re.fullmatch(_FORMS[attribute], text))
@@ -128,14 +137,17 @@ def variables(variable_list: str) -> Dict[str, str]:
 
 
 def variable_list(values: Mapping[str, object]) -> str:
+    """Write a `Variable_List`, without the variables that are None."""
     return ",".join(f"{name}={value}" for name, value in values.items() if value is not None)
 
 
 def escaped(value: str) -> str:
+    """Escape a value for a `Variable_List`."""
     return re.sub(r"""([,'"\\])""", r"\\\1", value)
 
 
 def unescaped(value: str) -> str:
+    """Take the escapes out of a value in a `Variable_List`."""
     return re.sub(r"""\\([,'"\\])""", r"\1", value)
 
 

@@ -279,9 +279,8 @@ sys.exit(max(each.wait() for each in proxies))
 
 def test_under_a_launcher_a_rank_has_its_socket_and_stays_in_a_session_of_pbss(site):
     site.write("mpiexec", LIKE_HYDRA.format(python="/usr/bin/python3" if site.is_live else sys.executable)).chmod(0o755)
-    program(
-        site, "rank", f"read -u $PMI_FD said; echo $said $(hostname) $NF_PART $(cut -d' ' -f6 /proc/$$/stat | grep -cx $$)"
-    )
+    leads_a_session = "$(cut -d' ' -f6 /proc/$$/stat | grep -cx $$)"
+    program(site, "rank", f"read -u $PMI_FD said; echo $said $(hostname) $NF_PART {leads_a_session}")
     assert ran(
         site,
         RETURNING,

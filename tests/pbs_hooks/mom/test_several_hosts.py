@@ -78,7 +78,7 @@ def test_releasing_nodes_is_no_error_and_a_rerun_keeps_the_filters(site, cli):
     assert site.vnodes(job) == list(HOSTS)
 
 
-PLACE = f"echo $NF_RANK$PMI_RANK$OMPI_COMM_WORLD_RANK/$NF_RANKS $(hostname) $OMP_NUM_THREADS $NF_PART"
+PLACE = "echo $NF_RANK$PMI_RANK$OMPI_COMM_WORLD_RANK/$NF_RANKS $(hostname) $OMP_NUM_THREADS $NF_PART"
 # The second and the last of these share a host.
 BEFORE_RELEASE = (
     "-l select=1:vnode=san1:ncpus=1:ompthreads=2:part=a+1:vnode=san3:ncpus=1:ompthreads=3:part=b+1:vnode=san2:part=gone"

@@ -29,4 +29,5 @@ class Family(NamedTuple):
 
 
 def line_for_each_rank(hosts: Sequence[str]) -> str:
+    """Write a hosts file that has a line for each rank."""
     return "".join(host + "\n" for host in hosts)

@@ -12,6 +12,7 @@ def line_for_each_run(hosts: Sequence[str]) -> str:
 
 
 def remote_shell(folder: str) -> List[str]:
+    """Give the options that make Hydra start its proxies through our `rsh`."""
     return ["-launcher", "rsh", "-launcher-exec", f"{folder}/rsh"]
 
 

@@ -12,7 +12,7 @@ _OWN = ("type", "hook_name", "hook_type", "requestor", "requestor_host", "freq")
 
 
 class Event:
-    """All the hooks of one event share this and its `_param`, such as `job`."""
+    """What `pbs.event()` gives a hook. All the hooks of one event share this and its `_param`, such as `job`."""
 
     attributes = dict.fromkeys(_OWN)
     _scope: Scope

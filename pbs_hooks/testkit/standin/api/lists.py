@@ -114,6 +114,8 @@ def _quoted(text: str) -> str:
 
 
 class vchunk:
+    """One vnode's share of an `exec_vnode`."""
+
     def __init__(self, scope: Scope, vnode: str, given: Mapping[str, str]) -> None:
         self.vnode_name = vnode
         self.chunk_resources = pbs_resource(scope, given, lazy=False, permit=_refuse, record=lambda *_: None)
@@ -124,7 +126,7 @@ def _refuse() -> None:
 
 
 class exec_vnode(values.Text):
-    """It has one of its `chunks` for each vnode, and not for each chunk."""
+    """A job's `exec_vnode`, as a hook sees it. It has one of its `chunks` for each vnode, and not for each chunk."""
 
     def __init__(self, scope: Scope, text: str) -> None:
         super().__init__(text)

@@ -18,7 +18,7 @@ class _ReadOnly:
 
 
 class server_attribute(_ReadOnly):
-    """No request from a client has flags."""
+    """One setting of a qmgr request, as a management hook sees it. No request from a client has flags."""
 
     _FIELDS = ("name", "resource", "value", "op", "flags", "sisters")
 
@@ -40,7 +40,9 @@ class server_attribute(_ReadOnly):
 
 
 class management(_ReadOnly):
-    """`verb` and `kind` are qmgr's words. Each of the `settings` is an attribute, an operator and a value.
+    """A qmgr request, as a management hook sees it.
+
+    `verb` and `kind` are qmgr's words. Each of the `settings` is an attribute, an operator and a value.
 
     They are None where they are not modelled.
     """

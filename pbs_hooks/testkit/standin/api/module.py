@@ -31,6 +31,8 @@ _PARTS = ("v1", "_exc_types", "_base_types", "_svr_types")
 
 
 class Module(types.ModuleType):
+    """What `import pbs` gives a hook."""
+
     def __init__(self, event: Event, config_file: Optional[str]) -> None:
         super().__init__("pbs")
         self._event = event

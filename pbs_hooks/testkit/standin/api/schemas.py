@@ -19,7 +19,9 @@ LIST = "list"
 
 @attr.frozen
 class Schema:
-    """`classes` has the class of each attribute whose value, or whose absence, is as in PBS.
+    """The attributes of one sort of object.
+
+    `classes` has the class of each attribute whose value, or whose absence, is as in PBS.
 
     PBS would give a value for one that is `lacking`. A name in neither is an error in PBS too.
     """

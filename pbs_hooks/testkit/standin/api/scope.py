@@ -8,7 +8,9 @@ from .constants import MOM_EVENTS
 
 
 class Scope:
-    """`is_decided` holds from a hook's `accept` or `reject` until the next hook starts.
+    """What the objects of one event have in common.
+
+    `is_decided` holds from a hook's `accept` or `reject` until the next hook starts.
 
     `as_text` is a quirk of PBS. Whether a list of resources has typed values is a switch that all lists share. Making
     the object of the server or of a queue, which PBS does once in an event, sets it to text, and making any other sets

@@ -15,31 +15,31 @@ _OWN_VARIABLES = re.compile(
 
 
 class BadAttributeValueError(Exception):
-    pass
+    """A hook has given an attribute a value that it cannot have."""
 
 
 class BadAttributeValueTypeError(Exception):
-    pass
+    """A hook has given an attribute a value of the wrong type."""
 
 
 class BadResourceValueError(Exception):
-    pass
+    """A hook has given a resource a value that it cannot have."""
 
 
 class BadResourceValueTypeError(Exception):
-    pass
+    """A hook has given a resource a value of the wrong type."""
 
 
 class UnsetAttributeNameError(Exception):
-    pass
+    """A hook has named an attribute that the object lacks."""
 
 
 class UnsetResourceNameError(Exception):
-    pass
+    """A hook has named a resource that is not defined."""
 
 
 class EventIncompatibleError(AttributeError):
-    pass
+    """A hook has asked its event for something that only other events have."""
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["size", object], bool]:
@@ -54,6 +54,8 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["size", object]
 
 
 class size:
+    """An amount of memory or disk, such as `pbs.size("4gb")`."""
+
     _takes: Tuple[type, ...] = ()
 
     def __init__(self, value: object) -> None:
@@ -121,19 +123,25 @@ def to_bytes(value: object) -> int:
 
 
 class pbs_int(int):
+    """The value of an attribute or a resource that is a whole number."""
+
     _takes = (int, float)
 
 
 class pbs_float(float):
+    """The value of a resource of the type float."""
+
     _takes = (int, float)
 
 
 class pbs_str(str):
+    """The value of an attribute or a resource that is a string."""
+
     _takes = (str,)
 
 
 class pbs_bool:
-    """It equals only itself, so `== True` is never so."""
+    """The value of a boolean attribute or resource. It equals only itself, so `== True` is never so."""
 
     _takes = (bool,)
 
@@ -154,10 +162,7 @@ class pbs_bool:
 
 
 class Text:
-    """Prints like a string, but has no string's methods and equals only itself.
-
-    In each class of value, `_takes` has the other classes from which a hook may set one.
-    """
+    """A value that prints like a string, but has no string's methods and equals only itself."""
 
     _takes: Tuple[type, ...] = ()
     _attribute = ""
@@ -184,14 +189,16 @@ class _Resource(Text):
 
 
 class place(_Resource):
-    pass
+    """The value of `Resource_List.place`."""
 
 
 class software(_Resource):
-    pass
+    """The value of `Resource_List.software`."""
 
 
 class select(_Resource):
+    """The value of `Resource_List.select`."""
+
     def increment_chunks(self, increment: Any) -> "select":
         """By a number or a percentage, or a dictionary of those by position. The first chunk is spared."""
         if not isinstance(increment, (int, str, dict)):
@@ -215,6 +222,8 @@ def _grown(count: int, step: Any) -> int:
 
 
 class hold_types(Text):
+    """The value of `Hold_Types`."""
+
     _attribute = "Hold_Types"
 
     def __add__(self, other: object) -> "hold_types":

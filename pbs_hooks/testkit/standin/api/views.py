@@ -146,6 +146,8 @@ def _text(key: str, value: Any) -> str:
 
 
 class Job(View):
+    """A job, as a hook sees it."""
+
     _schema = schemas.JOB
     _id_attribute = "id"
     _stdout_file = _stderr_file = None
@@ -173,15 +175,21 @@ class Job(View):
 
 
 class Reservation(View):
+    """A reservation, as a hook sees it."""
+
     _schema = schemas.RESERVATION
     _id_attribute = "resvid"
 
 
 class Vnode(View):
+    """A vnode, as a hook sees it."""
+
     _schema = schemas.VNODE
 
 
 class Queue(View):
+    """A queue, as a hook sees it."""
+
     _schema = schemas.QUEUE_SCHEMA
     _takes = ()
 
@@ -194,6 +202,8 @@ class Queue(View):
 
 
 class Server(View):
+    """What `pbs.server()` gives a hook."""
+
     _schema = schemas.SERVER_SCHEMA
 
     def _queue(self, name: str) -> Queue:
@@ -247,6 +257,7 @@ class Server(View):
 
 
 def server_of(scope: Scope) -> Server:
+    """Give the event's one server object, which is made when a hook first asks for it."""
     if scope.server is None:
         scope.server = Server(scope, HOST, status.of_server(scope.database), lazy=True)
         scope.as_text = True
@@ -255,6 +266,7 @@ def server_of(scope: Scope) -> Server:
 
 
 def queue_of(scope: Scope, name: str) -> Optional[Queue]:
+    """Give the event's one object for this queue, or None if there is no such queue."""
     if name in scope.database.queues and name not in scope.queues:
         scope.queues[name] = Queue(scope, name, status.of_queue(scope.database, name), lazy=True)
         scope.as_text = True

@@ -37,7 +37,7 @@ _COPIED = ("LANG", "PATH", "MAIL", "TZ")
 
 @attr.frozen
 class Call:
-    """`given` is the command's input, and `folder` its working directory."""
+    """One call of a PBS command. `given` is the command's input, and `folder` its working directory."""
 
     arguments: List[str]
     user: str
@@ -117,6 +117,7 @@ def _additional(text: str) -> Iterator[Tuple[str, str]]:
 
 
 def asked_resources(options: Options) -> Dict[str, str]:
+    """Collect the resources of all the `-l` options."""
     pieces = (piece for option, value in options if option == "-l" for piece in split_resources(value))
     return {piece.name: piece.value or "" for piece in pieces}
 
@@ -132,6 +133,7 @@ class Submission:
 
 
 def read_submission(call: Call, letters: Mapping[str, str], server_defaults: str) -> Submission:
+    """Read a request from the command line, the script's directives and the server's default arguments."""
     typed, rest = read_options(call.arguments)
     is_executable = call.arguments[: len(call.arguments) - len(rest)][-1:] == ["--"]
     script = " ".join(map(shlex.quote, rest)) if is_executable else _script(call, rest)

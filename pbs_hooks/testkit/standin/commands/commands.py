@@ -26,6 +26,8 @@ _NAMES = (*QUERIES, *_OF_JOBS, "qmgr", "pbs_rsub", "pbs_ralter", "pbs_rdel")
 
 
 class Commands:
+    """PBS's commands, as the stand-in serves them."""
+
     def __init__(
         self,
         database: Database,

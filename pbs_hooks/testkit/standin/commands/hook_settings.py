@@ -117,6 +117,7 @@ def _number(hook: Attributes, key: str, value: str) -> str:
 
 
 def import_file(database: Database, name: str, suffix: str, path: Path) -> None:
+    """Import a hook's script or config, as `qmgr import hook` does."""
     content = path.read_bytes()
     if suffix == ".PY":
         try:
@@ -138,6 +139,7 @@ def save(database: Database, name: str) -> None:
 
 
 def remove(database: Database, name: str) -> None:
+    """Delete a hook's files from the server and from the MoMs."""
     for suffix in (".HK", *SUFFIXES.values()):
         if database.hook_file(name, suffix).exists():
             database.hook_file(name, suffix).unlink()

@@ -43,7 +43,7 @@ def _chained(links: List[Link]) -> Optional[Link]:
 
 
 class Ifl(types.ModuleType):
-    """`check_caller` raises unless this is a periodic hook."""
+    """The module `pbs_ifl`, as a hook sees it. `check_caller` raises unless this is a periodic hook."""
 
     SET = 0
     INCR = 2

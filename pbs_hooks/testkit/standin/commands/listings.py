@@ -24,11 +24,13 @@ Clock = Callable[[float], time.struct_time]
 
 
 def blocks(heading: str, objects: Mapping[str, Attributes]) -> str:
+    """Print each object as a heading with its attributes below it."""
     lines = ([heading + name, *(f"    {k} = {v}" for k, v in each.items()), ""] for name, each in objects.items())
     return "".join(line + "\n" for block in lines for line in block)
 
 
 def records(heading: str, objects: Mapping[str, Attributes], clock: Clock) -> str:
+    """Print jobs or reservations as `qstat -f` does."""
     return blocks(heading, {name: shown(attributes, clock) for name, attributes in objects.items()})
 
 

@@ -36,6 +36,8 @@ _SERVER_NEEDS = {"scheduling": "False", "log_events": "511", "scheduler_iteratio
 
 
 class Qmgr:
+    """Runs qmgr's directives on the stand-in's database."""
+
     def __init__(self, database: Database, hooks: Hooks) -> None:
         self._database = database
         self._hooks = hooks

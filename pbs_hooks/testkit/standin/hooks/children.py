@@ -20,7 +20,10 @@ class Ended(BaseException):
 
 
 class Child(threading.Thread):
-    """`surroundings` is entered for each stretch that the child runs."""
+    """The process in which PBS would run a hook that may sleep.
+
+    `surroundings` is entered for each stretch that the child runs.
+    """
 
     def __init__(self, work: Callable[[], None], surroundings: Callable[[], ContextManager[Any]]) -> None:
         super().__init__(daemon=True)

@@ -35,6 +35,7 @@ def _take_others() -> Dict[str, Any]:
 
 @functools.lru_cache(maxsize=16)
 def compiled(script: bytes) -> CodeType:
+    """Compile a hook's script as PBS does, without its assertions and docstrings."""
     return compile(script, SCRIPT_NAME, "exec", dont_inherit=True, optimize=2)
 
 
@@ -48,6 +49,8 @@ class _Loaded:
 
 
 class Interpreter:
+    """The modules and the path of one of PBS's embedded Pythons."""
+
     def __init__(self) -> None:
         self._is_entered = False
         self._loaded = _Loaded()

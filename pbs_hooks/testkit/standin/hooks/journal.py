@@ -17,7 +17,9 @@ from .interpreter import SCRIPT_NAME
 
 @attr.frozen
 class Run:
-    """`before` and `after` have each object that the hook could change, under a heading such as "vnode n1".
+    """One run of a hook.
+
+    `before` and `after` have each object that the hook could change, under a heading such as "vnode n1".
 
     `error` is the exception that has ended the hook, if any, with its line. `log` has the hook's own messages.
     """

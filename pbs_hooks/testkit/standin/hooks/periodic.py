@@ -15,7 +15,10 @@ Starter = Callable[[str, Host], Child]
 
 
 class Periodic:
-    """`starters` has, for each of the two events, what starts the child of a hook."""
+    """Starts the periodic hooks when they are due.
+
+    `starters` has, for each of the two events, what starts the child of a hook.
+    """
 
     def __init__(self, database: Database, hooks: Hooks, starters: Dict[str, Starter]) -> None:
         self._database = database

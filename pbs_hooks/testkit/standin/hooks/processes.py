@@ -35,6 +35,7 @@ Run = Callable[[Sequence[str], str, Mapping[str, str]], Result]
 
 
 def is_pbs(word: str) -> bool:
+    """Say whether a word of a command line names one of PBS's programs."""
     return os.path.basename(word) in (*COMMANDS, *_PROGRAMS)
 
 
@@ -81,11 +82,12 @@ def make_traps(machine: Machine) -> None:
 
 
 def traps_folder(machine: Machine) -> Path:
+    """Give the folder of the scripts that catch a call of a PBS command by another process."""
     return machine.exec_folder / "bin"
 
 
 class Processes:
-    """`event` gives the event whose hook is running, if any."""
+    """Takes the place of the functions that start processes. `event` gives the event whose hook is running, if any."""
 
     def __init__(self, machine: Machine, run: Run, event: Callable[[], Optional[Scope]]) -> None:
         self._machine = machine

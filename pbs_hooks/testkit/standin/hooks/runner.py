@@ -44,7 +44,9 @@ class Failed(Refused):
 
 
 class Hooks:
-    """`inside` has the events that are under way, outermost first.
+    """Runs the hooks of each event, in their order.
+
+    `inside` has the events that are under way, outermost first.
 
     `is_waiting` says whether a hook has a process of its own that is still running.
     """

@@ -102,7 +102,10 @@ def _redirected(function: Callable[..., Any], files: Mapping[str, Path]) -> Call
 
 
 class Surroundings:
-    """Of one run of one hook. A periodic hook leaves them whenever it sleeps, and finds them as it left them."""
+    """The process's surroundings for one run of one hook.
+
+    A periodic hook leaves them whenever it sleeps, and finds them as it left them.
+    """
 
     def __init__(self, environment: Dict[str, str], folder: str, patches: List[Patch]) -> None:
         self._environment = environment

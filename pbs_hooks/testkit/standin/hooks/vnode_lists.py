@@ -13,6 +13,7 @@ from .runner import Hooks
 
 
 def start_periodic(database: Database, hooks: Hooks, name: str, host: Host) -> Child:
+    """Start the child of one of the server's periodic hooks, with all vnodes in its `vnode_list`."""
     scope = hooks.scope("periodic", host)
     vnodes = {
         vnode: views.Vnode(scope, vnode, attributes, given=True)
@@ -32,6 +33,7 @@ def start_periodic(database: Database, hooks: Hooks, name: str, host: Host) -> C
 
 
 def save(database: Database, vnode: str, changes: Mapping[str, str]) -> None:
+    """Store what a hook has set on a vnode."""
     stored: Attributes = {}
     for key, text in changes.items():
         stored[key] = _as_stored(database, key, text)

@@ -31,10 +31,12 @@ def _quoted(value: str) -> str:
 
 
 def queued(database: Database, job: Record) -> None:
+    """Write the job's Q record."""
     database.logs.account("Q", job.id, _fields(job))
 
 
 def started(database: Database, job: Record) -> None:
+    """Write the job's S record."""
     database.logs.account("S", job.id, _fields(job, "stime", "exec_host", "exec_vnode"))
 
 

@@ -32,6 +32,8 @@ _NO_DESTINATION = "Job rejected by all possible destinations"
 
 
 class Admission:
+    """Serves qsub, qalter and qmove."""
+
     def __init__(self, database: Database, hooks: Hooks) -> None:
         self._database = database
         self._hooks = hooks
@@ -227,6 +229,7 @@ class Admission:
 
 
 def check_holds(database: Database, holds: str, user: str) -> None:
+    """Refuse an operator's or a system hold, unless the user is a manager."""
     if set(holds) & set("os") and not database.is_manager(user):
         raise Refused(UNAUTHORIZED)
 

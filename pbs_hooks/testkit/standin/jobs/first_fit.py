@@ -24,7 +24,7 @@ def open_vnodes(database: Database, queue: str) -> Iterator[str]:
 
 
 class FirstFit:
-    """For one job or reservation, on the `vnodes` that it may use. `has` is what those offer."""
+    """Places one job or reservation on the `vnodes` that it may use. `has` is what those offer."""
 
     def __init__(
         self, database: Database, record: Record, vnodes: Sequence[str], has: Optional[Amounts] = None

@@ -27,6 +27,8 @@ _REQUEUED = "63"
 
 
 class Lifecycle:
+    """Takes a job out of the queue or off its hosts."""
+
     def __init__(self, database: Database, hooks: Hooks, admission: Admission, moms: Moms) -> None:
         self._database = database
         self._hooks = hooks

@@ -73,11 +73,13 @@ def _too_much(entity: str, resource: str, where: str) -> str:
 
 
 def check_access(database: Database, user: str) -> None:
+    """Refuse a user whom the server's access list leaves out."""
     if user != ROOT_USER and not _allows(database.server, "acl_user", user):
         raise Refused(UNAUTHORIZED)
 
 
 def check_owner(database: Database, user: str) -> None:
+    """Refuse a job of root's, unless `acl_roots` allows it."""
     if user == ROOT_USER and not is_listed(database.server.get("acl_roots", ""), user):
         raise Refused("Bad UID for job execution")
 

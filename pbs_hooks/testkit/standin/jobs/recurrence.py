@@ -23,6 +23,7 @@ _UNDEFINED = "Undefined iCalendar syntax"
 
 
 def starts(rule: str, zone: str, first: int, length: int) -> List[int]:
+    """List the times at which the occurrences of an iCalendar rule start."""
     if "FREQ=" not in rule:
         raise Refused(_UNDEFINED)
     if not all(map(_PART.fullmatch, rule.split(";"))) or ("COUNT" in rule and "UNTIL" in rule):

@@ -26,7 +26,7 @@ _UNDECIDED = ("RESV_UNCONFIRMED", "RESV_BEING_ALTERED")
 
 
 class Reservations:
-    """`end_job` deletes a job."""
+    """Makes, confirms, begins and ends reservations. `end_job` deletes a job."""
 
     def __init__(self, database: Database, hooks: Hooks, admission: Admission, end_job: Callable[[Record], None]):
         self._database = database

@@ -76,6 +76,7 @@ def _check_select(database: Database, select: str) -> None:
 
 
 def check_soft_walltime(resources: Mapping[str, str]) -> None:
+    """Refuse a soft walltime that is longer than the walltime."""
     soft = resources.get("soft_walltime")
     hard = resources.get("walltime")
     if soft and hard and texts.seconds(soft) > texts.seconds(hard):
@@ -83,6 +84,7 @@ def check_soft_walltime(resources: Mapping[str, str]) -> None:
 
 
 def check_beside_select(database: Database, resources: Mapping[str, str]) -> None:
+    """Refuse job-wide resources that belong in a chunk."""
     for name, text in resources.items():
         if text and (name == "nodes" or "h" in database.flags(name)):
             raise Refused(f'"-lresource=" cannot be used with "select" or "place", resource is: {name}')
@@ -157,6 +159,7 @@ def _is_size(database: Database, name: str, fields: texts.Fields) -> bool:
 
 
 def within_limits(database: Database, record: Record, queue: Attributes) -> bool:
+    """Say whether a job keeps to `resources_min` and `resources_max` in this queue."""
     most = {**section(database.server, "resources_max."), **section(queue, "resources_max.")}
     for sign, limits in ((1, most), (-1, section(queue, "resources_min."))):
         for name in limits.keys() & record.resources.keys():

@@ -27,7 +27,7 @@ class _SubjobRejected(Refused):
 
 
 class Scheduler:
-    """`is_spinning` holds while the scheduler of PBS would try a subjob again and again."""
+    """The stand-in's scheduler. `is_spinning` holds while the scheduler of PBS would try a subjob again and again."""
 
     def __init__(self, database: Database, starts: Starts, reservations: Reservations) -> None:
         self._database = database

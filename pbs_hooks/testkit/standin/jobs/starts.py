@@ -22,6 +22,8 @@ _NOT_AT_A_START = ("stagein", "stageout", "create_resv_from_job")
 
 
 class Starts:
+    """Serves the scheduler's and qrun's requests to run a job."""
+
     def __init__(self, database: Database, hooks: Hooks, admission: Admission, moms: Moms, lifecycle: Lifecycle):
         self._database = database
         self._hooks = hooks

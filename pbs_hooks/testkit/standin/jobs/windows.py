@@ -30,6 +30,7 @@ def overlapping(database: Database, start: float, end: float) -> List[Record]:
 
 
 def expected_end(job: Record) -> float:
+    """Give the time at which a running job's walltime is over, or infinity if it has none."""
     walltime = job.resources.get("walltime")
     return int(job.attributes["stime"]) + texts.seconds(walltime) if walltime else float("inf")
 

@@ -23,7 +23,7 @@ Steps = Iterator[None]
 
 
 class Endings:
-    """Unless it `delivers`, a job's output is dropped."""
+    """Ends jobs on their hosts. Unless it `delivers`, a job's output is dropped."""
 
     def __init__(self, database: Database, events: Events, tasks: Tasks, delivers: bool) -> None:
         self._database = database

@@ -26,10 +26,9 @@ _REQUESTOR = "pbs_mom"
 
 @attr.define
 class Outcome:
-    """Of all the hooks of an event. It is plain data, since that of execjob_launch comes from another process.
+    """What all the hooks of an event have done.
 
-    `jobs` and `vnodes` have the changes to each, `wish` is what was asked for the event's job, `pruned` what
-    `release_nodes` has left of it, and `new_resources` has the type of each resource that was set and is not defined.
+    It is plain data, since that of execjob_launch comes from another process.
     """
 
     event: str
@@ -44,6 +43,8 @@ class Outcome:
 
 
 class Events:
+    """Fires the hooks of a MoM, and applies what they have changed."""
+
     def __init__(self, database: Database, hooks: Hooks) -> None:
         self._database = database
         self._hooks = hooks

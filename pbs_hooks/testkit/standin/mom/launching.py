@@ -40,6 +40,8 @@ class Program:
 
 
 class Launcher:
+    """Starts the processes of jobs on this machine."""
+
     def __init__(self, database: Database, events: Events, machine: Machine, runs_scripts: bool) -> None:
         self._database = database
         self._events = events

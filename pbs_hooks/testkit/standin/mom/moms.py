@@ -30,7 +30,7 @@ _IN_PLACE_OF_A_SCRIPT = 1
 
 
 class Moms:
-    """Unless it `runs_scripts`, every job sleeps for a second and leaves no output."""
+    """All the MoMs of the stand-in. Unless it `runs_scripts`, every job sleeps for a second and leaves no output."""
 
     def __init__(self, database: Database, events: Events, machine: Machine, runs_scripts: bool) -> None:
         self._database = database

@@ -24,7 +24,10 @@ _AT_THE_END = ("execjob_epilogue", "execjob_end")
 
 
 class MomJob(views.Job):
-    """`_wish` is "rerun" or "delete" once a hook has called that, and `_pruned` has what `release_nodes` changes."""
+    """A job, as a MoM's hook sees it.
+
+    `_wish` is "rerun" or "delete" once a hook has called that, and `_pruned` has what `release_nodes` changes.
+    """
 
     _part: Part
     _wish = ""
@@ -58,6 +61,7 @@ class MomJob(views.Job):
 
 
 def job_view(scope: Scope, part: Part) -> MomJob:
+    """Make the job that a hook sees on this host. A sister is sent less than the first host."""
     sent = {key: text for key, text in part.job.attributes.items() if _is_sent(scope.database, key)}
     if not part.is_first:
         sent = {key: text for key, text in sent.items() if not key.startswith(_ONLY_ON_THE_FIRST)}
@@ -111,6 +115,7 @@ def vnodes_of_job(scope: Scope, part: Part) -> Dict[str, views.Vnode]:
 
 
 def failed_vnodes(part: Part, vnodes: Dict[str, views.Vnode]) -> Iterable[Tuple[str, views.Vnode]]:
+    """Pick the vnodes of the job's sisters that have failed. Only the first host knows of them."""
     failed = part.run.failed if part.is_first else []
     return ((name, view) for name, view in vnodes.items() if view._scope.database.host_of(name) in failed)
 

@@ -37,7 +37,7 @@ Reply = Generator[None, None, Result]
 
 
 class Tasks:
-    """`find_run` gives the run of the job with an id, if that is running."""
+    """Serves the three commands. `find_run` gives the run of the job with an id, if that is running."""
 
     def __init__(
         self, database: Database, events: Events, launcher: Launcher, find_run: Callable[[str], Optional[Run]]

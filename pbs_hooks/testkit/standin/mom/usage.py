@@ -13,6 +13,7 @@ _MEASURED = ("cpupercent", "cput", "mem", "ncpus", "vmem", "walltime")
 
 
 def elapsed(run: Run) -> float:
+    """Give the seconds for which a job has run."""
     return min(time.time(), run.ends) - int(run.job.attributes["stime"])
 
 
