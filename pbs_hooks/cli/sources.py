@@ -124,7 +124,7 @@ def load_source(options: argparse.Namespace) -> Source:
 
 def _blind_spots(settings: ServerSettings, knows_scheduler: bool) -> Tuple[str, ...]:
     installed = SiteSummary.shown_in(settings) is not None
-    spots = ["the site's other hooks (qsub -l node_filter_check=ever runs them)"]
+    spots = ["the site's other hooks (to run them without queueing a job, give qsub -l node_filter_check=ever)"]
     if not settings.queues:
         spots.append("queues, defaults and job-wide resources (give --resources)")
     if not installed:

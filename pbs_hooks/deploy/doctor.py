@@ -127,7 +127,7 @@ class Doctor:
             if scheduler[RUN_WAIT] == "none":
                 problem = f"{name} does not wait for the site's runjob hook, as we have set {RUN_WAIT} = none."
             else:
-                problem = f"{name} waits for each start only because of our runjob hook, so a deleted array can stall it."
+                problem = f"{name} waits for each start only because of our hook, so a deleted array can stall it."
             yield Finding("schedulers", problem, INSTALL)
 
     def _sched_configs(self) -> Iterator[Finding]:

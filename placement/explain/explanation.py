@@ -91,13 +91,7 @@ def _chunk(position: int, supply: Supply, context: Context) -> Section:
         left &= clause.vnodes
         funnel.append([excerpt(clause.text), number(count(left), "" if left else "bad")])
     funnel[-1] = [*funnel[-1], Cell(abridged(inventory.named(left)), "faint")]
-    chunk = supply.spec.chunk
-    if supply.spec.ranks:
-        chunk = attr.evolve(chunk, written_count="").with_values({"ranks": str(supply.spec.ranks)})
-    if supply.spec.whole_node:
-        chunk = chunk.with_values({"whole_node": "true"})
-    if supply.spec.part:
-        chunk = chunk.with_values({"part": supply.spec.part})
+    chunk = supply.spec.as_written or supply.spec.chunk
     tables = [funnel]
     if left:
         tables.append(list(_amounts(supply, left, context)))

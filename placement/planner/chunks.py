@@ -26,14 +26,14 @@ MATCH_STEPS_PER_VNODE = 20
 class ChunkSpec:
     """One specification of the request. Its chunk has only resources of PBS's.
 
-    `part` is the name that the user has given it. That serves only to explain, and makes no two of them differ.
+    If it has layout keys, `as_written` is the chunk with those keys. That serves only to explain it to its owner.
     """
 
     chunk: Chunk
     filter: ChunkFilter
     ranks: Optional[Ranks] = None
     whole_node: bool = False
-    part: str = attr.field(default="", eq=False)
+    as_written: Optional[Chunk] = attr.field(default=None, eq=False)
 
     @property
     def has_layout(self) -> bool:
@@ -109,8 +109,8 @@ def read_specs(
             cluster.need(chunk, queue)
         except Error as error:
             raise in_chunk(error, number, len(chunks)) from None
-        part = written.get("part") if "part" in keys else None
-        specs[written, each] = ChunkSpec(chunk, each, ranks, whole_node and chunk.count > 0, part or "")
+        as_written = written.without(*FILTER_KEYS) if uses_layout(written, cluster) else None
+        specs[written, each] = ChunkSpec(chunk, each, ranks, whole_node and chunk.count > 0, as_written)
     return tuple(specs[pair] for pair in zip(chunks, filters))
 
 

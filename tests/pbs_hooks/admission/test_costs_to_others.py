@@ -141,8 +141,8 @@ def test_the_periods_first_look_moves_a_job_that_was_bound_on_an_old_snapshot(ba
     occupy(site, [*SAN, *HAS, *GPU], "10:00:00")
     occupy(site, BRO, "1:40:00")
     job = site.qsub(f"-l select=ranks=72,place=scatter {HOUR}")
-    assert "mpiprocs=24" in site.select(job)
     site.wait(job, **{"Resource_List.select": (MATCH_RE, "mpiprocs=28")})
+    site.server.log_match(f";{job};nodefilter: compiled select=ranks=72 to select=3:ncpus=24:mpiprocs=24")
 
 
 def test_a_job_leaves_a_switch_that_has_gone_offline_at_once(bare):

@@ -62,7 +62,8 @@ def test_check_gives_what_the_hook_gives_with_the_installed_config_and_the_queue
     )
     status, out, _ = cli("check", "--", "-l", line.replace("+2", "+3"))
     assert status == 1 and "Chunks 1 and 2 compete for 1 vnode: has3" in out
-    assert out.endswith("Not considered:\n  the site's other hooks (qsub -l node_filter_check=ever runs them)\n")
+    other_hooks = "the site's other hooks (to run them without queueing a job, give qsub -l node_filter_check=ever)"
+    assert out.endswith(f"Not considered:\n  {other_hooks}\n")
 
 
 def test_check_now(site, cli):

@@ -38,7 +38,7 @@ def test_a_stranded_job_is_counted_everywhere(site, stranded):
     assert f"Stranded: 1 job\n  {stranded}  {TEST_USER}  {reason}\n" in site.cli("status")[1]
     assert 'nodefilter_waiting_jobs{cause="stranded"} 1\n' in site.cli("status", "--prometheus")[1]
     status, out, _ = site.cli("doctor")
-    assert (status, f"FAULT  jobs        no vnodes can run 1 waiting job: {stranded}\n" in out) == (1, True)
+    assert (status, f"FAULT  jobs           no vnodes can run 1 waiting job: {stranded}\n" in out) == (1, True)
     status, out, _ = site.cli("why", "--all")
     assert (status, [row[:6] for row in rows(out)]) == (
         1,

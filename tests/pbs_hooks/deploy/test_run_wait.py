@@ -45,7 +45,7 @@ def test_the_setting_comes_after_the_guards_script_and_before_it_is_on(bare, cli
 def test_without_a_period_doctor_names_a_scheduler_that_only_our_guard_makes_wait_and_install_frees_it(site, cli):
     site.periodic(False)
     site.qmgr("set sched default job_run_wait = runjob_hook", "delete hook nodefilter_run_wait_default")
-    assert "FAULT schedulers default waits for each start only because of our runjob hook" in said(cli)[1]
+    assert "FAULT schedulers default waits for each start only because of our hook" in said(cli)[1]
     assert (cli("install")[0], waits(), cli("uninstall")[0], waits()) == (0, "none", 0, "runjob_hook")
 
 

@@ -66,7 +66,7 @@ def test_a_job_that_cannot_be_read_keeps_no_command_from_the_others(site, cli):
     code, out, _ = cli("why", damaged, sound)
     assert code == 1
     assert out.startswith(f"{damaged} is in state W.\nT{reason[1:]}\n\n{sound} is in state H.\n")
-    assert f"FAULT  jobs        {damaged}: {reason}" in cli("doctor")[1]
+    assert f"FAULT  jobs           {damaged}: {reason}" in cli("doctor")[1]
     assert cli("uninstall", "--force")[0] == 0
 
 
@@ -92,8 +92,8 @@ def test_the_trail_tells_of_a_move_and_its_reason(site):
     site.period()
     assert sorted(site.trail(job)) == [
         "compiled select=3:ncpus=24:node_filter=model==bro.else.model==has to select=3:ncpus=24:model=bro",
-        "moved to select=3:ncpus=24:model=has (alternative 2 of chunk 1), as another choice can start now",
         "it may start, with alternative 2 of chunk 1",
+        "moved to select=3:ncpus=24:model=has (alternative 2 of chunk 1), as another choice can start now",
     ]
 
 
