@@ -125,6 +125,9 @@ def mom_home(site):
     copied = "aux checkpoint mom_logs mom_priv pbs_environment spool undelivered"
     site.server.stop_mom()
     site.run(f"cd {site.server.home}; mkdir -m 755 {own}; cp -a {copied} {own}", "root")
+    # An earlier test may have left a record of cores.
+    for home in (site.server.home, own):
+        shutil.rmtree(str(home / "mom_priv" / "nodefilter"), ignore_errors=True)
     conf = Path(os.environ.get("PBS_CONF_FILE", "/etc/pbs.conf")).read_text()
     (own / "pbs.conf").write_text(f"{conf}PBS_MOM_HOME={own}\n")
     pbs_mom = Commands.of_this_host().exec_folder / "sbin" / "pbs_mom"

@@ -30,6 +30,7 @@ RECIPES = dict(
         re.findall(r"(?ms)^```sh\n(#!.*?)^```", (ROOT / "docs" / "mpi.md").read_text()),
     )
 )
+KILLED = re.search(r"```text\n(.*)", (ROOT / "docs" / "mpi.md").read_text()).group(1)
 # Its chunks come back to the first host.
 RETURNING = (
     "-l select=1:vnode=san1:ncpus=1:ompthreads=3:mem_per_rank=300mb:part=head"
@@ -156,7 +157,7 @@ def test_the_first_rank_to_fail_gives_the_status_and_signals_reach_every_rank(si
         ended=f"{RUN} --part sea -n 1 sh -c 'touch up; exec sleep 99' & until_ '[ -e up ]'; kill $!; wait $!; echo $?",
     ) == {
         "status": ["7", "why", "nodefilter: rank 4 on n2 exited with status 7."],
-        "signal": ["nodefilter: rank 2 on n1 was killed by SIGSEGV (11).", "139"],
+        "signal": [KILLED.replace("3 on has007", "2 on n1"), "139"],
         "caught": [f"{rank} caught" for rank in range(5)],
         "ended": ["nodefilter: rank 0 on n1 was killed by SIGTERM (15).", "143"],
     }
