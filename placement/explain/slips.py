@@ -11,6 +11,7 @@ from placement.vnodes.inventory import Inventory
 
 _DIGITS = re.compile(r"[0-9]+")
 _ANY_DIGIT = str.maketrans(string.digits, "0" * len(string.digits))
+_AFTER_THE_DIGITS = chr(ord("9") + 1)
 _PADDED = re.compile(r"(?<![0-9])0[0-9]")
 _RANGE = re.compile(r"(.*?)([0-9]+)(?:-|\.\.)(?:\1)?([0-9]+)")
 _SEPARATORS = re.compile(r"[+,;/:& ]+")
@@ -36,9 +37,18 @@ class Values:
     def is_numbered_alike(self, text: str) -> bool:
         """Tell whether it differs from some value only by its numbers, as a retired host does."""
         text = text.lower()
+        if self._is_a_stem(text):
+            return False
         if text.translate(_ANY_DIGIT) in self._forms:
             return True
         return _DIGITS.sub("0", text) in self._unpadded
+
+    def _is_a_stem(self, text: str) -> bool:
+        """Tell whether some value goes on from the text with anything but a digit, as a100-40g does from a100."""
+        # In the sorted values, those come just before and just after the ones that go on with a digit.
+        starts = (bisect.bisect_right(self._sorted, text), bisect.bisect_left(self._sorted, text + _AFTER_THE_DIGITS))
+        nearest = (value for start in starts for value in self._sorted[start : start + 1])
+        return any(value.startswith(text) and not value[len(text)].isdigit() for value in nearest)
 
     def meant(self, text: str) -> Optional[str]:
         """Give what to write in a filter in place of the text, or None if it is like no value."""

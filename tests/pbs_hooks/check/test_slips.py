@@ -75,6 +75,23 @@ def test_what_has_been_retired_stays_accepted(cli, text):
     assert check(cli, f"node_filter={text}")[0] == 0
 
 
+@pytest.mark.parametrize(
+    "text, spelling",
+    [
+        ("gpu_model!=a100", "gpu_model!=a100*"),
+        ("vnode!=n2", "vnode!=n2[0]"),
+        ("gpu_model!=a10", ""),
+        ("host!=n1", ""),
+    ],
+)
+def test_a_value_that_begins_others_is_not_retired_unless_their_number_goes_on(cli, tmp_path, text, spelling):
+    vnodes = {"n10": ("n10", "a40"), "n11": ("n11", "a100-40g"), "n2[0]": ("n2", "a100-80g")}
+    record = "{}\n" + "".join(f"     resources_available.{name} = {{}}\n" for name in ("host", "gpu_model", "ncpus"))
+    (tmp_path / "nodes").write_text("\n".join(record.format(name, *values, 4) for name, values in vnodes.items()))
+    status, out, _ = cli("check", "--nodes", tmp_path / "nodes", "--", "-l", f"node_filter={text}")
+    assert (status, out.splitlines()[0].partition(f"{NOTHING} Write ")[2]) == (int(bool(spelling)), spelling)
+
+
 @pytest.mark.core
 def test_qsub_refuses_a_slip_unless_the_site_queues_all_and_a_queued_job_keeps_it(bare):
     slip = "-l node_filter=host!=san1-san3"
