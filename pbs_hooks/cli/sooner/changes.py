@@ -128,7 +128,9 @@ class _Clauses:
         return any(name in c.NAMING_RESOURCES for each in resolved for name in c.resource_names(each.condition))
 
     def _picks_vnodes(self, field: Field) -> bool:
-        """Whether a resource of a chunk is like `model=bro`, and not an amount."""
+        """Whether a resource of a chunk is like `model=bro`, and not an amount or the name of a host or vnode."""
+        if field.key in c.NAMING_RESOURCES:
+            return False
         resource_type = self._schema.types.get(field.key)
         return resource_type is not None and not resource_type.numeric and self._cluster.checks(field.key)
 
@@ -150,7 +152,7 @@ class _Clauses:
             yield Ladder("value", [f"{name}>={value}" for value in reversed(lower[1:])], change)
 
     def _other_strings(self, name: str, asked: Sequence[str]) -> List[str]:
-        if self._schema.types.get(name) is not ResourceType.STRING or name in c.NAMING_RESOURCES:
+        if self._schema.types.get(name) is not ResourceType.STRING:
             return []
         return [value for value in self._values(name) if value not in asked][:_MOST_VALUES]
 

@@ -167,6 +167,12 @@ def test_no_change_lifts_an_excluded_host(bare):
     assert site.vnodes(job) == ["has3"]
 
 
+@pytest.mark.parametrize("options", ["-l select=1:vnode=bro1", "-l select=1:host=bro1", "-l host=bro1"])
+def test_no_change_drops_the_host_or_vnode_that_a_chunk_names(site, options):
+    site.fill("bro1")
+    assert sooner(site, options) == sooner_for(site, site.qsub(options)) == []
+
+
 def test_no_change_lifts_the_filter_of_a_queue(site):
     site.qmgr('set queue workq resources_default.node_filter = "model!=san"')
     site.fill(*BRO, "has1", "has2", "has3", "gpu1[0]", "gpu1[1]")
