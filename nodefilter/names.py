@@ -81,7 +81,7 @@ class Names:
 
         A domain that PBS does not know tells no hosts apart, so it is dropped.
         """
-        text = _as_a_range(text.rstrip(".") or text)
+        text = as_a_range(text.rstrip(".") or text)
         short, domain, index = split_name(text)
         if not short.strip("*"):
             return self.known, text  # It asks for nothing but the domain.
@@ -97,10 +97,10 @@ class Names:
         return _only_short, short_name(self._owners.get(short, short))
 
 
-def _as_a_range(text: str) -> str:
+def as_a_range(text: str) -> str:
     """Read two names with `..` between them as a range. The second would otherwise pass for a domain, and be dropped.
 
-    >>> _as_a_range("san001..san010")
+    >>> as_a_range("san001..san010")
     'san[001-010]'
     """
     first, dots, last = text.partition("..")

@@ -90,6 +90,17 @@ def alternatives(parsed: Filter) -> Tuple[Node, ...]:
     return parsed._alternatives
 
 
+def comparisons(node: Node) -> Iterator[Comparison]:
+    """Give each comparison in the node, from left to right."""
+    if isinstance(node, Comparison):
+        yield node
+    elif isinstance(node, Negation):
+        yield from comparisons(node.operand)
+    elif isinstance(node, (Both, Either)):
+        for operand in node.operands:
+            yield from comparisons(operand)
+
+
 def bare_names(node: Node) -> Iterator[Word]:
     """Give each word that stands alone and not in a comparison. Such a word is a boolean resource or an alias."""
     if isinstance(node, Word):

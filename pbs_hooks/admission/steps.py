@@ -22,6 +22,7 @@ from pbs_hooks.names import PLAN_KEY
 from pbs_hooks.state.site import Site
 from placement.capacity.cluster import Cluster
 from placement.explain.explanation import CannotRun, Explanation, explain
+from placement.explain.joined_names import refuse_joined_names
 from placement.explain.tables import Section
 from placement.explain.typos import own_literals, refuse_typos
 from placement.planner.chunks import is_plain, read_specs
@@ -61,6 +62,7 @@ def admit(asked: JobRequest, site: Site, now: int) -> Admission:
     # A vnode that we have yet to read may have any value. But a slip in an exclusion is never judged again.
     literals = [each for each in _new_comparisons(asked, site.cluster) if isinstance(each, Not) or not site.is_outdated]
     refuse_typos(literals, site.cluster.inventory, may_be_added=site.config.no_match == "queue")
+    refuse_joined_names(_new_filters(asked), site.cluster.inventory)
     return admission
 
 
@@ -169,6 +171,17 @@ def _new_comparisons(asked: JobRequest, cluster: Cluster) -> List[Condition]:
         accepted = set(own_literals(asked.before, cluster) if asked.before else ())
         literals = [each for each in literals if each not in accepted]
     return literals
+
+
+def _new_filters(asked: JobRequest) -> List[str]:
+    """Give the text of each filter that the owner has written, and that the job did not have before."""
+    accepted = _own_filters(asked.before) if asked.before else []
+    return sorted(set(_own_filters(asked.request)) - set(accepted))
+
+
+def _own_filters(request: Request) -> List[str]:
+    chunk_filters = (each for alternative in request.each_alternative() for each in alternative.chunk_filters())
+    return [text for each in chunk_filters for text in each.own]
 
 
 def written(changes: Changes, record: Record, desired: Desired, site: Site, now: int) -> Admission:

@@ -11,7 +11,7 @@ from typing import Iterable, Iterator, List, NamedTuple, Sequence, Set, Tuple
 
 from nodefilter import Filter, parse
 from nodefilter.conditions import NAMING_RESOURCES
-from nodefilter.names import short_name
+from nodefilter.names import as_a_range, short_name
 from nodefilter.patterns import read_pattern
 from nodefilter.schema import resource_name
 from nodefilter.syntax import Both, Comparison, Either, Negation, Node, alternatives
@@ -137,6 +137,7 @@ def _excluded(node: Node, is_negated: bool = False) -> Iterator[Tuple[str, str]]
 
 def _names(resource: str, word: str) -> Iterable[str]:
     """Give the names that a word spells. A host has its short name, and an IP address stays whole."""
+    word = as_a_range(word)
     if resource == "host":
         word = short_name(word.lower().rstrip("."))
     if "*" in word:

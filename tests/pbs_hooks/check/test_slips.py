@@ -138,3 +138,25 @@ def test_undoing_a_pattern_that_matches_nothing_takes_back_nothing(site, cli, mo
 def test_a_hint_leads_to_what_was_meant(cli, resource, hint):
     status, lines = check(cli, resource)
     assert status == 1 and any(line.endswith(hint) for line in lines), lines
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(f"san001.x.org{sign}san002.x.org" for sign in ("+", "-", "/", ".", "..", ":")),
+        *("san001.x.org+san[002-004].x.org", "san001.x.org-san002", "san001.san002"),
+    ],
+)
+def test_full_names_that_are_joined_by_another_sign_are_refused(cli, value):
+    assert check(cli, f"node_filter=bigmem.or.host!={value}") == (
+        1,
+        [
+            f"No: '{value}' names only san001, as all after its first dot is taken for a domain. "
+            "Join several names with |, or write a range as in n[01-10]."
+        ],
+    )
+
+
+@pytest.mark.parametrize("value", ["san001.x.org|san002.x.org", "san001.ib0.de-nbi.de", "san001..san002", "san001.x."])
+def test_real_domains_and_ranges_are_not_taken_for_joined_names(cli, value):
+    assert check(cli, f"node_filter=host!={value}")[0] == 0

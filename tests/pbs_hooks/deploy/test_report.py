@@ -202,6 +202,7 @@ def test_waits_are_beside_those_of_plain_jobs_of_like_size(report):
         ("host not in [n1%2Cn2] and model!=san", ["n1", "n2"]),
         ("node.host!=n[1-2]|m1", ["m1", "n1", "n2"]),
         ("host!=10.0.0.5", ["10.0.0.5"]),
+        ("host!=n1..n3", ["n1", "n2", "n3"]),
         ("vnode!=gpu1[0]", ["gpu1[0]"]),
         ("host==n1 and not host!=n2", []),
         ("host!=n* and host!=m[001-200]", []),
