@@ -37,6 +37,9 @@ def patch(record: Record, desired: Desired, tags: Sequence[Optional[str]], now: 
         changes["walltime"] = desired.option.walltime or ""
     if not record.is_new:
         changes = {name: text for name, text in changes.items() if text != resources.get(name, "")}
+        if "select" in changes and resources.get("nodes") and resources.get("place"):
+            # PBS holds the place that it made from nodes= as a default, and cannot make it again beside our select.
+            changes.setdefault("place", resources["place"])
     if changes or record.is_new:
         changes.update(_request(record, desired, is_job_wide))
     return changes

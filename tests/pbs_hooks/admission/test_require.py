@@ -58,6 +58,18 @@ def test_jobs_that_were_queued_before_keep_off_too_and_plain_ones_stay_plain(sit
     assert ["nf_request" in site.resources(job) for job in jobs[:4]] == [False] * 4
 
 
+@pytest.mark.parametrize("options", ["nodes=2:ppn=1", "nodes=2,ncpus=2"])
+def test_a_queued_job_with_nodes_keeps_a_host_for_each_when_it_gets_its_tag_and_is_moved(bare, options):
+    bare.queue("other")
+    site = bare.install()
+    job = site.qsub(f"-h -l {options}")
+    site.install(require=NOT_SAN)
+    site.until(lambda: "nf_set" in site.select(job), True)
+    site.run(f"qmove other {job}")
+    site.server.rlsjob(job)
+    assert (len(set(site.vnodes(job))), site.resources(job)["place"]) == (2, "scatter")
+
+
 def put_aside_by_the_guard(site, options):
     """A plain job that the scheduler proposes for san1 while no period runs to give it its tag."""
     site.scheduling(False)
