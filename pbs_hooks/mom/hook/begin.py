@@ -51,8 +51,8 @@ def _set_up(event: MomEvent, request: str, is_confined: bool, inherited: Mapping
     nodefile = os.path.join(os.path.dirname(event.mom_priv), "aux", job.id)
     allocation = Allocation(job.id, host, chunks, claim.hardware, nodefile, tmpdir, event.pbs.pbs_conf["PBS_EXEC"])
 
-    for_script = scripts_gpus(allocation, submitted) if has_gpu_key and not claim.has_gpus_from_cgroups else {}
-    preset = as_assignments({**preset_gpus(allocation, claim.has_gpus_from_cgroups), **for_script})
+    for_script = scripts_gpus(allocation, submitted) if has_gpu_key and not claim.gpus_from_cgroups else {}
+    preset = as_assignments({**preset_gpus(allocation, claim.gpus_from_cgroups), **for_script})
     of_first_host = "" if allocation.is_on_first_host else inherited.get(variables.GPU_RECORD, "")
     for_wrapper = {
         "unbound": _unbound_lists(claim),

@@ -4,7 +4,7 @@ import os
 from typing import List, NamedTuple, Optional, Sequence
 
 from placement.binding.mapping import Demand, HostMap, home_of, map_host
-from placement.binding.topology import Topology, numbers_of
+from placement.binding.topology import Gpu, Topology, numbers_of
 
 from ..allocation import Chunk, Hardware
 from ..host import cgroups
@@ -35,7 +35,7 @@ class Claim(NamedTuple):
     """What a job has got. `shortage` is a line for the MoM's log if it has to share cores, and otherwise empty."""
 
     hardware: Hardware
-    has_gpus_from_cgroups: bool
+    gpus_from_cgroups: Sequence[Gpu]
     shortage: str
 
 
@@ -70,7 +70,7 @@ def claim(job: LocalJob, folder: str, pbs_exec: str, earlier: Optional[HostMap] 
     ncpus_per_core = topology.threads_per_core() if takes_threads or job.ncpus > len(visible.cores()) else 1
     numbers = tuple(sorted(numbers_of(visible.cpus)))
     hardware = Hardware(host_map, topology, numbers, bool(cpuset), has_host_alone, ncpus_per_core)
-    return Claim(hardware, bool(given_gpus), shortage)
+    return Claim(hardware, given_gpus, shortage)
 
 
 def _shortage(ncpus: int, unused: int, total: int) -> str:

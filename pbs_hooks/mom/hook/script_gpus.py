@@ -1,6 +1,6 @@
 """The lists of GPUs with which a job's script and tasks begin, before the wrapper deals any out."""
 
-from typing import Dict, List, Mapping
+from typing import Dict, List, Mapping, Sequence
 
 from placement.binding.topology import INTEL, Gpu
 
@@ -33,14 +33,16 @@ def _by_position(gpus: List[Gpu], hosts_gpus: List[Gpu]) -> List[Gpu]:
     return renamed
 
 
-def preset_gpus(allocation: Allocation, has_gpus_from_cgroups: bool) -> Dict[str, str]:
-    """Give the lists that PBS's cgroups hook sets for each task here. Where the job has no GPU, they are empty."""
-    gpus = allocation.hardware.host_map.gpus
+def preset_gpus(allocation: Allocation, gpus_from_cgroups: Sequence[Gpu]) -> Dict[str, str]:
+    """Give the lists that PBS's cgroups hook sets for each task here. Where the job has no GPU, they are empty.
+
+    The wrapper knows a list by its text, so the GPUs keep that hook's order, which need not be that of their addresses.
+    """
     if not any(chunk.ngpus for chunk in allocation.chunks):
         return {}
-    if not gpus:
+    if not allocation.hardware.host_map.gpus:
         return dict.fromkeys(VISIBLE_DEVICES.values(), "")
-    if not has_gpus_from_cgroups:
-        return {}
-    vendors = {gpu.vendor for gpu in gpus}
-    return {VISIBLE_DEVICES[each]: ",".join(gpu.name for gpu in gpus if gpu.vendor == each) for each in vendors}
+    return {
+        VISIBLE_DEVICES[vendor]: ",".join(gpu.name for gpu in gpus_from_cgroups if gpu.vendor == vendor)
+        for vendor in {gpu.vendor for gpu in gpus_from_cgroups}
+    }

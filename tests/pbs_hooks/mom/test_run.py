@@ -308,6 +308,30 @@ def test_the_recipes_for_gpus(site):
     assert sorted(all_gpus) == ["core 0 sees 0,1 has 1", "core 1 sees 0,1 has 0"]
 
 
+# As PBS's cgroups hook does, it notes the job's GPUs in aux/. The test's script sets the variable in its place.
+LIKE_CGROUPS = """
+import pbs
+event = pbs.event()
+if event.type == pbs.EXECJOB_BEGIN:
+    home = pbs.pbs_conf.get("PBS_MOM_HOME") or pbs.pbs_conf["PBS_HOME"]
+    with open(home + "/aux/" + event.job.id + ".env", "w") as file:
+        file.write("CUDA_VISIBLE_DEVICES=MIG-b,MIG-a\\n")
+"""
+
+
+def test_the_gpus_of_the_cgroups_hook_are_dealt_out_in_whatever_order_it_lists_them(site):
+    site.server.create_import_hook("cgroups", {"event": "execjob_begin", "order": 100}, LIKE_CGROUPS)
+    with changed(site, ["san1"], ngpus=2):
+        printed = ran(
+            site,
+            select("ncpus=2:mpiprocs=2:ngpus=2"),
+            hooks=f"CUDA_VISIBLE_DEVICES=MIG-b,MIG-a {RUN} printenv CUDA_VISIBLE_DEVICES | sort",
+            users=f"CUDA_VISIBLE_DEVICES=MIG-b {RUN} printenv CUDA_VISIBLE_DEVICES",
+        )
+    site.qmgr("delete hook cgroups")
+    assert printed == {"hooks": ["MIG-a", "MIG-b"], "users": ["MIG-b", "MIG-b"]}
+
+
 def test_a_stranger_at_a_steps_port_hears_nothing(site):
     """The step waits for a host whose task is slow to start."""
     slow = "import pbs, time\nif '--supervise' in str(pbs.event().argv): time.sleep(1)"

@@ -256,7 +256,7 @@ def test_the_script_has_uuids_only_if_no_launcher_can_take_them_to_another_host(
 
 def test_behind_a_head_chunk_without_gpus_an_empty_list_is_the_cgroups_hooks():
     head = allocation_of(CHUNKS, host_with())
-    assert (scripts_gpus(head, {}), preset_gpus(head, False)["CUDA_VISIBLE_DEVICES"]) == ({}, "")
+    assert (scripts_gpus(head, {}), preset_gpus(head, [])["CUDA_VISIBLE_DEVICES"]) == ({}, "")
 
 
 def test_exported_options_of_the_shell_reach_the_program(run):
