@@ -1,7 +1,7 @@
 """The pipes of a supervisor's processes: their output goes to the command, and rank 0's input comes from it."""
 
 import os
-from typing import Dict, List
+from typing import Dict, List, Set
 
 from .channel import Channel
 from .loop import Loop
@@ -49,6 +49,7 @@ class Output:
         self._streams: Dict[int, int] = {}
         self._lines: Dict[int, Lines] = {}
         self._paused: List[int] = []
+        self._unread_streams: Set[int] = set()
 
     @property
     def is_closed(self) -> bool:
@@ -57,6 +58,10 @@ class Output:
     def open_pipe(self, stream: int, lines: Lines) -> int:
         """Give the end to write to of a new pipe, whose content goes to the caller's stream 1 or 2."""
         reading, writing = os.pipe()
+        if stream in self._unread_streams:
+            # A launcher may start a rank after the reader has gone.
+            os.close(reading)
+            return writing
         os.set_blocking(reading, False)
         self._streams[reading] = stream
         self._lines[reading] = lines
@@ -108,6 +113,7 @@ class Output:
 
     def close_stream(self, stream: int) -> None:
         """Close the pipes to a stream that nobody reads any more. A rank that writes to it then gets SIGPIPE."""
+        self._unread_streams.add(stream)
         for pipe in [pipe for pipe, own in self._streams.items() if own == stream]:
             self._close(pipe)
 

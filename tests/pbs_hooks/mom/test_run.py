@@ -293,6 +293,14 @@ def test_under_a_launcher_a_rank_has_its_socket_and_stays_in_a_session_of_pbss(s
     }
 
 
+def test_a_rank_that_starts_after_the_reader_has_gone_gets_sigpipe_too(site):
+    late = LIKE_HYDRA.replace("    ours, theirs =", "    import time; time.sleep(int(sys.argv[2]))\n    ours, theirs =")
+    site.write("mpiexec", late.format(python="/usr/bin/python3" if site.is_live else sys.executable)).chmod(0o755)
+    endless = "sh -c 'while echo y; do sleep 0.05; done'"
+    body = f"timeout 20 $NF_RUN --mpi ./mpiexec --part sea {endless} 2> /dev/null | head -n 1; echo ${{PIPESTATUS[0]}}"
+    assert ran(site, RETURNING, late=body) == {"late": ["y", "141"]}
+
+
 @pytest.mark.core
 def test_the_recipes_for_gpus(site):
     """On a host whose GPUs are numbered against its cores."""
