@@ -31,6 +31,8 @@ nf_start_with_shell_options() {
     while IFS= read -r -d '' nf_entry; do
         [[ $nf_entry == SHELLOPTS=* || $nf_entry == BASHOPTS=* ]] && nf_options+=("$nf_entry")
     done </proc/$$/environ
+    # env would take a path with = in it for one more variable. With 0, nice only starts the program.
+    [[ $1 == *=* ]] && set -- /usr/bin/nice -n 0 -- "$@"
     ((${#nf_options[@]})) && exec /usr/bin/env "${nf_options[@]}" "$@"
 }
 

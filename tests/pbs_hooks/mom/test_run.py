@@ -130,6 +130,11 @@ def test_a_rank_has_the_callers_surroundings_on_any_host(site, part):
     }
 
 
+def test_a_program_with_an_equals_sign_in_its_path_starts_when_the_shells_options_are_exported(site):
+    program(site, "T=300", "echo ran $1")
+    assert ran(site, RETURNING, odd="export SHELLOPTS; $NF_RUN -n 1 ./T=300 a=b | head -n 2") == {"odd": ["ran a=b"]}
+
+
 def test_the_output_of_ranks_does_not_mix_and_only_rank_0_has_input(site):
     program(site, "stutter", 'for n in 1 2 3; do printf "$NF_RANK"; sleep 0.02; done; echo; printf "end"')
     printed = ran(
