@@ -7,7 +7,7 @@ import pytest
 
 from nodefilter import Error
 from pbs_hooks.config import read_config
-from pbs_hooks.testkit import JOB, MATCH_RE, RESV, UNSET
+from pbs_hooks.testkit import JOB, MATCH_RE, RESV, TEST_USER, UNSET
 from tests.pbs_hooks.deploy.test_doctor import said
 from tests.pbs_hooks.hook.test_faults import break_code, delete_state, truncate_state
 from tests.site import at
@@ -154,6 +154,21 @@ def test_a_new_reservation_keeps_to_what_is_required_of_all_and_its_jobs_run(ret
     held = retired.server.expect(RESV, {"reserve_state": (MATCH_RE, "RESV_RUNNING|5")}, name)["resv_nodes"]
     job = retired.qsub(f"-q {name.partition('.')[0]} -l select=2:ncpus=16")
     assert ("san" in held, "san" in retired.models(job)) == (False, False)
+
+
+@pytest.mark.pbs_live
+def test_reservations_without_a_select_work_as_without_us(retired):
+    def confirmed(line, user):
+        name = retired.run(line, user).split()[0]
+        return name, retired.server.expect(RESV, {"reserve_state": (MATCH_RE, "RESV_RUNNING|5")}, name)["resv_nodes"]
+
+    assert confirmed(f"pbs_rsub -R {at(time.time() + 3)} -D 300 --hosts san1", "root")[1].startswith("(san1:")
+    assert confirmed(f"pbs_rsub -R {at(time.time() + 3)} -D 300 --hosts has1", "root")[1].startswith("(has1:")
+    name, _ = confirmed(f"pbs_rsub -R {at(time.time() + 6)} -D 300 -l ncpus=2", TEST_USER)
+    assert retired.models(retired.qsub(f"-q {name.partition('.')[0]} -l ncpus=1")) != {"san"}
+    job = retired.qsub("-l select=1:ncpus=4:model=bro,walltime=300")
+    (vnode,) = retired.vnodes(job)
+    assert confirmed(f"pbs_rsub --job {job}", TEST_USER)[1] == f"({vnode}:ncpus=4)"
 
 
 def test_a_job_in_an_earlier_reservation_waits_rather_than_run_on_a_retired_vnode(site):
