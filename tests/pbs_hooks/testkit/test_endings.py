@@ -32,14 +32,15 @@ def accounted(server, letter, name, status):
     [
         ("qdel -Wforce", "F", "5 53 None", "E", 265),
         ("qrerun", "Q", "5 63 -11", "R", -11),
-        ("qrerun -Wforce", "Q", "4 63 None", "R", -11),
+        # PBS both signals the job and discards it, and either of the MoM's answers may come first.
+        ("qrerun -Wforce", "Q", "(4 63 None|5 63 -11)", "R", -11),
     ],
 )
 def test_a_job_is_taken_off_a_mom_that_is_up(server, command, state, obituary, letter, status):
     name = running(server)
     server.shell(f"{command} {name}", "root")
     server.expect(JOB, {"job_state": state}, name)
-    assert server.log_match(f"said<obit {obituary}>") and accounted(server, letter, name, status)
+    assert server.log_match(f"said<obit {obituary}>", regexp=True) and accounted(server, letter, name, status)
     assert server.log_match("said<True ")
 
 
