@@ -20,6 +20,7 @@ from pbs_hooks.server.commands import Commands
 from pbs_hooks.server.vnode_state import load_with, tagging_of
 from pbs_hooks.state.live import Live, assumed_scheduled, read_live
 from pbs_hooks.state.site import Site
+from placement.vnodes.bitset import NO_VNODES
 
 from .listed import read_work
 from .sooner import Draft, Suggestion, Waiting, suggestions
@@ -102,4 +103,8 @@ def _without(live: Live, gone: List[str], work: Work) -> Live:
     inventory, _ = VnodeResources.of(nodes, live.settings).usable_inventory()
     scheduled = live.scheduled or assumed_scheduled(live.settings)
     cluster = cluster_of(nodes, live.settings, scheduled, work.reservations, inventory)
+    # A reservation is known by its vnodes. With none left, its queue would pass for one that may use any others.
+    for name, queue in live.cluster.queues.items():
+        if queue.reserved and not cluster.queue(name).reserved:
+            cluster.queues[name] = attr.evolve(queue, vnodes=NO_VNODES, shares={})
     return attr.evolve(live, cluster=cluster, nodes=nodes)

@@ -89,6 +89,16 @@ def test_without_says_whom_retiring_vnodes_would_strand(site):
     assert site.cli("why", "--all", "--without", "modle==san")[0] == site.cli("why", "--all", jobs[0])[0] == 2
 
 
+@pytest.mark.parametrize("gone", ["vnode==san1", "model==san"])
+def test_a_job_is_stranded_without_the_vnodes_of_its_reservation(site, gone):
+    name = site.run(f"pbs_rsub -R {at(time.time() + 3600)} -D 3600 -l select=2:ncpus=16:model=san").split()[0]
+    site.until(lambda: "resv_nodes" in site.server.status(RESV, id=name)[0], True)
+    site.qsub(f"-q {name.partition('.')[0]} -l select=2:ncpus=16")
+    assert site.cli("why", "--all", "--without", "model==bro")[0] == 0
+    status, out, _ = site.cli("why", "--all", "--without", gone)
+    assert (status, rows(out)[0][5]) == (1, "never")
+
+
 def test_draining_by_a_filter_and_what_a_job_is_then_told(site):
     status, names, _ = site.cli("nodes", "--list", "model==bro or vnode=='gpu1[0]'")
     assert (status, sorted(names.splitlines())) == (0, ["bro1", "bro2", "bro3", "gpu1[0]"])
