@@ -17,6 +17,7 @@ from pbs_hooks.qsub.options import read_request
 from pbs_hooks.server.calendars import Work
 from pbs_hooks.server.clusters import VnodeResources, cluster_of
 from pbs_hooks.server.commands import Commands
+from pbs_hooks.server.usage import copies_of
 from pbs_hooks.server.vnode_state import load_with, tagging_of
 from pbs_hooks.state.live import Live, assumed_scheduled, read_live
 from pbs_hooks.state.site import Site
@@ -70,10 +71,18 @@ class Server:
         """Find changes that would start a job sooner. There are none while something other than vnodes holds it."""
         if not job.alterable or not job.is_eligible or self.prospect(job).desired is None:
             return []
+        if self.site.cluster.queue(job.queue).routes or self._runs_its_most_subjobs(job):
+            return []
         key = likeness(job)
         if key not in self._suggestions:
             self._suggestions[key] = self._search(job)
         return self._suggestions[key]
+
+    def _runs_its_most_subjobs(self, job: Job) -> bool:
+        attributes = self.work.jobs.get(job.id, {})
+        most = attributes.get("max_run_subjobs", "")
+        _, running = copies_of(job.id, attributes)
+        return most.isdigit() and running >= int(most)
 
     def _search(self, job: Job) -> List[Suggestion]:
         site = self._site_for(job)

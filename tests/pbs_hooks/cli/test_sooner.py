@@ -146,6 +146,19 @@ def test_there_is_none_for_a_job_that_does_not_wait_for_vnodes(site):
     assert sooner(site, "-l select=1:model=bro") == []
 
 
+def test_there_is_none_for_a_job_that_is_still_in_a_routing_queue(site):
+    site.fill(*BRO)
+    site.queue("router", queue_type="route", route_destinations="workq", started=False)
+    assert sooner_for(site, site.qsub("-q router -l select=1:model=bro")) == []
+
+
+@pytest.mark.parametrize("most, has_some", [(3, False), (4, True)])
+def test_there_is_none_for_an_array_that_runs_as_many_subjobs_as_it_may(site, most, has_some):
+    job = site.qsub(f"-J 1-9%{most} -l select=1:ncpus=24:model=bro")
+    site.until(lambda: "Running:3 " in site.job(job)["array_state_count"], True)
+    assert bool(sooner_for(site, job)) == has_some
+
+
 def test_a_change_stays_within_the_limits_of_the_queue(site):
     site.fill("bro1", "bro2")
     assert "ask for 1 chunk in place of 3" in changes(site, "-l select=3:ncpus=28:model=bro")
