@@ -162,6 +162,7 @@ def test_reservations_without_a_select_work_as_without_us(retired):
         name = retired.run(line, user).split()[0]
         return name, retired.server.expect(RESV, {"reserve_state": (MATCH_RE, "RESV_RUNNING|5")}, name)["resv_nodes"]
 
+    retired.qmgr("set server acl_roots = root")
     assert confirmed(f"pbs_rsub -R {at(time.time() + 3)} -D 300 --hosts san1", "root")[1].startswith("(san1:")
     assert confirmed(f"pbs_rsub -R {at(time.time() + 3)} -D 300 --hosts has1", "root")[1].startswith("(has1:")
     name, _ = confirmed(f"pbs_rsub -R {at(time.time() + 6)} -D 300 -l ncpus=2", TEST_USER)
