@@ -46,8 +46,13 @@ class _Output:
         return getattr(self._stream, name)
 
     def write(self, text: str) -> int:
+        safe = self._unsafe.sub("?", text)
         with self._while_read():
-            self._stream.write(self._unsafe.sub("?", text))
+            try:
+                self._stream.write(safe)
+            except UnicodeEncodeError:
+                # The locale lacks a letter, as that of LANG=C does.
+                self._stream.write(safe.encode(self._stream.encoding, "replace").decode(self._stream.encoding))
         return len(text)
 
     def flush(self) -> None:

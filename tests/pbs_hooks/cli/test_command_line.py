@@ -1,5 +1,6 @@
 """The command as a tool on a login node: its help, its arguments, and what reaches the terminal."""
 
+import io
 import json
 import re
 import shlex
@@ -122,3 +123,12 @@ def test_show_prints_no_escape_character_of_an_account(site, cli):
 def test_check_says_that_it_ignores_the_lines_of_slurm(cli, tmp_path):
     (tmp_path / "job.sh").write_text("#!/bin/sh\n#SBATCH -N 2\n")
     assert "has #SBATCH lines, which qsub and check ignore." in cli("check", "--example", tmp_path / "job.sh")[2]
+
+
+def test_a_letter_that_the_locale_lacks_becomes_a_question_mark(tmp_path, monkeypatch):
+    """Under LANG=C, Python 3.6 has such a standard output."""
+    (tmp_path / "hook.py").write_text('import pbs\npbs.event().reject("caf\\xe9")\n')
+    output = io.TextIOWrapper(io.BytesIO(), encoding="ascii", errors="surrogateescape")
+    monkeypatch.setattr("sys.stdout", output)
+    assert main(["try", str(tmp_path / "hook.py"), "--event", "queuejob"]) == 1
+    assert output.buffer.getvalue().startswith(b"Rejected: caf?\n")
