@@ -3,14 +3,20 @@
 Nothing else of ours is imported until the arguments have been read, so that `--help` answers at once.
 """
 
+import sys
 from typing import List, Optional
 
+from .output import guarded_output
 from .parsers import build_parser
 
 
 def main(arguments: Optional[List[str]] = None) -> int:
     """Run the command with these arguments, or with those of the process, and give its exit status."""
-    options = build_parser().parse_args(arguments)
+    with guarded_output():
+        try:
+            options = build_parser().parse_args(arguments)
+        finally:
+            sys.stdout.flush()
     from .running import run
 
     return run(options)

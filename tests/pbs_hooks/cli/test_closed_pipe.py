@@ -20,3 +20,15 @@ def test_the_status_survives_a_reader_that_has_gone(select, status, buffering):
     done = subprocess.run(words, stdout=writer, stderr=subprocess.PIPE, cwd=str(ROOT))
     os.close(writer)
     assert (done.returncode, done.stderr) == (status, b"")
+
+
+@pytest.mark.parametrize("buffering", ["", "1"])
+@pytest.mark.parametrize("option", ["--help", "--version"])
+def test_the_help_and_the_version_need_no_reader(option, buffering):
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [sys.executable, "-c", MAIN, option]
+    environment = dict(os.environ, PYTHONUNBUFFERED=buffering)
+    done = subprocess.run(words, stdout=writer, stderr=subprocess.PIPE, cwd=str(ROOT), env=environment)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
