@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -132,3 +133,14 @@ def test_a_letter_that_the_locale_lacks_becomes_a_question_mark(tmp_path, monkey
     monkeypatch.setattr("sys.stdout", output)
     assert main(["try", str(tmp_path / "hook.py"), "--event", "queuejob"]) == 1
     assert output.buffer.getvalue().startswith(b"Rejected: caf?\n")
+
+
+def test_ctrl_c_ends_a_command_without_a_traceback():
+    script = (
+        "import os, signal, sys; from pbs_hooks.cli import main, report; "
+        "signal.signal(signal.SIGINT, signal.default_int_handler); "
+        "report.lines_of = lambda *_: os.kill(os.getpid(), signal.SIGINT) or signal.pause(); "
+        "sys.exit(main(['report', '-']))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=str(ROOT), stderr=subprocess.PIPE, timeout=60)
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, b"")
