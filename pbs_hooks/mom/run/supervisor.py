@@ -56,7 +56,6 @@ class Supervisor:
         self._followers: Set[int] = set()
         self._given_up: Set[int] = set()
         self._missed_signals: List[int] = []
-        self._may_have_strays = False
         self._is_finishing = False
         self._is_out_of_patience = False
 
@@ -138,7 +137,6 @@ class Supervisor:
 
         def ended(status: int) -> None:
             del self._running[rank]
-            self._may_have_strays |= signal_group(pid, 0)
             if status:
                 self._output.catch_up()
             # A launcher that ends a launch closes its sockets to the ranks, and kills their stubs.
@@ -192,13 +190,11 @@ class Supervisor:
         self._loop.after(_SECONDS_FOR_LAST_OUTPUT, lose_patience)
 
     def _kill_what_is_left(self) -> None:
-        """Looking through all of a host's processes takes time, so it is done only if there is a sign of any."""
+        """A daemon has left its rank's group and closed its pipes, so only a look at all processes finds it."""
         self._loop.reap()
-        children = self._loop.children()
-        for child in children:
+        for child in self._loop.children():
             signal_group(child, signal.SIGKILL)
-        if children or self._may_have_strays or not self._output.is_closed:
-            kill_processes_of(self._step)
+        kill_processes_of(self._step)
         # PBS counts the CPU time of those that we have waited for.
         self._loop.run_until(lambda: not self._loop.children())
         for path in self._launcher.files if self._launcher else ():

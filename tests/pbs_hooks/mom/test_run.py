@@ -210,6 +210,13 @@ def test_a_step_that_is_killed_leaves_no_process_and_frees_its_slots(site):
     }
 
 
+def test_a_daemon_that_a_rank_has_started_ends_with_the_step(site):
+    program(site, "daemon", "echo $$ >> pids; touch up.$NF_RANK; exec sleep 20")
+    program(site, "starter", f"{UNTIL}setsid ./daemon &> /dev/null < /dev/null & until_ '[ -e up.$NF_RANK ]'")
+    body = f"{ALIVE}rm -f pids up.*; {RUN} ./starter; sleep 0.3; echo $(wc -l < pids) $(alive)"
+    assert ran(site, select("ncpus=1", "ncpus=1"), daemons=body) == {"daemons": ["2"]}
+
+
 def test_a_rank_is_held_to_its_memory_only_if_that_is_asked_for(site):
     program(site, "take", "dd if=/dev/zero of=/dev/null bs=${1}M count=1 2> /dev/null && echo took $1")
     assert ran(
