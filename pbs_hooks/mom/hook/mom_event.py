@@ -4,6 +4,7 @@ import os
 from typing import Any, Callable, Dict, Iterable, Mapping, Optional, Sequence
 
 from placement.binding.mapping import HostMap
+from placement.vnodes.folding import written_list
 
 from ..allocation import Allocation, Chunk, encode, read_allocation
 from ..job_files import files_of
@@ -46,6 +47,7 @@ class MomEvent:
 
     def save(self, allocation: Allocation, earlier_parts: Iterable[str] = ()) -> None:
         """Write the job's files, and a copy of its allocation for root, who never reads what the owner can change."""
+        allocation = _with_own_cpus_as_unbound(allocation)
         write_files(allocation.tmpdir, str(self.job.euser), files_of(allocation, earlier_parts))
         with open(allocation_path(self.folder, self.job.id), "wb") as file:
             file.write(encode(allocation))
@@ -56,3 +58,15 @@ class MomEvent:
             return read_allocation(allocation_path(self.folder, self.job.id))
         except FileNotFoundError:
             return None
+
+
+def _with_own_cpus_as_unbound(allocation: Allocation) -> Allocation:
+    """Confinement pins tasks to the job's processors, which change when it resumes or gives vnodes back.
+
+    The wrapper must not take that for the user's binding. Earlier lists stay, as a task may still have one of them.
+    """
+    lists = allocation.for_wrapper.get("unbound", "").split()
+    own = written_list(allocation.hardware.host_map.cpus)
+    if own in lists:
+        return allocation
+    return allocation._replace(for_wrapper={**allocation.for_wrapper, "unbound": " ".join([*lists, own])})

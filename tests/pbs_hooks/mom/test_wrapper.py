@@ -1,16 +1,20 @@
 """$NF_BIND under each launcher's documented variables. A stand-in for `taskset` prints what it is asked for."""
 
+import getpass
 import shlex
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from pbs_hooks.deploy.mom_hooks import wrapper_script
 from pbs_hooks.mom.allocation import Chunk, own_file
+from pbs_hooks.mom.hook.mom_event import MomEvent
 from pbs_hooks.mom.hook.script_gpus import preset_gpus, scripts_gpus
 from pbs_hooks.mom.hook.variables import open_mpi_agents
 from pbs_hooks.mom.host.topology import inherited_affinity
 from pbs_hooks.mom.wrapper_map import map_text
+from tests.pbs_hooks.mom.jobs import AFFINITY, cores_0_and_1
 from tests.topologies import AMD, INTEL_OF_TWO_TILES, NVIDIA, allocation_of, topology
 
 # This host is b, with the job's ranks 1, 2 and 4.
@@ -149,6 +153,20 @@ def test_the_users_threads_and_gpus_win(run, variables, settings, printed):
 )
 def test_a_binding_stays_if_the_user_has_asked_for_it(run, launcher, variables, is_the_users):
     assert run(f"{launcher.format(*RANK_2)} {variables}", is_bound=True) == (SEA_1 if is_the_users else BOUND_SEA_1)
+
+
+@cores_0_and_1
+def test_a_confined_job_that_has_been_moved_is_not_taken_for_bound_by_its_user(tmp_path):
+    # The job began on the processors 2 and 3 of four, and a resume or a resize has left it on 0 and 1.
+    chunks = [Chunk("a", ("a",), 2, 2, 1)]
+    moved = allocation_of(chunks, topology(sockets=1, cores=4), {0, 1}, unbound="0-3 2-3")
+    (tmp_path / "jobs").mkdir()
+    pbs = SimpleNamespace(event=lambda: SimpleNamespace(job=SimpleNamespace(id=moved.job, euser=getpass.getuser())))
+    MomEvent(pbs, {}, str(tmp_path), "", dict).save(moved._replace(tmpdir=str(tmp_path)))
+    wrapper = tmp_path / ".nodefilter" / "bind"
+    wrapper.write_text(wrapper_script())
+    words = ["env", *MPICH.format(1, 2, 1, 2).split(), "bash", str(wrapper), "sh", "-c", AFFINITY]
+    assert subprocess.check_output(words) == b"1\n"
 
 
 def test_bind_to_none_leaves_ranks_unbound_unless_the_wrapper_is_named(run):
