@@ -7,7 +7,7 @@ and from the next only the GPUs that are still missing.
 import math
 from typing import List, Tuple
 
-from placement.capacity.fit import Levels, Need, least_of
+from placement.capacity.fit import Fit, Levels, Need, least_of
 from placement.capacity.load import CORES
 from placement.request.layout import Ranks
 from placement.vnodes.bitset import VnodeSet, union
@@ -22,6 +22,7 @@ class GpuVnodes:
 
     def __init__(self, ranks: Ranks, one: Need, inventory: Inventory) -> None:
         self._ranks = ranks
+        self._one = one
         self._inventory = inventory
         # How many ranks each vnode holds by itself, on hosts that have others.
         self._holds: Levels = []
@@ -47,11 +48,19 @@ class GpuVnodes:
         full, rest = divmod(number, each)
         return [(full, each), *([(1, rest)] if rest else [])]
 
-    def cores_to_span(self, number: int, vnodes: VnodeSet) -> int:
-        """If a host's ranks must be one chunk, that takes all cores of its vnodes, unless a key says how many."""
+    def cores_to_span(self, number: int, vnodes: VnodeSet, fit: Fit) -> int:
+        """If a host's ranks must be one chunk, that takes all cores of its vnodes, unless a key says how many.
+
+        It never takes more than a host has cores for, or memory under `mem_per_core`. `fit` has the idle cluster.
+        """
         spanned = math.ceil(number / self._on_one_vnode(number, vnodes))
         if spanned == 1 or self._ranks.gpu_keys.cores:
             return 0
         own = union(these for _, these in self._holds) & vnodes
         sizes = self._inventory.index(CORES).multiples(1, _MOST_CORES)
-        return spanned * min(cores for cores, these in sizes if these & own)
+        wanted = spanned * min(cores for cores, these in sizes if these & own)
+        hosts = self._inventory.hosts
+        eligible = self._one.eligible & hosts.vnodes(hosts.of(own))
+        of_a_core = {CORES.name: 1, "mem": math.ceil(self._ranks.mem_per_core)}
+        amounts = tuple((each, of_a_core[each.name]) for each, _ in self._one.amounts if of_a_core.get(each.name))
+        return min((cores for cores, _ in fit.capacity(Need(wanted, eligible, amounts))), default=0)

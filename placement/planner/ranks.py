@@ -224,7 +224,7 @@ class Spreader(Maker):
         by_socket = [] if is_one_chunk else self._sockets.pieces(share.ranks, vnodes)
         if by_socket:
             return [(ranks.chunk(self._template, share.hosts * times, each), each) for times, each in by_socket]
-        cores = self._sockets.cores_to_span(share.ranks, vnodes)
+        cores = self._sockets.cores_to_span(share.ranks, vnodes, self._fit)
         if is_limited:
             cores = max(cores, self._over_half(share.shape))
         return [(ranks.chunk(self._template, share.hosts, share.ranks, cores), share.ranks)]

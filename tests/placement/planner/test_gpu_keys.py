@@ -32,6 +32,9 @@ def shapes(result):
         ("ranks=11:ranks_per_gpu=3:cores_per_gpu=15:mem_per_gpu=1gb", "free", ["1 30 6 5 2 2gb", "1 30 5 5 2 2gb"]),
         # One chunk for each host, with the cores of both vnodes.
         ("ranks=10:gpus_per_rank=1", "scatter", ["2 64 4 1 4 -", "1 2 2 1 2 -"]),
+        # It gets no more cores than the host has, or has memory for.
+        ("ranks=12:gpus_per_rank=1:ompthreads=20", "scatter", ["4 64 3 20 3 -"]),
+        ("ranks=16:gpus_per_rank=1:mem_per_core=10gb", "scatter", ["4 51 4 1 4 510gb"]),
         ("ranks=2:gpus_per_rank=4", "free", ["2 1 1 1 4 -"]),
         # Cores allow three GPUs of each host, and so six ranks.
         ("ranks=12:ranks_per_gpu=2:cores_per_gpu=20", "scatter", ["2 60 6 10 3 -"]),
