@@ -71,6 +71,14 @@ def test_every_chunk_and_option_can_run(cli):
     assert [each for each in chunks + options if cli("check", "--example", *each.split())[0]] == []
 
 
+def select_on(cli, folder, cores, select):
+    """What a select becomes on the idle hosts n1, n2 and so on, which have so many cores."""
+    listing = (f"n{n}\n     state = free\n     resources_available.ncpus = {each}\n" for n, each in enumerate(cores, 1))
+    (folder / "nodes").write_text("\n".join(listing))
+    answer = cli("check", "--json", "--nodes", folder / "nodes", "-l", f"select={select},node_filter=pbs.any")[1]
+    return json.loads(answer)["select"]
+
+
 @pytest.mark.parametrize(
     "select, becomes",
     [
@@ -83,11 +91,13 @@ def test_every_chunk_and_option_can_run(cli):
 )
 def test_the_layouts_on_two_hosts_of_64_cores(cli, tmp_path, select, becomes):
     assert select in page_text("layouts.md")
-    listing = "".join(f"{name}\n     state = free\n     resources_available.ncpus = 64\n\n" for name in ("n1", "n2"))
-    (tmp_path / "nodes").write_text(listing)
-    answer = cli("check", "--json", "--nodes", tmp_path / "nodes", "-l", f"select={select},node_filter=pbs.any")[1]
-    chunks = json.loads(answer)["select"].split("+")
+    chunks = select_on(cli, tmp_path, [64, 64], select).split("+")
     assert len(chunks) == len(becomes) and all(map(re.search, becomes, chunks)), chunks
+
+
+def test_a_range_on_unequal_hosts(cli, tmp_path):
+    assert "On idle hosts of 8, 8 and 4 cores, `ranks=4-20` gets 16." in page_text("layouts.md")
+    assert select_on(cli, tmp_path, [8, 8, 4], "ranks=4-20").startswith("2:ncpus=8:mpiprocs=8:")
 
 
 def test_what_a_job_asks_an_autoscaler_for(bare):
