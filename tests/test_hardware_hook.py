@@ -26,6 +26,8 @@ TWO_GPUS = "echo NVIDIA A100-SXM4-80GB; echo NVIDIA A100-SXM4-80GB"
 @pytest.fixture
 def server(pbs_server):
     """A server with the hook, installed by its own qmgr script."""
+    # A MoM would go on reporting what the hook has told it in an earlier test.
+    pbs_server.restart_mom()
     for path in (ROOT / "hook_configs" / "hardware").glob("*.*"):
         shutil.copy(str(path), str(pbs_server.workdir))
     for line in (pbs_server.workdir / "install.qmgr").read_text().splitlines():

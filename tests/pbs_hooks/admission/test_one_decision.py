@@ -128,7 +128,7 @@ def test_the_accounting_record_of_a_job_that_is_moved_during_a_cycle_says_what_r
         site.run(f"qalter -l select={site.select(job).replace('=has', '=bro')} -l nf_plan={plan} {job}", "root")
     finally:
         os.kill(scheduler, signal.SIGCONT)
-    site.server.log_match("the guard refused its start: the job was altered while the scheduler was placing it.")
+    site.server.log_match("its start was refused: the job was altered while the scheduler was placing it.")
     site.periodic(True)
     model = site.vnodes(job)[0][:3]
     site.server.accounting_match(f";S;{job};.*Resource_List.select=3:ncpus=24:model={model}", regexp=True)
@@ -150,7 +150,8 @@ def test_a_job_that_we_have_made_wait_gets_its_comment_back(bare, cli):
     site.sched_config.write_text(without_resource(site.sched_config.read_text(), "nf_set"))
     site.server.add_sched_resource("model")
     job = site.qsub("-l select=1:node_filter=switch==sw2.and.ncpus==28")
-    comment = site.wait(job, job_state="W", **{"Resource_List.nf_request": (MATCH_RE, "refusals=3")})["comment"]
+    # Two cycles in quick succession can take the count past 3 at once.
+    comment = site.wait(job, job_state="W", **{"Resource_List.nf_request": (MATCH_RE, "refusals=[3-9]")})["comment"]
     site.periodic(False)
     if site.is_live:
         site.server._backend.stop("server")

@@ -146,7 +146,7 @@ def test_only_one_command_changes_the_server_at_a_time(bare, cli):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_real_signal(bare, cli, stop):
     program = "import signal, sys; from pbs_hooks.cli import main; "
-    program += "signal.signal(signal.SIGINT, signal.default_int_handler); sys.exit(main(['install']))"
+    program += "signal.signal(signal.SIGINT, signal.default_int_handler); sys.exit(main(['install', '--verbose']))"
     process = subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     next(line for line in process.stdout if b"create hook nodefilter_queuejob" in line)
     process.send_signal(stop)
