@@ -1,11 +1,13 @@
 """$NF_RUN in a job on three MoMs, with no MPI, and with a few lines in a launcher's place."""
 
+import os
 import re
 import subprocess
 import sys
 
 import pytest
 
+from pbs_hooks.mom.run.mpi.detection import launcher_path
 from tests.conftest import ROOT
 from tests.pbs_hooks.mom.jobs import (
     AFFINITY,
@@ -303,6 +305,15 @@ def test_under_a_launcher_a_rank_has_its_socket_and_stays_in_a_session_of_pbss(s
         "world": ["greeting 0 n0 air 0", "greeting 1 n2 air 0", "greeting 2 n1 Sea 0", "greeting 3 n1 Sea 0"],
         "failing": ["nodefilter: rank 2 on n1 exited with status 9.", "9"],
     }
+
+
+@pytest.mark.skipif(os.path.realpath("/bin") != "/usr/bin", reason="needs /bin to be a link")
+def test_a_launcher_is_never_called_as_if_the_root_were_its_prefix():
+    assert [launcher_path(path) for path in (b"/bin/mpiexec", b"/bin/./mpirun", b"/opt/mpi/bin/mpiexec")] == [
+        b"/usr/bin/mpiexec",
+        b"/usr/bin/mpirun",
+        b"/opt/mpi/bin/mpiexec",
+    ]
 
 
 def test_a_rank_that_starts_after_the_reader_has_gone_gets_sigpipe_too(site):

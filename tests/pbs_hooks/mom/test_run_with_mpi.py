@@ -17,6 +17,15 @@ def site(lasting_site):
     return lasting_site
 
 
+def test_the_systems_open_mpi_starts_under_the_default_path_of_pbs(site):
+    if os.path.realpath("/bin/mpiexec") != os.path.realpath(find("Open MPI 4")):
+        pytest.skip("needs Open MPI 4 as /bin/mpiexec")
+    compile_ranks(site, "Open MPI 4", "model")
+    counted = "./model | grep -c sum=10"
+    bodies = {"found": f"PATH=/bin:/usr/bin $NF_RUN {counted}", "named": f"$NF_RUN --mpi /bin/mpiexec {counted}"}
+    assert ran(site, RETURNING, **bodies) == {"found": ["5"], "named": ["5"]}
+
+
 @pytest.mark.core
 @pytest.mark.parametrize("name", LAUNCHERS)
 def test_a_compiled_program_has_its_rank_host_cores_and_threads(site, name):

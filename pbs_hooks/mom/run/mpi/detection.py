@@ -43,11 +43,21 @@ def find_launcher(options: Options, size: int, pbs_exec: str, environment: Envir
     return launcher
 
 
+def launcher_path(path: bytes) -> bytes:
+    """Give the absolute path by which to call a launcher.
+
+    Open MPI takes the folder above its bin for its prefix, and refuses to start if that is the root. PBS's default PATH
+    begins with /bin, which is a link to /usr/bin wherever it has an mpiexec.
+    """
+    folder, name = os.path.split(os.path.abspath(path))
+    return os.path.join(os.path.realpath(folder) if folder == b"/bin" else folder, name)
+
+
 def _named(name: str, environment: Environment) -> bytes:
     path = find_program(os.fsencode(name), environment)
     if not path:
         raise StepError(f"--mpi takes 'none' or an mpiexec, and '{excerpt(name, 300)}' is no program.")
-    return os.path.abspath(path)
+    return launcher_path(path)
 
 
 def _on_the_path(pbs_exec: str, environment: Environment) -> Optional[bytes]:
@@ -55,7 +65,7 @@ def _on_the_path(pbs_exec: str, environment: Environment) -> Optional[bytes]:
     of_pbs = os.path.realpath(os.fsencode(f"{pbs_exec}/bin/mpiexec"))
     for folder in filter(None, environment.get(b"PATH", b"").split(b":")):
         for name in (b"mpiexec", b"mpirun"):
-            path = os.path.abspath(os.path.join(folder, name))
+            path = launcher_path(os.path.join(folder, name))
             if is_program(path) and os.path.realpath(path) != of_pbs:
                 return path
     return None
