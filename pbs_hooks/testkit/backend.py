@@ -41,6 +41,7 @@ class Dealer:
         self._dealt: Dict[str, str] = {}
 
     def mom_of(self, vnode: Mapping[str, str]) -> str:
+        """Return the MoM that gets this vnode. All the vnodes of one host get the same MoM."""
         following = self._moms[len(self._dealt) % len(self._moms)]
         return self._dealt.setdefault(vnode["resources_available.host"], following)
 
@@ -63,60 +64,63 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def run(self, argv: Sequence[str], user: str, given: str = "", context: Context = HERE) -> Result:
-        """One of PBS's commands, with `given` as its input."""
+        """Run one of PBS's commands as `user`, with `given` as its input, and return its exit status and output."""
 
     @abc.abstractmethod
     def shell(self, line: str, user: str) -> Result:
-        """One of PBS's commands, as typed in bash."""
+        """Run one of PBS's commands as `user`, from a line as typed in bash, and return its exit status and output."""
 
     @abc.abstractmethod
     def use_moms(self, number: int) -> bool:
-        """Whether there are that many now."""
+        """Add MoMs up to `number` if this back end can, and say whether there are at least that many now."""
 
     @abc.abstractmethod
     def home_on(self, host: str) -> Path:
-        """PBS_HOME there."""
+        """Return the path of PBS_HOME on this host."""
 
     @abc.abstractmethod
     def declare(self, vnodes: Mapping[str, Mapping[str, str]], host: Optional[str] = None) -> None:
-        """Adds vnodes to the MoM of `host`, or else to all in turn."""
+        """Add vnodes to the MoM of `host`, or else deal their hosts out to all the MoMs in turn."""
 
     @abc.abstractmethod
     def fake(self, name: str, script: str) -> Path:
-        """Makes a command for the MoMs' hooks, and gives the path at which they find it."""
+        """Make a script into the command `name` for the MoMs' hooks, and return the path at which they find it."""
 
     @abc.abstractmethod
     def restart_mom(self) -> None:
-        """Running jobs go on."""
+        """Restart every MoM. Running jobs go on."""
 
     @abc.abstractmethod
     def reload_mom(self, settings: Mapping[str, str], host: Optional[str] = None) -> None:
-        """Adds these to the MoM's config, and sends it SIGHUP."""
+        """Add these settings to the config of the MoM on `host`, and send it SIGHUP."""
 
     @abc.abstractmethod
     def stop(self, daemon: str, signal: str = "TERM", host: Optional[str] = None) -> None:
-        """With TERM, a MoM kills its jobs."""
+        """Stop the server, the scheduler or the MoM on `host` with a signal. With TERM, a MoM kills its jobs."""
 
     @abc.abstractmethod
     def start(self, daemon: str, host: Optional[str] = None, keeps_jobs: bool = False) -> None:
-        """One that has been stopped. `keeps_jobs` is pbs_mom's -p."""
+        """Start a daemon that has been stopped. `keeps_jobs` is pbs_mom's -p."""
 
     @abc.abstractmethod
     def is_up(self, daemon: str, host: Optional[str] = None) -> bool:
-        """Unless the test has stopped it."""
+        """Say whether a daemon is up, which it is taken to be unless the test has stopped it."""
 
     @abc.abstractmethod
     def sleep(self, seconds: float) -> None:
-        """Lets the server get on with its work."""
+        """Let this many seconds pass, in which the server gets on with its work."""
 
     @abc.abstractmethod
     def read_log(self, name: str, host: Optional[str] = None) -> List[str]:
-        """The lines since the test began. Without a `host`, those of all MoMs."""
+        """Return the lines that the log `name` has gained since the test began.
+
+        For the MoMs' log, `host` picks one MoM. Without it, you get the lines of all MoMs.
+        """
 
     @abc.abstractmethod
     def require(self, obj_type: str, attributes: Iterable[str]) -> None:
-        """Raises NotModelled if PBS would show one of these attributes, and this back end does not."""
+        """Raise NotModelled if PBS would show one of these attributes, and this back end does not."""
 
     def log(self) -> List[str]:
-        """What the server and the MoMs have logged since the test began."""
+        """Return the lines that the server and the MoMs have logged since the test began, sorted by their time."""
         return sorted([*self.read_log(SERVER), *self.read_log(MOM)], key=lambda line: line.partition(";")[0])

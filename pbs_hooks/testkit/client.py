@@ -75,7 +75,7 @@ def numbered_vnodes(
 
 
 def as_text(vnodes: Mapping[str, Attributes]) -> Dict[str, Dict[str, str]]:
-    """Each is a host of its own unless it names one."""
+    """Return these vnodes with every value as text. Each vnode is a host of its own unless it names one."""
     return {name: {key: str(value) for key, value in {_HOST: name, **own}.items()} for name, own in vnodes.items()}
 
 
@@ -121,15 +121,21 @@ class PbsServer:
         return done.stdout.strip()
 
     def shell(self, line: str, runas: str = TEST_USER) -> Result:
-        """Runs one PBS command exactly as typed in bash, in `workdir`."""
+        """Run one PBS command exactly as typed in bash, in `workdir`, and return its exit status and output."""
         return self._backend.shell(line, runas)
 
     def sleep(self, seconds: float) -> None:
-        """On the stand-in this moves the clock, and takes no time."""
+        """Let this many seconds pass on the server.
+
+        On the stand-in this moves the clock, and takes no time unless a job's script is really running.
+        """
         self._backend.sleep(seconds)
 
     def manager(self, cmd: str, obj_type: str, attrib: Union[Attributes, Names] = (), id: Optional[str] = None) -> None:
-        """`attrib` has the values to set, or with MGR_CMD_UNSET the names."""
+        """Run one qmgr command as root, on the object `id`. Raise PbsManagerError if it is refused.
+
+        `attrib` has the values to set, or with MGR_CMD_UNSET the names to unset.
+        """
         what = (
             assignments(attrib) if isinstance(attrib, Mapping) and cmd != MGR_CMD_UNSET else ",".join(_listed(attrib))
         )
@@ -139,13 +145,20 @@ class PbsServer:
     def create_import_hook(
         self, name: str, attrs: Optional[Attributes] = None, body: str = "", overwrite: bool = True
     ) -> None:
+        """Create a hook with the attributes `attrs`, and import `body` as its script.
+
+        With `overwrite`, a hook that already has this name is deleted first.
+        """
         if overwrite and self.status(HOOK, id=name):
             self.manager(MGR_CMD_DELETE, HOOK, id=name)
         self.manager(MGR_CMD_CREATE, HOOK, attrs or {}, name)
         self._import(name, "application/x-python", body, ".py")
 
     def import_hook_config(self, hook_name: str, hook_conf: object, hook_type: Optional[str] = None) -> None:
-        """`hook_conf` is text, or data to be written as JSON. `hook_type` is PTL's, and changes nothing."""
+        """Import the config file of a hook.
+
+        `hook_conf` is text, or data to be written as JSON. `hook_type` is PTL's, and changes nothing.
+        """
         is_text = isinstance(hook_conf, str)
         text = str(hook_conf) if is_text else json.dumps(hook_conf)
         self._import(hook_name, "application/x-config", text, ".txt" if is_text else ".json")
@@ -164,21 +177,27 @@ class PbsServer:
         vnodes_per_host: int = 1,
         attrfunc: Optional[Customizer] = None,
     ) -> List[str]:
-        """Adds `name[0]` and on, in hosts called `name-0` and on. `attrfunc` may give each its own attributes."""
+        """Add `num` vnodes called `name[0]` and on, in hosts called `name-0` and on, and return their names.
+
+        `attrfunc` may give each vnode its own attributes.
+        """
         vnodes = numbered_vnodes(name, attrib or {}, num, vnodes_per_host, attrfunc)
         self.add_vnodes(vnodes)
         return list(vnodes)
 
     def add_vnodes(self, vnodes: Mapping[str, Attributes]) -> None:
-        """Each is a host of its own unless it names one. The MoMs' own vnodes are left with no cores or memory."""
+        """Add vnodes to the server, given the attributes of each by its name.
+
+        Each vnode is a host of its own unless it names one. The MoMs' own vnodes are left with no cores or memory.
+        """
         for name in self.hostnames:
             self.manager(MGR_CMD_SET, NODE, NO_RESOURCES, name)
         self._backend.declare(as_text(vnodes))
 
     def load_site(self, nodes: str = "", settings: str = "") -> List[str]:
-        """Adds a site's vnodes, from the output of `pbsnodes -av`, and its resources and queues, from `print server`.
+        """Copy a site's vnodes, resources and queues to this server, and return the settings that had to be left out.
 
-        Gives the settings that had to be left out.
+        `nodes` is the output of `pbsnodes -av`, and `settings` that of qmgr's `print server`.
         """
         copy = SiteCopy(self)
         copy.make(read_nodes(nodes) if nodes else {}, read_server(settings) if settings else ServerSettings())
@@ -189,30 +208,42 @@ class PbsServer:
         install_nodefilter(self._backend, config or {})
 
     def use_moms(self, number: int) -> None:
-        """The stand-in then has that many MoMs. On a real server with fewer, the test is skipped."""
+        """Make sure that the server has at least `number` MoMs.
+
+        The stand-in adds those that it lacks. On a real server with fewer, the test is skipped.
+        """
         if not self._backend.use_moms(number):
             raise unittest.SkipTest(f"needs a server with {number} MoMs")
 
     def fake_command(self, name: str, script: str) -> Path:
-        """Gives the MoMs' hooks a shell script as the command `name`, which may be an absolute path. Gives its path."""
+        """Give the MoMs' hooks a shell script as the command `name`, and return the path at which they find it.
+
+        `name` may be an absolute path.
+        """
         if "/" in name and not name.startswith("/"):
             raise ValueError(f"{name!r} is no name for a command. Give one without a slash, or an absolute path.")
         return self._backend.fake(name, script if script.startswith("#!") else "#!/bin/sh\n" + script)
 
     def restart_mom(self) -> None:
-        """Running jobs go on."""
+        """Restart every MoM. Running jobs go on."""
         self._backend.restart_mom()
 
     def stop_mom(self, host: Optional[str] = None, signal: str = "TERM") -> None:
-        """With TERM it kills its jobs, and with INT or KILL it leaves them. By default it is the server's host's."""
+        """Stop the MoM on `host`, which by default is the server's host.
+
+        With the signal TERM it kills its jobs, and with INT or KILL it leaves them.
+        """
         self._backend.stop(MOM, signal, host)
 
     def start_mom(self, host: Optional[str] = None, keep_jobs: bool = False) -> None:
-        """Unless it is to keep them, as with `pbs_mom -p`, it ends the jobs that it had."""
+        """Start the stopped MoM on `host`, which by default is the server's host.
+
+        It ends the jobs that it had, unless you give `keep_jobs`, which is `pbs_mom -p`.
+        """
         self._backend.start(MOM, host, keep_jobs)
 
     def add_sched_resource(self, *names: str) -> None:
-        """Puts resources on the `resources:` line of each sched_config, without which a scheduler ignores them."""
+        """Put resources on the `resources:` line of each sched_config, without which a scheduler ignores them."""
         schedulers = self._objects(SCHED, None)
         for scheduler, path in sched_configs(schedulers, self.home).items():
             for name in names:
@@ -220,34 +251,48 @@ class PbsServer:
             self.manager(MGR_CMD_SET, SCHED, {"log_events": schedulers[scheduler]["log_events"]}, scheduler)
 
     def submit(self, obj: Union[Job, Reservation]) -> str:
+        """Submit a job with qsub or a reservation with pbs_rsub, as its `username`, and return its id.
+
+        A refusal raises PbsSubmitError.
+        """
         if isinstance(obj, Reservation):
             argv, variables = reservation_line(obj.attributes)
             return self._run(PbsSubmitError, argv, obj.username, variables=variables).split()[0]
         return self._run(PbsSubmitError, ["qsub", *options("qsub", obj.attributes)], obj.username, obj.script)
 
     def alterjob(self, jobid: Names, attrib: Attributes, runas: str = ROOT_USER) -> None:
+        """Change the attributes of one or more jobs with qalter. A refusal raises PbsAlterError."""
         self._run(PbsAlterError, ["qalter", *options("qalter", attrib), *_listed(jobid)], runas)
 
     def alterresv(self, resvid: str, attrib: Attributes, runas: str = ROOT_USER) -> None:
+        """Change the attributes of a reservation with pbs_ralter. A refusal raises PbsAlterError."""
         self._run(PbsAlterError, ["pbs_ralter", *options("pbs_ralter", attrib), resvid], runas)
 
     def holdjob(self, jobid: Names, holdtype: str = "u", runas: str = ROOT_USER) -> None:
+        """Put a hold on one or more jobs with qhold. `holdtype` is the value of -h, by default a user hold."""
         self._run(PbsError, ["qhold", "-h", holdtype, *_listed(jobid)], runas)
 
     def rlsjob(self, jobid: Names, holdtype: str = "u", runas: str = ROOT_USER) -> None:
+        """Release a hold on one or more jobs with qrls. `holdtype` is the value of -h, by default a user hold."""
         self._run(PbsError, ["qrls", "-h", holdtype, *_listed(jobid)], runas)
 
     def runjob(self, jobid: str, location: Optional[str] = None) -> None:
+        """Run a job with qrun, as root.
+
+        `location` is the value of -H, which names the job's vnodes. A refusal raises PbsRunError.
+        """
         self._run(PbsRunError, ["qrun", *(["-H", location] if location else []), jobid])
 
     def rerunjob(self, jobid: Names) -> None:
+        """Requeue one or more running jobs with qrerun, as root."""
         self._run(PbsError, ["qrerun", *_listed(jobid)])
 
     def movejob(self, jobid: Names, destination: str, runas: str = ROOT_USER) -> None:
+        """Move one or more jobs to the queue `destination` with qmove."""
         self._run(PbsError, ["qmove", destination, *_listed(jobid)], runas)
 
     def delete(self, id: Names, wait: bool = False, runas: str = ROOT_USER) -> None:
-        """Jobs or reservations. With `wait`, until they have ended."""
+        """Delete jobs with qdel, or reservations with pbs_rdel. With `wait`, return only when they have ended."""
         for name in _listed(id):
             self._run(PbsError, ["qdel" if name[0].isdigit() else "pbs_rdel", name], runas)
         for name in _listed(id) if wait else ():
@@ -258,7 +303,11 @@ class PbsServer:
         return ["it is still there" for each in found if each.get("job_state") != "F"]
 
     def status(self, obj_type: str = SERVER, attrib: Names = (), id: Optional[str] = None) -> List[Dict[str, str]]:
-        """Each object's attributes as text, with its name under "id". Jobs include subjobs and the history."""
+        """Return the attributes of each object of this type, or only of the object `id`.
+
+        The values are text, and the object's name is under "id". `attrib` picks the attributes, which by default are
+        all. Jobs include subjobs and the history.
+        """
         names = _listed(attrib)
         self._backend.require(obj_type, names)
         return [
@@ -289,7 +338,10 @@ class PbsServer:
         interval: float = _INTERVAL,
         offset: float = 0,
     ) -> Dict[str, str]:
-        """Waits until the object, or without `id` every one, has these attributes. Gives those of the first."""
+        """Wait until the object `id`, or without `id` every object of this type, has these attributes.
+
+        Return the attributes of the first such object, or raise AssertionError after `max_attempts`.
+        """
         __tracebackhide__ = True
         wanted = attrib if isinstance(attrib, Mapping) else dict.fromkeys(_listed(attrib))
         self._backend.require(obj_type, wanted)
@@ -308,16 +360,17 @@ class PbsServer:
         return seen[0]
 
     def log_match(self, msg: str, *, host: Optional[str] = None, **options: Any) -> Optional[str]:
-        """Waits for a line of this test in any daemon's log, or in that of the MoM on `host`.
+        """Wait for a line with `msg` in the logs of the server and the MoMs, and return that line.
 
-        The options are `regexp`, `existence`, `max_attempts` and `interval`. Without `existence`, there must be none.
+        Only the lines of this test count. With `host`, only the log of that host's MoM is read. The options are
+        `regexp`, `existence`, `max_attempts` and `interval`. With `existence=False`, there must be no such line.
         """
         __tracebackhide__ = True
         read = functools.partial(self._backend.read_log, MOM, host) if host else self._backend.log
         return self._match(read, msg, **options)
 
     def accounting_match(self, msg: str, **options: Any) -> Optional[str]:
-        """As `log_match`, in the accounting log."""
+        """Wait for a line with `msg` in the accounting log, and return it. The options are those of `log_match`."""
         __tracebackhide__ = True
         return self._match(functools.partial(self._backend.read_log, ACCOUNTING), msg, **options)
 

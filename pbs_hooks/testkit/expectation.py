@@ -21,7 +21,10 @@ def _holds(operator: str, wanted: object, got: Optional[str]) -> bool:
 
 
 def differences(wanted: Mapping[str, object], operator: str, got: Mapping[str, str]) -> Iterator[str]:
-    """A wanted value may be a pair of its own operator and the value."""
+    """Yield a line for each attribute that is not as wanted, which says what was wanted and what was found.
+
+    A wanted value may be a pair of its own operator and the value.
+    """
     for name, each in wanted.items():
         own, value = each if isinstance(each, tuple) else (operator, each)
         if not _holds(own, value, got.get(name)):

@@ -20,5 +20,5 @@ TEST_USER1 = "pbsuser1"
 
 
 def words(text: str) -> FrozenSet[str]:
-    """For long lists of PBS's names."""
+    """Split a text into the set of its words. This is for writing long lists of PBS's names."""
     return frozenset(text.split())

@@ -35,7 +35,7 @@ def pytest_collection_modifyitems(config: Any, items: List[Any]) -> None:
 
 @pytest.fixture
 def pbs_server(request: Any) -> Iterator[PbsServer]:
-    """A server with the queue `workq`, one vnode and no jobs."""
+    """Give the test a server with the queue `workq`, one vnode and no jobs."""
     live = functools.partial(live_server, remote_shell=request.config.getoption("--pbs-rsh"))
     backend = live if request.config.getoption("--pbs-live") else stand_in
     with tempfile.TemporaryDirectory(prefix="pbs-test-") as folder:

@@ -70,16 +70,20 @@ class Reservation:
 
 
 def reservation_line(attributes: Mapping[str, object]) -> Tuple[List[str], Dict[str, str]]:
-    """The command, and its variables. A standing reservation is in UTC unless it has a reserve_timezone."""
+    """Return the pbs_rsub command for a reservation with these attributes, and its environment variables.
+
+    A standing reservation is in UTC unless it has a reserve_timezone.
+    """
     own = dict(attributes)
     variables = {"PBS_TZID": str(own.pop("reserve_timezone", "UTC"))}
     return ["pbs_rsub", *options("pbs_rsub", own)], variables
 
 
 def options(command: str, attributes: Mapping[str, object]) -> Iterator[str]:
-    """A value is handed on as it is, so qsub's own rules for quotes and commas apply to it.
+    """Yield the options with which this command sets these attributes.
 
-    A name may also be an option, such as "-V", with None if that takes no value.
+    A value is handed on as it is, so qsub's own rules for quotes and commas apply to it. A name may also be an option,
+    such as "-V", with None if that takes no value.
     """
     letters = RESERVATION_OPTIONS if command.startswith("pbs_r") else JOB_OPTIONS
     for name, value in attributes.items():

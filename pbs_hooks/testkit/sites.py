@@ -46,7 +46,10 @@ class SiteCopy:
                 self._manage(MGR_CMD_CREATE, kind, name, attributes)
 
     def _add_vnodes(self, nodes: Nodes, resources: Set[str]) -> None:
-        """All belong to the test's MoMs. One that is down at the site is offline."""
+        """Add the site's vnodes to the test's server.
+
+        They all belong to the test's MoMs. A vnode that is down at the site is offline here.
+        """
         nodes = {name: node for name, node in nodes.items() if name not in self._server.hostnames}
         has = {name: section(node, AVAILABLE) for name, node in nodes.items()}
         lacking = {key for own in has.values() for key in own if key.lower() not in {*resources, "vnode"}}
@@ -78,7 +81,7 @@ class SiteCopy:
 
 
 def _guessed_resources(nodes: Nodes, settings: ServerSettings) -> Objects:
-    """Those that vnodes have and nothing defines, typed by their values."""
+    """Guess a definition for each resource that vnodes have and nothing defines. Its values decide its type."""
     defined = {name.lower() for name in [*settings.resources, *BUILT_IN]}
     values: Dict[str, Set[str]] = {}
     for node in nodes.values():

@@ -106,7 +106,10 @@ class _Attempt:
         return Finding(runs[0], objection, jobs[0] if jobs and event in _BEFORE_THE_START else {}, copy.left_out)
 
     def _install(self) -> None:
-        """It is switched on last, since a MoM runs a periodic hook at once."""
+        """Set the server and the MoM up for the trial, and install the hook.
+
+        The hook is enabled last, since a MoM runs a periodic hook at once.
+        """
         trial = self._trial
         server = self._server
         server.manager(

@@ -19,7 +19,10 @@ class HookDelivery:
         self._delivered: List[Tuple[str, int]] = []
 
     def is_complete(self) -> bool:
-        """It asks the MoMs only if the server's files have changed since it last was."""
+        """Say whether every MoM has the same files as the server for the hooks that run on MoMs.
+
+        The MoMs are asked only if the server's files have changed since the answer was last yes.
+        """
         try:
             paths = filter(Path.is_file, [*self._folder.iterdir(), self._resources])
             state = sorted((str(path), path.stat().st_mtime_ns) for path in paths)
@@ -33,7 +36,7 @@ class HookDelivery:
         return True
 
     def _for_moms(self) -> Dict[str, str]:
-        """The checksum of each file."""
+        """Return the checksum of each file that the server should send to the MoMs, by its name."""
         names = [path.stem for path in self._folder.glob("*.HK") if _is_the_moms(path)]
         files = [name + suffix for name in names for suffix in _SUFFIXES]
         paths = [path for path in map(self._folder.joinpath, files) if path.exists()]
@@ -48,6 +51,9 @@ def _is_the_moms(settings: Path) -> bool:
 
 
 def _of_site(files: Dict[str, str], wanted: Dict[str, str]) -> Dict[str, str]:
-    """PBS's own hooks have names that start with pbs."""
+    """Keep the checksums of those files on a MoM that are `wanted`, or that belong to a hook of the site's.
+
+    PBS's own hooks are told apart by their names, which start with pbs.
+    """
     own = (name for name in files if name in wanted or (name.endswith(_SUFFIXES) and name[:3].lower() != "pbs"))
     return {name: files[name] for name in own}

@@ -53,7 +53,10 @@ class Mom:
         self.start(keeps_jobs=True)
 
     def stop(self, signal: str) -> None:
-        """A process that has ended and that nobody has reaped has no program."""
+        """Send the MoM a signal, and wait until its process has ended.
+
+        We watch /proc/PID/exe, since a process that has ended has no program even if nobody has reaped it.
+        """
         gone = "while [ -e /proc/$0/exe ]; do sleep 0.05; done"
         self._run("pid=$(cat mom.lock)", f"kill -{shlex.quote(signal)} $pid", f"timeout 120 sh -c '{gone}' $pid")
 
@@ -62,7 +65,7 @@ class Mom:
         self._run(f"{self._program} {'-p' * keeps_jobs} > /dev/null 2>&1")
 
     def reload(self) -> None:
-        """Returns when it has taken the signal."""
+        """Send the MoM SIGHUP, and wait until its log shows that it has taken the signal."""
         size = self.log_size()
         self._run("kill -HUP $(cat mom.lock)")
         caught = f"cat ../mom_logs/* | tail -c +{size + 1} | grep -q 'Log opened'"
@@ -75,7 +78,10 @@ class Mom:
         self._run(f"printf %s {shlex.quote(text)} > {shlex.quote(str(path))}")
 
     def link(self, path: Path, target: Path) -> None:
-        """It never replaces a file. The link may be there already, in a folder that the hosts share."""
+        """Make `path` a symbolic link to `target` on the MoM's host.
+
+        It never replaces a file. The link may be there already, in a folder that the hosts share.
+        """
         name, wanted = shlex.quote(str(path)), shlex.quote(str(target))
         self._run(f'[ "$(readlink {name})" = {wanted} ] || ln -sT {wanted} {name}')
 
@@ -83,7 +89,7 @@ class Mom:
         self._run(f"rm -f {shlex.quote(str(path))}")
 
     def hook_files(self) -> Dict[str, str]:
-        """The checksum of each."""
+        """Return the checksum of each hook file on this MoM, by its name."""
         lines = self._run("find hooks -maxdepth 1 -type f -exec sha256sum {} + || true").splitlines()
         return {Path(line.split(None, 1)[1]).name: line.split()[0] for line in lines}
 

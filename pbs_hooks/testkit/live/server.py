@@ -84,7 +84,7 @@ class Live(Backend):
             self._until(self._delivery.is_complete, "the MoMs to get the hooks")
 
     def _are_all_up(self) -> bool:
-        """The server and the MoMs."""
+        """Say whether the server and all the MoMs are up. The scheduler does not count."""
         return all(daemon == SCHEDULER for daemon, _ in self._stopped)
 
     def _mom(self, host: Optional[str]) -> Mom:
@@ -97,7 +97,10 @@ class Live(Backend):
         return self.home
 
     def _interactive(self, argv: Sequence[str], user: str) -> Result:
-        """qsub -I needs a terminal, and stays until the job ends."""
+        """Start `qsub -I`, and return the job's id or else qsub's error.
+
+        That qsub needs a terminal, and stays until the job ends.
+        """
         ours, theirs = pty.openpty()
         process = self._terminals[ours] = subprocess.Popen(
             self._as(user, argv), cwd=str(self.workdir), stdin=theirs, stdout=theirs, stderr=subprocess.PIPE
@@ -129,10 +132,13 @@ class Live(Backend):
         return lines
 
     def require(self, obj_type: str, attributes: Iterable[str]) -> None:
-        """It shows them all."""
+        """Do nothing, since a real server shows every attribute."""
 
     def fake(self, name: str, script: str) -> Path:
-        """A MoM takes the PATH of its hooks from pbs_environment."""
+        """Make a script into the command `name` for the MoMs' hooks, and return the path at which they find it.
+
+        A MoM takes the PATH of its hooks from pbs_environment, so the script's folder is added there.
+        """
         path = self.workdir / "fakes" / name.replace("/", "_")
         path.parent.mkdir(exist_ok=True)
         is_new = not path.exists()
@@ -255,7 +261,7 @@ class Live(Backend):
             os.close(terminal)
 
     def reset_moms(self) -> None:
-        """Takes the test's vnodes and files off them, once the test's hooks are gone."""
+        """Take the test's vnodes and files off the MoMs, once the test's hooks are gone from them."""
         self.await_hooks()
         self._undo.close()
         for mom, name in self._declared:
@@ -275,7 +281,10 @@ def _is_running(pid: int) -> bool:
 
 
 def _is_ours(owner: str) -> bool:
-    """PTL's other users have names such as pbsuser2."""
+    """Say whether the owner of a job or a reservation is root or one of the test users.
+
+    A number at the end of the name is ignored, since PTL's other users have names such as pbsuser2.
+    """
     return owner.partition("@")[0].rstrip("0123456789") in (ROOT_USER, TEST_USER)
 
 

@@ -70,7 +70,10 @@ class Daemon(Partial):
             endtime: Optional[float] = None,
             existence: bool = True,
         ) -> Any:
-            """Gives the line's number and the line, or with `allmatch` a list of those. It reads all of the test's."""
+            """Wait for a line with `msg` in the log, and return the line's number and the line.
+
+            With `allmatch`, return a list of such pairs. All of the test's lines are read, whatever `n` and `tail` say.
+            """
             __tracebackhide__ = True
             about = id if len(names) > 1 else None  # Only tracejob goes by it.
             search = logs.Search(

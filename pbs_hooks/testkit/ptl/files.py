@@ -30,7 +30,7 @@ class DshUtils(Partial):
         return "linux"
 
     def get_current_user(self) -> str:
-        """The user as whom the test's commands run."""
+        """Return the user as whom the test's commands run, which is root."""
         return ROOT_USER
 
     def is_localhost(self, host: Optional[str] = None) -> bool:
@@ -147,7 +147,10 @@ class DshUtils(Partial):
 
 
 def _own(name: str) -> Path:
-    """A test for PTL takes the host to be its own, and this one may be somebody's desk."""
+    """Return the path of a file or folder to remove, or raise NotModelled unless it is the test's own.
+
+    A test for PTL takes the whole host to be its own, and this host may be somebody's workstation.
+    """
     backend = Session.current().backend
     path = Path(name).resolve()
     if not {backend.workdir.resolve(), backend.home.resolve()} & set(path.parents) or "*" in name:

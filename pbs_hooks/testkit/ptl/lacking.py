@@ -19,7 +19,10 @@ class _PartialClass(type):
 
 
 def _missing(owner: type, name: str) -> Exception:
-    """pytest looks at everything in a test's module and class."""
+    """Return the exception for an attribute that one of PTL's classes lacks here, which is usually NotModelled.
+
+    pytest looks at everything in a test's module and class, so the names that it may probe get an AttributeError.
+    """
     is_probe = name.startswith(("_", "pytest"))
     return AttributeError(name) if is_probe else NotModelled(f"PTL's {owner.__name__}.{name}")
 
@@ -62,12 +65,12 @@ class Absent:
         return self._used()
 
     def __str__(self) -> str:
-        """No test could tell that the text is none of PTL's."""
+        """Raise NotModelled, since no test could tell that a text from here is not the one that PTL would give."""
         raise NotModelled(self._what)
 
 
 def lenient(method: T) -> T:
-    """The method then also takes PTL's other keywords, as long as they ask for nothing."""
+    """Wrap a method so that it also takes PTL's other keywords, as long as they ask for nothing."""
     own = inspect.signature(method).parameters
 
     @functools.wraps(method)

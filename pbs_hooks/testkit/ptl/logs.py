@@ -37,7 +37,7 @@ class PBSLogUtils(Partial):
 
     @staticmethod
     def convert_date_time(dt: Optional[str] = None, fmt: Optional[str] = None) -> Optional[float]:
-        """The time at the start of a log's line, in seconds."""
+        """Convert the time at the start of a log's line to seconds since the epoch, or to None if it is no time."""
         usual = "%m/%d/%Y %H:%M:%S" + ".%f" * ("." in (dt or ""))
         try:
             return datetime.strptime(dt or "", fmt or usual).timestamp()
@@ -79,7 +79,10 @@ class Search:
 def await_match(
     session: Session, search: Search, attempts: Optional[int], interval: Optional[float], existence: bool
 ) -> List[Match]:
-    """The oldest first. Without `existence`, there must be none in any attempt."""
+    """Wait for lines that match the search, and return them with their numbers, the oldest first.
+
+    If `existence` is false, there must be no such line in any attempt.
+    """
     __tracebackhide__ = True
     for attempt in range(attempts or ATTEMPTS):
         session.backend.sleep((interval or INTERVAL) if attempt else 0)
@@ -96,7 +99,10 @@ def await_match(
 
 
 def _check_knowable(session: Session, search: Search) -> None:
-    """That a line is missing from the stand-in's log means something only if it is of a kind that could be there."""
+    """Raise NotModelled if the line that was sought may be one that PBS logs and the stand-in does not.
+
+    That a line is missing from the stand-in's log means something only if it is of a kind that could be there.
+    """
     text = search.msg.replace("\\", "") if search.regexp else search.msg
     if session.backend.is_live or _WRITTEN.search(text):
         return
@@ -107,7 +113,7 @@ def _check_knowable(session: Session, search: Search) -> None:
 
 
 def _fragments(scripts: Iterable[str]) -> Iterator[str]:
-    """The fixed parts of the strings in hooks."""
+    """Yield the fixed parts of the strings in these hook scripts, which are the text around their placeholders."""
     for script in scripts:
         for _, literal in _LITERAL.findall(script):
             parts = map(str.strip, _PLACEHOLDER.split(literal))

@@ -18,7 +18,10 @@ _COUNTED = re.compile(r"([\w.]+)(=|!=|<=|>=|<|>)(.*)")
 
 
 def wanted_of(attrib: Any, op: str) -> Wanted:
-    """A name without a value only has to be set, or with UNSET not to be."""
+    """Turn PTL's `attrib` argument into an operator and a value for each attribute.
+
+    A name without a value only has to be set, or with UNSET has to be unset.
+    """
     if isinstance(attrib, Mapping):
         return {key: value if isinstance(value, tuple) else (op, value) for key, value in attrib.items()}
     names = attrib.split(",") if isinstance(attrib, str) else attrib or ()
@@ -26,7 +29,7 @@ def wanted_of(attrib: Any, op: str) -> Wanted:
 
 
 def _value(text: str) -> Any:
-    """Numbers, sizes and durations compare by their amounts."""
+    """Convert a text to the value by which it is compared. Numbers, sizes and durations compare by their amounts."""
     if text.lower() in ("true", "false"):
         return text.lower()
     for kind in ("float", "size", "time"):
@@ -68,7 +71,7 @@ def names_in(wanted: Wanted) -> List[str]:
 
 
 def checks(wanted: Wanted, objects: Sequence[Shown], counting: bool) -> Iterator[Optional[str]]:
-    """For each comparison, None if it holds and otherwise what is wrong."""
+    """Yield the result of each comparison, which is None if it holds, and otherwise a text that says what is wrong."""
     for key, (op, value) in wanted.items():
         number = count(key, objects)
         if number is not None:
@@ -84,7 +87,7 @@ def checks(wanted: Wanted, objects: Sequence[Shown], counting: bool) -> Iterator
 
 
 def grouped(wanted: Wanted, objects: Sequence[Shown], all_of: bool) -> Dict[str, List[str]]:
-    """The names of the objects that match, under keys such as job_state=R."""
+    """Return the names of the objects that match, under keys such as job_state=R."""
     groups: Dict[str, List[str]] = {}
     for each in objects:
         met = [key for key, (op, value) in wanted.items() if holds(op, value, each.get(key))]

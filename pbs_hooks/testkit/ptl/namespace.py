@@ -85,7 +85,10 @@ class Finder:
 
 
 def install() -> None:
-    """Ours replace a PTL that is installed. `tests.functional` is ours only if the tests come without their own."""
+    """Make `import ptl` give our modules, even if a PTL is installed.
+
+    `tests.functional` is ours only if the tests come without their own.
+    """
     first: Any = Finder(packages="ptl")
     last: Any = Finder(names="tests tests.functional")
     sys.meta_path[:] = [first, *sys.meta_path, last]

@@ -28,7 +28,10 @@ class PtlPlugin:
         self._is_skipped = False
 
     def _lack(self) -> Optional[str]:
-        """Why the test cannot be judged. It may have caught the NotModelled, and then have passed or failed."""
+        """Return the reason why the test cannot be judged, or None if it has met nothing that is not modelled.
+
+        The test may have caught the NotModelled, and then have passed or failed.
+        """
         if NotModelled.last and NotModelled.last is not self._before:
             return f"not modelled: {NotModelled.last.args[0]}"
         return None
@@ -67,6 +70,9 @@ class PtlPlugin:
 
 
 def _supply_names(path: Path) -> None:
-    """As built-in names, these are found only where neither the file nor this layer has them."""
+    """Give each name in this file that looks like one of PTL's an `Absent` among Python's built-in names.
+
+    As built-in names, these are found only where neither the file nor this layer has them.
+    """
     for name in _OF_PTL.findall(path.read_text(encoding="utf-8", errors="replace")):
         vars(builtins).setdefault(name, Absent(f"PTL's {name}"))

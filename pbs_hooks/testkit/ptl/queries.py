@@ -28,7 +28,10 @@ class Queries(Daemon):
         extend: Optional[str] = None,
         runas: object = None,
     ) -> List[Dict[str, str]]:
-        """`extend` has t for subjobs, and x for the history."""
+        """Return the attributes of each object of this type, or only of the object `id`.
+
+        `extend` has t to include subjobs, and x to include the history.
+        """
         __tracebackhide__ = True
         names = matching.names_in(matching.wanted_of(attrib, constants.SET))
         self._backend.require(obj_type, names)
@@ -92,7 +95,7 @@ class Queries(Daemon):
             return []
 
     def _start_cycle(self) -> None:
-        """Unless scheduling is off."""
+        """Start a scheduling cycle, unless scheduling is off."""
         self._session.run(["qmgr", "-c", "set sched default scheduling += false"])
 
     def _check_knowable(self, wanted: matching.Wanted) -> None:

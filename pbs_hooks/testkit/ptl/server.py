@@ -89,7 +89,10 @@ class Server(Queries):
         return any(hook["id"] == name for hook in self.status(HOOK))
 
     def create_hook(self, name: str, attrs: Attributes) -> bool:
-        """If `attrs` are refused, the hook is there all the same."""
+        """Create a hook and set its attributes, or return False if there is one of that name already.
+
+        If `attrs` are refused, the hook is there all the same.
+        """
         __tracebackhide__ = True
         if self._has_hook(name):
             return False
@@ -221,7 +224,7 @@ class Server(Queries):
         conf: object = None,
         confirmed: bool = True,
     ) -> Tuple[str, int, int]:
-        """Gives the id, the start and the end."""
+        """Submit a reservation that starts in `offset` seconds, and return its id, its start and its end."""
         start = int(time.time()) + offset
         attributes = {"Resource_List.select": select, "reserve_start": start, "reserve_end": start + duration}
         name = self.submit(Reservation(attrs={**attributes, **({"reserve_rrule": rrule} if rrule else {})}))
@@ -246,7 +249,10 @@ class Server(Queries):
         runas: object = None,
         sched_down: bool = False,
     ) -> Tuple[int, int]:
-        """Gives the start and the end that it then has. With `whichMessage` 0, pbs_ralter must fail."""
+        """Shift a reservation's start or end with pbs_ralter, and return the start and the end that it then has.
+
+        With `whichMessage` 0, pbs_ralter must fail.
+        """
         __tracebackhide__ = True
         moved = {"reserve_start": start + shift * alter_s, "reserve_end": end + shift * alter_e}
         attributes: Dict[str, object] = {key: moved[key] for key, on in zip(moved, (alter_s, alter_e)) if on}
@@ -286,7 +292,10 @@ def _qmgr_arguments(cmd: str, attrib: Any) -> str:
 
 
 def _assignments(attributes: Attributes) -> Iterator[str]:
-    """A value may be a list, or a pair of INCR or DECR and the value."""
+    """Yield each attribute as an assignment for qmgr.
+
+    A value may be a list, or a pair of INCR or DECR and the value.
+    """
     for key, value in attributes.items():
         if isinstance(value, tuple):
             key, value = key + value[0].rstrip("="), value[1]

@@ -62,7 +62,7 @@ class Session:
         return self.last
 
     def request(self, kind: str, argv: Sequence[str], runas: object = None, context: Context = HERE) -> str:
-        """A refusal raises PTL's exception for this `kind` of request."""
+        """Run a PBS command and return its output. A refusal raises PTL's exception for this `kind` of request."""
         __tracebackhide__ = True
         done = self.run(argv, runas, "", context)
         if done.returncode:

@@ -66,12 +66,15 @@ class TestFunctional(PBSTestSuite):
 
 
 def unchanged(test: T) -> T:
-    """For the decorators that skip a test on other platforms than Linux."""
+    """Return the test as it is. This stands for PTL's decorators that skip a test on other platforms than Linux."""
     return test
 
 
 def ignored(*_: object, **__: object) -> Callable[[T], T]:
-    """For `tags` and `timeout`. pytest has its own ways to choose tests and to limit their time."""
+    """Make a decorator that does nothing, in place of PTL's `tags` and `timeout`.
+
+    pytest has its own ways to choose tests and to limit their time.
+    """
     return unchanged
 
 
@@ -97,7 +100,10 @@ def requirements(**needs: Any) -> Any:
 
 
 def parameters(**defaults: object) -> Callable[[Any], Any]:
-    """PTL's `testparams`: a test finds each in `conf`, after the name of its class and a dot."""
+    """Make a decorator that gives a test parameters, as PTL's `testparams` does.
+
+    The test finds each in `conf`, after the name of its class and a dot.
+    """
 
     def decorate(test: Any) -> Any:
         suite = test.__qualname__.split(".")[0]
@@ -111,6 +117,6 @@ parameters.__test__ = False  # type: ignore[attr-defined]
 
 
 def generate_hook_body_from_func(hook_func: Callable[..., object], *args: object) -> str:
-    """The function's source, and a call of it."""
+    """Return a hook script that has the function's source, and then a call of it with these arguments."""
     source = textwrap.dedent(inspect.getsource(hook_func))
     return f"{source}\n{hook_func.__name__}(*{args!r})\n"

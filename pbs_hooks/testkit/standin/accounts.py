@@ -19,13 +19,13 @@ def _account(user: str) -> Optional[pwd.struct_passwd]:
 
 
 def account_of(user: str) -> pwd.struct_passwd:
-    """This machine's, or else an invented one."""
+    """Return the user's account on this machine, or else an invented one."""
     number = _FIRST_INVENTED + zlib.crc32(user.encode()) % _FIRST_INVENTED
     return _account(user) or pwd.struct_passwd((user, "x", number, number, "", f"/home/{user}", "/bin/sh"))
 
 
 def with_number(number: int, users: Iterable[str]) -> pwd.struct_passwd:
-    """As `pwd.getpwuid`, which also knows the `users`."""
+    """Return the account with this user id, as `pwd.getpwuid` does, but also know the invented ones of `users`."""
     known = (account for account in map(account_of, sorted(users)) if account.pw_uid == number)
     return next(known, None) or _getpwuid(number)
 
@@ -40,7 +40,7 @@ def group_of(user: str) -> str:
 
 
 def is_member(user: str, group: str) -> bool:
-    """A user who has no account here is taken to be in any group."""
+    """Say whether a user is in a group. A user who has no account here is taken to be in any group."""
     if group == group_of(user) or not _account(user):
         return True
     try:

@@ -96,12 +96,15 @@ def section(attributes: Mapping[str, str], prefix: str) -> Attributes:
 
 
 def changed(attributes: Mapping[str, str], changes: Mapping[str, str]) -> Attributes:
-    """An empty value unsets."""
+    """Return a copy of the attributes with these changes made. An empty value unsets its attribute."""
     return {key: value for key, value in {**attributes, **changes}.items() if value}
 
 
 def is_listed(acl: str, name: str) -> bool:
-    """The first entry that matches decides. A lone + or - is for everyone else."""
+    """Say whether an access list lets this user or group in.
+
+    The first entry that matches decides. A lone + or - is for everyone else.
+    """
     entries = [entry.strip() for entry in acl.split(",")]
     for entry in entries:
         who, _, host = entry.lstrip("+-").partition("@")
@@ -143,7 +146,10 @@ class Record:
         return self.attributes["euser"]
 
     def keep_request(self) -> None:
-        """Before vnodes are released. A job that is queued again asks for them all once more."""
+        """Save what the job asks for, before any of its vnodes are released.
+
+        A job that is queued again asks for them all once more.
+        """
         if self.whole is None:
             self.whole = Record(self.id, {k: v for k, v in self.attributes.items() if k.startswith(_REQUEST)})
             self.whole.defaults = set(self.defaults)
@@ -220,7 +226,7 @@ class Database:
         return name in _BUILT_IN or name in self.resources
 
     def defined(self, name: str) -> Optional[str]:
-        """The name in the case of its definition, or None if there is no such resource."""
+        """Return a resource's name in the case of its definition, or None if there is no such resource."""
         if name.lower() in _BUILT_IN and _BUILT_IN[name.lower()][1] is None:
             raise NotModelled(f"the resource {name}")
         if self.has_resource(name):

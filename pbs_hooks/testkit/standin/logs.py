@@ -43,7 +43,7 @@ class LogFile:
 
 
 class Logs:
-    """The server's. `settings` are its attributes."""
+    """The server's log and the accounting log. `settings` are the server's attributes."""
 
     def __init__(self, home: Path, host: str, settings: Mapping[str, str]) -> None:
         self._host = host

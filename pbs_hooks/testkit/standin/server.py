@@ -223,7 +223,10 @@ class StandIn(Backend):
         return self._host(host).is_up if daemon == MOM else daemon not in self._database.stopped
 
     def sleep(self, seconds: float) -> None:
-        """While a job's script is really running, the clock is the real one."""
+        """Move the clock forward, and do what falls due on the way.
+
+        While a job's script is really running, the clock is the real one.
+        """
         end = self.clock.now() + seconds
         while True:
             step = max(0.0, min(_STEP, end - self.clock.now()))
@@ -237,7 +240,10 @@ class StandIn(Backend):
                 return
 
     def any_sleep(self, seconds: float) -> None:
-        """In place of `time.sleep`."""
+        """Take the place of `time.sleep`, for hooks and for the test.
+
+        A hook's sleep goes to `Hooks.sleep`, and the test's moves the clock if `takes_sleeps`. Any other is real.
+        """
         if self.hooks.is_in_hook():
             self.hooks.sleep(seconds)
         elif self.takes_sleeps and threading.current_thread() is self._thread and not self.hooks.inside:
@@ -275,7 +281,7 @@ class StandIn(Backend):
                 raise NotModelled(f"the {name} of a {obj_type}")
 
     def skip_to_reservation(self) -> None:
-        """To the start of the next, however far off that is."""
+        """Move the clock to the start of the next reservation, however far off that is."""
         starts = [int(each.attributes["reserve_start"]) for each in self._database.reservations.values()]
         self.clock.skip(max(0, min(starts, default=0) - self.clock.now()))
         self._catch_up()
@@ -292,7 +298,10 @@ class StandIn(Backend):
 
 @contextlib.contextmanager
 def stand_in(folder: Path, runs_scripts: bool = True) -> Iterator[StandIn]:
-    """Meanwhile `time.time` is the stand-in's clock, and `subprocess` and `os.system` reach its commands."""
+    """Give a stand-in server for the length of a `with` block.
+
+    Meanwhile `time.time` is the stand-in's clock, and `subprocess` and `os.system` reach its commands.
+    """
     server = StandIn(folder, runs_scripts)
     replacements = {
         "subprocess.Popen": server.processes.popen,

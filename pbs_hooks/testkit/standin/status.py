@@ -64,7 +64,7 @@ def _state(database: Database, node: Attributes, busy_cores: float) -> str:
 
 
 def _slots(database: Database) -> Dict[str, List[str]]:
-    """For each vnode, a job's id with the number of each core that it has there."""
+    """List the jobs on each vnode, as a job's id with the number of each core that it has there."""
     slots: Dict[str, List[str]] = {}
     for job in database.running():
         for vnode, given in (share for group in texts.exec_chunks(job.attributes["exec_vnode"]) for share in group):
@@ -93,7 +93,7 @@ def of_job(database: Database, job: Record) -> Attributes:
 
 
 def as_subjob(subjob: Record) -> Attributes:
-    """What it has in place of its array's attributes."""
+    """Return the attributes that a subjob has in place of its array's. An empty value unsets the array's."""
     number, _, rest = subjob.id.partition("[")
     index, _, server = rest.partition("]")
     return {

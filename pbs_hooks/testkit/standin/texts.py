@@ -71,7 +71,7 @@ def written(kind: str, number: float) -> str:
 
 
 def normal(kind: str, text: str) -> str:
-    """The value as the server stores it. Raises ValueError."""
+    """Return a value of this type as the server stores it. Raise ValueError if the text is not of that type."""
     if kind == "size":
         return "{}{}{}".format(*size_parts(text))
     if kind in ("time", "float"):
@@ -86,7 +86,7 @@ def normal(kind: str, text: str) -> str:
 
 
 def chunks(select: str) -> List[Tuple[int, Fields]]:
-    """Each specification's count and fields. Raises ValueError."""
+    """Split a select into the count and the fields of each chunk specification. Raise ValueError if it is malformed."""
     found = []
     for text in re.findall(_PIECE % "+", select):
         pieces = re.findall(_PIECE % ":", text)
@@ -131,7 +131,10 @@ def suits(attribute: str, text: str) -> bool:
 
 
 def variables(variable_list: str) -> Dict[str, str]:
-    """The values keep the backslashes that protect their commas and quotes."""
+    """Split a `Variable_List` into the value of each variable, by its name.
+
+    The values keep the backslashes that protect their commas and quotes.
+    """
     pairs = (text.partition("=") for text in _VARIABLE.findall(variable_list))
     return {name: value for name, equals, value in pairs if equals}
 
@@ -152,7 +155,7 @@ def unescaped(value: str) -> str:
 
 
 def indices(array_range: str) -> range:
-    """Of a range such as 1-9:2. None for the empty text."""
+    """Return the indices of an array's range such as 1-9:2. The empty text has no indices."""
     if not array_range:
         return range(0)
     first, last, *step = map(int, re.split("[-:]", array_range))

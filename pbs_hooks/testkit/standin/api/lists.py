@@ -11,8 +11,9 @@ Setter = Callable[[str, Any], None]
 
 
 class pbs_resource:
-    """One that came from the server's own records is `lazy`: `keys()` and attributes find it empty until it is indexed.
+    """A list of resources, as a hook sees it.
 
+    One that came from the server's own records is `lazy`: `keys()` and attributes find it empty until it is indexed.
     `permit` raises unless it may be changed, and `record` is told of each change.
     """
 
@@ -36,7 +37,10 @@ class pbs_resource:
             self._values.update({name: text if as_text else self._typed(name) for name, text in self._texts.items()})
 
     def _typed(self, name: str) -> Any:
-        """A value that cannot be read is the exception to raise if the hook asks for it."""
+        """Return a resource's value in the class of its type.
+
+        A value that cannot be read is marked as such, and raises an exception only if the hook asks for it.
+        """
         database = self._scope.database
         text = self._texts[name]
         if not text or text.startswith("@") or not database.has_resource(name):
@@ -98,7 +102,10 @@ class pbs_resource:
 
 
 def _name_of_vnode(value: Any) -> str:
-    """For the resource `vnode`, PBS takes only the object of a vnode."""
+    """Return the name of the vnode that a hook has given as the resource `vnode`.
+
+    For that resource PBS takes only the object of a vnode, so a string is refused.
+    """
     if isinstance(value, str):
         problem = "value for class <pbs_resource> attribute <vnode> must be 'None' or '_vnode'"
         raise values.BadResourceValueTypeError(problem)

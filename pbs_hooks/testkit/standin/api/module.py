@@ -55,7 +55,7 @@ class Module(types.ModuleType):
         return views.server_of(self._scope)
 
     def vnode(self, name: str) -> views.Vnode:
-        """A new object, for `vnode_list`."""
+        """Make a new vnode object, which a hook can put into `vnode_list`."""
         if "vnode_list" not in self._event._param:
             raise NotModelled(f"pbs.vnode in a hook for {self._scope.event}")
         return views.Vnode(self._scope, name, {}, given=True)

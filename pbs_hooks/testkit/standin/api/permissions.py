@@ -29,7 +29,10 @@ _OF_A_VNODE = ("resources_available", "state", "comment")
 
 
 def check(event: str, kind: str, name: str) -> None:
-    """Of an object that came with the event. `name` is an attribute's, or that of a list of resources."""
+    """Raise unless a hook for this event may set `name` on an object that came with the event.
+
+    `name` is an attribute's, or that of a list of resources.
+    """
     if event in ("queuejob", "postqueuejob", "modifyjob", "resvsub", "modifyresv"):
         _check_request(event, kind, name)
     elif event in ("movejob", "runjob"):

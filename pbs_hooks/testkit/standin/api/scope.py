@@ -29,7 +29,7 @@ class Scope:
         self.queues: Dict[str, Any] = {}
 
     def log(self, level: int, kind: str, name: str, message: str) -> None:
-        """As the Python that runs the hook."""
+        """Write a line to the MoM's or the server's log, as the Python that runs the hook would."""
         if self.on_mom:
             self.host.log(level, kind, name, message, "pbs_python")
         else:

@@ -43,7 +43,10 @@ class EventIncompatibleError(AttributeError):
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["size", object], bool]:
-    """Beside anything but a size or an int, a size is neither equal, above nor below."""
+    """Make a method of `size` that compares it with this operator.
+
+    Beside anything but a size or an int, a size is neither equal, above nor below.
+    """
 
     def method(self: "size", other: object) -> bool:
         if not isinstance(other, (size, int)):
@@ -200,7 +203,10 @@ class select(_Resource):
     """The value of `Resource_List.select`."""
 
     def increment_chunks(self, increment: Any) -> "select":
-        """By a number or a percentage, or a dictionary of those by position. The first chunk is spared."""
+        """Return a select in which the count of each chunk specification has grown by `increment`.
+
+        That is a number or a percentage, or a dictionary of those by position. The job's first chunk is spared.
+        """
         if not isinstance(increment, (int, str, dict)):
             raise ValueError("bad increment specs")
         grown = []
@@ -290,7 +296,7 @@ RESOURCE_TYPES: Mapping[str, Any] = {
 
 
 def converted(value: Any, wanted: Any) -> Any:
-    """`value` as the class `wanted`. Raises TypeError if PBS does not take its type for that."""
+    """Convert `value` to the class `wanted`. Raise TypeError if PBS does not take its type for that class."""
     if isinstance(value, wanted):
         return value
     if not isinstance(value, wanted._takes):

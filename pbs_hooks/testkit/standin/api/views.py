@@ -12,9 +12,10 @@ from .scope import Scope
 
 
 class View:
-    """One that is `given` came with the event, and a hook may change it. One that is `lazy` has lazy lists.
+    """A job, a reservation, a vnode, a queue or the server, as a hook sees it.
 
-    `_before` has its attributes as they came, and `_changes` the values that hooks have set.
+    One that is `given` came with the event, and a hook may change it. One that is `lazy` has lazy lists. `_before` has
+    its attributes as they came, and `_changes` the values that hooks have set.
     """
 
     _schema: schemas.Schema
@@ -64,7 +65,10 @@ class View:
         return of(text)
 
     def _queue(self, name: str) -> Any:
-        """Unless this object is from the server's own records, its queue has nothing but a name."""
+        """Return the queue object that a hook finds in an attribute of this object.
+
+        Unless this object is from the server's own records, its queue has nothing but a name.
+        """
         known = queue_of(self._scope, name) if self._is_lazy else None
         return known or Queue(self._scope, name, {})
 
@@ -106,7 +110,7 @@ class View:
         vars(self)[name] = self._changes[name] = value
 
     def __delattr__(self, name: str) -> None:
-        """It is None for the rest of the event, and the server's own object stays as it is."""
+        """Make the attribute None for the rest of the event. The server's own object stays as it is."""
         vars(self)[name] = None
 
     def _converted(self, name: str, value: Any) -> Any:
@@ -123,7 +127,7 @@ class View:
 
 
 def changes_of(view: View) -> Attributes:
-    """What hooks have set, as text, with "" for what they have unset."""
+    """Return what hooks have set on this object, as text, with "" for what they have unset."""
     changes = {key: _text(key, value) for key, value in view._changes.items()}
     variables = vars(view).get("Variable_List")
     if variables is not None and variables != texts.variables(view._before.get("Variable_List", "")):
@@ -132,7 +136,7 @@ def changes_of(view: View) -> Attributes:
 
 
 def take_changes(view: View) -> Attributes:
-    """Those since the last call."""
+    """Return what hooks have set on this object since the last call, and count it as a change no longer."""
     changes = changes_of(view)
     view._before.update(changes)
     view._changes.clear()
@@ -207,7 +211,7 @@ class Server(View):
     _schema = schemas.SERVER_SCHEMA
 
     def _queue(self, name: str) -> Queue:
-        """As in PBS, its default queue has nothing but a name."""
+        """Return the object of the server's default queue. As in PBS, it has nothing but a name."""
         return Queue(self._scope, name, {})
 
     def scheduler_restart_cycle(self) -> None:
@@ -235,7 +239,10 @@ class Server(View):
         return job_of(self._scope, record) if record and self._shows(record) else None
 
     def _shows(self, job: Record) -> bool:
-        """A MoM's hook is a client of the server, and does not ask for the history."""
+        """Say whether a hook can see this job.
+
+        A MoM's hook sees no finished job, since it is a client of the server and does not ask for the history.
+        """
         return job.state != "F" or not self._scope.on_mom
 
     def resv(self, name: str) -> Optional[Reservation]:
@@ -274,7 +281,10 @@ def queue_of(scope: Scope, name: str) -> Optional[Queue]:
 
 
 def job_of(scope: Scope, job: Record, given: Optional[Mapping[str, str]] = None) -> Job:
-    """From the server's records. If it comes with the event, `given` has what differs from those."""
+    """Make the job that a hook sees, from the server's records.
+
+    If the job comes with the event, `given` has what differs from those records.
+    """
     attributes = changed(status.of_job(scope.database, job), given or {})
     _make_links(scope, attributes)
     return Job(scope, job.id, attributes, given=given is not None, lazy=True)
@@ -286,7 +296,7 @@ def reservation_of(scope: Scope, reservation: Record) -> Reservation:
 
 
 def _make_links(scope: Scope, attributes: Mapping[str, str]) -> None:
-    """PBS makes the queue and the server of such an object first."""
+    """Make the objects of the queue and the server of a job or a reservation, as PBS does before it makes that one."""
     queue_of(scope, attributes["queue"])
     server_of(scope)
     scope.as_text = False

@@ -56,7 +56,10 @@ class Call:
             raise NotModelled(f"this command line ({error.msg})") from None
 
     def attributes(self, options: Options, letters: Mapping[str, str]) -> Attributes:
-        """`letters` has the option for each attribute. Resources and variables are left out."""
+        """Return the attributes that these options set, leaving out resources and variables.
+
+        `letters` has the option for each attribute.
+        """
         names = {letter: name for name, letter in letters.items()}
         attributes = {}
         for option, value in options:
@@ -87,7 +90,10 @@ class Call:
             raise Refused(f"Illegal attribute or resource value {name}") from None
 
     def _moment(self, text: str) -> str:
-        """Of [[[[CC]YY]MM]DD]hhmm[.SS]. What is left out is the soonest that is not past."""
+        """Convert a time of the form [[[[CC]YY]MM]DD]hhmm[.SS] to seconds since the epoch.
+
+        What is left out is filled in to give the soonest time that is not past.
+        """
         found = _MOMENT.fullmatch(text)
         if not found:
             raise NotModelled(f"the time {text}")
@@ -161,7 +167,10 @@ def read_submission(call: Call, letters: Mapping[str, str], server_defaults: str
 
 
 def _forwarding(call: Call, is_interactive: bool, is_typed: bool) -> Attributes:
-    """For -X. The port is that on which qsub would listen."""
+    """Check qsub's -X, and return the attribute that it gives an interactive job.
+
+    The port stands for the one on which qsub would listen.
+    """
     if "DISPLAY" not in call.environment:
         raise Refused("DISPLAY not set")
     if is_typed and not is_interactive:
@@ -184,7 +193,10 @@ def _as_xml(words: Sequence[str]) -> str:
 
 
 def _variables(call: Call, options: Mapping[str, str]) -> Attributes:
-    """The qsub of OpenPBS v23.06.06 takes -V, and sends nothing more for it."""
+    """Return the variables that qsub sends with a job, which are the PBS_O_ ones and those of -v.
+
+    The qsub of OpenPBS v23.06.06 takes -V, and sends nothing more for it.
+    """
     environment = call.environment
     variables = {"PBS_O_HOME": accounts.account_of(call.user).pw_dir, "PBS_O_LOGNAME": call.user}
     variables.update({f"PBS_O_{name}": environment[name] for name in (*_COPIED, "SHELL") if name in environment})

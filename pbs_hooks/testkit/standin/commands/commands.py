@@ -61,7 +61,10 @@ class Commands:
         return done if isinstance(done, Result) else Result(0, done or "")
 
     def _each(self, names: Sequence[str], call: Call, action: Callable[[Record], None], check: bool = True) -> None:
-        """Goes on after a job that fails."""
+        """Do `action` to each of the jobs named.
+
+        It goes on after a job that fails, and raises all the refusals together at the end.
+        """
         failures = []
         for name in names:
             try:
@@ -193,7 +196,10 @@ class Commands:
         return ""
 
     def qmgr(self, call: Call) -> Result:
-        """Reading from a pipe, it goes on after a line that fails and ends with 0."""
+        """Run the directive of -c, or else each line of the input.
+
+        Reading from a pipe, qmgr goes on after a line that fails and ends with 0.
+        """
         options, _ = call.options("c:")
         printed = []
         failures = []

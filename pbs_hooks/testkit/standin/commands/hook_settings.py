@@ -36,7 +36,10 @@ _PERIODIC = ("exechost_periodic", "periodic")
 
 
 def updated(before: Attributes, settings: Iterable[Setting]) -> Attributes:
-    """A setting without an operator unsets. PBS takes `event` first, since others depend on it."""
+    """Return a hook's attributes with these settings applied.
+
+    A setting without an operator unsets. PBS takes `event` first, since others depend on it.
+    """
     hook = {**DEFAULTS, **before}
     for key, operator, value in sorted(settings, key=lambda setting: setting[0].lower() != "event"):
         key = key.lower()
@@ -152,7 +155,10 @@ def _send(database: Database, name: str) -> None:
 
 
 def send(database: Database, name: str, host: Host) -> None:
-    """A MoM has copies of the files of its own hooks. One that is down gets them when it is back."""
+    """Bring one MoM's copies of a hook's files up to date.
+
+    A MoM has copies only for the hooks that run on MoMs. One that is down gets them when it is back.
+    """
     is_the_moms = name in database.hooks and _has_any(database.hooks[name], MOM_EVENTS)
     for suffix in (".HK", *SUFFIXES.values()) if host.is_up else ():
         original = database.hook_file(name, suffix)

@@ -35,7 +35,7 @@ def records(heading: str, objects: Mapping[str, Attributes], clock: Clock) -> st
 
 
 def shown(attributes: Attributes, clock: Clock) -> Attributes:
-    """Of a job or a reservation."""
+    """Return the attributes of a job or a reservation as qstat and pbs_rstat print them."""
     texts = {key: text for key, text in attributes.items() if key not in _HIDDEN}
     texts.update({key: time.asctime(clock(int(texts[key]))) for key in _MOMENTS if key in texts})
     if "Submit_arguments" in texts:
@@ -55,7 +55,10 @@ def print_server(database: Database) -> Iterator[str]:
 
 
 def _assignments(subject: str, attributes: Attributes) -> Iterator[str]:
-    """As in PBS, a value with commas takes a line for each part."""
+    """Yield the `set` lines that qmgr prints for these attributes.
+
+    As in PBS, a value with commas takes a line for each part.
+    """
     for key, value in attributes.items():
         for number, part in enumerate(value.split(",")):
             quoted = f'"{part}"' if " " in part or part.startswith("[") else part

@@ -105,7 +105,10 @@ class Qmgr:
         self._hooks.tell_managers(user, management(verb, kind, name, given, refusal))
 
     def _of_transfer(self, verb: str, name: str, words: List[str]) -> List[settings.Setting]:
-        """The file is qmgr's own copy, whose name differs each time."""
+        """Return the settings that a management hook sees for the import or export of a hook.
+
+        The file that they name is qmgr's own copy, whose name in PBS differs each time.
+        """
         given = {"input-file" if verb == "import" else "output-file": "qmgr_hook"}
         given.update({"content-encoding": words[1], "content-type": words[0]})
         if verb == "import" and hook_settings.SUFFIXES[words[0]] == ".PY":
@@ -202,7 +205,10 @@ class Qmgr:
             self.reload_scheduler()
 
     def _transfer(self, verb: str, name: str, words: List[str], folder: Path) -> str:
-        """`words` are the content type, the encoding and the file."""
+        """Import or export a hook's script or config, and return what qmgr prints.
+
+        `words` are the content type, the encoding and the file.
+        """
         if len(words) < 2 or words[0] not in hook_settings.SUFFIXES or words[1] != "default":
             raise NotModelled(f"qmgr's '{verb} hook' with '{' '.join(words)}'")
         self._check_known("hook", name)

@@ -38,7 +38,7 @@ _BAD_VALUE = 15014
 
 
 def read(text: str) -> Iterator[Setting]:
-    """Each attribute, with its operator and its value."""
+    """Yield each attribute in a qmgr directive's list of settings, with its operator and its value."""
     position = 0
     while position < len(text):
         found = _SETTING.match(text, position)
@@ -50,7 +50,7 @@ def read(text: str) -> Iterator[Setting]:
 
 
 def checked(database: Database, kind: str, key: str, value: str) -> Tuple[str, str]:
-    """The attribute and its value as they are stored."""
+    """Check one setting of qmgr's, and return the attribute and its value as they are stored."""
     written, _, resource = key.partition(".")
     attribute = next((each for each in _MODELLED[kind].split() if each.lower() == written.lower()), "")
     if not attribute:
@@ -70,7 +70,10 @@ def checked(database: Database, kind: str, key: str, value: str) -> Tuple[str, s
 
 
 def _leave_out(database: Database, kind: str, attribute: str, what: str) -> NoReturn:
-    """Whoever goes on without the setting must not have hooks find it unset."""
+    """Note that an attribute is not modelled, and raise NotModelled.
+
+    If the caller goes on without the setting, hooks must not find the attribute unset.
+    """
     database.left_out.add(("vnode" if kind == "node" else kind, attribute))
     raise NotModelled(what)
 
@@ -90,7 +93,7 @@ def _normal(attribute: str, resource_type: str, value: str) -> str:
 
 
 def combined(database: Database, before: str, setting: Setting) -> str:
-    """The new value of an attribute that had the value `before`."""
+    """Return the value that a setting with =, += or -= gives to an attribute that had the value `before`."""
     key, operator, value = setting
     attribute, _, resource = key.partition(".")
     if operator not in ("+=", "-="):
@@ -111,7 +114,10 @@ def combined(database: Database, before: str, setting: Setting) -> str:
 
 
 def linked(scheduler: Attributes, key: str) -> Attributes:
-    """What else changes on a scheduler whose `key` has been set or unset. Unsetting gives only that its default."""
+    """Return what else changes on a scheduler whose attribute `key` has been set or unset.
+
+    Unsetting gives only that attribute its default.
+    """
     if key == "job_run_wait":
         if scheduler[key]:
             return WAITS[scheduler[key]]

@@ -51,7 +51,7 @@ class Child(threading.Thread):
         self._our_turn.release()
 
     def go_on(self) -> None:
-        """Until it sleeps or ends, if its sleep is over."""
+        """Let the child run until it sleeps or ends. Do nothing if its sleep is not yet over."""
         if self.has_ended or time.time() < self._wakes_at:
             return
         with self._surroundings(), patched(self._signal_patches()):
@@ -61,7 +61,7 @@ class Child(threading.Thread):
             raise self._failure
 
     def steps(self) -> Iterator[None]:
-        """Yields while it sleeps."""
+        """Run the child to its end, and yield while it sleeps."""
         self.go_on()
         while not self.has_ended:
             yield
@@ -73,7 +73,10 @@ class Child(threading.Thread):
         self.go_on()
 
     def _signal_patches(self) -> List[Patch]:
-        """A thread gets no signals. So a hook's own alarm is noted, and goes off only while the hook sleeps."""
+        """Return the patches that replace `signal.signal` and `signal.alarm` while the child runs.
+
+        A thread gets no signals. So a hook's own alarm is noted, and goes off only while the hook sleeps.
+        """
         return [
             (_signal, "signal", self._set_handler),
             *((each, "alarm", self._set_alarm) for each in (signal, _signal)),
@@ -110,5 +113,5 @@ class Child(threading.Thread):
 
 
 def unfinished(several: List[Iterator[None]]) -> List[Iterator[None]]:
-    """Takes a step of each, and gives those that have more."""
+    """Take one step of each of these generators, and return those that have not ended."""
     return [steps for steps in several if next(steps, steps) is not steps]

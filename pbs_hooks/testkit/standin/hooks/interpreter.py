@@ -25,7 +25,10 @@ def _is_standard(name: str) -> bool:
 
 
 def _take_others() -> Dict[str, Any]:
-    """Removes the modules that are not the standard library's. This runs twice for each event, over a thousand."""
+    """Take the modules that are not the standard library's out of `sys.modules`, and return them.
+
+    This runs twice for each event, over a thousand modules, so it remembers which names are which.
+    """
     names = sys.modules.keys() - _STANDARD_NAMES
     for name in names - _OTHER_NAMES:
         (_STANDARD_NAMES if _is_standard(name) else _OTHER_NAMES).add(name)
@@ -59,11 +62,17 @@ class Interpreter:
         self._loaded = _Loaded()
 
     def fork(self) -> Callable[[], ContextManager[None]]:
-        """Gives what a child enters whenever it runs. A later restart does not reach it."""
+        """Return what a child enters whenever it runs, to have this interpreter's modules and path.
+
+        A later restart of the interpreter does not reach the child.
+        """
         return functools.partial(self._isolated, self._loaded)
 
     def run(self, script: bytes, modules: Mapping[str, Any]) -> None:
-        """Raises what the script raises, except for the SystemExit of `accept` and `reject`."""
+        """Run a hook's script, which can import `modules`.
+
+        Raise what the script raises, except for the SystemExit of `accept` and `reject`.
+        """
         scope: Dict[str, Any] = {}
         with self._isolated(self._loaded), contextlib.suppress(SystemExit):
             outer = {name: sys.modules.get(name, module) for name, module in modules.items()}

@@ -80,7 +80,7 @@ def _objects(event: Event) -> Dict[str, Attributes]:
 
 
 def _flat(attributes: Attributes) -> Attributes:
-    """Each variable is an attribute of its own."""
+    """Return the attributes with each variable of `Variable_List` as an attribute of its own."""
     variables = texts.variables(attributes.pop("Variable_List", ""))
     return {**attributes, **{f"Variable_List.{name}": value for name, value in variables.items()}}
 

@@ -39,7 +39,10 @@ class Periodic:
         return [(event, name, host) for name in self._hooks.of(event) for host in hosts]
 
     def start_new(self) -> None:
-        """A MoM runs a periodic hook as soon as it gets its script. The server waits for one interval."""
+        """Start each exechost_periodic hook whose script is new to its MoM.
+
+        A MoM runs a periodic hook as soon as it gets its script. The server waits for one interval.
+        """
         keys = self._keys("exechost_periodic")
         scripts = {key: self._database.hook_file(key[1], ".PY").read_bytes() for key in keys}
         new = [key for key in keys if self._imported.get(key) != scripts[key]]

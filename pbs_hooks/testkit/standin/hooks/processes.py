@@ -44,7 +44,7 @@ def _mentions_pbs(text: str) -> bool:
 
 
 def plain_words(line: str) -> Optional[List[str]]:
-    """The words of a line of shell, or None if a shell would do more than split it."""
+    """Split a line of shell into its words, or return None if a shell would do more than split it."""
     if "$" in line or "`" in line or _OPERATOR.search(_QUOTED.sub("", line.strip())):
         return None
     try:
@@ -54,13 +54,13 @@ def plain_words(line: str) -> Optional[List[str]]:
 
 
 def assignments_of(words: List[str]) -> Tuple[Dict[str, str], List[str]]:
-    """The variables before a command, and the command."""
+    """Split the words of a command line into the variables that are set before the command, and the command."""
     given = list(itertools.takewhile(re.compile(r"\w+=").match, words))
     return {name: value for name, _, value in (word.partition("=") for word in given)}, words[len(given) :]
 
 
 def as_user(argv: Sequence[str]) -> Tuple[str, Sequence[str]]:
-    """The user and the command of `runuser -u USER -- COMMAND`. Any other is root's."""
+    """Return the user and the command of `runuser -u USER -- COMMAND`. Any other command line is root's."""
     if list(argv[:2]) == ["runuser", "-u"] and list(argv[3:4]) == ["--"]:
         return argv[2], argv[4:]
     return ROOT_USER, argv
@@ -100,7 +100,7 @@ class Processes:
         return bool(self._of_hooks)
 
     def popen(self, args: Any, *more: Any, **options: Any) -> Any:
-        """In place of `subprocess.Popen`."""
+        """Start a process in place of `subprocess.Popen`, but hand a PBS command to the stand-in."""
         words = list(map(os.fsdecode, [args] if isinstance(args, (str, bytes, os.PathLike)) else args))
         command = self._pbs_command(words, bool(options.get("shell")))
         if command:
@@ -117,7 +117,10 @@ class Processes:
         return self._of_hooks[-1]
 
     def _user_after(self, preexec_fn: Optional[Callable[[], object]]) -> Optional[str]:
-        """Whom a child would become. There is no child for a PBS command, so these calls must only be noted."""
+        """Return the user that `preexec_fn` would make a child become, or None if it sets none.
+
+        There is no child for a PBS command, so the calls of `os.setuid` and its kin must only be noted.
+        """
         if preexec_fn is None:
             return None
         calls: Dict[str, Any] = {
@@ -131,7 +134,7 @@ class Processes:
         return self._machine.account_with_number(*asked[0]).pw_name if asked else None
 
     def system(self, line: str) -> int:
-        """In place of `os.system`."""
+        """Run a line of shell in place of `os.system`, and return its wait status."""
         status: int = self.popen(line, shell=True).wait()  # noqa: S604
         return status << 8 if status >= 0 else -status
 
@@ -158,13 +161,19 @@ class Processes:
             )
 
     def _fenced(self, environment: Mapping[str, str], host: Host) -> Dict[str, str]:
-        """Whatever the process runs in turn finds the traps, or else no server."""
+        """Return the environment for a process that a hook starts, changed to keep it from any real server.
+
+        Whatever the process runs in turn finds the traps, or else no server.
+        """
         path = f"{traps_folder(self._machine)}:{environment.get('PATH', os.defpath)}"
         fenced = {name: value for name, value in environment.items() if name not in host.conf}
         return {**fenced, "PATH": path, "PBS_CONF_FILE": str(host.conf_file)}
 
     def _faked(self, words: List[str], in_shell: bool) -> List[str]:
-        """A fake that has only a name is found through the PATH."""
+        """Return a command line with the fake's file in place of each absolute path that the test has faked.
+
+        A fake that has only a name is found through the PATH.
+        """
         first = words[0]
         for name, path in self._machine.fakes.items():
             if os.path.isabs(name) and in_shell:
@@ -175,7 +184,7 @@ class Processes:
 
 
 class _Process:
-    """The command runs when its input is complete."""
+    """What `subprocess.Popen` gives for a PBS command. The command runs when its input is complete."""
 
     def __init__(self, run: Run, argv: Sequence[str], options: Mapping[str, Any]) -> None:
         self.args = argv

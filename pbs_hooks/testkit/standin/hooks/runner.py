@@ -77,7 +77,7 @@ class Hooks:
         return Scope(self._database, kind, host or self._database.hosts[HOST])
 
     def fire(self, event: Event, sequel: Optional[Sequel] = None) -> None:
-        """Raises `Refused` if a hook rejects."""
+        """Run the hooks of an event in their order. Raise `Refused` if a hook rejects or fails."""
         scope = event._scope
         names = self.of(scope.event)
         if names and not self.inside and not scope.on_mom:
@@ -99,7 +99,10 @@ class Hooks:
             self.fire(Event(self.scope("management"), requestor, management=request))
 
     def start_child(self, name: str, event: Event, conclude: Callable[[Optional[Refused]], None]) -> Child:
-        """For a hook that may sleep while all else goes on. `conclude` gets its refusal or None, unless it exits."""
+        """Start a child for a hook that may sleep while all else goes on.
+
+        `conclude` gets the hook's refusal or None, unless the child exits first.
+        """
         interpreter = Interpreter() if event._scope.on_mom else SHARED
         isolated = interpreter.fork()
         entry = self._entry(event._scope, name)
@@ -224,7 +227,10 @@ class Hooks:
         return threading.get_ident() in self._alarms
 
     def sleep(self, seconds: float) -> None:
-        """A hook's `time.sleep`. As in PBS, its alarm is a KeyboardInterrupt."""
+        """Sleep in place of a hook's `time.sleep`.
+
+        As in PBS, the hook's alarm ends the sleep with a KeyboardInterrupt.
+        """
         left = self._alarms[threading.get_ident()] - time.time()
         length = max(0.0, min(seconds, left))
         thread = threading.current_thread()
@@ -238,7 +244,10 @@ class Hooks:
             raise KeyboardInterrupt
 
     def leave(self, status: int) -> NoReturn:
-        """In place of `os._exit`."""
+        """End the child of a periodic hook, in place of `os._exit`.
+
+        Outside a hook, or in a forked process, this really exits. In any other hook it is not modelled.
+        """
         if os.getpid() != self._process or not self.is_in_hook():
             real_exit(status)
         if self.inside[-1].event.endswith("periodic"):

@@ -52,7 +52,7 @@ class Machine:
         return Surroundings(environment, str(folder), self._patches(scope.host, on_mom))
 
     def mark(self, what: str) -> None:
-        """How a process other than the test's says that something is not modelled."""
+        """Note in a file that something is not modelled. That is how a process other than the test's says so."""
         self._mark.write_text(what)
 
     def check_mark(self) -> None:
@@ -122,7 +122,7 @@ class Surroundings:
             self._swap()
 
     def _swap(self) -> None:
-        """Exchanges what this object has with what the process has."""
+        """Exchange the environment and the working directory that this object has with those of the process."""
         environment = dict(os.environ)
         for name in environment.keys() - self._environment.keys():
             del os.environ[name]
@@ -135,7 +135,10 @@ class Surroundings:
 
 @contextlib.contextmanager
 def patched(patches: List[Patch]) -> Iterator[None]:
-    """As `mock.patch`, which would take much of the time of a short hook."""
+    """Replace attributes for the length of a `with` block.
+
+    `mock.patch` does the same, but would take much of the time of a short hook.
+    """
     replaced = [(module, name, getattr(module, name)) for module, name, _ in patches]
     try:
         for module, name, value in patches:

@@ -41,7 +41,7 @@ def started(database: Database, job: Record) -> None:
 
 
 def ended(database: Database, job: Record, letter: str, exit_status: str = "") -> None:
-    """`letter` is E, or R for a job that will run again."""
+    """Write the record of the end of a job's run. `letter` is E, or R for a job that will run again."""
     attributes = job.attributes
     outcome = {"Exit_status": exit_status or attributes.get("Exit_status", "0"), **_sorted(job, USED)}
     fields = _fields(job, "stime", "exec_host", "exec_vnode")

@@ -39,7 +39,7 @@ class Admission:
         self._hooks = hooks
 
     def through_hooks(self, event: Event, view: views.View) -> Attributes:
-        """The attributes of a request, as they are stored."""
+        """Run a request through its hooks and PBS's checks, and return its attributes as they are stored."""
         self._hooks.fire(event)
         changes = views.changes_of(view)
         attributes = {**view._before, **changes}
@@ -120,7 +120,10 @@ class Admission:
             jobs[subjob.id] = subjob
 
     def _after_queueing(self, job: Record) -> None:
-        """PBS drops the other changes of a postqueuejob hook, and keeps the job whatever the verdict."""
+        """Run the postqueuejob hooks, and apply their changes to the job's holds, project, variables and resources.
+
+        PBS drops the other changes of such a hook, and keeps the job whatever the verdict.
+        """
         scope = self._hooks.scope("postqueuejob")
         view = views.job_of(scope, job, given={})
 
@@ -246,7 +249,10 @@ def _check_alterable(job: Record, stored: Attributes) -> None:
 
 
 def _for_this_host(entries: str) -> Optional[str]:
-    """In a list such as group_list, the entry for this host wins over one for no host."""
+    """Return the name that a list such as group_list gives for this host, or None.
+
+    The entry for this host wins over one for no host.
+    """
     by_host = {host: name for name, _, host in (entry.strip().partition("@") for entry in entries.split(",") if entry)}
     return by_host.get(HOST) or by_host.get("")
 
@@ -267,7 +273,10 @@ def _group(record: Record, user: str) -> str:
 
 
 def _given_by_server(job: Record, queue: str) -> Attributes:
-    """qsub has put the folder into PBS_O_WORKDIR, from which the default paths are made."""
+    """Return the attributes that the server gives a new job, such as its owner and its default output paths.
+
+    qsub has put the folder into PBS_O_WORKDIR, from which the default paths are made.
+    """
     attributes = job.attributes
     variables = {**texts.variables(attributes["Variable_List"]), "PBS_O_QUEUE": queue, "PBS_O_HOST": HOST}
     is_array = "[]" in job.id

@@ -17,7 +17,7 @@ def _vnodes_of(record: Record) -> Set[str]:
 
 
 def open_vnodes(database: Database, queue: str) -> Iterator[str]:
-    """Those on which a job in this queue can start."""
+    """Yield the vnodes on which a job in this queue can start."""
     nodes = database.nodes
     own = queue if any(each.get("queue") == queue for each in nodes.values()) else None
     return (name for name, each in nodes.items() if each.get("queue") == own and database.is_usable(name))
@@ -36,7 +36,10 @@ class FirstFit:
         self._place = record.resources["place"].lower().split(":")
 
     def place(self, others: Sequence[Record]) -> Optional[str]:
-        """An exec_vnode beside those of `others`. As in PBS, groups are ignored if none could ever hold the job."""
+        """Return an exec_vnode that fits beside the jobs and reservations in `others`, or None if there is none.
+
+        As in PBS, groups are ignored if none could ever hold the job.
+        """
         mine = any(word.startswith("excl") for word in self._place)
         taken = {vnode for each in others if mine or "excl" in each.resources["place"] for vnode in _vnodes_of(each)}
         exec_vnodes = [each.attributes.get("exec_vnode") or each.attributes["resv_nodes"] for each in others]
@@ -95,7 +98,10 @@ class FirstFit:
         return unused if "vscatter" in self._place or unused == host else []
 
     def _chunk(self, host: List[str], fields: Dict[str, str], used: Amounts) -> Optional[Shares]:
-        """As in PBS, a resource that is not on the resources: line is ignored, unless it is a boolean."""
+        """Place one chunk on the vnodes of one host, and return what each gives, or None if it does not fit.
+
+        As in PBS, a resource that is not on the resources: line is ignored, unless it is a boolean.
+        """
         database = self._database
         checked = fields.keys() - {"mpiprocs", "ompthreads"} if database.checked is None else database.checked
         asked = {k: v for k, v in fields.items() if k in checked or database.kind(k) == "boolean"}

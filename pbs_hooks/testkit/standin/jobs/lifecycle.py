@@ -36,7 +36,10 @@ class Lifecycle:
         self._moms = moms
 
     def turn_back(self, job: Record, refusal: int) -> None:
-        """The MoM has not taken the job. `refusal` is the exit status that it gave, or 0."""
+        """Queue a job again that its first MoM has not taken, or end it if a hook has deleted it.
+
+        `refusal` is the exit status that the MoM gave, or 0.
+        """
         job.change({"comment": "Not Running: PBS Error: Execution server rejected request"})
         job.change({"Exit_status": str(refusal) if refusal else ""})
         if refusal == exits.DELETED_BY_HOOK:
@@ -45,12 +48,12 @@ class Lifecycle:
             self._try_again(job)
 
     def _runs(self, job: Record) -> List[Run]:
-        """Its own, or its subjobs'."""
+        """Return the runs that the MoMs have of this job, or of its subjobs."""
         runs = (self._moms.run_of(each.id) for each in [*self._database.subjobs(job), job])
         return [run for run in runs if run]
 
     def requeue(self, job: Record, by_force: bool) -> None:
-        """qrerun."""
+        """Queue a running job again, as qrerun does."""
         runs = [run for run in self._runs(job) if run.job.state == "R"]
         if not runs:
             raise Refused(_BAD_STATE)
@@ -75,14 +78,14 @@ class Lifecycle:
         self._queue_again(job)
 
     def release_nodes(self, job: Record, vnodes: Optional[Sequence[str]]) -> None:
-        """Without `vnodes`, all that are on sisters."""
+        """Release these vnodes from a running job, or without `vnodes` all that are on its sister MoMs."""
         run = self._moms.run_of(job.id)
         if not run or run.status is not None:
             raise Refused(_BAD_STATE)
         self._moms.release(run, releasing.without_vnodes(self._database, job, vnodes))
 
     def _try_again(self, job: Record) -> None:
-        """After a start that has failed."""
+        """Queue a job again after a start that has failed, and hold it if too many have failed."""
         if int(job.attributes["run_count"]) >= _MOST_ATTEMPTS:
             job.change({"Hold_Types": "s", "comment": "job held, too many failed attempts to run"})
             if job.parent:
@@ -97,7 +100,10 @@ class Lifecycle:
         self._admission.settle(job)
 
     def delete(self, job: Record, user: str = "", by_force: bool = False) -> None:
-        """At the request of a `user`, or else of the server. A job that runs stays until its MoMs have ended it."""
+        """Delete a job at the request of a `user`, or else of the server.
+
+        A job that runs stays until its MoMs have ended it.
+        """
         database = self._database
         runs = self._runs(job)
         if job.state in ("F", "X"):
@@ -172,7 +178,7 @@ class Lifecycle:
             job.change({"depend": ":".join([kind, *(name for name in awaited if name != ended.id)])})
 
     def catch_up(self) -> None:
-        """With what the clock has brought."""
+        """Do what has fallen due as the clock has moved: end or requeue jobs, wake those that wait, and route jobs."""
         database = self._database
         self._give_up_on_moms()
         self._hear_moms()
@@ -204,7 +210,7 @@ class Lifecycle:
             self._queue_again(job)
 
     def _give_up_on_moms(self) -> None:
-        """After node_fail_requeue."""
+        """Requeue or delete each job whose first MoM has been down for node_fail_requeue seconds."""
         database = self._database
         patience = int(database.server.get("node_fail_requeue", 0))
         down = [

@@ -18,12 +18,12 @@ class Full(Refused):
 
 
 def read_limits(text: str) -> Dict[str, str]:
-    """Such as [u:PBS_GENERIC=8],[g:physics=4]."""
+    """Read limits such as [u:PBS_GENERIC=8],[g:physics=4], and return each value by whose limit it is."""
     return dict(_LIMIT.findall(text))
 
 
 def check_entry(database: Database, job: Record, name: str, routed: bool) -> None:
-    """Of a job that has the defaults of the queue `name`."""
+    """Refuse a job that may not enter the queue `name`. The job must already have that queue's defaults."""
     queue = database.queues[name]
     if not _allows(queue, "acl_group", job.attributes["egroup"]):
         raise Refused(UNAUTHORIZED)
@@ -38,7 +38,10 @@ def check_entry(database: Database, job: Record, name: str, routed: bool) -> Non
 
 
 def check_resources(database: Database, job: Record, name: str) -> None:
-    """Of a job that enters the queue `name`, or that its owner alters there."""
+    """Refuse a job that breaks a limit of the queue or the server on resources.
+
+    This is for a job that enters the queue `name`, or that its owner alters there.
+    """
     queue = database.queues[name]
     if not resources.within_limits(database, job, queue):
         raise Refused(OVER_LIMIT)
@@ -57,7 +60,10 @@ def _total(kind: str, resource: str, jobs: List[Record]) -> float:
 
 
 def _others(database: Database, job: Record, queue: str = "") -> List[Record]:
-    """The jobs that count towards a limit on queued jobs, in one queue or in all. An array counts by its subjobs."""
+    """Return the other jobs that count towards a limit on queued jobs, in one queue or in all.
+
+    An array counts by its subjobs.
+    """
     waiting = (each for each in database.jobs.values() if each.state not in ("F", "X") and "[]" not in each.id)
     others = (each for each in waiting if (each.parent or each).id != job.id)
     return [each for each in others if queue in ("", (each.parent or each).attributes["queue"])]
@@ -110,7 +116,7 @@ def _check_counts(database: Database, job: Record, name: str) -> None:
 
 
 def _applying(text: str, job: Record, others: List[Record]) -> Iterator[Tuple[str, str, List[Record]]]:
-    """Each limit on the job: whose it is, its value, and the other jobs that count towards it."""
+    """Yield each limit that applies to the job: whose it is, its value, and the other jobs that count towards it."""
     limits = read_limits(text)
     if "o:PBS_ALL" in limits:
         yield "o:PBS_ALL", limits["o:PBS_ALL"], others
@@ -134,7 +140,7 @@ def _too_many(entity: str, where: str) -> str:
 
 
 def check_start(database: Database, job: Record, running: List[Record]) -> None:
-    """The scheduler's limits on running jobs, and on the resources that they have."""
+    """Refuse to start a job that would break the scheduler's limits on running jobs, or on their resources."""
     name = job.attributes["queue"]
     inside = [each for each in running if each.attributes["queue"] == name]
     for settings, where, present in ((database.server, "server", running), (database.queues[name], "queue", inside)):

@@ -95,7 +95,10 @@ class Reservations:
         self._shape_queue(reservation)
 
     def decide(self) -> List[Record]:
-        """The scheduler's part: confirms or denies each that is new, altered or degraded. Gives the denied."""
+        """Confirm or deny each reservation that is new, altered or degraded, and return those that are denied.
+
+        This is the scheduler's part.
+        """
         denied = []
         for reservation in list(self._database.reservations.values()):
             if _is_due_for_retry(reservation):
@@ -120,7 +123,10 @@ class Reservations:
         return denied
 
     def _reconfirm(self, reservation: Record) -> None:
-        """One that has a job on a vnode that it has lost stays as it is."""
+        """Confirm a degraded reservation again on vnodes that are usable, or else plan the next attempt.
+
+        One that has a job on a vnode that it has lost stays as it is.
+        """
         database = self._database
         inside = [job for job in database.running() if job.attributes["queue"] == reservation.attributes["queue"]]
         in_use = [vnode for job in inside for vnode in texts.vnodes_of(job.attributes["exec_vnode"])]
@@ -132,7 +138,10 @@ class Reservations:
             self._plan_retry(reservation, "Next attempt")
 
     def _place(self, reservation: Record) -> str:
-        """All occurrences get the same vnodes, and those that it has come first."""
+        """Choose the vnodes of a reservation, and return them as its resv_nodes, or "" if it does not fit.
+
+        All occurrences get the same vnodes, and those that it already has come first.
+        """
         has = texts.vnodes_of(reservation.attributes.get("resv_nodes", ""))
         vnodes = sorted(open_vnodes(self._database, ""), key=lambda name: name not in has)
         fit = FirstFit(self._database, reservation, vnodes)
@@ -177,12 +186,15 @@ class Reservations:
         queue.update({f"resources_max.{k}": v for k, v in reservation.resources.items() if k not in _NEVER_A_LIMIT})
 
     def _tell_of_queue(self, verb: str, reservation: Record, given: Optional[List[Tuple[str, str, str]]]) -> None:
-        """The server makes the queue of a reservation, and enables it, by requests to itself."""
+        """Fire the management event for the queue of a reservation.
+
+        The server makes that queue, and enables it, by requests to itself.
+        """
         request = management(verb, "queue", reservation.attributes["queue"], given, None)
         self._hooks.tell_managers("pbs_server", request)
 
     def _tell(self, kind: str, requestor: str, reservation: Record) -> None:
-        """The verdict of these hooks changes nothing."""
+        """Run the hooks for the event `kind` of a reservation. The verdict of these hooks changes nothing."""
         if self._hooks.of(kind):
             scope = self._hooks.scope(kind)
             with contextlib.suppress(Refused):
@@ -222,7 +234,10 @@ class Reservations:
             self._database.cycle_due |= _is_due_for_retry(each)
 
     def _check_vnodes(self, reservation: Record) -> None:
-        """It is degraded while one is offline or down. One that is running says so only in its substate."""
+        """Mark a reservation as degraded while one of its vnodes is offline or down, and as sound again afterwards.
+
+        A reservation that is running says so only in its substate.
+        """
         attributes = reservation.attributes
         vnodes = [name for name in texts.vnodes_of(attributes.get("resv_nodes", "")) if name in self._database.nodes]
         is_whole = all(map(self._database.is_usable, vnodes))
@@ -246,7 +261,10 @@ class Reservations:
         self._log(reservation, f"{attempt} to reconfirm reservation will be made on {time.ctime(retry)}")
 
     def _end_occurrence(self, reservation: Record) -> None:
-        """Jobs that have not started wait for the next."""
+        """End one occurrence of a standing reservation with its running jobs, and move on to the next.
+
+        Jobs that have not started wait for the next occurrence.
+        """
         self._tell("resv_end", ROOT_USER, reservation)
         for job in self._jobs_in(reservation):
             if job.state == "R":
@@ -278,7 +296,7 @@ class Reservations:
 
 
 def _make_standing(reservation: Record) -> Attributes:
-    """Gives what the logs say of that."""
+    """Give a standing reservation its occurrences, and return the rule and the time zone as fields for the logs."""
     rule = reservation.attributes["reserve_rrule"]
     zone = reservation.attributes["reserve_timezone"]
     starts = recurrence.starts(rule, zone, start_of(reservation), end_of(reservation) - start_of(reservation))

@@ -13,7 +13,10 @@ _NUMERIC = ("long", "float", "size", "time")
 
 
 def _normal(database: Database, name: str, text: str, label: Optional[str]) -> str:
-    """`label` comes before the name in the message, which without one names nothing."""
+    """Return a resource's value as the server stores it, or refuse a value that is illegal.
+
+    `label` comes before the resource's name in the message. Without a label, the message names no resource.
+    """
     try:
         if text.startswith("-") and name not in database.resources and database.kind(name) == "long":
             raise ValueError(text)
@@ -23,7 +26,10 @@ def _normal(database: Database, name: str, text: str, label: Optional[str]) -> s
 
 
 def as_sent(database: Database, asked: Mapping[str, str], submitting: bool) -> Attributes:
-    """The checks that come before any hook. A command knows only the built-in resources."""
+    """Make the checks that come before any hook, and return the resources as the attributes that the command sends.
+
+    A command knows only the built-in resources.
+    """
     resources = {database.defined(name) or name: text for name, text in asked.items()}
     for name, text in resources.items():
         if database.defined(name) and name not in database.resources:
@@ -41,7 +47,10 @@ def as_sent(database: Database, asked: Mapping[str, str], submitting: bool) -> A
 
 
 def accepted(database: Database, attributes: Mapping[str, str], trusted: Collection[str]) -> Attributes:
-    """The attributes as they are stored, after the hooks. Those that are `trusted` need no permission."""
+    """Check a request's resources after the hooks, and return its attributes as they are stored.
+
+    Those that are `trusted` need no permission.
+    """
     stored = dict(attributes)
     for name, text in section(attributes, RESOURCES).items():
         if name == "min_walltime" and text:
@@ -91,7 +100,7 @@ def check_beside_select(database: Database, resources: Mapping[str, str]) -> Non
 
 
 def fill_defaults(database: Database, record: Record, queue: Attributes) -> None:
-    """Defaults, the select of a job that has none, and the sums over its chunks."""
+    """Fill in the default resources, the select of a job that has none, and the sums over its chunks."""
     record.change({RESOURCES + name: "" for name in record.defaults})
     own = record.resources
     resources = record.resources
@@ -113,7 +122,10 @@ def fill_defaults(database: Database, record: Record, queue: Attributes) -> None
 
 
 def fill_again(database: Database, job: Record, has_new_select: bool) -> None:
-    """As in PBS, the sum of a resource that only the old select named stays until the job changes queue."""
+    """Fill in a job's defaults and sums again, after a change to its resources.
+
+    As in PBS, the sum of a resource that only the old select named stays until the job changes queue.
+    """
     before = job.resources
     summed = {name for name in before if has_new_select and "h" in database.flags(name)}
     stale = {name: before[name] for name in before if name in job.defaults and "n" in database.flags(name)}

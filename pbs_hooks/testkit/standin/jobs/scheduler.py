@@ -63,7 +63,10 @@ class Scheduler:
                 job.change({"comment": f"Not Running: {reason}"})
 
     def _insist(self, job: Record) -> None:
-        """A scheduler that hears of a refused subjob proposes it again at once."""
+        """Try to start a job, and try a subjob several times if it is refused.
+
+        A scheduler that hears of a refused subjob proposes it again at once.
+        """
         for _ in range(_PROPOSALS - 1):
             with contextlib.suppress(_SubjobRejected):
                 self._schedule(job)
@@ -94,7 +97,7 @@ class Scheduler:
             self._believed.append(Record(job.id, {**request.attributes, "exec_vnode": exec_vnode}, parent=job.parent))
 
     def run_now(self, job: Record) -> None:
-        """For qrun, which passes the limits by."""
+        """Place and start a job for qrun, which ignores the limits on running jobs."""
         self._start(job, self._exec_vnode(job.parent or job))
 
     def _running(self) -> List[Record]:

@@ -32,7 +32,10 @@ class Starts:
         self._lifecycle = lifecycle
 
     def is_possible(self, job: Record) -> bool:
-        """A job cannot start again until its MoMs have done with its last run."""
+        """Say whether a job is queued and can start.
+
+        It cannot start again until its MoMs have done with its last run.
+        """
         return job.state == "Q" and not self._moms.is_discarding(job)
 
     def start(self, job: Record, exec_vnode: str, requestor: str) -> None:
@@ -93,7 +96,10 @@ class Starts:
         self._admission.correct(job, changes, hook)
 
     def _hosts(self, exec_vnode: str) -> Attributes:
-        """Each chunk gets the lowest number that is free on its host."""
+        """Return the exec_host and exec_host2 that go with an exec_vnode.
+
+        Each chunk gets the lowest number that is free on its host.
+        """
         database = self._database
         taken: Set[str] = set()
         for job in database.running():

@@ -18,13 +18,13 @@ def end_of(reservation: Record) -> int:
 
 
 def windows_of(reservation: Record) -> List[Tuple[int, int]]:
-    """The start and the end of each occurrence that is left."""
+    """Return the start and the end of each occurrence that a reservation has left."""
     length = end_of(reservation) - start_of(reservation)
     return [(start, start + length) for start in [start_of(reservation), *reservation.later_starts]]
 
 
 def overlapping(database: Database, start: float, end: float) -> List[Record]:
-    """The reservations that have vnodes at some moment between these two."""
+    """Return the reservations that have vnodes at some moment between `start` and `end`."""
     placed = (each for each in database.reservations.values() if "resv_nodes" in each.attributes)
     return [each for each in placed if any(begins < end and ends > start for begins, ends in windows_of(each))]
 
@@ -36,7 +36,7 @@ def expected_end(job: Record) -> float:
 
 
 def times_from(given: Mapping[str, str]) -> Attributes:
-    """All of the start, the end and the length, from any two."""
+    """Work out a reservation's start, end and length from any two of them, and return them as attributes."""
     written = given.get("reserve_duration") or given.get(_WALLTIME)
     length = texts.seconds(written) if written else None
     start, end = (int(given[key]) if given.get(key) else None for key in ("reserve_start", "reserve_end"))
@@ -51,7 +51,10 @@ def times_from(given: Mapping[str, str]) -> Attributes:
 
 
 def moved_times(reservation: Record, request: Mapping[str, str]) -> Attributes:
-    """What the request leaves open stays: the start first, and then the end."""
+    """Return a reservation's start, end and length after a request to alter it.
+
+    What the request leaves open stays as it was: the start first, and then the end.
+    """
     given = {key: request[key] for key in ("reserve_start", "reserve_end", "reserve_duration") if request.get(key)}
     for key in ("reserve_start", "reserve_end"):
         if len(given) < 2:

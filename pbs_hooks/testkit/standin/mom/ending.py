@@ -39,7 +39,10 @@ class Endings:
             self._tasks.kill(part)
 
     def abort(self, run: Run) -> None:
-        """A start has failed. The sisters drop the job with no epilogue and no end event."""
+        """Kill a run whose start has failed, and run its execjob_abort hooks.
+
+        The sisters drop the job with no epilogue and no end event.
+        """
         run.is_aborted = True
         self.kill(run)
         for part in run.parts:
@@ -48,7 +51,10 @@ class Endings:
             remove(part)
 
     def of_run(self, run: Run) -> Steps:
-        """Once the run has its exit status."""
+        """End a run on all its hosts, once it has its exit status.
+
+        This kills its processes, runs the hooks of a job's end, reports its usage and delivers its output.
+        """
         self.kill(run)
         for sister in run.sisters:
             if not self._events.fire_for("execjob_preterm", sister).accepted:
@@ -99,7 +105,7 @@ class Endings:
 
 
 def remove(part: Part) -> None:
-    """From a MoM that has refused or dropped the job."""
+    """Remove a job and its files from a MoM that has refused or dropped it."""
     _clean(part)
     part.run.parts.remove(part)
 

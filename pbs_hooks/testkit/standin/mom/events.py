@@ -72,7 +72,10 @@ class Events:
         return self._outcome(event, None)
 
     def fire_in_background(self, kind: str, part: Part) -> Generator[None, None, Outcome]:
-        """It yields while a hook sleeps, so that all else goes on."""
+        """Run the hooks of a job's event in children, apply their changes, and return the outcome.
+
+        It yields while a hook sleeps, so that all else goes on.
+        """
         if not self.has(kind):
             return Outcome(kind)
         event = self.job_event(kind, part)
@@ -105,7 +108,10 @@ class Events:
         return self._hooks.start_child(name, event, conclude)
 
     def _outcome(self, event: Event, refusal: Optional[Refused]) -> Outcome:
-        """A hook's changes count even if it rejects, but not if it fails."""
+        """Collect what the hooks of an event have decided and changed.
+
+        A hook's changes count even if it rejects, but not if it fails.
+        """
         outcome = Outcome(event._scope.event, accepted=refusal is None)
         if refusal and "job" in event._param:
             event._scope.host.log(logs.JOB, "Job", event.job.id, getattr(refusal, "logged", str(refusal)))
@@ -128,7 +134,10 @@ class Events:
         return outcome
 
     def apply(self, outcome: Outcome, host: Host, parts: Iterable[Part]) -> None:
-        """`parts` are those of the jobs that the hooks have seen."""
+        """Apply what a MoM's hooks have changed to the resources, vnodes and jobs, and carry out any fail_action.
+
+        `parts` are those of the jobs that the hooks have seen.
+        """
         for name, kind in outcome.new_resources.items():
             self._database.resources.setdefault(name, {"type": kind, "flag": "hm"})
         for name, changes in outcome.vnodes.items():
@@ -140,7 +149,7 @@ class Events:
             self._act_on_failure(outcome, host)
 
     def _may_change(self, host: Host, vnode: str, event: str) -> bool:
-        """Makes the vnode, if it is new."""
+        """Say whether a hook on this host may change the vnode. If the vnode is new, make it first."""
         database = self._database
         if vnode not in database.nodes:
             if not event.startswith("exechost"):
@@ -165,7 +174,10 @@ class Events:
         vnode_lists.save(database, name, {**changes, **zeros})
 
     def _change_job(self, part: Part, changes: Mapping[str, str]) -> None:
-        """A comment stays on the MoM. What a sister has used counts when the job ends."""
+        """Apply what a hook on one MoM has set on a job.
+
+        A comment stays on the MoM. What a sister has used counts when the job ends.
+        """
         database = self._database
         part.variables = changes.get("Variable_List", part.variables)
         part.job.change({key: text for key, text in changes.items() if not key.startswith(("comment", USED))})

@@ -62,7 +62,10 @@ class Launcher:
         return Program(_shell(job), [], {**self._environment(part, 0), **login})
 
     def task_of(self, part: Part, node: int, argv: Sequence[str]) -> Program:
-        """`node` is a line of the node file."""
+        """Return the program, the arguments and the environment of a new task.
+
+        `node` is the number of a line of the node file.
+        """
         number = (part.run.parts.index(part) << 29) + part.tasks_started + 1
         return Program(argv[0], list(argv), {**self._environment(part, node), "PBS_TASKNUM": f"{number:08X}"})
 
@@ -89,8 +92,9 @@ class Launcher:
         }
 
     def launch(self, part: Part, program: Program, is_simulated: bool = False) -> int:
-        """Gives the process. `outcome` then has what its hooks did. A simulated one ends after them,
-        unless they give it another program.
+        """Start a process that runs the launch hooks and then the program, and return its process id.
+
+        `outcome` then has what its hooks did. A simulated process ends after them, unless they give it another program.
         """
         if not is_simulated:
             _check_streams(part.job)
@@ -98,7 +102,10 @@ class Launcher:
         return self._in_child(lambda: self._become(part, program, is_simulated))
 
     def outcome(self, part: Part, pid: int) -> Optional[Outcome]:
-        """Only once, when the launch hooks of that process have run. It applies their changes."""
+        """Apply the changes of a process's launch hooks and return their outcome, or None if they have not yet run.
+
+        The outcome is given only once.
+        """
         self._machine.check_mark()
         path = part.file("spool", f".{pid}.launched")
         if not path.exists():
@@ -109,7 +116,10 @@ class Launcher:
         return outcome
 
     def await_outcome(self, part: Part, pid: int) -> Optional[Outcome]:
-        """None if the process has ended without one. It is not reaped."""
+        """Wait for the outcome of a process's launch hooks, or return None if the process has ended without one.
+
+        The process is not reaped.
+        """
         while True:
             has_ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
             outcome = self.outcome(part, pid)
@@ -118,7 +128,10 @@ class Launcher:
             real_sleep(0.002)
 
     def _become(self, part: Part, program: Program, is_simulated: bool) -> None:
-        """As in PBS, this process is the parent of the launch hooks."""
+        """Run the launch hooks in a child, and then replace this process with the program that they have accepted.
+
+        As in PBS, this process is the parent of the launch hooks.
+        """
         os.setsid()
         (ours, theirs) = os.pipe()
         child = self._in_child(lambda: self._run_hooks(part, program, theirs))
@@ -134,7 +147,10 @@ class Launcher:
             _execute(part, program, final)
 
     def _open_streams(self, part: Part) -> None:
-        """What a task prints goes to the job's own files, on its first host."""
+        """Set this process's working directory and standard streams to the job's.
+
+        What a task prints goes to the job's own files, on its first host.
+        """
         os.chdir(str(self._database.workdir))
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         joined = {"oe": ".OU", "eo": ".ER"}.get(part.job.attributes.get("Join_Path", ""))
@@ -169,7 +185,7 @@ class Launcher:
         return pid
 
     def _finish(self, work: Callable[[], None]) -> NoReturn:
-        """A child must never return into the tests."""
+        """Do the work of a forked child, and then exit whatever happens. A child must never return into the tests."""
         try:
             work()
         except NotModelled as error:
@@ -190,7 +206,10 @@ class Exit:
 
 
 def reap(pid: int, kills: bool = False) -> Optional[Exit]:
-    """None while it runs. What it has started ends with it."""
+    """Collect a process that has ended and return how it ended, or None while it runs.
+
+    With `kills`, kill it first. What it has started ends with it.
+    """
     if kills:
         os.kill(pid, signal.SIGKILL)
     ended, status, usage = os.wait4(pid, 0 if kills else os.WNOHANG)

@@ -60,7 +60,10 @@ class Moms:
         return [part for run in self._runs for part in run.parts if part.host is host]
 
     def begin(self, job: Record) -> Optional[int]:
-        """None if the first MoM takes the job. Otherwise the exit status that a hook has asked for, or 0."""
+        """Offer a job to its first MoM, and return None if that takes it.
+
+        Otherwise return the exit status that a hook has asked for, or 0.
+        """
         run = Run(job)
         outcome = self._join(run, chunk_hosts(self._database, job.attributes["exec_vnode"])[0])
         if not outcome.accepted:
@@ -87,7 +90,7 @@ class Moms:
         return outcome
 
     def start(self, job: Record) -> None:
-        """Of a job that its first MoM has taken."""
+        """Start a job that its first MoM has taken: have its sisters join, and then start its script."""
         run = self._runs[-1]
         hosts = list(dict.fromkeys(chunk_hosts(self._database, job.attributes["exec_vnode"])))
         run.had_sisters = len(hosts) > 1
@@ -112,7 +115,10 @@ class Moms:
             run.failed.append(host)
 
     def _start_script(self, run: Run) -> None:
-        """Only a job that tolerates failures waits for the prologues of its sisters."""
+        """Run a job's prologue hooks, and launch its script.
+
+        Only a job that tolerates failures waits for the prologues of its sisters.
+        """
         script = self._launcher.script_of(run.first)  # Variables that later hooks set do not reach it.
         outcome = _checked(self._events.fire_for("execjob_prologue", run.first))
         if not outcome.accepted:
@@ -146,7 +152,10 @@ class Moms:
             run.first.host.log(logs.JOB, "Job", run.job.id, f"Started, pid = {session}")
 
     def _after_simulated_hooks(self, run: Run, pid: int, seconds: float) -> Optional[float]:
-        """A process whose hooks have given it another program stays, and runs that."""
+        """Wait for the launch hooks of a simulated script, and return the seconds for which it is to run.
+
+        A process whose hooks have given it another program stays, and runs that. The result is then None.
+        """
         outcome = self._launcher.await_outcome(run.first, pid)
         self._hear_launch(run, outcome)
         if outcome and outcome.has_other_program and outcome.accepted:
@@ -173,13 +182,16 @@ class Moms:
             run.first.tasks_started = 0
 
     def _prune(self, run: Run, left: Attributes) -> None:
-        """For a hook's `release_nodes`."""
+        """Release the vnodes that a hook has given up with `release_nodes`, if there are any."""
         if left:
             usage.measure(run)
             self.release(run, left, by_hook=True)
 
     def release(self, run: Run, left: Attributes, by_hook: bool = False) -> None:
-        """`left` has the job's new exec_vnode, select and the like."""
+        """Shrink a running job, and end it on the sisters that it no longer has.
+
+        `left` has the job's new exec_vnode, select and the like.
+        """
         run.job.keep_request()
         run.job.change(left)
         resources.fill_again(self._database, run.job, has_new_select=True)
@@ -195,7 +207,7 @@ class Moms:
         self._database.cycle_due = True
 
     def ended(self) -> List[Run]:
-        """Lets all go on. Gives the runs with which the MoMs have done, and which the server still has."""
+        """Let all jobs go on, and return the runs with which the MoMs have done, and which the server still has."""
         if self.has_processes:
             self._tasks.go_on()
         self._releases = unfinished(self._releases)
@@ -238,7 +250,7 @@ class Moms:
             run.status = ended.status
 
     def stop(self, run: Run, exit_status: int) -> None:
-        """At the server's request. `ended` then gives it."""
+        """Have the MoMs end a run with this exit status, at the server's request. `ended` returns the run later."""
         if run.status is not None:
             return
         if exit_status == exits.KILLED and not self._events.fire_for("execjob_preterm", run.first).accepted:
@@ -246,7 +258,10 @@ class Moms:
         run.status = exit_status
 
     def discard(self, run: Run) -> None:
-        """The server does not wait for the MoMs, which end the job by themselves as soon as they can."""
+        """Kill a run and drop it from the server.
+
+        The server does not wait for the MoMs, which end the job by themselves as soon as they can.
+        """
         run.job = copy.copy(run.job)
         run.job.attributes = dict(run.job.attributes)
         run.is_discarded = True
@@ -264,7 +279,10 @@ class Moms:
         host.stopped_at = time.time()
 
     def start_mom(self, host: Host, keeps_jobs: bool) -> None:
-        """`keeps_jobs` is pbs_mom's -p."""
+        """Start a MoM that has been stopped.
+
+        It ends the jobs that it had unless it `keeps_jobs`, which is pbs_mom's -p.
+        """
         for run in (part.run for part in self._parts_on(host)):
             if run.sisters or (keeps_jobs and run.status == exits.MOM_RESTARTED):
                 raise NotModelled("starting a MoM with a job that has sisters, or with -p one that it has killed")

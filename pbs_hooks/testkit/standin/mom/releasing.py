@@ -19,7 +19,10 @@ def _with_chunks(job: Record, kept: Sequence[int], select: str) -> Attributes:
 
 
 def without_vnodes(database: Database, job: Record, names: Optional[Collection[str]]) -> Attributes:
-    """For pbs_release_nodes, which takes vnodes or hosts. Without `names`, all that are on sisters go."""
+    """Return a job's exec_vnode, select and the like once pbs_release_nodes has released `names`.
+
+    That command takes vnodes or hosts. Without `names`, all the vnodes that are on sisters go.
+    """
     exec_vnode = job.attributes["exec_vnode"]
     hosts = chunk_hosts(database, exec_vnode)
     on_sisters = [each for each in texts.vnodes_of(exec_vnode) if database.host_of(each) is not hosts[0]]
@@ -49,7 +52,10 @@ def _total(database: Database, group: Sequence[texts.Share]) -> Dict[str, str]:
 
 
 def pruned(database: Database, run: Run, keep_select: str) -> Optional[Attributes]:
-    """For `job.release_nodes`. None if the chunks on hosts that have not failed are too few."""
+    """Return a job's exec_vnode, select and the like once `job.release_nodes` has cut it down to `keep_select`.
+
+    Return None if the chunks on hosts that have not failed are too few.
+    """
     exec_vnode = run.job.attributes["exec_vnode"]
     has = [_amounts(database, _total(database, group)) for group in texts.exec_chunks(exec_vnode)]
     sound = [number for number, host in enumerate(chunk_hosts(database, exec_vnode)) if host not in run.failed]

@@ -44,10 +44,11 @@ class Part:
 
 @attr.define(eq=False)
 class Run:
-    """A simulated script has the time at which it `ends`, and a real one its `pid`. Then it has an exit `status`.
+    """One run of a job, on all its MoMs.
 
-    `failed` has the sisters that the job tolerates to have failed. `ending` gives the steps from the script's end
-    until the MoMs have done with the job. The server has no more to do with a run that `is_discarded`.
+    A simulated script has the time at which it `ends`, and a real one its `pid`. Then it has an exit `status`. `failed`
+    has the sisters that the job tolerates to have failed. `ending` gives the steps from the script's end until the MoMs
+    have done with the job. The server has no more to do with a run that `is_discarded`.
     """
 
     job: Record
@@ -77,16 +78,19 @@ class Run:
 
 
 def chunk_hosts(database: Database, exec_vnode: str) -> List[Host]:
-    """The host of each chunk."""
+    """Return the host of each chunk of an exec_vnode."""
     return [database.host_of(group[0][0]) for group in texts.exec_chunks(exec_vnode)]
 
 
 def chunk_fields(schedselect: str) -> List[Dict[str, str]]:
-    """What each chunk asks for."""
+    """Return the resources that each chunk of a select asks for. A specification of four chunks gives four entries."""
     return [dict(fields) for count, fields in texts.chunks(schedselect) for _ in range(count)]
 
 
 def rank_chunks(job: Record) -> List[int]:
-    """For each line of the node file, the number of its chunk. qrun -H may give a job fewer than it asks for."""
+    """Return the number of the chunk for each line of the job's node file.
+
+    qrun -H may give a job fewer chunks than it asks for.
+    """
     chunks = chunk_fields(job.schedselect)[: len(texts.exec_chunks(job.attributes["exec_vnode"]))]
     return [number for number, fields in enumerate(chunks) for _ in range(int(fields.get("mpiprocs", 1)))]

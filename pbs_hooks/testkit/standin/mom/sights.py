@@ -78,7 +78,7 @@ def job_view(scope: Scope, part: Part) -> MomJob:
 
 
 def _stage(event: str, part: Part) -> Tuple[str, str]:
-    """The job's state and substate on this MoM."""
+    """Return the job's state and substate, as a hook for this event sees them on this MoM."""
     if part.is_first and event == "execjob_begin":
         return "T", "0"
     if part.is_first and event == "execjob_end":
@@ -89,7 +89,10 @@ def _stage(event: str, part: Part) -> Tuple[str, str]:
 
 
 def _is_sent(database: Database, key: str) -> bool:
-    """The site's own resources are sent only if they have flag m."""
+    """Say whether the server sends this attribute of a job to its MoMs.
+
+    The site's own resources are sent only if they have flag m.
+    """
     if not key.startswith(RESOURCES):
         return key in _SENT or key.startswith(USED)
     name = key[len(RESOURCES) :]
@@ -102,7 +105,7 @@ def vnodes_of_host(scope: Scope) -> Dict[str, views.Vnode]:
 
 
 def vnodes_of_job(scope: Scope, part: Part) -> Dict[str, views.Vnode]:
-    """Those on all its hosts, each with what the job has of it."""
+    """Return the `vnode_list` of a job's event: the vnodes on all its hosts, each with what the job has of it."""
     database = scope.database
     exec_vnode = part.job.attributes["exec_vnode"]
     vnodes = {name: _reported(scope, name) for name in [scope.host.name, *texts.vnodes_of(exec_vnode)]}
@@ -121,7 +124,10 @@ def failed_vnodes(part: Part, vnodes: Dict[str, views.Vnode]) -> Iterable[Tuple[
 
 
 def _reported(scope: Scope, name: str) -> Attributes:
-    """What qmgr has set is not here, and neither is the vnode's state."""
+    """Return the attributes of a vnode that the MoM itself knows, and shows to its hooks.
+
+    What qmgr has set is not among them, and neither is the vnode's state.
+    """
     if name != scope.host.name:
         return dict(scope.host.declared.get(name, {})) if scope.event.startswith("exechost") else {}
     hardware = {AVAILABLE + key: text for key, text in HARDWARE.items()}

@@ -51,7 +51,7 @@ class Tasks:
         self._processes: Dict[int, Part] = {}
 
     def supply(self, commands: Path) -> None:
-        """Puts the commands into that folder."""
+        """Put our pbsdsh, pbs_tmrsh and pbs_attach into the folder `commands`, unless that has been done."""
         if not self._folder.exists():
             self._folder.mkdir()
             for name in COMMANDS:
@@ -103,7 +103,10 @@ class Tasks:
         return Result(status)
 
     def _pbs_attach(self, run: Run, conf_file: str, pid: int, arguments: List[str]) -> str:
-        """Gives the line with which the command's process goes on. Even with -s, it stays in its session."""
+        """Run the execjob_attach hooks, and return the line of shell with which the process of pbs_attach goes on.
+
+        Even with -s, that process stays in its session.
+        """
         options, argv = _options("pbs_attach", arguments, "j:s")
         parts = [part for part in run.parts if str(part.host.conf_file) == conf_file]
         if (
@@ -118,7 +121,7 @@ class Tasks:
         return " ".join(map(shlex.quote, ["exec", *argv]))
 
     def _node_parts(self, run: Run) -> List[Part]:
-        """For each line of the node file."""
+        """Return, for each line of the node file, the part of the run that is on that line's host."""
         if run.failed and set(run.failed) & set(chunk_hosts(self._database, run.job.attributes["exec_vnode"])):
             raise NotModelled("a task in a job that still has a host that has failed")
         parts = {part.host: part for part in run.parts}

@@ -18,7 +18,7 @@ def elapsed(run: Run) -> float:
 
 
 def measure(run: Run, only_time: bool = False) -> None:
-    """It leaves alone what a hook has set."""
+    """Update a job's resources_used with what its first MoM measures. What a hook has set is left alone."""
     job = run.job
     used = {
         "cpupercent": "0",
@@ -34,7 +34,7 @@ def measure(run: Run, only_time: bool = False) -> None:
 
 
 def report(database: Database, run: Run) -> None:
-    """To the server, at the job's end."""
+    """Report a job's resources_used to the server at its end, adding in what hooks have set on its sisters."""
     job = run.job
     undefined = [name for name in run.first.used if not database.has_resource(name)]
     if undefined:  # The server then takes nothing that a hook has set.
@@ -49,7 +49,10 @@ def report(database: Database, run: Run) -> None:
 
 
 def _accumulated(kind: str, given: List[str]) -> str:
-    """Strings count only if all are JSON objects."""
+    """Combine the values that a job's MoMs have for one used resource: add up numbers, and merge strings.
+
+    Strings count only if all are JSON objects.
+    """
     if kind in ("long", "float", "size"):
         return texts.written(kind, sum(texts.amount(kind, text) for text in given))
     if kind != "string":
