@@ -66,11 +66,13 @@ class Live(Backend):
 
     def run(self, argv: Sequence[str], user: str, given: str = "", context: Context = HERE) -> Result:
         self.await_hooks()
+        command = self._as(user, [*map("=".join, context.variables.items()), *argv])
+        folder = context.folder or self.workdir
         if argv[0] == "qsub" and "-I" in argv:
-            return self._interactive(argv, user)
+            return self._interactive(command, folder)
         done = subprocess.run(
-            self._as(user, [*map("=".join, context.variables.items()), *argv]),
-            cwd=str(context.folder or self.workdir),
+            command,
+            cwd=str(folder),
             input=given.encode(),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -96,14 +98,14 @@ class Live(Backend):
     def home_on(self, host: str) -> Path:
         return self.home
 
-    def _interactive(self, argv: Sequence[str], user: str) -> Result:
+    def _interactive(self, command: Sequence[str], folder: Path) -> Result:
         """Start `qsub -I`, and return the job's id or else qsub's error.
 
         That qsub needs a terminal, and stays until the job ends.
         """
         ours, theirs = pty.openpty()
         process = self._terminals[ours] = subprocess.Popen(
-            self._as(user, argv), cwd=str(self.workdir), stdin=theirs, stdout=theirs, stderr=subprocess.PIPE
+            command, cwd=str(folder), stdin=theirs, stdout=theirs, stderr=subprocess.PIPE
         )
         os.close(theirs)
         with contextlib.suppress(OSError):  # It has ended.

@@ -195,7 +195,8 @@ class StandIn(Backend):
             if key != "$logevent":
                 raise NotModelled(f"{key} in the MoM's config")
             self._host(host).log_events = int(value, 0)
-        self._events.start_up(self._host(host))
+        if self._host(host).is_up:
+            self._events.start_up(self._host(host))
         self._catch_up()
 
     def stop(self, daemon: str, signal: str = "TERM", host: Optional[str] = None) -> None:
@@ -206,13 +207,15 @@ class StandIn(Backend):
             self._catch_up()
 
     def start(self, daemon: str, host: Optional[str] = None, keeps_jobs: bool = False) -> None:
+        if self.is_up(daemon, host):
+            return
         database = self._database
         database.stopped.discard(daemon)
         if daemon == SERVER:
             self.hooks.restart()
         elif daemon == SCHEDULER:
             self._manager.reload_scheduler()
-        elif not self._host(host).is_up:
+        else:
             self._moms.start_mom(self._host(host), keeps_jobs)
             self._send_hooks(self._host(host))
             self._events.start_up(self._host(host))

@@ -3,7 +3,7 @@
 import copy
 import re
 import time
-from typing import List, Mapping, Optional
+from typing import Mapping, Optional
 
 from ...errors import NotModelled
 from ...names import ROOT_USER
@@ -14,7 +14,7 @@ from ..database import HOST, RESOURCES, UNAUTHORIZED, Attributes, Database, Reco
 from ..hooks.runner import Hooks
 from . import accounting, limits, resources
 
-_DEPENDENCY = re.compile(r"(afterok|afterany)((?::[^:,]+)+)")
+_DEPENDENCY = re.compile(r"(afterok|afterany)(:[^:,]+)+")
 _FRESH = {
     "Job_Name": "STDIN",
     "queue": "",
@@ -74,19 +74,24 @@ class Admission:
         job = self.new_record("", "[]" if stored.get("array_indices_submitted") else "", stored, user)
         job.script = script
         job.change(_given_by_server(job, queue))
-        if job.attributes.get("depend") and self._awaited(job):
-            job.change({"Hold_Types": job.attributes["Hold_Types"].strip("n") + "s"})
+        if job.attributes.get("depend"):
+            self._hold_for_dependency(job)
         self._enqueue(job, queue, routed=False)
         summary = f"owner = {user}@{HOST}, job name = {job.attributes['Job_Name']}, queue = {queue}"
         database.logs.server(logs.JOB, "Job", job.id, f"Job Queued at request of {user}@{HOST}, {summary}")
         self.route(job)
         return job
 
-    def _awaited(self, job: Record) -> List[Record]:
+    def _hold_for_dependency(self, job: Record) -> None:
+        """Hold the job if it depends on any that have not finished, and name those by their full ids."""
         found = _DEPENDENCY.fullmatch(job.attributes["depend"])
         if not found:
             raise NotModelled(f"depend={job.attributes['depend']}")
-        return [each for each in map(self._database.find_job, found.group(2)[1:].split(":")) if each.state != "F"]
+        kind, *names = found.group().split(":")
+        awaited = [each.id for each in map(self._database.find_job, names) if each.state != "F"]
+        if awaited:
+            holds = job.attributes["Hold_Types"].strip("n") + "s"
+            job.change({"depend": ":".join([kind, *awaited]), "Hold_Types": holds})
 
     def _enqueue(self, job: Record, name: str, routed: bool) -> None:
         database = self._database

@@ -159,8 +159,9 @@ class Lifecycle:
         database.cycle_due = True
         if job.parent and all(each.state == "X" for each in database.subjobs(job.parent)):
             self._finish(job.parent, "terminated" if job.parent.is_deleted else "finished")
-        for other in [each for each in database.jobs.values() if job.id in each.attributes.get("depend", "")]:
-            self._release(other, job)
+        for other in list(database.jobs.values()):
+            if job.id in other.attributes.get("depend", "").split(":"):
+                self._release(other, job)
         if job.state == "F" and database.server.get("job_history_enable") != "True":
             database.forget(job)
 

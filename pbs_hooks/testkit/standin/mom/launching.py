@@ -5,7 +5,6 @@ import json
 import os
 import shlex
 import signal
-import sys
 from typing import Callable, Dict, List, NoReturn, Optional, Sequence
 
 import attr
@@ -186,14 +185,16 @@ class Launcher:
 
     def _finish(self, work: Callable[[], None]) -> NoReturn:
         """Do the work of a forked child, and then exit whatever happens. A child must never return into the tests."""
+        status = 1
         try:
             work()
+            status = 0
         except NotModelled as error:
             self._machine.mark(error.args[0])
         except Exception as error:
             self._machine.mark(f"a launch that ends in {error!r}")
         finally:
-            real_exit(1 if sys.exc_info()[0] else 0)
+            real_exit(status)
 
 
 @attr.frozen
