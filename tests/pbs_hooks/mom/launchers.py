@@ -78,6 +78,11 @@ def compile_ranks(site, name, *programs):
         subprocess.check_call([compiler[0], str(DATA / "mpi_rank.c"), "-o", target, *compiler[1:]])
 
 
-def without_noise(lines):
+def is_noise(line):
     """On a loaded host Open MPI may warn of a race in starting its remote shell."""
-    return sorted(line for line in lines if "Warning: setpgid" not in line)
+    return "Warning: setpgid" in line
+
+
+def without_noise(lines):
+    """The other lines, sorted."""
+    return sorted(line for line in lines if not is_noise(line))

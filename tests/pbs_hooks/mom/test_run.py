@@ -21,7 +21,7 @@ from tests.pbs_hooks.mom.jobs import (
     select,
     submit,
 )
-from tests.pbs_hooks.mom.launchers import find
+from tests.pbs_hooks.mom.launchers import find, is_noise
 from tests.topologies import xml
 
 pytestmark = cores_0_and_1
@@ -52,15 +52,15 @@ def site(lasting_site):
 
 
 def named(site, lines):
-    """With n0, n1 and n2 for the hosts."""
+    """With n0, n1 and n2 for the hosts. The node file may name a host by its PBS_LEAF_NAME."""
     for number, host in reversed(list(enumerate(site.server.hostnames))):
-        lines = [re.sub(rf"\b{host}\b", f"n{number}", line) for line in lines]
+        lines = [re.sub(rf"\b{host}(-leaf)?\b", f"n{number}", line) for line in lines]
     return lines
 
 
 def ran(site, options, **bodies):
     printed = outputs(site, options, **{name: UNTIL + body for name, body in bodies.items()})
-    return {name: named(site, lines) for name, lines in printed.items()}
+    return {name: named(site, [line for line in lines if not is_noise(line)]) for name, lines in printed.items()}
 
 
 @pytest.mark.core

@@ -44,7 +44,7 @@ def test_a_compiled_program_has_its_rank_host_cores_and_threads(site, name):
         "foreign": "$NF_RUN ./foreign 2>&1 | grep -o 'would run as.*rank\\.'",
         "killed": f"""{ALIVE}$NF_RUN ./clinging & until_ '[ $(cat pids 2>&- | wc -l) = 5 ]'
             disown; kill -9 $!; $NF_RUN --mpi none true
-            echo $? $(alive) $(pgrep -u $USER -r R,S,D,T -f 'ort[e]d|prt[e]|hydr[a]|mpiexe[c]|/stu[b]')""",
+            echo $? $(alive) $(pgrep -u $USER -r R,S,D,T -f '(^|/)ort[e]d|prt[e]|hydr[a]|mpiexe[c]|/stu[b]')""",
     }
     assert ran(site, RETURNING, **{key: loading + body for key, body in bodies.items()}) == {
         "all": [
