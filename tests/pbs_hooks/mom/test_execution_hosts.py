@@ -188,6 +188,18 @@ def test_a_job_that_is_submitted_from_a_rank_with_all_its_variables_has_none_of_
     )
 
 
+@pytest.mark.pbs_live
+@pytest.mark.parametrize("cores, wanted", [("cores_per_gpu=1", "0 ran"), ("ncpus=1", "all ran")])
+def test_the_shell_of_an_interactive_job_is_like_a_script(site, cores, wanted):
+    seen = site.server.workdir / "seen"
+    site.write("typed", f"echo ${{CUDA_VISIBLE_DEVICES-all}} $($NF_RUN echo ran < /dev/null) > {seen}; exit\n")
+    qsub = f"qsub -I -l select=1:ngpus=1:{cores}:node_filter=model==rom"
+    with made_up_host(site, xml(cores=2, gpus=(0, 0))):
+        # qsub -I needs a terminal, which `script` gives it.
+        site.run(f"until [ -s {seen} ]; do cat typed; sleep 1; done | timeout 60 script -qc '{qsub}' /dev/null")
+    assert seen.read_text() == wanted + "\n"
+
+
 @pytest.mark.core
 @pytest.mark.parametrize("confinement", [False, True])
 def test_the_script_of_a_job_with_a_gpu_key_sees_its_own_gpus(bare, confinement):
