@@ -57,7 +57,7 @@ def _of_chunks(options: argparse.Namespace) -> Tuple[Topology, Dict[int, Binding
             f"--allowed has none of the host's processors, {written_list(cpu.number for cpu in topology.cpus)}."
         )
     demands = list(_demands(options.chunks, allowed))
-    _check_size(demands, topology, allowed)
+    _check_size(demands, topology, allowed, is_this_host=options.topology is None)
     return topology, dict(enumerate(map_host(allowed, demands).ranks))
 
 
@@ -84,14 +84,14 @@ def _demands(select: str, allowed: Topology) -> Iterator[Demand]:
         yield from [demand] * chunk.count
 
 
-def _check_size(demands: List[Demand], topology: Topology, allowed: Topology) -> None:
+def _check_size(demands: List[Demand], topology: Topology, allowed: Topology, is_this_host: bool) -> None:
     ngpus = sum(demand.ngpus for demand in demands)
     ncpus = sum(demand.ncpus for demand in demands)
+    hint = " For another host, run `lstopo host.xml` there, and give --topology host.xml." if is_this_host else ""
     if ngpus > len(topology.gpus):
-        raise Error(f"the chunks have {plural(ngpus, 'GPU')}, and the host has {len(topology.gpus)}.")
+        raise Error(f"the chunks have {plural(ngpus, 'GPU')}, and the host has {len(topology.gpus)}.{hint}")
     if ncpus > len(topology.cpus):
-        raise Error(
-            f"the chunks have ncpus={ncpus} in all, and the host has {plural(len(topology.cpus), 'processor')}."
-        )
+        processors = plural(len(topology.cpus), "processor")
+        raise Error(f"the chunks have ncpus={ncpus} in all, and the host has {processors}.{hint}")
     if ncpus > len(allowed.cpus):
         warn(f"the chunks have ncpus={ncpus} in all, and may use {plural(len(allowed.cpus), 'processor')}.")

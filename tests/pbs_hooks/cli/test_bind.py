@@ -81,6 +81,11 @@ def test_without_a_topology_it_is_this_host(bind):
     assert rank["cpus"] and set(rank["cpus"]) <= os.sched_getaffinity(0)
 
 
+@pytest.mark.parametrize("chunks", ["1:ngpus=999", "1:ncpus=99999"])
+def test_chunks_that_are_too_large_for_this_host_point_to_the_topology_of_another(cli, chunks):
+    assert cli("bind", chunks)[2].endswith("run `lstopo host.xml` there, and give --topology host.xml.\n")
+
+
 @pytest.mark.parametrize(
     "line, message",
     [
