@@ -10,13 +10,14 @@ import attr
 from pbs_hooks.config import Config
 from pbs_hooks.job.job import Job
 from pbs_hooks.names import REQUEST_KEY
-from pbs_hooks.server.calendars import Work
+from pbs_hooks.server.calendars import Work, express_priority
 from pbs_hooks.server.clusters import VnodeResources, cluster_of
 from pbs_hooks.server.ifl import Connection
 from pbs_hooks.server.pbsnodes import Nodes
 from pbs_hooks.server.qmgr import Objects, ServerSettings
 from pbs_hooks.server.resourcedef import read_resourcedef
 from pbs_hooks.server.schedulers import checked_by_all
+from pbs_hooks.server.usage import usage_of
 from pbs_hooks.server.vnode_state import OUR_ARRAYS, load_with, tagging_of
 from pbs_hooks.state.live import Live, assumed_scheduled
 from placement.capacity.cluster import Cluster
@@ -111,9 +112,13 @@ class Reader:
         return attr.evolve(last, live=live, tagging=tagging_of(nodes, last.cluster.inventory))
 
     def _load(self, live: Live, work: Work, of_these_nodes: Optional[Load]) -> Load:
-        """It stays the same object while nothing starts or ends, so that decisions which rest on it can stand."""
+        """Work out how busy the cluster is.
+
+        It stays the same object while all that goes into it is unchanged, so that decisions resting on it can stand.
+        """
         top_jobs = [attributes for attributes in work.jobs.values() if "estimated.start_time" in attributes]
-        booked = (work.running, top_jobs, work.reservations)
+        usage = usage_of(work, live.cluster)
+        booked = (work.running, top_jobs, work.reservations, usage, express_priority(work.schedulers))
         if of_these_nodes and booked == self._booked:
             return of_these_nodes
         self._booked = booked

@@ -56,7 +56,7 @@ def calendar_of(nodes: Nodes, cluster: Cluster, work: Work) -> Calendar:
     """Work out when the hosts come free, and for whom they are then held."""
     inventory = cluster.inventory
     vnodes = _Vnodes(nodes, inventory)
-    express = _express_priority(work.schedulers)
+    express = express_priority(work.schedulers)
     reserved_queues = {each.get("queue") for each in work.reservations.values()}
     preemptible: List[Booking] = []
     others: List[Booking] = []
@@ -112,7 +112,8 @@ def mostly_taken(exec_vnode: str, attributes: Mapping[str, str], inventory: Inve
     return mask_of((each for each, taken in cores.items() if is_exclusive or 2 * taken > has[each]), inventory.size)
 
 
-def _express_priority(schedulers: Objects) -> Optional[int]:
+def express_priority(schedulers: Objects) -> Optional[int]:
+    """Return the priority from which a queue's jobs preempt others, or None if no queue's do."""
     default = schedulers.get("default")
     if default is None or _EXPRESS_QUEUE not in default.get("preempt_prio", _EXPRESS_QUEUE):
         return None

@@ -227,11 +227,16 @@ def test_resource_unset_infinite(bare, cli):
 def test_a_range_leaves_room_under_a_queued_limit_for_its_owner_s_other_jobs(site):
     site.qmgr('set queue workq max_queued_res.ncpus = "[u:PBS_GENERIC=30]"')
     site.scheduling(False)
-    site.qsub("-h -l ncpus=10")
+    site.period()
+    # Nothing starts or ends from here on.
+    other = site.qsub("-h -l ncpus=10")
     site.period()
     job = site.qsub("-l select=ranks=8-128")
     site.period(2)
     assert site.resources(job)["ncpus"] == "20"
+    site.server.delete([job, other], wait=True)
+    site.period()
+    assert site.resources(site.qsub("-l select=ranks=8-128"))["ncpus"] == "30"
 
 
 def test_the_subjobs_of_an_array_share_a_queued_limit(site):

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from pbs_hooks.state.folder import State
 from pbs_hooks.testkit import MGR_CMD_DELETE, MGR_CMD_UNSET, NODE, RESV, RSC, Reservation
 from tests.site import SMALL
 
@@ -179,3 +180,11 @@ def test_an_unset_value_is_followed_too(site):
 def test_a_server_without_matching_vnodes_lets_no_filter_go_without_terms(empty):
     site = empty.install(no_match="queue")
     assert "nf_set" in site.resources(site.qsub("-l node_filter=ncpus.gt.4000"))
+
+
+@pytest.mark.pbs_live
+def test_which_queues_preempt_is_followed_while_nothing_starts_or_ends(site):
+    site.qsub("-h")
+    site.period()
+    site.qmgr("set sched default preempt_queue_prio = 77")
+    site.until(lambda: State(site.state).snapshot().load.calendar.express, 77)
