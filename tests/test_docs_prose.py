@@ -173,6 +173,7 @@ def test_every_launch_starts_its_programs(bare):
 
 def test_the_story_of_a_job(site):
     site.fill("bro1", "bro2", "bro3")
+    site.period()
     (shown,) = blocks("text", "monitoring.md")
     job = site.qsub("-l " + shlex.quote(re.search(r"compiled (\S+)", shown.text).group(1)))
     site.vnodes(job)

@@ -82,7 +82,7 @@ class Suite(TestFunctional):
         self.assertRaises(PbsSubmitError, self.server.submit, Job(TEST_USER))
         self.server.start()
         self.server.manager(MGR_CMD_SET, SERVER, {ATTR_nodefailrq: 1})
-        name = self.server.submit(Job(TEST_USER))
+        name = self.server.submit(Job(TEST_USER, {ATTR_l + ".select": "1:vnode=" + self.mom.shortname}))
         self.server.expect(JOB, {ATTR_substate: 42}, id=name)
         self.mom.stop("-KILL")
         self.server.expect(NODE, {"state": (MATCH, "down")}, id=self.mom.shortname)
