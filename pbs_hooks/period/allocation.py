@@ -57,7 +57,7 @@ def allocate(view: View, needs: Needs, memory: Memory, config: Config, now: int)
     """Work out which tags the jobs and the vnodes are to have."""
     actual = view.tagging
     waiting_jobs = [needs.decisions[job.id] for job in view.our_jobs if job.alterable and job.id in needs.decisions]
-    turns = take_turns(waiting_jobs, needs.ahead, config.limits, view.load)
+    turns = take_turns(waiting_jobs, needs.ahead, config.limits, view.load, now)
     allocator = Allocator(actual.tags, needs.ahead)
     sharing = _Sharing(allocator, needs)
     sharing.serve_all([job for job in view.our_jobs if job.alterable or job.is_reservation], turns.now)

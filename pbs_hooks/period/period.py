@@ -72,11 +72,11 @@ class Period:
         self._evidence = Evidence(self.config.period)
         self._decisions = Decisions(self._evidence)
         self._memory = Memory.read(self._state)
-        self.pace = Pace()
-        self._alterer = Alterer(self.pace, surroundings.commands, self._state)
+        self._pace = Pace()
+        self._alterer = Alterer(self._pace, surroundings.commands, self._state)
         self.writes = Writes(self._state.folder, surroundings.pause)
-        self._tagger = Tagger(self.writes, self.pace)
-        self._chores = Chores(surroundings, self.pace)
+        self._tagger = Tagger(self.writes, self._pace)
+        self._chores = Chores(surroundings, self._pace)
         self._view: Optional[View] = None
         self._ahead: Sets = {}
         self._advice = comments.Advice()
@@ -84,6 +84,11 @@ class Period:
         self._no_fresh_look_until = 0.0
         self._arrays_aside: Set[str] = set()
         self._is_cycle_due = False
+
+    def note_admins_change(self) -> None:
+        """Make the next run catch up with what an admin has just changed."""
+        self._pace.hurry()
+        self._reader.forget_schedulers()
 
     def run(self, extent: Extent) -> Next:
         """Read the server, decide for each job, order the tags and alter the jobs. Return when the next run is due."""

@@ -67,6 +67,11 @@ class Reader:
         self._home = home
         self._resources: Optional[VnodeResources] = None
         self._booked: object = None
+        self._schedulers: Optional[Objects] = None
+
+    def forget_schedulers(self) -> None:
+        """Have the schedulers read again next time, even if the server has no jobs."""
+        self._schedulers = None
 
     def everything(self, last: Optional[View]) -> View:
         """Read the whole server. What has not changed since the `last` view is taken from that."""
@@ -76,7 +81,9 @@ class Reader:
         names = [attributes.get("queue", "") for attributes in reservations.values()]
         reserved_queues = {name: queues.pop(name) for name in names if name in queues}
         settings = ServerSettings(read_resourcedef(self._home), queues, server)
-        schedulers = last.schedulers if last and not _has_jobs(server) else self._connection.schedulers()
+        if self._schedulers is None or _has_jobs(server):
+            self._schedulers = self._connection.schedulers()
+        schedulers = self._schedulers
         live = self._live(self._connection.vnodes(), settings, reservations, schedulers, last)
         jobs = self._connection.jobs() if _has_jobs(server) else {}
         has_begun_arrays = any(attributes.get("job_state") == "B" for attributes in jobs.values())

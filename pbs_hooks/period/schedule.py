@@ -73,7 +73,7 @@ class Schedule:
         if self._period is None or self._is_snapshot_lost():
             self._period = Period(self._surroundings, self._connection)
         if extent is Extent.WHOLE and self._changes.begin_reading(began):
-            self._period.pace.hurry()
+            self._period.note_admins_change()
         left = self._period.run(extent)
         if extent is Extent.WHOLE:
             self._changes.end_reading(began)

@@ -24,7 +24,7 @@ class Turns:
     later: List[Decision]
 
 
-def take_turns(waiting: Sequence[Decision], ahead: Sets, limits: Limits, load: Load) -> Turns:
+def take_turns(waiting: Sequence[Decision], ahead: Sets, limits: Limits, load: Load, now: int) -> Turns:
     """Give the sets to the jobs that the scheduler would start first.
 
     Within one priority those are its top jobs, then the jobs that have room, and then the oldest.
@@ -32,7 +32,7 @@ def take_turns(waiting: Sequence[Decision], ahead: Sets, limits: Limits, load: L
     turns = _within_limits(waiting, ahead, limits)
     if not turns.later:
         return turns
-    rooms = _Rooms(load)
+    rooms = _Rooms(load, now)
 
     def order(decision: Decision) -> Tuple[object, ...]:
         job = decision.record.job
@@ -55,10 +55,11 @@ def _within_limits(waiting: Sequence[Decision], ahead: Sets, limits: Limits) -> 
 
 
 class _Rooms:
-    """A quick estimate of which jobs could start under this `load`. Jobs that ask for the same share one."""
+    """A quick estimate of which jobs could start `now`, under this `load`. Jobs that ask for the same share one."""
 
-    def __init__(self, load: Load) -> None:
+    def __init__(self, load: Load, now: int) -> None:
         self._load = load
+        self._now = now
         self._known: Dict[Hashable, bool] = {}
 
     def has_room(self, decision: Decision) -> bool:
@@ -69,7 +70,8 @@ class _Rooms:
         return self._known[key]
 
     def _estimate(self, decision: Decision) -> bool:
-        context = attr.evolve(decision.desired.option.context, load=self._load)
+        when_decided = decision.desired.option.context
+        context = attr.evolve(when_decided, load=self._load, run=attr.evolve(when_decided.run, now=self._now))
         open_now = context.open_now
         with contextlib.suppress(GaveUp, Error):
             needs = [need_of(planned, context).within(open_now) for planned in decision.desired.plan.planned_chunks]

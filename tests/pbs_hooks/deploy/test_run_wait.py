@@ -91,6 +91,12 @@ def test_the_guard_gives_a_queued_job_no_default_that_was_set_after_its_submissi
     assert "Resource_List.walltime" not in site.wait(job, job_state="R")
 
 
+def test_a_scheduler_that_is_reset_is_followed_on_a_server_without_jobs(site):
+    site.period()
+    site.qmgr("set sched default job_run_wait = runjob_hook")
+    site.until(waits, "none")
+
+
 def test_what_the_admin_has_set_since_stays(site, cli):
     site.qmgr("set sched default job_run_wait = execjob_hook")
     assert (cli("uninstall")[0], waits()) == (0, "execjob_hook")

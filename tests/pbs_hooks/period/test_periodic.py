@@ -5,9 +5,10 @@ import time
 
 import pytest
 
+from pbs_hooks.period.memory import Memory
 from pbs_hooks.state.folder import State
 from pbs_hooks.testkit import MGR_CMD_DELETE, MGR_CMD_UNSET, NODE, RESV, RSC, Reservation
-from tests.site import SMALL
+from tests.site import SMALL, at
 
 BRO = ["bro1", "bro2", "bro3"]
 
@@ -184,7 +185,18 @@ def test_a_server_without_matching_vnodes_lets_no_filter_go_without_terms(empty)
 
 @pytest.mark.pbs_live
 def test_which_queues_preempt_is_followed_while_nothing_starts_or_ends(site):
-    site.qsub("-h")
     site.period()
     site.qmgr("set sched default preempt_queue_prio = 77")
     site.until(lambda: State(site.state).snapshot().load.calendar.express, 77)
+
+
+def test_a_job_that_has_come_too_close_to_a_reservation_gives_its_set_to_one_that_has_room(bare):
+    site = bare.install(limits={"sets": 1})
+    start = time.time() + 600
+    site.run(f"pbs_rsub -I 30 -R {at(start)} -D 3600 -l select=1:ncpus=28:vnode=bro1")
+    site.scheduling(False)
+    site.period()
+    older = site.qsub(f"-l select=1:ncpus=28:node_filter=host==b*1,walltime={start - time.time() - 8:.0f}")
+    site.server.sleep(10)
+    site.qsub("-l select=1:node_filter=host==s*1")
+    site.until(lambda: list(Memory.read(State(site.state)).over_limit), [older])
