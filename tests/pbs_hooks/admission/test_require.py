@@ -115,6 +115,8 @@ def test_neither_qalter_nor_an_operators_qrun_lifts_it(retired):
     ],
 )
 def test_a_new_job_that_only_retired_vnodes_could_hold_is_refused_with_the_cause(retired, options, cause):
+    # Until the period has read what the install has changed, such a job is given the benefit of the doubt.
+    retired.period()
     first, second, *_ = retired.refusal(options).splitlines()
     assert (first.partition(":")[0], second) == ("the job can never run", cause)
 
