@@ -393,13 +393,15 @@ def test_a_start_time_and_a_dependency_keep_a_job_waiting(server):
 
 
 def test_a_dependency_is_on_the_job_that_it_names_even_by_its_number_alone(server):
-    held = [server.submit(job(held=True)) for _ in range(11)]
+    short = job(held=True)
+    short.set_sleep_time(1)
+    held = [server.submit(short) for _ in range(11)]
     waiting = server.submit(Job(attrs={"depend": f"afterok:{held[-1].partition('.')[0]}"}))
     # On a new server, the first job's id is the end of the last one's.
     server.delete(held[:-1], wait=True)
     server.expect(JOB, {"job_state": "H", "Hold_Types": "s"}, waiting)
-    server.delete(held[-1], wait=True)
-    assert server.status(JOB) == []
+    server.rlsjob(held[-1])
+    assert server.expect(JOB, {"job_state": "R"}, waiting)
 
 
 def test_runjob_fires_for_each_subjob(server):
