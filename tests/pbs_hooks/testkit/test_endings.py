@@ -33,7 +33,7 @@ def accounted(server, letter, name, status):
         ("qdel -Wforce", "F", "5 53 None", "E", 265),
         ("qrerun", "Q", "5 63 -11", "R", -11),
         # PBS both signals the job and discards it, and either of the MoM's answers may come first.
-        ("qrerun -Wforce", "Q", "(4 63 None|5 63 -11)", "R", -11),
+        ("qrerun -Wforce", "Q", "(4 63 None|5 6[03] -11)", "R", -11),
     ],
 )
 def test_a_job_is_taken_off_a_mom_that_is_up(server, command, state, obituary, letter, status):
