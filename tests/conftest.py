@@ -17,7 +17,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 # At the default of 700, collecting takes a tenth of the suite's time.
-gc.set_threshold(20_000)
+gc.set_threshold(200_000)
 
 
 @pytest.hookimpl(tryfirst=True)

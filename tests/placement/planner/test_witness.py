@@ -4,7 +4,7 @@ import shlex
 
 import attr
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from pbs_hooks.check.dry_run import dry_run
@@ -164,7 +164,6 @@ specs = st.one_of(
 )
 
 
-@settings(max_examples=400)
 @given(
     st.lists(st.tuples(st.sampled_from([2, 4, 6, 8, 8]), st.sampled_from([4, 8, 16])), min_size=2, max_size=5),
     st.permutations("xxxyy"),

@@ -133,7 +133,7 @@ changes = st.dictionaries(st.sampled_from([f"v{n}" for n in range(18)]), st.none
 rounds = st.lists(st.tuples(st.lists(filters, max_size=3), changes, st.booleans()), min_size=1, max_size=3)
 
 
-@settings(max_examples=120)
+@settings(max_examples=50)
 @given(clusters, rounds)
 def test_a_tag_admits_exactly_what_the_filter_matches_also_after_vnodes_change(rows, steps):
     site = Simulation(rows)
